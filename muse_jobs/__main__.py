@@ -1,0 +1,3 @@
+from muse_jobs.cli import main
+
+main()

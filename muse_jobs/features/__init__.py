@@ -1,0 +1,1 @@
+"""From tables to the numbers that the towers and the reranker read."""

@@ -1,0 +1,77 @@
+"""Bags of terms: sparse rows of unit length over a vocabulary."""
+
+import math
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import BaseModel
+from scipy.sparse import csr_array
+
+from muse_jobs.arrays import Floats, Integers
+
+
+class Terms(NamedTuple):
+    """One bag."""
+
+    ids: Integers
+    weights: Floats
+
+
+NO_TERMS = Terms(np.empty(0, np.int32), np.empty(0, np.float32))
+
+
+class Vocabulary(BaseModel, frozen=True):
+    terms: list[str] = []
+    idf: list[float] | None = None
+
+    @cached_property
+    def index(self) -> dict[str, int]:
+        return {term: position for position, term in enumerate(self.terms)}
+
+    @property
+    def width(self) -> int:
+        """At least 1, so that padding always has a row to point at."""
+        return max(len(self.terms), 1)
+
+    def bags(self, documents: Iterable[Mapping[str, float]]) -> csr_array:
+        """[documents, width]. Unknown terms are dropped."""
+        index, idf = self.index, self.idf
+        ids: list[int] = []
+        weights: list[float] = []
+        offsets = [0]
+        for document in documents:
+            known = sorted(
+                (index[term], weight) for term, weight in document.items() if term in index
+            )
+            row = [weight * idf[term] if idf else weight for term, weight in known]
+            length = math.hypot(*row)
+            ids += [term for term, _ in known]
+            weights += [weight / length for weight in row]
+            offsets.append(len(ids))
+        arrays = np.array(weights, np.float32), np.array(ids, np.int32), np.array(offsets, np.int32)
+        return csr_array(arrays, shape=(len(offsets) - 1, self.width))
+
+
+def terms_of(bags: csr_array, row: int) -> Terms:
+    span = slice(bags.indptr[row], bags.indptr[row + 1])
+    return Terms(bags.indices[span].astype(np.int32, copy=False), bags.data[span])
+
+
+def padded(bags: csr_array) -> tuple[Integers, Floats]:
+    """Ids and weights, each [rows, longest bag]. Padding is id 0 with weight 0."""
+    lengths = np.diff(bags.indptr)
+    filled = np.arange(lengths.max(initial=1)) < lengths[:, None]
+    ids, weights = np.zeros(filled.shape, np.int64), np.zeros(filled.shape, np.float32)
+    ids[filled], weights[filled] = bags.indices, bags.data
+    return ids, weights
+
+
+def overlap(bags: csr_array, rows: Integers, terms: Terms) -> Floats:
+    """The inner product of `terms` with each of `bags[rows]`."""
+    if not len(terms.ids):
+        return np.zeros(len(rows), np.float32)
+    dense = np.zeros(bags.shape[1], np.float32)
+    dense[terms.ids] = terms.weights
+    return bags[rows] @ dense

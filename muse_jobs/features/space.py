@@ -1,0 +1,94 @@
+"""The fitted feature space: everything needed to turn a table into the towers' inputs."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel
+from scipy.sparse import csr_array
+
+from muse_jobs.arrays import Array, Doubles, Floats, Integers
+from muse_jobs.features import terms
+from muse_jobs.features.bags import Vocabulary, padded
+from muse_jobs.features.facts import SetVocabularies, facts_of
+from muse_jobs.features.geography import Grid
+from muse_jobs.tables.table import Table
+
+Side = Literal["seeker", "ad"]
+BAGS = ("tokens", "words", "skills", "places")
+
+_LOGGED = ("wage", "experience_months", "max_distance_km")
+NUMBERS = (*_LOGGED, "hours", "education", "latitude", "longitude", "age", "remote", "executive")
+
+
+def raw_numbers(table: Table) -> Doubles:
+    """[rows, NUMBERS], NaN where unknown."""
+    numbers = np.stack([table.numbers(name) for name in NUMBERS], axis=1)
+    numbers[:, : len(_LOGGED)] = np.log1p(numbers[:, : len(_LOGGED)])
+    return numbers
+
+
+class Scaler(BaseModel, frozen=True):
+    means: list[float]
+    scales: list[float]
+    """One over the standard deviation; 0 for a column that training never saw vary."""
+
+    def __call__(self, table: Table) -> Floats:
+        """[rows, 2 * NUMBERS]: each standardised number, then whether it is known."""
+        scales = np.array(self.scales)
+        values = np.clip((raw_numbers(table) - self.means) * scales, -4, 4)
+        known = ~np.isnan(values) & (scales > 0)
+        return np.hstack([np.where(known, values, 0), known], dtype=np.float32)
+
+
+@dataclass(frozen=True)
+class Features:
+    """One row for each of some seekers, or of some ads."""
+
+    numbers: Floats
+    tokens: csr_array
+    words: csr_array
+    skills: csr_array
+    places: csr_array
+    known: Integers
+    """The row of an ad's learned residual; 0 for a seeker and for an unknown ad."""
+    facts: Array
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: Integers | slice) -> "Features":
+        return Features(**{name: column[rows] for name, column in vars(self).items()})
+
+    def tower_inputs(self) -> dict[str, Array]:
+        """The tensors that both towers take, by their ONNX names."""
+        inputs: dict[str, Array] = {"numbers": self.numbers}
+        for name in BAGS:
+            inputs[f"{name}_ids"], inputs[f"{name}_weights"] = padded(getattr(self, name))
+        return inputs
+
+
+class FeatureSpace(BaseModel, frozen=True):
+    tokens: Vocabulary
+    words: Vocabulary
+    skills: Vocabulary
+    default_skills: dict[str, list[str]]
+    """By occupation code."""
+    grid: Grid
+    sets: SetVocabularies
+    scalers: dict[Side, Scaler]
+    known_ads: Vocabulary
+    permanent_contracts: list[str]
+
+    def featurize(self, table: Table, side: Side) -> Features:
+        facts = facts_of(table, self.sets)
+        known = [self.known_ads.index.get(ad_id or "", -1) + 1 for ad_id in table.texts("ad_id")]
+        return Features(
+            numbers=self.scalers[side](table),
+            tokens=self.tokens.bags(terms.tokens(table, self.permanent_contracts)),
+            words=self.words.bags(terms.words(table)),
+            skills=self.skills.bags(terms.skills(table, self.default_skills)),
+            places=self.grid.bags(facts["position"]),
+            known=np.array(known, np.int64),
+            facts=facts,
+        )

@@ -1,0 +1,62 @@
+"""What goes in each bag: a weighted set of words, skills or tokens for every seeker or ad."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from muse_jobs.tables.table import Table
+
+Document = dict[str, float]
+
+_WORD = re.compile(r"\w+[+#]*")  # C++ and C# are not C.
+_ACCENT = re.compile(r"[\u0300-\u036f]")
+_TEXT_WEIGHT = 0.5
+_SECOND_CHOICE_WEIGHT = 0.5
+# Seekers and ads draw on one vocabulary, so the same fact is the same token on both sides.
+_TOKEN_PREFIXES = {
+    "contract": "contract",
+    "contracts": "contract",
+    "qualification": "qualification",
+    "languages": "language",
+    "licences": "licence",
+    "tags": "tag",
+    "region": "region",
+    "employer": "employer",
+}
+
+
+def lineage(occupation: str) -> tuple[str, str, str]:
+    """Sector, domain and job. A code spells its place in the tree, in ROME (M1805) and in ISCO."""
+    return occupation[:1], occupation[:3], occupation
+
+
+def words(table: Table) -> Iterator[Document]:
+    for title, text in zip(table.texts("title"), table.texts("text"), strict=True):
+        yield dict.fromkeys(_split(text), _TEXT_WEIGHT) | dict.fromkeys(_split(title), 1.0)
+
+
+def skills(table: Table, defaults: Mapping[str, Sequence[str]]) -> Iterator[Document]:
+    """A row's own skills and the default skills of its occupation."""
+    for own, occupation in zip(table.lists("skills"), table.texts("occupation"), strict=True):
+        yield dict.fromkeys([*own, *defaults.get(occupation or "", ())], 1.0)
+
+
+def tokens(table: Table, permanent_contracts: Collection[str]) -> list[Document]:
+    """Categorical facts, such as `contract=temporary`."""
+    documents: list[Document] = [{} for _ in range(table.size)]
+    for name, weight in (("other_occupations", _SECOND_CHOICE_WEIGHT), ("occupation", 1.0)):
+        for document, codes in zip(documents, table.lists(name), strict=True):
+            document |= {f"occupation={node}": weight for code in codes for node in lineage(code)}
+    for name in _TOKEN_PREFIXES.keys() & table.columns.keys():
+        prefix = _TOKEN_PREFIXES[name]
+        for document, values in zip(documents, table.lists(name), strict=True):
+            document |= {f"{prefix}={value}": 1.0 for value in values}
+            if prefix == "contract" and any(value in permanent_contracts for value in values):
+                document["permanent"] = 1.0
+    return documents
+
+
+def _split(text: str | None) -> list[str]:
+    if not text:
+        return []
+    return _WORD.findall(_ACCENT.sub("", unicodedata.normalize("NFKD", text)).casefold())

@@ -1,0 +1,78 @@
+from muse_jobs.v1 import recommendation_pb2 as _recommendation_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class DescribeRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class DescribeResponse(_message.Message):
+    __slots__ = ("model_id", "coverages")
+    MODEL_ID_FIELD_NUMBER: _ClassVar[int]
+    COVERAGES_FIELD_NUMBER: _ClassVar[int]
+    model_id: str
+    coverages: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, model_id: _Optional[str] = ..., coverages: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class SearchRequest(_message.Message):
+    __slots__ = ("model_id", "ranker", "queries")
+    MODEL_ID_FIELD_NUMBER: _ClassVar[int]
+    RANKER_FIELD_NUMBER: _ClassVar[int]
+    QUERIES_FIELD_NUMBER: _ClassVar[int]
+    model_id: str
+    ranker: str
+    queries: _containers.RepeatedCompositeFieldContainer[Query]
+    def __init__(self, model_id: _Optional[str] = ..., ranker: _Optional[str] = ..., queries: _Optional[_Iterable[_Union[Query, _Mapping]]] = ...) -> None: ...
+
+class Query(_message.Message):
+    __slots__ = ("shards", "vector", "layers", "facts", "skills", "past_words", "past_tokens", "filter", "at")
+    SHARDS_FIELD_NUMBER: _ClassVar[int]
+    VECTOR_FIELD_NUMBER: _ClassVar[int]
+    LAYERS_FIELD_NUMBER: _ClassVar[int]
+    FACTS_FIELD_NUMBER: _ClassVar[int]
+    SKILLS_FIELD_NUMBER: _ClassVar[int]
+    PAST_WORDS_FIELD_NUMBER: _ClassVar[int]
+    PAST_TOKENS_FIELD_NUMBER: _ClassVar[int]
+    FILTER_FIELD_NUMBER: _ClassVar[int]
+    AT_FIELD_NUMBER: _ClassVar[int]
+    shards: _containers.RepeatedScalarFieldContainer[str]
+    vector: bytes
+    layers: bytes
+    facts: bytes
+    skills: Terms
+    past_words: Terms
+    past_tokens: Terms
+    filter: _recommendation_pb2.Filter
+    at: int
+    def __init__(self, shards: _Optional[_Iterable[str]] = ..., vector: _Optional[bytes] = ..., layers: _Optional[bytes] = ..., facts: _Optional[bytes] = ..., skills: _Optional[_Union[Terms, _Mapping]] = ..., past_words: _Optional[_Union[Terms, _Mapping]] = ..., past_tokens: _Optional[_Union[Terms, _Mapping]] = ..., filter: _Optional[_Union[_recommendation_pb2.Filter, _Mapping]] = ..., at: _Optional[int] = ...) -> None: ...
+
+class Terms(_message.Message):
+    __slots__ = ("ids", "weights")
+    IDS_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    ids: bytes
+    weights: bytes
+    def __init__(self, ids: _Optional[bytes] = ..., weights: _Optional[bytes] = ...) -> None: ...
+
+class SearchResponse(_message.Message):
+    __slots__ = ("candidates",)
+    CANDIDATES_FIELD_NUMBER: _ClassVar[int]
+    candidates: _containers.RepeatedCompositeFieldContainer[Candidates]
+    def __init__(self, candidates: _Optional[_Iterable[_Union[Candidates, _Mapping]]] = ...) -> None: ...
+
+class Candidates(_message.Message):
+    __slots__ = ("ad_ids", "id_bytes", "first_scores", "final_scores")
+    AD_IDS_FIELD_NUMBER: _ClassVar[int]
+    ID_BYTES_FIELD_NUMBER: _ClassVar[int]
+    FIRST_SCORES_FIELD_NUMBER: _ClassVar[int]
+    FINAL_SCORES_FIELD_NUMBER: _ClassVar[int]
+    ad_ids: bytes
+    id_bytes: int
+    first_scores: bytes
+    final_scores: bytes
+    def __init__(self, ad_ids: _Optional[bytes] = ..., id_bytes: _Optional[int] = ..., first_scores: _Optional[bytes] = ..., final_scores: _Optional[bytes] = ...) -> None: ...

@@ -1,0 +1,1 @@
+"""The model folder, and the immutable-folder format that snapshots share."""

@@ -1,0 +1,81 @@
+"""Immutable folders: a manifest gives the format's version and a checksum of every file."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from muse_jobs.errors import InvalidInputError
+
+FORMAT_VERSION = 1
+_NAME = "manifest.json"
+
+ContentT = TypeVar("ContentT", bound=BaseModel)
+
+
+class _Manifest(BaseModel):
+    format_version: int
+    kind: str
+    content: dict[str, Any]
+    content_sha256: str
+    files: dict[str, str]
+
+
+def write_manifest(folder: Path, kind: str, content: BaseModel, *, nested: bool = True) -> None:
+    """Seals a finished folder. Unless `nested`, subfolders are left to their own manifests."""
+    paths = sorted(folder.rglob("*") if nested else folder.glob(f"*/{_NAME}"))
+    fields = content.model_dump(mode="json")
+    manifest = _Manifest(
+        format_version=FORMAT_VERSION,
+        kind=kind,
+        content=fields,
+        content_sha256=_content_checksum(fields),
+        files={
+            path.relative_to(folder).as_posix(): _checksum(path) for path in paths if path.is_file()
+        },
+    )
+    (folder / _NAME).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
+
+
+def read_manifest(folder: Path, kind: str, content_type: type[ContentT]) -> ContentT:
+    """The manifest's content, once every file has matched its checksum."""
+    path = folder / _NAME
+    if not folder.is_dir():
+        raise InvalidInputError(f"{folder}: no such folder")
+    if not path.is_file():
+        raise InvalidInputError(f"{folder}: not a {kind} folder, or damaged: it has no {_NAME}")
+    damaged = InvalidInputError(f"{path}: the {kind} is damaged: its manifest is not as written")
+    try:
+        fields = json.loads(path.read_bytes())
+        if fields["format_version"] > FORMAT_VERSION:
+            raise InvalidInputError(
+                f"{folder}: written in format {fields['format_version']}, and this release reads "
+                f"up to {FORMAT_VERSION}; upgrade muse-jobs"
+            )
+        manifest = _Manifest.model_validate(fields)
+    except (ValueError, TypeError, KeyError) as error:
+        raise damaged from error
+    if manifest.kind != kind:
+        raise InvalidInputError(f"{folder}: this is a {manifest.kind} folder, not a {kind} folder")
+    if manifest.content_sha256 != _content_checksum(manifest.content):
+        raise damaged
+    for name, expected in manifest.files.items():
+        if not (folder / name).is_file():
+            raise InvalidInputError(f"{folder / name}: the {kind} is damaged: this file is missing")
+        if _checksum(folder / name) != expected:
+            raise InvalidInputError(f"{folder / name}: the {kind} is damaged: wrong checksum")
+    try:
+        return content_type.model_validate(manifest.content)
+    except ValidationError as error:
+        raise damaged from error
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _content_checksum(fields: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()

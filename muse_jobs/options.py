@@ -1,0 +1,37 @@
+"""Command-line arguments that several packages' commands share."""
+
+from datetime import datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+class RuntimeName(StrEnum):
+    EMBEDDED = "embedded"
+    TRITON = "triton"
+
+
+class SearchMethod(StrEnum):
+    AUTO = "auto"
+    EXACT = "exact"
+    HNSW = "hnsw"
+
+
+ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A folder written by `muse train`.")]
+RuntimeOption = Annotated[RuntimeName, Option("--runtime", help="What runs the ONNX files.")]
+SearchOption = Annotated[
+    SearchMethod, Option("--search", help="Force a scan or HNSW; auto picks by cost.")
+]
+TierOption = Annotated[
+    int | None,
+    Option(
+        "--tier", min=0, max=2, help="Rank with MUSE.0, .1 or .2. Default: the model's own choice."
+    ),
+]
+DATE_FORMATS = ["%Y-%m-%d"]
+ServingDate = Annotated[
+    datetime | None,
+    Option("--at", formats=DATE_FORMATS, help="Serve the ads open on this date. Default: today."),
+]

@@ -1,0 +1,80 @@
+"""Child processes that never outlive their parent."""
+
+import ctypes
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from muse_jobs.errors import MuseError
+
+READY = "listening on "
+"""A server prints this, then its address, once it takes calls."""
+
+_GRACE_SECONDS = 20
+_PR_SET_PDEATHSIG = 1
+
+
+class ChildFailedError(MuseError):
+    """A child ended by itself. It has printed its own reason."""
+
+
+def muse_command(*arguments: object) -> list[str]:
+    # -P keeps modules in the working directory from shadowing the installed ones.
+    return [sys.executable, "-P", "-m", "muse_jobs", *map(str, arguments)]
+
+
+@contextmanager
+def child(
+    command: Sequence[str],
+    *,
+    environment: Mapping[str, str] | None = None,
+    stdout: int | None = subprocess.PIPE,
+    stderr: int | None = None,
+) -> Iterator[subprocess.Popen[str]]:
+    """Runs `command` for the length of the block, then ends it: politely at first."""
+    prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+    process = subprocess.Popen(
+        command,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stdout=stdout,
+        stderr=stderr,
+        text=True,
+        # Ctrl-C reaches the parent alone, which stops its children in order.
+        start_new_session=True,
+        # If the parent is killed outright, the kernel tells the child.
+        preexec_fn=(lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)) if prctl else None,
+    )
+    with process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+            try:
+                process.wait(_GRACE_SECONDS)
+            except subprocess.TimeoutExpired:
+                process.kill()
+
+
+def address_when_ready(server: subprocess.Popen[str], name: str) -> str:
+    assert server.stdout is not None
+    for line in server.stdout:
+        if line.startswith(READY):
+            return line.removeprefix(READY).strip()
+    raise ChildFailedError(f"{name} did not start (exit code {server.wait()})")
+
+
+def run_muse(*arguments: object) -> None:
+    """Runs a `muse` command to its end, with its output shown."""
+    with child(muse_command(*arguments), stdout=None) as process:
+        if process.wait():
+            raise ChildFailedError(f"muse {arguments[0]} failed (exit code {process.returncode})")
+
+
+@contextmanager
+def serving(*arguments: object) -> Iterator[tuple[subprocess.Popen[str], str]]:
+    """Runs `muse serve` on a free port, and yields its process and address."""
+    with child(muse_command("serve", *arguments, "--port", 0)) as process:
+        yield process, address_when_ready(process, "muse serve")

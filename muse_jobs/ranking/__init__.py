@@ -1,0 +1,1 @@
+"""The one path from seekers to matches, for batch jobs, evaluation and serving."""

@@ -1,0 +1,56 @@
+"""The global cut, the rank term and the final order."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from muse_jobs.arrays import Array, Floats, Integers
+from muse_jobs.search.shard import CANDIDATES
+
+
+class Candidates(NamedTuple):
+    """What one shard server found for one seeker, in no order."""
+
+    ad_ids: Array
+    """UTF-8 of a fixed width."""
+    first_scores: Floats
+    final_scores: Floats
+    """Before the rank term."""
+
+
+class Matches(NamedTuple):
+    """Best first."""
+
+    ad_ids: Array
+    scores: Floats
+
+
+NO_CANDIDATES = Candidates(np.empty(0, "S1"), np.empty(0, np.float32), np.empty(0, np.float32))
+
+
+def joined(parts: Sequence[Candidates]) -> Candidates:
+    if len(parts) <= 1:
+        return parts[0] if parts else NO_CANDIDATES
+    return Candidates(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def merge(parts: Sequence[Candidates], rank_term: Floats, top: int) -> Matches:
+    """Ranks as one shard holding every ad would.
+
+    The paper's reranker reads an ad's first-tier rank, which no shard knows. Here the rank is a
+    learned term, added once the global `CANDIDATES` are known.
+    """
+    ad_ids, first_scores, final_scores = joined(parts)
+    kept = _best_first(first_scores, ad_ids, CANDIDATES)
+    ad_ids, scores = ad_ids[kept], final_scores[kept] + rank_term[: len(kept)]
+    best = _best_first(scores, ad_ids, top)
+    return Matches(ad_ids[best], scores[best])
+
+
+def _best_first(scores: Floats, ad_ids: Array, count: int) -> Integers:
+    order = np.argsort(-scores)
+    head = scores[order[: count + 1]]
+    if (head[1:] == head[:-1]).any():  # Sorting by text is slow, and ties are rare.
+        order = np.lexsort((ad_ids, -scores))
+    return order[:count]

@@ -1,0 +1,145 @@
+"""Rankers: from queries to scored candidates, over the shards that one process holds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from muse_jobs.arrays import Array, Floats
+from muse_jobs.errors import InvalidInputError
+from muse_jobs.model.folder import RERANKERS, Model
+from muse_jobs.ranking.merge import Candidates, joined
+from muse_jobs.ranking.pairs import PAIR_FEATURES, pair_features
+from muse_jobs.runtimes import Runtime
+from muse_jobs.search.query import Query
+from muse_jobs.search.shard import CANDIDATES, Shard, Shortlist, cut_score
+
+FIRST_TIER = "muse0"
+_SEEKERS_A_CALL = 8
+"""Enough to spread the cost of a call, and few enough for the activations to stay in cache."""
+
+
+class Head(NamedTuple):
+    network: str
+    column: int
+
+
+HEADS = {
+    "muse1": Head("muse1", 0),
+    "muse2-application": Head("muse2", 0),
+    "muse2-hire": Head("muse2", 1),
+    "muse2": Head("muse2", 2),
+}
+RANKERS = (FIRST_TIER, *HEADS)
+
+
+class Search(NamedTuple):
+    """A query, and the shards that it was routed to."""
+
+    query: Query
+    shards: Sequence[Shard]
+
+
+class Ranker(Protocol):
+    @property
+    def rank_term(self) -> Floats:
+        """[CANDIDATES]: what the merge adds to a final score, by first-tier rank."""
+
+    def candidates(self, searches: Sequence[Search]) -> list[Candidates]: ...
+
+
+def ranker_name(model: Model, tier: int | None = None, name: str | None = None) -> str:
+    """What `--tier` and `--ranker` ask for."""
+    if tier is not None and name is not None:
+        raise InvalidInputError("give --tier or --ranker, not both")
+    if name is not None and name not in RANKERS:
+        raise InvalidInputError(f"no ranker {name!r}; choose from {', '.join(RANKERS)}")
+    return name or (model.card.default_ranker if tier is None else f"muse{tier}")
+
+
+def open_ranker(name: str, model: Model, runtime: Runtime) -> Ranker:
+    if name == FIRST_TIER:
+        return FirstTier()
+    head = HEADS[name]
+    return Reranker(runtime, head, model.rank_terms[head.network][head.column])
+
+
+class FirstTier:
+    """MUSE.0 alone."""
+
+    rank_term = np.zeros(CANDIDATES, np.float32)
+
+    def candidates(self, searches: Sequence[Search]) -> list[Candidates]:
+        return [as_candidates(shortlists) for shortlists in retrieve(searches)]
+
+
+@dataclass(frozen=True)
+class Reranker:
+    """MUSE.0's candidates, scored again by one head of MUSE.1 or MUSE.2."""
+
+    runtime: Runtime
+    head: Head
+    rank_term: Floats
+
+    def candidates(self, searches: Sequence[Search]) -> list[Candidates]:
+        retrieved = retrieve(searches)
+        found = [as_candidates(shortlists) for shortlists in retrieved]
+        pending = [number for number, shortlists in enumerate(retrieved) if shortlists]
+        pending.sort(key=lambda number: len(found[number].ad_ids))  # Like lengths pad least.
+        for start in range(0, len(pending), _SEEKERS_A_CALL):
+            group = pending[start : start + _SEEKERS_A_CALL]
+            inputs = self._inputs([(searches[number].query, retrieved[number]) for number in group])
+            scores = self.runtime.run(self.head.network, inputs)["scores"][..., self.head.column]
+            for number, row in zip(group, scores, strict=True):
+                found[number] = found[number]._replace(final_scores=row[: len(found[number].ad_ids)])
+        return found
+
+    def _inputs(self, group: Sequence[tuple[Query, list[Shortlist]]]) -> dict[str, Array]:
+        """Padded with zeros to the longest list. A candidate's score depends on no other's."""
+        layer = RERANKERS.index(self.head.network)
+        seekers = np.stack([query.layers[layer] for query, _ in group])
+        shape = len(group), max(sum(len(part.rows) for part in parts) for _, parts in group)
+        ads = np.zeros((*shape, seekers.shape[1]), np.float32)
+        pairs = np.zeros((*shape, len(PAIR_FEATURES)), np.float32)
+        first_scores = np.zeros(shape, np.float32)
+        for number, (query, shortlists) in enumerate(group):
+            start = 0
+            for segment, rows, scores in shortlists:
+                span = number, slice(start, start + len(rows))
+                ads[span] = segment.layers[rows, layer]
+                pairs[span] = pair_features(query, segment, rows)
+                first_scores[span] = scores
+                start += len(rows)
+        return {"seeker": seekers, "ads": ads, "pairs": pairs, "first_scores": first_scores}
+
+
+def retrieve(searches: Sequence[Search]) -> list[list[Shortlist]]:
+    """Each query's first-tier candidates: a shortlist for each shard that has some."""
+    visitors: dict[int, tuple[Shard, list[int]]] = {}
+    for number, search in enumerate(searches):
+        for shard in search.shards:
+            visitors.setdefault(id(shard), (shard, []))[1].append(number)
+    found: list[list[Shortlist]] = [[] for _ in searches]
+    for shard, numbers in visitors.values():
+        shortlists = shard.search([searches[number].query for number in numbers])
+        for number, shortlist in zip(numbers, shortlists, strict=True):
+            found[number].append(shortlist)
+    return [[part for part in _cut(parts) if len(part.rows)] for parts in found]
+
+
+def as_candidates(shortlists: Sequence[Shortlist]) -> Candidates:
+    return joined(
+        [Candidates(segment.ad_ids(rows), scores, scores) for segment, rows, scores in shortlists]
+    )
+
+
+def _cut(shortlists: list[Shortlist]) -> list[Shortlist]:
+    """Drops the ads that cannot make the global cut, so that they are not reranked."""
+    if sum(len(shortlist.rows) for shortlist in shortlists) <= CANDIDATES:
+        return shortlists
+    least = cut_score(np.concatenate([shortlist.scores for shortlist in shortlists]))
+    return [
+        Shortlist(segment, rows[scores >= least], scores[scores >= least])
+        for segment, rows, scores in shortlists
+    ]

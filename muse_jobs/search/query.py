@@ -1,0 +1,39 @@
+"""One seeker, encoded, with the rules that their matches must obey."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from muse_jobs.arrays import Floats
+from muse_jobs.features.bags import NO_TERMS, Terms
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The `Filter` message of the contract, which documents each field."""
+
+    max_distance_km: float | None = None
+    regions: tuple[str, ...] = ()
+    contracts: tuple[str, ...] = ()
+    min_wage: float | None = None
+    occupations: tuple[str, ...] = ()
+    excluded_ad_ids: tuple[str, ...] = ()
+
+    def radius_km(self, fitted: float | None) -> float | None:
+        """The caller's radius, else the model's. `None` is unlimited."""
+        return fitted if self.max_distance_km is None else self.max_distance_km
+
+
+@dataclass(frozen=True)
+class Query:
+    vector: Floats
+    """[width]: the seeker's side of MUSE.0."""
+    layers: Floats
+    """[rerankers, embedding]: the seeker's side of each reranker."""
+    facts: np.void
+    skills: Terms
+    past_words: Terms = NO_TERMS
+    past_tokens: Terms = NO_TERMS
+    rules: Rules = Rules()
+    at: int | None = None
+    """The day on which ads must be open. `None` leaves dates out of account."""

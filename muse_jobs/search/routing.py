@@ -1,0 +1,84 @@
+"""Which shard an ad lives in, and which shards a query must visit."""
+
+import math
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from muse_jobs.features.geography import KM_PER_DEGREE, cosine_of, occupied_cells, positions
+from muse_jobs.search.query import Query
+from muse_jobs.tables.table import Table
+
+DEFAULT_SHARD = "_default"
+ANYWHERE_SHARD = "_anywhere"
+
+_CELL_DEGREES = 0.1
+_CELL_REACH_KM = _CELL_DEGREES * KM_PER_DEGREE * math.sqrt(0.5) * 1.01
+"""No point of a cell is farther than this from its centre."""
+
+
+def shard_names(ads: Table) -> list[str]:
+    """An ad's shard is its region, unless the ad is within reach of everyone.
+
+    Remote ads and ads with no place share one shard. Left in their regions, they would send every
+    request to every region.
+    """
+    placeless = np.isnan(ads.numbers("latitude"))
+    anywhere = (placeless | (ads.numbers("remote") == 1)) & ~placeless.all()
+    return [
+        ANYWHERE_SHARD if is_anywhere else region or DEFAULT_SHARD
+        for is_anywhere, region in zip(anywhere, ads.texts("region"), strict=True)
+    ]
+
+
+class Coverage(BaseModel, frozen=True):
+    """Where a shard's ads lie."""
+
+    shard: str
+    ads: int
+    regions: frozenset[str]
+    cells: list[tuple[float, float]]
+    """The centres of the map cells that hold its ads, remote ones aside."""
+    has_remote: bool
+    has_placeless: bool
+
+    @classmethod
+    def of(cls, shard: str, ads: Table) -> Self:
+        latitudes, remote = ads.numbers("latitude"), ads.numbers("remote") == 1
+        cells = occupied_cells(latitudes[~remote], ads.numbers("longitude")[~remote], _CELL_DEGREES)
+        return cls(
+            shard=shard,
+            ads=ads.size,
+            regions=frozenset(filter(None, ads.texts("region"))),
+            cells=cells.round(6).tolist(),
+            has_remote=bool(remote.any()),
+            has_placeless=bool(np.isnan(latitudes).any()),
+        )
+
+
+class Router:
+    """Finds the shards that could hold an eligible ad, by map cells and not by borders."""
+
+    def __init__(self, coverages: Sequence[Coverage], fitted_radius_km: float | None) -> None:
+        self._coverages = coverages
+        self._fitted_radius_km = fitted_radius_km
+        cells = [cell for coverage in coverages for cell in coverage.cells]
+        self._centres = positions(*np.array(cells).reshape(-1, 2).T)
+        self._owners = np.repeat(range(len(coverages)), [len(each.cells) for each in coverages])
+
+    def route(self, query: Query) -> list[str]:
+        rules, position = query.rules, query.facts["position"]
+        radius_km = rules.radius_km(self._fitted_radius_km)
+        near = np.ones(len(self._coverages), np.bool_)
+        if radius_km is not None and not np.isnan(position[0]):
+            in_reach = self._centres @ position >= cosine_of(radius_km + _CELL_REACH_KM)
+            near = np.bincount(self._owners[in_reach], minlength=len(near)) > 0
+        lenient = rules.max_distance_km is None
+        return [
+            coverage.shard
+            for coverage, is_near in zip(self._coverages, near, strict=True)
+            if (is_near or coverage.has_remote or (lenient and coverage.has_placeless))
+            and not (rules.regions and coverage.regions.isdisjoint(rules.regions))
+        ]

@@ -1,0 +1,1 @@
+"""Seekers, ads and interactions: their columns, and reading and writing them."""

@@ -1,0 +1,111 @@
+"""Every column, declared once. File readers and request checks both follow this page."""
+
+from dataclasses import dataclass
+from datetime import date
+from enum import Enum
+
+MAX_ITEMS = 256
+_EPOCH = date(1970, 1, 1).toordinal()
+
+
+class Kind(Enum):
+    TEXT = "text"
+    LIST = "a list"
+    NUMBER = "a number"
+    FLAG = "true or false"
+    DATE = "a date written YYYY-MM-DD"
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind = Kind.TEXT
+    required: bool = False
+    low: float = 0.0
+    high: float = 0.0
+    length: int = 200
+    """The most characters in the text, or in each item of the list."""
+    items: int = MAX_ITEMS
+    choices: tuple[str, ...] = ()
+
+    @property
+    def range_rule(self) -> str:
+        return f"must be a number from {self.low:,.0f} to {self.high:,.0f}"
+
+    @property
+    def length_rule(self) -> str:
+        if self.kind is Kind.LIST:
+            return f"must have at most {self.items:,} items of {self.length:,} characters"
+        return f"must have at most {self.length:,} characters"
+
+
+@dataclass(frozen=True)
+class Schema:
+    name: str
+    columns: tuple[Column, ...]
+    key: str | None = None
+
+
+WAGE = Column("wage", Kind.NUMBER, high=10_000_000)
+MAX_DISTANCE = Column("max_distance_km", Kind.NUMBER, high=40_000)
+DATE = Column("date", Kind.DATE)
+_SEEKER_ID = Column("seeker_id", required=True)
+_AD_ID = Column("ad_id", required=True)
+_BOTH_SIDES = (
+    Column("title", length=1_000),
+    Column("occupation"),
+    Column("skills", Kind.LIST),
+    Column("text", length=50_000),
+    Column("latitude", Kind.NUMBER, low=-90, high=90),
+    Column("longitude", Kind.NUMBER, low=-180, high=180),
+    WAGE,
+    Column("hours", Kind.NUMBER, high=168),
+    Column("education", Kind.NUMBER, high=8),
+    Column("qualification"),
+    Column("experience_months", Kind.NUMBER, high=1_200),
+    Column("languages", Kind.LIST),
+    Column("licences", Kind.LIST),
+    Column("tags", Kind.LIST),
+)
+
+SEEKERS = Schema(
+    "seekers",
+    (
+        _SEEKER_ID,
+        *_BOTH_SIDES,
+        Column("other_occupations", Kind.LIST),
+        Column("contracts", Kind.LIST),
+        MAX_DISTANCE,
+        Column("age", Kind.NUMBER, high=120),
+        Column("gender"),
+    ),
+    key="seeker_id",
+)
+ADS = Schema(
+    "ads",
+    (
+        _AD_ID,
+        *_BOTH_SIDES,
+        Column("contract"),
+        Column("region"),
+        Column("employer"),
+        Column("remote", Kind.FLAG),
+        Column("executive", Kind.FLAG),
+        Column("opens", Kind.DATE),
+        Column("closes", Kind.DATE),
+    ),
+    key="ad_id",
+)
+INTERACTIONS = Schema(
+    "interactions",
+    (_SEEKER_ID, _AD_ID, Column("kind", required=True, choices=("application", "hire")), DATE),
+)
+
+
+def day_number(day: date) -> int:
+    """Days since 1970: how dates travel once they have been read."""
+    return day.toordinal() - _EPOCH
+
+
+def day_from_number(number: int) -> date:
+    return date.fromordinal(number + _EPOCH)

@@ -1,0 +1,1 @@
+"""The public gRPC contract, generated from `proto/` by `make proto`."""
