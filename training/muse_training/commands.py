@@ -1,0 +1,155 @@
+"""The commands of the `train` extra."""
+
+from datetime import date, datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, echo
+
+from muse_jobs.options import (
+    DATE_FORMATS,
+    ModelFolder,
+    RankerOption,
+    SearchMethod,
+    SearchOption,
+    TierOption,
+)
+
+
+class Device(StrEnum):
+    CPU = "cpu"
+    CUDA = "cuda"
+
+
+class Preset(StrEnum):
+    DEFAULT = "default"
+    PAPER = "paper"
+
+
+DatasetFolder = Annotated[
+    Path, Argument(metavar="DATASET", help="A folder with seekers, ads and interactions.")
+]
+AdsFile = Annotated[Path, Option("--ads", help="The ads to choose from, as Parquet or CSV.")]
+NewFolder = Annotated[Path, Option("--out", help="The folder to create.")]
+RayAddress = Annotated[
+    str | None, Option(help="A Ray cluster to join, as host:port. Default: start one here.")
+]
+
+
+def simulate(
+    out: NewFolder,
+    seekers: Annotated[int, Option(min=1, max=50_000_000)] = 20_000,
+    ads: Annotated[int, Option(min=1, max=5_000_000, help="Open at one time, in all.")] = 4_000,
+    regions: Annotated[int, Option(min=1, max=100)] = 4,
+    seed: Annotated[int, Option(min=0)] = 0,
+    weeks: Annotated[int, Option(min=1, max=520, help="How far back the records go.")] = 26,
+    noise: Annotated[float, Option(min=0, max=1, help="At 1, matches are random.")] = 0.25,
+    gender_gap: Annotated[
+        float, Option(help="How much lower women's matches pay, in log wage, all else equal.")
+    ] = 0.0,
+    today: Annotated[
+        datetime | None, Option(formats=DATE_FORMATS, help="When the records end. Default: today.")
+    ] = None,
+) -> None:
+    """Write a simulated labour market as a dataset."""
+    from muse_jobs.files import new_folder
+    from muse_jobs.progress import progress_bar
+    from muse_training.simulator.market import Scenario, run_market
+    from muse_training.simulator.tables import write_market
+
+    last_day = today.date() if today else date.today()
+    scenario = Scenario(seekers, ads, regions, last_day, seed, weeks, noise, gender_gap)
+    with new_folder(out) as draft, progress_bar("Simulating days", 7 * weeks) as advance:
+        outcome = run_market(scenario, advance)
+        write_market(outcome, scenario, draft)
+    hires = int(outcome.events["hire"].sum())
+    echo(f"{out}: {seekers:,} seekers, {len(outcome.ads):,} ads ({ads:,} open), {hires:,} hires")
+
+
+def train(
+    dataset: DatasetFolder,
+    out: NewFolder,
+    settings: Annotated[Path | None, Option(help="A TOML file; see docs/training.md.")] = None,
+    preset: Annotated[Preset | None, Option(help="`paper` is the method as published.")] = None,
+    seed: Annotated[int | None, Option(min=0, help="Default: the settings' seed, or 0.")] = None,
+    workers: Annotated[int, Option(min=1, help="Data-parallel Ray Train workers.")] = 1,
+    device: Annotated[Device, Option(help="With cuda, each worker takes one GPU.")] = Device.CPU,
+    address: RayAddress = None,
+    checkpoints: Annotated[
+        Path | None, Option(help="A folder that every node can reach. Default: OUT.checkpoints.")
+    ] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on from the last checkpoint.")] = False,
+) -> None:
+    """Train both tiers on Ray and write a model folder."""
+    from muse_training.jobs.train import train_model
+    from muse_training.settings import load_settings
+
+    card = train_model(
+        dataset,
+        out,
+        load_settings(settings, preset=preset and preset.value, seed=seed),
+        workers=workers,
+        gpu=device is Device.CUDA,
+        address=address,
+        checkpoints=checkpoints,
+        resume=resume,
+        say=print,
+    ).card
+    radius = "unlimited" if card.radius_km is None else f"{card.radius_km:.0f} km"
+    echo(
+        f"{out}: model {card.id}; facets {', '.join(card.facets)}; radius {radius}; "
+        f"ranks with {card.default_ranker}"
+    )
+
+
+def shard(model: ModelFolder, ads: AdsFile, out: NewFolder, address: RayAddress = None) -> None:
+    """Index ads for serving: one snapshot a region."""
+    from muse_jobs.files import new_folder
+    from muse_jobs.model.folder import Model
+    from muse_jobs.tables.columns import ADS
+    from muse_jobs.tables.reading import read_table
+    from muse_training.jobs.cluster import ray_session
+    from muse_training.jobs.shard import build_shards
+
+    opened, rows = Model.open(model), read_table(ads, ADS)
+    with new_folder(out) as draft, ray_session(address):
+        cards = build_shards(opened, rows, draft)
+    for card in cards:
+        use = (
+            f"at {card.graph_overfetch}x over-fetch" if card.graph_overfetch else "so it will scan"
+        )
+        coverage = card.coverage
+        echo(f"{coverage.shard}: {coverage.ads:,} ads, HNSW recall {card.graph_recall:.3f} {use}")
+
+
+def recommend(
+    model: ModelFolder,
+    seekers: Annotated[Path, Option(help="The seekers, as Parquet or CSV.")],
+    ads: AdsFile,
+    out: Annotated[Path, Option(help="The .parquet or .csv file to write.")],
+    top: Annotated[int, Option(min=1, max=1_000, help="Ads for each seeker.")] = 10,
+    history: Annotated[
+        Path | None, Option(help="A dataset with the seekers' past interactions and those ads.")
+    ] = None,
+    tier: TierOption = None,
+    ranker: RankerOption = None,
+    at: Annotated[
+        datetime | None, Option(formats=DATE_FORMATS, help="Keep only the ads open on this date.")
+    ] = None,
+    search: SearchOption = SearchMethod.AUTO,
+    address: RayAddress = None,
+) -> None:
+    """Write the best ads for every seeker in a file."""
+    from muse_jobs.model.folder import Model
+    from muse_jobs.ranking.rankers import ranker_name
+    from muse_jobs.tables.columns import day_number
+    from muse_training.jobs.recommend import Request, recommend_to_file
+
+    name = ranker_name(Model.open(model), tier, ranker)
+    request = Request(model.resolve(), name, top, day_number(at) if at else None, search)
+    total, answered = recommend_to_file(
+        request, seekers=seekers, ads=ads, history=history, out=out, address=address
+    )
+    unanswered = f"; {total - answered:,} have no eligible ad" if answered < total else ""
+    echo(f"{out}: the top {top} by {name} for {answered:,} seekers{unanswered}")

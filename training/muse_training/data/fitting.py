@@ -1,0 +1,108 @@
+"""Fitting the feature space and the search radius to training data."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import chain
+
+import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from muse_jobs.arrays import Doubles
+from muse_jobs.features import terms
+from muse_jobs.features.bags import Vocabulary
+from muse_jobs.features.facts import SET_BITS, SetVocabularies, contracts_of
+from muse_jobs.features.geography import KM_PER_DEGREE, Grid, occupied_cells
+from muse_jobs.features.space import FeatureSpace, Scaler, raw_numbers
+from muse_jobs.tables.table import Table
+from muse_training.settings import FeatureSettings, Settings
+
+_DEFAULT_SKILL_SHARE = 0.3
+_RADIUS_QUANTILE = 0.995
+_RADIUS_MARGIN = 1.25
+_RADIUS_RANGE_KM = (25.0, 500.0)
+_FEWEST_DISTANCES = 200
+
+
+def fit_space(seekers: Table, ads: Table, known_ads: list[str], settings: Settings) -> FeatureSpace:
+    sides, most = (seekers, ads), settings.features.max_terms
+    permanent = settings.data.permanent_contracts
+    default_skills = _default_skills(ads)
+
+    def set_of(name: str) -> Vocabulary:
+        return _vocabulary((side.lists(name) for side in sides), SET_BITS)
+
+    return FeatureSpace(
+        tokens=_vocabulary((terms.tokens(side, permanent) for side in sides), most),
+        words=_vocabulary((terms.words(side) for side in sides), most, idf=True),
+        skills=_vocabulary((terms.skills(side, default_skills) for side in sides), most),
+        default_skills=default_skills,
+        grid=_grid(sides, settings.features),
+        sets=SetVocabularies(
+            contracts=_vocabulary(map(contracts_of, sides), SET_BITS),
+            languages=set_of("languages"),
+            licences=set_of("licences"),
+        ),
+        scalers={"seeker": _scaler(seekers), "ad": _scaler(ads)},
+        known_ads=Vocabulary(terms=known_ads),
+        permanent_contracts=permanent,
+    )
+
+
+def fit_radius(distances_km: Doubles) -> float | None:
+    """A radius that holds nearly every pair, or `None` if the data shows no useful one."""
+    distances_km = distances_km[~np.isnan(distances_km)]
+    if len(distances_km) < _FEWEST_DISTANCES:
+        return None
+    radius = float(np.ceil(np.quantile(distances_km, _RADIUS_QUANTILE) * _RADIUS_MARGIN))
+    least, most = _RADIUS_RANGE_KM
+    return max(radius, least) if radius <= most else None
+
+
+def _vocabulary(
+    sides: Iterable[Iterable[Iterable[str]]], most: int, *, idf: bool = False
+) -> Vocabulary:
+    """The commonest terms among those that at least two seekers or ads have."""
+    vectorizer = TfidfVectorizer(analyzer=list, min_df=2, max_features=most, binary=True)
+    try:
+        vectorizer.fit(chain.from_iterable(sides))
+    except ValueError:  # No term is left.
+        return Vocabulary()
+    weights = vectorizer.idf_.round(4).tolist() if idf else None
+    return Vocabulary(terms=vectorizer.get_feature_names_out().tolist(), idf=weights)
+
+
+def _default_skills(ads: Table) -> dict[str, list[str]]:
+    """The skills that an occupation's ads often ask for."""
+    listing: Counter[str] = Counter()
+    asked: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for occupation, skills in zip(ads.texts("occupation"), ads.lists("skills"), strict=True):
+        if occupation and skills:
+            listing[occupation] += 1
+            asked[occupation].update(set(skills))
+    return {
+        occupation: sorted(
+            skill
+            for skill, count in counts.items()
+            if count >= max(2, _DEFAULT_SKILL_SHARE * listing[occupation])
+        )
+        for occupation, counts in sorted(asked.items())
+    }
+
+
+def _grid(sides: tuple[Table, Table], settings: FeatureSettings) -> Grid:
+    latitudes, longitudes = (
+        np.concatenate([side.numbers(name) for side in sides]) for name in ("latitude", "longitude")
+    )
+    spacing_km = settings.grid_spacing_km
+    while True:
+        points = occupied_cells(latitudes, longitudes, spacing_km / KM_PER_DEGREE)
+        if len(points) <= settings.max_grid_points:
+            return Grid(points=points.round(5).tolist(), spacing_km=spacing_km, tau=settings.tau)
+        spacing_km *= 1.25
+
+
+def _scaler(table: Table) -> Scaler:
+    numbers = np.ma.masked_invalid(raw_numbers(table))
+    deviations = numbers.std(axis=0).filled(0)
+    scales = np.divide(1, deviations, out=np.zeros_like(deviations), where=deviations > 1e-6)
+    return Scaler(means=numbers.mean(axis=0).filled(0).tolist(), scales=scales.tolist())

@@ -1,0 +1,126 @@
+"""Everything that training reads, as arrays."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
+
+from muse_jobs.arrays import Integers
+from muse_jobs.features.geography import distance_km
+from muse_jobs.features.history import Histories
+from muse_jobs.features.space import Features, FeatureSpace
+from muse_jobs.search.eligibility import Openings
+from muse_jobs.search.segment import geographic_order
+from muse_jobs.tables.dataset import Dataset, distinct_pairs
+from muse_jobs.tables.table import Table
+from muse_training.data.fitting import fit_radius, fit_space
+from muse_training.data.pairs import Pairs, histories_before
+from muse_training.data.splits import split_keys, threshold
+from muse_training.settings import Settings
+
+_FEWEST_TO_HOLD_OUT = 200
+_FEWEST_DAYS_TO_SPLIT = 21
+_FEWEST_PAIRS_OF_A_KNOWN_AD = 2
+_MOST_KNOWN_ADS = 50_000
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Which pairs serve what. A first tier ranks its own pairs too well to teach a reranker."""
+
+    first_tier: Integers
+    reranker: Integers
+    validation: Integers
+
+
+@dataclass(frozen=True)
+class Market:
+    space: FeatureSpace
+    seekers: Features
+    ads: Features
+    """In geographic order."""
+    openings: Openings
+    radius_km: float | None
+    pairs: Pairs
+    histories: Histories
+    """One a pair."""
+    roles: Roles
+
+    @cached_property
+    def matched(self) -> csr_array:
+        """[seekers, ads]: true for a pair. None of these serves as a negative."""
+        return self.pairs.matrix(len(self.seekers), len(self.ads))
+
+    @property
+    def has_history(self) -> bool:
+        return bool(self.histories.weights.nnz)
+
+
+def prepare_market(dataset: Dataset, settings: Settings) -> Market:
+    pair_frame = distinct_pairs(dataset.interactions)
+    seeker_frame = dataset.seekers.drop("gender", strict=False).join(
+        pair_frame, "seeker_id", how="semi", maintain_order="left"
+    )
+    ad_frame = with_assumed_closing(dataset.ads, settings.data.open_days)
+    places = ad_frame.select(pl.selectors.matches("^(ad_id|latitude|longitude|remote)$"))
+    ad_frame = ad_frame[geographic_order(Table.from_frame(places))]
+    seeker_table, ad_table = Table.from_frame(seeker_frame), Table.from_frame(ad_frame)
+
+    known_ads = _known_ads(pair_frame) if settings.first_tier.known_ads else []
+    space = fit_space(seeker_table, ad_table, known_ads, settings)
+    seekers, ads = space.featurize(seeker_table, "seeker"), space.featurize(ad_table, "ad")
+    openings = Openings.of(ad_table)
+    pairs = Pairs.of(pair_frame, seeker_frame, ad_frame)
+    radius_km = settings.data.radius_km
+    if radius_km == "fitted":
+        on_site = pairs[~openings.remote[pairs.ads]]
+        cosines = seekers.facts["position"][on_site.seekers] * openings.positions[on_site.ads]
+        radius_km = fit_radius(distance_km(cosines.sum(axis=1))) or "unlimited"
+    return Market(
+        space=space,
+        seekers=seekers,
+        ads=ads,
+        openings=openings,
+        radius_km=None if radius_km == "unlimited" else radius_km,
+        pairs=pairs,
+        histories=(
+            histories_before(pairs, len(ads))
+            if settings.first_tier.history
+            else Histories.none(len(pairs), len(ads))
+        ),
+        roles=_roles(pair_frame, settings),
+    )
+
+
+def with_assumed_closing(ads: pl.DataFrame, open_days: int) -> pl.DataFrame:
+    """For sampling and evaluation only. In serving, an ad with no `closes` stays open."""
+    if "opens" not in ads.columns:
+        return ads
+    assumed = pl.col("opens") + pl.duration(days=open_days)
+    return ads.with_columns(closes=pl.coalesce(pl.col("^closes$"), assumed))
+
+
+def _known_ads(pairs: pl.DataFrame) -> list[str]:
+    """The ads that get a residual: those with enough pairs, the most recently active first."""
+    ads = pairs.group_by("ad_id").agg(pl.len(), pl.col("date").max())
+    ads = ads.filter(pl.col("len") >= _FEWEST_PAIRS_OF_A_KNOWN_AD)
+    return ads.sort("date", "len", "ad_id", descending=True)["ad_id"][:_MOST_KNOWN_ADS].to_list()
+
+
+def _roles(pairs: pl.DataFrame, settings: Settings) -> Roles:
+    split = settings.split
+    by = split.by or "dates"
+    if pairs["date"].n_unique() < _FEWEST_DAYS_TO_SPLIT:
+        by = "seekers"
+    keys = split_keys(pairs, by, f"roles {settings.seed}")
+    reranker_from = validation_from = np.inf
+    if len(pairs) >= _FEWEST_TO_HOLD_OUT:
+        reranker_from = threshold(keys, split.reranker_share + split.validation_share)
+        validation_from = threshold(keys, split.validation_share)
+    return Roles(
+        first_tier=np.flatnonzero(keys < reranker_from),
+        reranker=np.flatnonzero((keys >= reranker_from) & (keys < validation_from)),
+        validation=np.flatnonzero(keys >= validation_from),
+    )

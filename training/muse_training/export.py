@@ -1,0 +1,139 @@
+"""Writing a model folder: the networks as ONNX in a Triton repository, and all that they need."""
+
+import hashlib
+import logging
+import warnings
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor, nn
+from torch.export import Dim
+
+from muse_jobs.arrays import Floats
+from muse_jobs.features.space import BAGS, NUMBERS
+from muse_jobs.model import folder as layout
+from muse_jobs.model.manifest import write_manifest
+from muse_jobs.ranking.encoder import history_inputs, in_batches
+from muse_jobs.ranking.pairs import PAIR_FEATURES
+from muse_training.data.market import Market
+from muse_training.learning.first_tier import held_out_histories
+from muse_training.learning.lists import index_market
+from muse_training.learning.schedule import Trained
+from muse_training.networks.muse import Muse, Tower
+from muse_training.settings import Settings
+
+# The ONNX Runtime inside Triton lags behind the onnx package.
+IR_VERSION = 10
+OPSET = 20
+
+_PROBES = 256
+_ROWS, _LENGTH = 3, 5
+"""Sizes for tracing. Both axes are dynamic in the result."""
+
+
+def export_model(trained: Trained, market: Market, settings: Settings, folder: Path) -> None:
+    muse = trained.muse
+    networks = _networks(muse, settings)
+    features = market.space.model_dump_json().encode()
+    rank_terms: dict[str, Any] = {
+        name: network.rank_terms().detach().numpy() for name, network in muse.rerankers.items()
+    }
+    identity = hashlib.sha256(features + settings.model_dump_json().encode())
+    for weight in muse.state_dict().values():
+        identity.update(weight.numpy().tobytes())
+    model_id = identity.hexdigest()[:12]
+
+    for network, graph in networks.items():
+        name = layout.network_name(network, model_id)
+        version = folder / layout.REPOSITORY / name / "1"
+        version.mkdir(parents=True)
+        onnx.save(graph, version / "model.onnx")
+        (version.parent / "config.pbtxt").write_text(_triton_config(network, name))
+    (folder / layout.FEATURES_FILE).write_bytes(features)
+    np.savez(folder / layout.RANK_TERMS_FILE, **rank_terms)
+    np.save(folder / layout.PROBES_FILE, _probes(muse, market))
+    card = layout.ModelCard(
+        id=model_id,
+        facets=muse.first_tier.widths,
+        numbers=NUMBERS,
+        pair_features=PAIR_FEATURES,
+        radius_km=market.radius_km,
+        uses_history=market.has_history,
+        default_ranker=trained.default_ranker,
+        validation=trained.validation,
+        settings=settings.model_dump(mode="json"),
+    )
+    write_manifest(folder, layout.KIND, card)
+
+
+def _networks(muse: Muse, settings: Settings) -> dict[str, onnx.ModelProto]:
+    shared = {"numbers": torch.zeros(_ROWS, 2 * len(NUMBERS))}
+    for bag in BAGS:
+        shared[f"{bag}_ids"] = torch.zeros(_ROWS, _LENGTH, dtype=torch.int64)
+        shared[f"{bag}_weights"] = torch.ones(_ROWS, _LENGTH)
+    history = torch.zeros(_ROWS, settings.first_tier.width)
+    seeker = shared | {"history": history, "past_ads": torch.ones(_ROWS, 1)}
+    ad = shared | {"known": torch.zeros(_ROWS, 1, dtype=torch.int64)}
+    candidates = {
+        "seeker": torch.zeros(_ROWS, settings.reranker.embedding),
+        "ads": torch.zeros(_ROWS, _LENGTH, settings.reranker.embedding),
+        "pairs": torch.zeros(_ROWS, _LENGTH, len(PAIR_FEATURES)),
+        "first_scores": torch.zeros(_ROWS, _LENGTH),
+    }
+    networks = {
+        layout.SEEKER_TOWER: _to_onnx(Tower(muse, "seeker"), seeker, ["vectors", "layers"]),
+        layout.AD_TOWER: _to_onnx(Tower(muse, "ad"), ad, ["vectors", "layers"]),
+    }
+    for name, reranker in muse.rerankers.items():
+        networks[name] = _to_onnx(reranker, candidates, ["scores"])
+    return networks
+
+
+def _to_onnx(network: nn.Module, inputs: dict[str, Tensor], outputs: list[str]) -> onnx.ModelProto:
+    padded = [name for name in inputs if name.startswith((*BAGS, "ads", "pairs", "first_scores"))]
+    shapes: dict[str, Any] = {
+        name: dict.fromkeys((0, 1) if name in padded else (0,), Dim.DYNAMIC) for name in inputs
+    }
+    keywords: dict[str, Any] = inputs
+    if isinstance(network, Tower):
+        keywords, shapes = {"inputs": inputs}, {"inputs": shapes}
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            network.eval(),
+            kwargs=keywords,
+            input_names=list(inputs),
+            output_names=outputs,
+            dynamic_shapes=shapes,
+            opset_version=OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    graph = program.model_proto
+    graph.ir_version = IR_VERSION
+    for node in graph.graph.node:  # Stack traces, with the paths of the machine that trained.
+        del node.metadata_props[:]
+    onnx.checker.check_model(graph)
+    return graph
+
+
+def _triton_config(network: str, name: str) -> str:
+    template = "reranker" if network in layout.RERANKERS else network
+    config = resources.files("muse_training") / layout.REPOSITORY / template / "config.pbtxt"
+    return config.read_text().replace(f'name: "{template}"', f'name: "{name}"', 1)
+
+
+def _probes(muse: Muse, market: Market) -> Floats:
+    rng = np.random.default_rng(0)
+    # One pair a seeker, so that keen applicants do not stand for everyone.
+    shuffled = rng.permutation(len(market.pairs))
+    _, firsts = np.unique(market.pairs.seekers[shuffled], return_index=True)
+    rows = rng.permutation(shuffled[firsts])[:_PROBES]
+    histories = held_out_histories(market, rows, rng)
+    extra = history_inputs(histories, index_market(muse, market).vectors)
+    seekers = market.seekers[market.pairs.seekers[rows]]
+    return in_batches(Tower(muse, "seeker").embed, seekers, extra).vectors

@@ -1,0 +1,80 @@
+"""`muse train`: from a dataset to a model folder."""
+
+import contextlib
+import hashlib
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+from muse_jobs.errors import InvalidInputError
+from muse_jobs.files import new_folder, require_vacant
+from muse_jobs.model.folder import Model
+from muse_jobs.progress import progress_bar
+from muse_jobs.tables.dataset import Dataset, read_dataset
+from muse_training.data.market import prepare_market
+from muse_training.export import export_model
+from muse_training.jobs.cluster import ray_session
+from muse_training.learning.loop import Epoch
+from muse_training.settings import Settings
+
+
+def train_model(
+    dataset_folder: Path,
+    out: Path,
+    settings: Settings,
+    *,
+    workers: int,
+    gpu: bool,
+    address: str | None,
+    checkpoints: Path | None,
+    resume: bool,
+    say: Callable[[str], None],
+) -> Model:
+    require_vacant(out)
+    if gpu and address is None and not torch.cuda.is_available():
+        raise InvalidInputError("--device cuda: torch finds no CUDA device on this machine")
+    dataset = read_dataset(dataset_folder)
+    storage = (
+        checkpoints or out.resolve().with_name(f"{out.resolve().name}.checkpoints")
+    ).resolve()
+    run = storage / _fingerprint(dataset, settings)
+    if resume and not any(run.glob("checkpoint_*/")):
+        raise InvalidInputError(f"{storage}: no checkpoint for this data and these settings")
+    if not resume and any(run.glob("checkpoint_*/")):
+        raise InvalidInputError(f"{run}: an unfinished run is here; add --resume, or remove it")
+
+    with progress_bar("Fitting features"):
+        market = prepare_market(dataset, settings)
+    say(f"{len(market.pairs):,} pairs, {len(market.seekers):,} seekers, {len(market.ads):,} ads")
+    with progress_bar("Training"), ray_session(address, least_cpus=workers):
+        from muse_training.jobs.trainer import train_on_ray
+
+        trained = train_on_ray(
+            market,
+            settings,
+            workers=workers,
+            gpu=gpu,
+            run=run,
+            on_epoch=lambda epoch: say(_describe(epoch)),
+        )
+    with progress_bar("Exporting"), new_folder(out) as draft:
+        export_model(trained, market, settings, draft)
+    shutil.rmtree(run, ignore_errors=True)
+    with contextlib.suppress(OSError):  # It stays if it holds other runs.
+        storage.rmdir()
+    return Model.open(out)
+
+
+def _fingerprint(dataset: Dataset, settings: Settings) -> str:
+    """Names the run, so that a checkpoint is never resumed with other data or settings."""
+    digest = hashlib.sha256(settings.model_dump_json().encode())
+    for table in (dataset.seekers, dataset.ads, dataset.interactions):
+        digest.update(table.hash_rows().to_numpy().tobytes())
+    return f"run-{digest.hexdigest()[:12]}"
+
+
+def _describe(epoch: Epoch) -> str:
+    held_out = "" if epoch.ndcg is None else f"  held-out NDCG {epoch.ndcg:.4f}"
+    return f"{epoch.stage:<18}  epoch {epoch.number:>2}  loss {epoch.loss:7.4f}{held_out}"

@@ -1,0 +1,153 @@
+"""Running the training schedule on Ray Train. Import this only inside `ray_session`."""
+
+import tempfile
+import threading
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ray
+import ray.train
+import ray.train.torch
+import torch
+from ray.train.backend import Backend, BackendConfig
+from ray.train.collective import broadcast_from_rank_zero
+from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+from ray.util.queue import Queue
+from threadpoolctl import threadpool_limits
+from torch import distributed
+
+from muse_jobs.errors import InvalidInputError, MuseError, first_line
+from muse_training.data.market import Market
+from muse_training.learning.loop import Epoch
+from muse_training.learning.schedule import Checkpoint, Trained, fit
+from muse_training.settings import Settings
+
+_STATE = "state.pt"
+_MOST_THREADS = 8
+
+
+@dataclass(frozen=True)
+class _Job:
+    market: "ray.ObjectRef[Market]"
+    settings: Settings
+    threads: int
+    run: Path
+    news: Queue
+    """From the first worker: each `Epoch`, and last the `Trained` model or a `MuseError`."""
+
+
+def train_on_ray(
+    market: Market,
+    settings: Settings,
+    *,
+    workers: int,
+    gpu: bool,
+    run: Path,
+    on_epoch: Callable[[Epoch], None],
+) -> Trained:
+    """Ray Train picks up from the checkpoint in the folder `run`, if there is one."""
+    threads = _threads_a_worker(workers, gpu=gpu)
+    job = _Job(ray.put(market), settings, threads, run, Queue(actor_options={"num_cpus": 0}))
+    trainer = DataParallelTrainer(
+        _work,
+        train_loop_config={"job": job},
+        backend_config=_OwnProcessGroup(),
+        scaling_config=ray.train.ScalingConfig(
+            num_workers=workers, use_gpu=gpu, resources_per_worker={"CPU": threads}
+        ),
+        run_config=ray.train.RunConfig(
+            name=run.name,
+            storage_path=str(run.parent),
+            checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
+            failure_config=ray.train.FailureConfig(max_failures=1),
+        ),
+    )
+
+    def drive() -> None:
+        try:
+            trainer.fit()
+        except Exception as error:
+            cause = next(iter(getattr(error, "worker_failures", {}).values()), error)
+            job.news.put(MuseError(f"training failed: {first_line(cause)}"))
+
+    # In a thread, so that this one can show progress and take Ctrl-C.
+    runner = threading.Thread(target=drive, daemon=True)
+    runner.start()
+    while isinstance(news := job.news.get(), Epoch):
+        on_epoch(news)
+    runner.join()
+    if isinstance(news, MuseError):
+        raise news
+    return news
+
+
+def _threads_a_worker(workers: int, *, gpu: bool) -> int:
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    for resource in ("CPU", "GPU") if gpu else ("CPU",):
+        total = int(sum(node.get(resource, 0) for node in nodes))
+        if total < workers:
+            raise InvalidInputError(
+                f"{workers} workers need a {resource} each, and Ray has {total}"
+            )
+    cpus = [int(node.get("CPU", 0)) for node in nodes if not gpu or node.get("GPU")]
+    fitting = (n for n in range(_MOST_THREADS, 0, -1) if sum(c // n for c in cpus) >= workers)
+    return next(fitting, 1)
+
+
+def _work(config: dict[str, Any]) -> None:
+    job: _Job = config["job"]
+    context, device = ray.train.get_context(), ray.train.torch.get_device()
+    first = context.get_world_rank() == 0
+    threadpool_limits(1, "blas")  # NumPy's threads would fight torch's for the same cores.
+    torch.set_num_threads(job.threads)
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    if context.get_world_size() > 1:
+        _join_process_group(job.run, context.get_world_rank(), context.get_world_size(), device)
+
+    def after_epoch(epoch: Epoch, state: Checkpoint) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            checkpoint = None
+            if first:
+                torch.save(state, Path(folder) / _STATE)
+                checkpoint = ray.train.Checkpoint.from_directory(folder)
+            ray.train.report({"stage": epoch.stage, "epoch": epoch.number}, checkpoint)
+        if first:
+            job.news.put(epoch)
+
+    resume = None
+    if checkpoint := ray.train.get_checkpoint():
+        with checkpoint.as_directory() as folder:
+            resume = torch.load(Path(folder) / _STATE, map_location=device, weights_only=True)
+    result: Trained | MuseError
+    try:
+        market = ray.get(job.market)
+        result = fit(market, job.settings, device=device, resume=resume, after_epoch=after_epoch)
+    except MuseError as error:
+        result = error
+    if first:
+        job.news.put(result)
+
+
+class _SharedDevices(Backend):
+    share_cuda_visible_devices = True
+
+
+class _OwnProcessGroup(BackendConfig):
+    """Ray's torch backend opens a store that listens on every interface and queries DNS."""
+
+    @property
+    def backend_cls(self) -> type[Backend]:
+        return _SharedDevices
+
+
+def _join_process_group(folder: Path, rank: int, workers: int, device: torch.device) -> None:
+    """Workers meet through a file, which has a new name each time that Ray restarts them."""
+    folder.mkdir(parents=True, exist_ok=True)
+    meeting = folder / broadcast_from_rank_zero(f"meeting-{uuid.uuid4().hex}")
+    backend = "nccl" if device.type == "cuda" else "gloo"
+    store = distributed.FileStore(str(meeting), workers)
+    distributed.init_process_group(backend, store=store, rank=rank, world_size=workers)

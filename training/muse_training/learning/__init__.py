@@ -1,0 +1,1 @@
+"""Sampling, losses and the training schedule. Plain functions that know nothing of Ray."""

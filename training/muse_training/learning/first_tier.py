@@ -1,0 +1,127 @@
+"""What MUSE.0 minimises in each phase, and how it is judged on held-out pairs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from muse_jobs.arrays import Doubles, Integers, Mask
+from muse_jobs.features.history import Histories
+from muse_training.data.market import Market
+from muse_training.learning import losses
+from muse_training.learning.sampling import (
+    Pool,
+    batches_by_time,
+    draw_pool,
+    farther_than_the_match,
+    popularity_appeal,
+)
+from muse_training.networks.first_tier import FirstTier
+from muse_training.networks.muse import device_of, tensor, tensors
+from muse_training.settings import FirstTierSettings
+
+_VALIDATION_PAIRS = 10_000
+_VALIDATION_BATCH = 2_500
+_VALIDATION_POOL = 8_000
+
+
+@dataclass(frozen=True)
+class FirstTierTask:
+    market: Market
+    rows: Integers
+    """The pairs to learn from."""
+    settings: FirstTierSettings
+
+    def batches(self, rng: np.random.Generator) -> list[Integers]:
+        return batches_by_time(self.market.pairs, self.rows, self.settings.batch_size, rng)
+
+    def facet_loss(self, network: FirstTier, batch: Integers, rng: np.random.Generator) -> Tensor:
+        """The first phase. Facets share no weights, so summing their losses trains each alone."""
+        market, pairs, device = self.market, self.market.pairs[batch], device_of(network)
+        pool = draw_pool(market, pairs, self.settings.negatives, self._appeal, rng)
+        seeker_inputs = market.seekers[pairs.seekers].tower_inputs()
+        ad_inputs = market.ads[np.concatenate([pairs.ads, pool.ads])].tower_inputs()
+        seekers = network.content(tensors(seeker_inputs, device), "seeker")
+        total = torch.zeros((), device=device)
+        for facet, ads in network.content(tensors(ad_inputs, device), "ad").items():
+            allowed = pool.allowed
+            if facet == "geography":
+                allowed = farther_than_the_match(market, pairs, pool)
+            positive = (seekers[facet] * ads[: len(batch)]).sum(dim=1)
+            negatives = seekers[facet] @ ads[len(batch) :].T
+            total = total + self._loss(positive, negatives, _log_weights(pool, allowed, device))
+        return total
+
+    def joint_loss(self, network: FirstTier, batch: Integers, rng: np.random.Generator) -> Tensor:
+        """The second phase: the sum of the facets' scores."""
+        market = self.market
+        pool = draw_pool(market, market.pairs[batch], self.settings.negatives, self._appeal, rng)
+        hidden = rng.random(len(batch)) < self.settings.history_dropout
+        histories = held_out_histories(market, batch, rng).without(hidden)
+        return self._loss(*_scores(network, market, batch, histories, pool))
+
+    @cached_property
+    def _appeal(self) -> Doubles:
+        if self.settings.loss == "triplet":
+            return np.ones(len(self.market.ads))
+        return popularity_appeal(self.market, self.rows)
+
+    def _loss(self, positive: Tensor, negatives: Tensor, log_weights: Tensor) -> Tensor:
+        if hardest := self.settings.hardest_negatives:
+            log_weights = losses.only_hardest(negatives, log_weights, hardest)
+        if self.settings.loss == "triplet":
+            return losses.triplet(positive, negatives, log_weights, self.settings.margin).mean()
+        return losses.sampled_softmax(positive, negatives, log_weights).mean()
+
+
+def held_out_histories(market: Market, rows: Integers, rng: np.random.Generator) -> Histories:
+    """With dates, every seeker is new at their first pair. Without, half are made to look new."""
+    histories = market.histories[rows]
+    return histories if market.pairs.dated else histories.without(rng.random(len(rows)) < 0.5)
+
+
+@torch.no_grad()
+def held_out_ndcg(network: FirstTier, market: Market, rows: Integers) -> float:
+    """Estimated from a large pool, which is the same at every call."""
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(rows)[:_VALIDATION_PAIRS]
+    appeal = popularity_appeal(market, market.roles.first_tier)
+    found = []
+    for batch in batches_by_time(market.pairs, rows, _VALIDATION_BATCH, rng):
+        pool = draw_pool(market, market.pairs[batch], _VALIDATION_POOL, appeal, rng)
+        histories = held_out_histories(market, batch, rng)
+        found.append(losses.ranks(*_scores(network, market, batch, histories, pool)))
+    return float(losses.gains(torch.cat(found)).mean())
+
+
+def _scores(
+    network: FirstTier, market: Market, batch: Integers, histories: Histories, pool: Pool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The arguments of a loss. Each ad goes through the tower once, whatever parts it plays."""
+    pairs, past, device = market.pairs[batch], histories.weights, device_of(network)
+    wanted = np.concatenate([pairs.ads, pool.ads, past.indices])
+    distinct, places = np.unique(wanted, return_inverse=True)
+    features = market.ads[distinct]
+    ad_inputs = features.tower_inputs() | {"known": features.known[:, None]}
+    ads = network.ad_vectors(tensors(ad_inputs, device))
+    matched, pooled, past_ads = tensor(places, device).split([len(pairs), len(pool.ads), past.nnz])
+
+    seeker_inputs = market.seekers[pairs.seekers].tower_inputs()
+    inputs = tensors(seeker_inputs | {"past_ads": histories.lengths[:, None]}, device)
+    inputs["history"] = torch.nn.functional.embedding_bag(
+        past_ads,
+        ads,
+        tensor(past.indptr[:-1].astype(np.int64), device),
+        mode="sum",
+        per_sample_weights=tensor(past.data, device),
+    )
+    seekers = network.seeker_vectors(inputs)
+    positive = (seekers * ads.index_select(0, matched)).sum(dim=1)
+    negatives = seekers @ ads.index_select(0, pooled).T
+    return positive, negatives, _log_weights(pool, pool.allowed, device)
+
+
+def _log_weights(pool: Pool, allowed: Mask, device: torch.device) -> Tensor:
+    return tensor(np.where(allowed, -pool.log_chances, np.float32(-np.inf)), device)

@@ -1,0 +1,115 @@
+"""The rerankers' examples: a held-out pair among its seeker's own first-tier candidates.
+
+They come from the search and pair-feature code that serves.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from muse_jobs.arrays import Array, Doubles, Floats, Integers, Mask
+from muse_jobs.ranking.encoder import build_queries, history_inputs, in_batches
+from muse_jobs.ranking.pairs import PAIR_FEATURES, pair_features
+from muse_jobs.search.query import Rules
+from muse_jobs.search.segment import Segment, segment_of
+from muse_jobs.search.shard import CANDIDATES, Shard
+from muse_training.data.market import Market
+from muse_training.learning.first_tier import held_out_histories
+from muse_training.networks.muse import Muse, Tower
+
+_QUERIES_A_SEARCH = 256
+
+
+@dataclass(frozen=True)
+class Lists:
+    """In every list the pair's own ad comes first, and the negatives follow."""
+
+    seekers: Floats
+    """[lists, inputs]: MUSE.0's vector, then the seeker's numbers."""
+    ads: Integers
+    """[lists, slots]"""
+    pairs: Array
+    """[lists, slots, features], in half precision."""
+    first_scores: Floats
+    first_ranks: Integers
+    """From 0."""
+    log_weights: Floats
+    """How many candidates a negative stands for; -inf in an empty slot."""
+    hired: Mask
+
+    def __len__(self) -> int:
+        return len(self.hired)
+
+    def __getitem__(self, rows: Integers | Mask | slice) -> "Lists":
+        return Lists(**{name: column[rows] for name, column in vars(self).items()})
+
+
+def rank_strata(count: int, *, top_heavy: bool) -> Integers:
+    """The edges of up to `count` bands of rank, each of which gives one negative."""
+    spaced: Doubles = np.linspace(0, CANDIDATES, count + 1)
+    if top_heavy:
+        spaced = np.geomspace(20, CANDIDATES + 20, count + 1) - 20
+    return np.unique(spaced.round().astype(np.int64))
+
+
+def index_market(muse: Muse, market: Market) -> Segment:
+    embeddings = in_batches(
+        Tower(muse, "ad").embed, market.ads, {"known": market.ads.known[:, None]}
+    )
+    return segment_of(market.ads, embeddings, market.openings)
+
+
+def candidate_lists(
+    muse: Muse,
+    market: Market,
+    segment: Segment,
+    rows: Integers,
+    strata: Integers,
+    undated_share: float,
+    rng: np.random.Generator,
+) -> Lists:
+    """One list for each of the pairs in `rows` that the first tier retrieves.
+
+    Batch jobs may rank with no date, so `undated_share` of the lists are made without one.
+    """
+    pairs, histories = market.pairs[rows], held_out_histories(market, rows, rng)
+    seekers = market.seekers[pairs.seekers]
+    extra = history_inputs(histories, segment.vectors)
+    embeddings = in_batches(Tower(muse, "seeker").embed, seekers, extra)
+    rules = [Rules()] * len(rows)
+    queries = build_queries(seekers, embeddings, histories, market.ads, rules, pairs.query_days)
+
+    shape = len(rows), len(strata)
+    lists = Lists(
+        seekers=np.hstack([embeddings.vectors, seekers.numbers]),
+        ads=np.zeros(shape, np.int64),
+        pairs=np.zeros((*shape, len(PAIR_FEATURES)), np.float16),
+        first_scores=np.zeros(shape, np.float32),
+        first_ranks=np.zeros(shape, np.int64),
+        log_weights=np.full(shape, -np.inf, np.float32),
+        hired=pairs.hired,
+    )
+    shard, matched = Shard(segment, market.radius_km), market.matched
+    for start in range(0, len(rows), _QUERIES_A_SEARCH):
+        shortlists = shard.search(queries[start : start + _QUERIES_A_SEARCH])
+        for number, (_, found, scores) in enumerate(shortlists, start):
+            order = np.argsort(-scores, kind="stable")
+            found, scores = found[order], scores[order]
+            own_rank = np.flatnonzero(found == pairs.ads[number])
+            if not len(own_rank):
+                continue
+            seeker = pairs.seekers[number]
+            own_ads = matched.indices[matched.indptr[seeker] : matched.indptr[seeker + 1]]
+            edges = np.append(strata[strata < len(found)], len(found))
+            drawn = rng.integers(edges[:-1], edges[1:])
+            usable = ~np.isin(found[drawn], own_ads)
+            ranks = np.append(own_rank, drawn[usable])
+            query = queries[number]
+            if rng.random() < undated_share:
+                query = replace(query, at=None)
+            slots = number, slice(len(ranks))
+            lists.ads[slots], lists.first_ranks[slots] = found[ranks], ranks
+            lists.first_scores[slots] = scores[ranks]
+            lists.pairs[slots] = pair_features(query, segment, found[ranks])
+            lists.log_weights[slots] = np.log(np.append(1, np.diff(edges)[usable]))
+    return lists[lists.log_weights[:, 0] == 0]

@@ -1,0 +1,91 @@
+"""The order of training: each facet alone, the facets together, the rerankers, and a refit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from muse_training.data.market import Market
+from muse_training.learning.first_tier import FirstTierTask, held_out_ndcg
+from muse_training.learning.loop import Epoch, Stage, StageRun
+from muse_training.learning.second_tier import SecondTierTask
+from muse_training.networks.muse import Muse
+from muse_training.settings import Settings
+
+Checkpoint = dict[str, Any]
+"""Tensors and plain values, which `torch.load` reads with `weights_only`."""
+
+_FACETS, _JOINT, _RERANKERS, _REFIT = 0, 1, 2, 4
+
+
+@dataclass(frozen=True)
+class Trained:
+    muse: Muse
+    default_ranker: str
+    validation: dict[str, float]
+
+
+def fit(
+    market: Market,
+    settings: Settings,
+    *,
+    device: torch.device | str = "cpu",
+    resume: Checkpoint | None = None,
+    after_epoch: Callable[[Epoch, Checkpoint], None] = lambda epoch, checkpoint: None,
+) -> Trained:
+    """Resumed from what `after_epoch` was given, it ends where an unbroken run would."""
+    muse = Muse(market, settings).to(device)
+    reached, verdict = -1, ("", dict[str, float]())
+    if resume:
+        muse.load_state_dict(resume["weights"])
+        reached, verdict = resume["stage"], resume["verdict"]
+
+    def run(number: int, stage: Stage[Any]) -> None:
+        if number < reached:
+            return
+        stage_run = StageRun(stage, (settings.seed, number))
+        if resume and number == reached:
+            stage_run.restore(resume["run"])
+        for epoch in stage_run.epochs():
+            position = {"stage": number, "verdict": verdict}
+            after_epoch(epoch, position | {"weights": muse.state_dict(), "run": stage_run.state()})
+
+    own, roles = settings.first_tier, market.roles
+    task = FirstTierTask(market, roles.first_tier, own)
+    first_tier = partial(Stage, network=muse.first_tier, batches=task.batches, settings=own)
+    run(_FACETS, first_tier("MUSE.0, each facet", loss=task.facet_loss, epochs=own.facet_epochs))
+    validate = partial(held_out_ndcg, market=market, rows=roles.reranker)
+    run(
+        _JOINT,
+        first_tier(
+            "MUSE.0",
+            loss=task.joint_loss,
+            epochs=own.epochs,
+            validate=validate if len(roles.reranker) else None,
+        ),
+    )
+
+    if reached < _REFIT:
+        second = SecondTierTask.build(muse, market, settings)
+        for number, network in enumerate(muse.rerankers.values()):
+            stage = Stage(
+                name=f"MUSE.{number + 1}",
+                network=network,
+                batches=partial(second.batches, network),
+                loss=second.loss,
+                epochs=settings.reranker.epochs if len(second.training) else 0,
+                settings=settings.reranker,
+                validate=second.held_out_ndcg if len(second.validation) else None,
+            )
+            run(_RERANKERS + number, stage)
+        verdict = second.judge(muse)
+
+    # The held-out pairs are a fifth of the data, and often the newest. A few more epochs take them
+    # in, and move the vectors too little to unsettle the rerankers.
+    task = FirstTierTask(market, np.arange(len(market.pairs)), own)
+    refit = partial(first_tier, batches=task.batches, loss=task.joint_loss)
+    run(_REFIT, refit("MUSE.0, all pairs", epochs=own.refit_epochs))
+    return Trained(muse.cpu().eval(), *verdict)

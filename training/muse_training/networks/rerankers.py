@@ -1,0 +1,91 @@
+"""MUSE.1 and MUSE.2: an MLP over both embeddings, their product and the pair features."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from muse_jobs.ranking.pairs import PAIR_FEATURES
+from muse_jobs.search.shard import CANDIDATES
+from muse_training.settings import RerankerSettings
+
+_RANK_KNOTS = 8
+_TOP_HEAD_HIDDEN = 8
+
+
+class Reranker(nn.Module):
+    """The representation that the heads share. Every head starts out equal to the first tier."""
+
+    def __init__(self, inputs: int, settings: RerankerSettings, outputs: int, heads: int) -> None:
+        super().__init__()
+        embedding, hidden, pairs = settings.embedding, settings.hidden, len(PAIR_FEATURES) + 1
+        self.embed_seeker = nn.Sequential(nn.Dropout(0.2), nn.Linear(inputs, embedding), nn.Tanh())
+        self.embed_ad = nn.Sequential(nn.Dropout(0.2), nn.Linear(inputs, embedding), nn.Tanh())
+        self.from_seeker = nn.Linear(embedding, hidden)
+        self.from_ad = nn.Parameter(torch.randn(embedding, hidden) * 0.3 / embedding**0.5)
+        self.from_product = nn.Parameter(torch.randn(embedding, hidden) * 0.3 / embedding**0.5)
+        self.from_pairs = nn.Linear(pairs, hidden, bias=False)
+        self.output = _zeroed(nn.Linear(hidden, outputs))
+        self.shortcut = _zeroed(nn.Linear(pairs, outputs, bias=False))
+        self.rank_knots = nn.Parameter(torch.zeros(heads, _RANK_KNOTS))
+        self.rank_basis = nn.Buffer(_rank_basis(), persistent=False)
+
+    def forward(self, seeker: Tensor, ads: Tensor, pairs: Tensor, first_scores: Tensor) -> Tensor:
+        """Scores [seekers, candidates, heads], before the rank term.
+
+        Takes embeddings [seekers, embedding] and [seekers, candidates, embedding], pair features
+        [seekers, candidates, features] and MUSE.0's scores [seekers, candidates].
+        """
+        first_scores = first_scores[..., None]
+        pairs = torch.cat([pairs, first_scores / 4], dim=-1)
+        # Folding the seeker into the weights spares an elementwise product for every candidate.
+        folded = self.from_ad + seeker[:, :, None] * self.from_product
+        hidden = ads @ folded + self.from_pairs(pairs) + self.from_seeker(seeker)[:, None]
+        return first_scores + self.heads(self.output(torch.relu(hidden)) + self.shortcut(pairs))
+
+    def heads(self, outputs: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def rank_terms(self) -> Tensor:
+        """[heads, CANDIDATES]: piecewise linear in the logarithm of the first-tier rank."""
+        return self.rank_knots @ self.rank_basis
+
+
+class Muse1(Reranker):
+    """One head, trained on hires."""
+
+    learns_from_hires = (True,)
+
+    def __init__(self, inputs: int, settings: RerankerSettings) -> None:
+        super().__init__(inputs, settings, outputs=1, heads=1)
+
+    def heads(self, outputs: Tensor) -> Tensor:
+        return outputs
+
+
+class Muse2(Reranker):
+    """An application head, a hire head, and a third head over both that predicts hires."""
+
+    learns_from_hires = (False, True, True)
+
+    def __init__(self, inputs: int, settings: RerankerSettings) -> None:
+        super().__init__(inputs, settings, outputs=2, heads=3)
+        self.top = nn.Sequential(
+            nn.Linear(2, _TOP_HEAD_HIDDEN), nn.ReLU(), _zeroed(nn.Linear(_TOP_HEAD_HIDDEN, 1))
+        )
+
+    def heads(self, outputs: Tensor) -> Tensor:
+        # Hires are few, so their head learns only how they differ from applications.
+        both = torch.cat([outputs[..., :1], outputs.sum(dim=-1, keepdim=True)], dim=-1)
+        return torch.cat([both, both[..., 1:] + self.top(both)], dim=-1)
+
+
+def _zeroed(layer: nn.Linear) -> nn.Linear:
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
+    return layer
+
+
+def _rank_basis() -> Tensor:
+    places = np.log(np.arange(1, CANDIDATES + 1)) / np.log(CANDIDATES) * (_RANK_KNOTS - 1)
+    hats = 1 - np.abs(places - np.arange(_RANK_KNOTS)[:, None])
+    return torch.tensor(hats.clip(0), dtype=torch.float32)

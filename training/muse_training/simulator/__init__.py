@@ -1,0 +1,1 @@
+"""A simulated labour market, where the truth is known."""
