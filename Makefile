@@ -24,5 +24,5 @@ proto:
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
-	if [ "$$(uname)" = Linux ]; then $(BIN)/muse install-triton; fi
+	$(BIN)/muse install-triton --if-supported
 	touch $@

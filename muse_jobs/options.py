@@ -35,3 +35,7 @@ ServingDate = Annotated[
     datetime | None,
     Option("--at", formats=DATE_FORMATS, help="Serve the ads open on this date. Default: today."),
 ]
+RankerOption = Annotated[
+    str | None,
+    Option("--ranker", help="Rank with this one, such as muse2-hire; see docs/model.md."),
+]

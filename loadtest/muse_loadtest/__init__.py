@@ -1,0 +1,1 @@
+"""Benchmarks. Private: use them through the `muse` command."""

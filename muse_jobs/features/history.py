@@ -20,7 +20,9 @@ class Histories:
     """[seekers]: the day of the latest event, or NaN."""
 
     @classmethod
-    def of_events(cls, owners: Integers, ads: Integers, days: Doubles, shape: tuple[int, int]) -> Self:
+    def of_events(
+        cls, owners: Integers, ads: Integers, days: Doubles, shape: tuple[int, int]
+    ) -> Self:
         """Keeps each owner's latest events, and halves their weight with age.
 
         Undated events count as the oldest, and among equal dates the first given comes first.

@@ -23,5 +23,7 @@ class Engine:
                 Search(query, [self._shards[name] for name in self._router.route(query)])
                 for query in queries[start : start + _BATCH]
             ]
-            matches += [merge([found], ranker.rank_term, top) for found in ranker.candidates(searches)]
+            matches += [
+                merge([found], ranker.rank_term, top) for found in ranker.candidates(searches)
+            ]
         return matches

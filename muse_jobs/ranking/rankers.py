@@ -92,7 +92,9 @@ class Reranker:
             inputs = self._inputs([(searches[number].query, retrieved[number]) for number in group])
             scores = self.runtime.run(self.head.network, inputs)["scores"][..., self.head.column]
             for number, row in zip(group, scores, strict=True):
-                found[number] = found[number]._replace(final_scores=row[: len(found[number].ad_ids)])
+                found[number] = found[number]._replace(
+                    final_scores=row[: len(found[number].ad_ids)]
+                )
         return found
 
     def _inputs(self, group: Sequence[tuple[Query, list[Shortlist]]]) -> dict[str, Array]:

@@ -118,6 +118,8 @@ class Openings:
             return [slice(0, size)]
         latitude, reach = math.degrees(math.asin(position[2])), radius_km / KM_PER_DEGREE + 1e-6
         south, north = (latitude - reach) // _BAND_DEGREES, (latitude + reach) // _BAND_DEGREES
-        start, stop, anywhere = self.bands.searchsorted([int(south), int(north) + 1, _ANYWHERE_BAND])
+        start, stop, anywhere = self.bands.searchsorted(
+            [int(south), int(north) + 1, _ANYWHERE_BAND]
+        )
         near = [slice(start, stop)]
         return near if anywhere == size else [*near, slice(anywhere, size)]

@@ -1,0 +1,1 @@
+"""The public side: encode a seeker, fan out to the shards, merge."""
