@@ -20,7 +20,6 @@ _TOKEN_PREFIXES = {
     "languages": "language",
     "licences": "licence",
     "tags": "tag",
-    "region": "region",
     "employer": "employer",
 }
 

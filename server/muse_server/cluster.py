@@ -52,7 +52,8 @@ def local_cluster(
     """On leaving, the gateway drains and stops first, and Triton last."""
     groups = share_out(list_shards(shards, model), servers)
     with ExitStack() as stack:
-        processes, runtime = {}, []
+        processes = {}
+        runtime: list[str] = []
 
         def start(role: str, *arguments: object) -> subprocess.Popen[str]:
             return stack.enter_context(

@@ -94,7 +94,7 @@ def train(
         address=address,
         checkpoints=checkpoints,
         resume=resume,
-        say=print,
+        say=echo,
     ).card
     radius = "unlimited" if card.radius_km is None else f"{card.radius_km:.0f} km"
     echo(

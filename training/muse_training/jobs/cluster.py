@@ -9,10 +9,11 @@ import secrets
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+import psutil
 from threadpoolctl import threadpool_limits
 
 from muse_jobs.cli import unwind_on_termination
@@ -48,32 +49,46 @@ def private_home(folder: Path) -> dict[str, str]:
 @contextmanager
 def ray_session(address: str | None, *, least_cpus: int = 1) -> Iterator[None]:
     """A Ray that we start has at least `least_cpus`, even if they must share cores."""
-    with tempfile.TemporaryDirectory(prefix="muse-ray-") as scratch:
-        environment = dict(_QUIET)
+    with ExitStack() as stack:
+        stack.enter_context(_environment(_QUIET))
+        options: dict[str, Any] = {"address": address or "local"}
         if address is None or address.startswith(("127.", "localhost:")):
-            environment |= LOOPBACK_ONLY
+            stack.enter_context(_environment(LOOPBACK_ONLY))
         if address is None:
-            environment |= private_home(Path(scratch))
-        with _environment(environment):
-            import ray
+            home = stack.enter_context(tempfile.TemporaryDirectory(prefix="muse-ray-"))
+            stack.enter_context(_environment(private_home(Path(home))))
+            options |= {
+                "num_cpus": least_cpus if least_cpus > (os.cpu_count() or 1) else None,
+                "include_dashboard": False,
+                "_node_ip_address": "127.0.0.1",
+            }
+        import ray
 
-            options: dict[str, Any] = {"address": address}
-            if address is None:
-                options = {
-                    "address": "local",
-                    "num_cpus": least_cpus if least_cpus > (os.cpu_count() or 1) else None,
-                    "include_dashboard": False,
-                    "_node_ip_address": "127.0.0.1",
-                }
+        with _ending_stragglers(ray.shutdown):
             try:
                 ray.init(**options, log_to_driver=False, logging_level=logging.ERROR)
             except ConnectionError as error:
                 raise UnavailableError(f"no Ray at {address}: {first_line(error)}") from error
             unwind_on_termination()  # Ray has just put in a handler of its own.
-            try:
-                yield
-            finally:
-                ray.shutdown(wait_for_processes=True)
+            yield
+
+
+@contextmanager
+def _ending_stragglers(stop: Callable[[], object]) -> Iterator[None]:
+    """Calls `stop` on leaving, then kills the processes that the block started.
+
+    Ray's agents can outlive its shutdown by minutes.
+    """
+    parent = psutil.Process()
+    before = set(parent.children(recursive=True))
+    try:
+        yield
+    finally:
+        started = set(parent.children(recursive=True)) - before
+        stop()
+        for process in started:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
 
 
 def map_tasks(function: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -> Iterator[ResultT]:

@@ -26,7 +26,7 @@ _PROBES_MEASURED = 64
 def build_shards(
     model: Model, ads: pl.DataFrame, folder: Path, *, only_for: SearchMethod | None = None
 ) -> list[SnapshotCard]:
-    """Fills the empty `folder`. With `only_for`, graphs which that search would not use are skipped."""
+    """Fills the empty `folder`. With `only_for`, skips graphs that this search would not use."""
     parts = list(split_ads(ads))
     cards = []
     with progress_bar("Indexing ads", len(ads)) as advance:

@@ -1,9 +1,10 @@
 """Running the training schedule on Ray Train. Import this only inside `ray_session`."""
 
+import signal
 import tempfile
-import threading
 import uuid
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -66,22 +67,34 @@ def train_on_ray(
         ),
     )
 
-    def drive() -> None:
+    with ThreadPoolExecutor(1) as pool:
+        result = pool.submit(_follow, job.news, on_epoch)
         try:
-            trainer.fit()
-        except Exception as error:
-            cause = next(iter(getattr(error, "worker_failures", {}).values()), error)
-            job.news.put(MuseError(f"training failed: {first_line(cause)}"))
+            _fit(trainer)
+        finally:
+            job.news.put(None)
+    outcome = result.result()
+    if not isinstance(outcome, Trained):
+        raise outcome or MuseError("training ended with no model")
+    return outcome
 
-    # In a thread, so that this one can show progress and take Ctrl-C.
-    runner = threading.Thread(target=drive, daemon=True)
-    runner.start()
-    while isinstance(news := job.news.get(), Epoch):
-        on_epoch(news)
-    runner.join()
-    if isinstance(news, MuseError):
-        raise news
-    return news
+
+def _fit(trainer: DataParallelTrainer) -> None:
+    try:
+        trainer.fit()
+    except ray.train.TrainingFailedError as error:
+        cause = next(iter(getattr(error, "worker_failures", {}).values()), error)
+        raise MuseError(f"training failed: {first_line(cause)}") from error
+    except SystemExit:  # How Ray Train's own handler ends a run on Ctrl-C: as a success.
+        raise KeyboardInterrupt from None
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def _follow(news: Queue, on_epoch: Callable[[Epoch], None]) -> Trained | MuseError | None:
+    while isinstance(item := news.get(), Epoch):
+        on_epoch(item)
+    return item
 
 
 def _threads_a_worker(workers: int, *, gpu: bool) -> int:
@@ -149,5 +162,5 @@ def _join_process_group(folder: Path, rank: int, workers: int, device: torch.dev
     folder.mkdir(parents=True, exist_ok=True)
     meeting = folder / broadcast_from_rank_zero(f"meeting-{uuid.uuid4().hex}")
     backend = "nccl" if device.type == "cuda" else "gloo"
-    store = distributed.FileStore(str(meeting), workers)
+    store = distributed.FileStore(str(meeting), workers)  # type: ignore[attr-defined]
     distributed.init_process_group(backend, store=store, rank=rank, world_size=workers)

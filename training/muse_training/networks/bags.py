@@ -18,7 +18,9 @@ _KERNEL_SPACINGS = 3.0
 class BagEmbedding(nn.Module):
     """The weighted sum of a padded bag's rows of a table."""
 
-    def __init__(self, bag: str, table: Floats, *, learned: bool = True, dropout: float = 0.0):
+    def __init__(
+        self, bag: str, table: Floats, *, learned: bool = True, dropout: float = 0.0
+    ) -> None:
         super().__init__()
         self.bag = bag
         self.table = nn.Parameter(torch.tensor(table, dtype=torch.float32), requires_grad=learned)
@@ -26,8 +28,11 @@ class BagEmbedding(nn.Module):
 
     def forward(self, inputs: Inputs) -> Tensor:
         ids, weights = inputs[f"{self.bag}_ids"], self.dropout(inputs[f"{self.bag}_weights"])
-        if torch.compiler.is_exporting():  # `embedding_bag` would export as a slow loop.
-            return (nn.functional.embedding(ids, self.table) * weights[..., None]).sum(dim=1)
+        if torch.compiler.is_exporting():
+            # `embedding_bag` would export as a slow loop. And ONNX Runtime's sum rounds differently
+            # by batch shape, where a running sum gives a row the same bits in every batch.
+            rows = nn.functional.embedding(ids, self.table) * weights[..., None]
+            return rows.cumsum(dim=1)[:, -1]
         filled = weights != 0
         lengths = filled.sum(dim=1)
         return nn.functional.embedding_bag(

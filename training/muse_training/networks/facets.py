@@ -59,7 +59,7 @@ class GeneralFacet(nn.Module):
         self.dropout = nn.Dropout(settings.dropout)
         with torch.no_grad():
             for parameter in self.numbers.parameters():
-                parameter *= 0.2
+                parameter.mul_(0.2)
 
     def forward(self, inputs: Inputs, side: Side) -> Tensor:
         summed = self.numbers[side](inputs["numbers"])
@@ -76,7 +76,7 @@ class GeneralFacet(nn.Module):
 def build_facets(
     market: Market, settings: FirstTierSettings, seed: int
 ) -> dict[str, BagFacet | GeneralFacet]:
-    """The facets that the data supports. The general one comes last, with the width that is left."""
+    """The facets that the data supports. The general one comes last, with the remaining width."""
     seekers, ads, width = market.seekers, market.ads, settings.width // 4
     facets: dict[str, BagFacet | GeneralFacet] = {}
     if seekers.skills.nnz and ads.skills.nnz:

@@ -12,7 +12,7 @@ _TREE = """
 A farm hand, dairy worker, vineyard manager; gardener, tree surgeon, landscape designer
 B labourer, bricklayer, site manager; painter, plumber, electrician; roofer, carpenter, surveyor
 C shelf stacker, cashier, store manager; sales assistant, sales representative, account manager
-D kitchen porter, cook, head chef; waiter, bartender, restaurant manager; butcher, baker, pastry chef
+D kitchen porter, cook, head chef; waiter, bartender, head waiter; butcher, baker, pastry chef
 E packer, machine operator, production manager; welder, maintenance fitter, mechanical engineer
 F warehouse picker, forklift driver, logistics planner; courier, bus driver, lorry driver
 G care assistant, nurse, midwife; pharmacy assistant, laboratory technician, pharmacist

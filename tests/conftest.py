@@ -1,0 +1,76 @@
+"""One simulated market, trained, exported and sharded once for the whole run."""
+
+import polars as pl
+import pytest
+from hypothesis import settings as hypothesis_settings
+from threadpoolctl import threadpool_limits
+
+from muse_jobs.model.folder import Model
+from muse_jobs.tables.dataset import read_dataset
+from muse_server.triton.process import local_triton
+from muse_training.data.market import prepare_market
+from muse_training.export import export_model
+from muse_training.learning.schedule import fit
+from tests.support import InProcess, quick_settings, simulate, write_shards
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
+threadpool_limits(1, "blas")
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    return simulate(tmp_path_factory.mktemp("data"), seekers=12_000, ads=6_000, regions=4, weeks=12)
+
+
+@pytest.fixture(scope="session")
+def small_data(tmp_path_factory):
+    return simulate(tmp_path_factory.mktemp("small"), seekers=2_500, ads=400, weeks=12)
+
+
+@pytest.fixture(scope="session")
+def seekers(data):
+    return pl.read_parquet(data / "seekers.parquet")
+
+
+@pytest.fixture(scope="session")
+def open_ads(data):
+    return pl.read_parquet(data / "open_ads.parquet")
+
+
+@pytest.fixture(scope="session")
+def settings():
+    return quick_settings(first_tier={"epochs": 4, "width": 128}, reranker={"epochs": 3})
+
+
+@pytest.fixture(scope="session")
+def market(data, settings):
+    return prepare_market(read_dataset(data), settings)
+
+
+@pytest.fixture(scope="session")
+def trained(market, settings):
+    return fit(market, settings)
+
+
+@pytest.fixture(scope="session")
+def model(trained, market, settings, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    export_model(trained, market, settings, folder)
+    return Model.open(folder)
+
+
+@pytest.fixture(scope="session")
+def shards(model, open_ads, tmp_path_factory):
+    return write_shards(model, open_ads, tmp_path_factory.mktemp("shards"))
+
+
+@pytest.fixture(scope="session")
+def in_process(model, shards):
+    return InProcess(model, shards)
+
+
+@pytest.fixture(scope="session")
+def triton_url(model):
+    with local_triton(model.repository) as (_, url):
+        yield url

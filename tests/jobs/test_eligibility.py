@@ -1,0 +1,97 @@
+from collections import defaultdict
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from muse_jobs.features.bags import NO_TERMS
+from muse_jobs.features.facts import SetVocabularies, facts_of
+from muse_jobs.search.eligibility import Openings
+from muse_jobs.search.query import Query, Rules
+from muse_jobs.search.routing import Coverage, Router, shard_names
+from muse_jobs.search.segment import geographic_order
+from muse_jobs.tables.table import Table
+from tests.support import obeys
+
+
+def maybe(strategy):
+    return st.none() | strategy
+
+
+def around(latitude, longitude):
+    def place(north, east):
+        return {
+            "latitude": min(90.0, latitude + north / 20),
+            "longitude": (longitude + east / 20 + 180) % 360 - 180,
+        }
+
+    return st.builds(place, st.integers(-12, 12), st.integers(-12, 12))
+
+
+LABELS = st.sampled_from(["a", "ab", "é", "B"])
+SOME_LABELS = st.just(()) | st.lists(LABELS | st.just("zz"), max_size=3).map(tuple)
+RADII = maybe(st.sampled_from([0.5, 9.3, 31.7, 77.7, 30_000.0]))
+DAYS = maybe(st.integers(1, 4))
+WAGES = maybe(st.sampled_from([0.0, 11.65, 11.66]))
+RULES = st.builds(
+    Rules,
+    max_distance_km=RADII,
+    regions=SOME_LABELS,
+    contracts=SOME_LABELS,
+    min_wage=WAGES,
+    occupations=SOME_LABELS,
+    excluded_ad_ids=st.lists(st.integers(0, 40).map(str), max_size=5).map(tuple),
+)
+FIELDS = st.fixed_dictionaries(
+    {"region": maybe(LABELS), "contract": maybe(LABELS), "occupation": maybe(LABELS)}
+    | {"remote": maybe(st.booleans()), "wage": WAGES, "opens": DAYS, "closes": DAYS}
+)
+
+
+def query_of(seeker, rules, at=None):
+    facts = facts_of(Table.from_rows([seeker]), SetVocabularies())[0]
+    return Query(np.zeros(1), np.zeros((1, 1)), facts, NO_TERMS, rules=rules, at=at)
+
+
+def sharded(ads):
+    groups = defaultdict(list)
+    for name, ad in zip(shard_names(Table.from_rows(ads)), ads, strict=True):
+        groups[name].append(ad)
+    tables = {name: Table.from_rows(rows) for name, rows in groups.items()}
+    return {name: table.take(geographic_order(table)) for name, table in tables.items()}
+
+
+def router_of(tables, radius_km):
+    return Router([Coverage.of(name, table) for name, table in tables.items()], radius_km)
+
+
+@settings(max_examples=400)
+@given(st.data(), st.sampled_from([(46, 3), (-17, 180), (89.7, 0), (0, 0)]), RULES, RADII, DAYS)
+def test_routing_and_filters_leave_exactly_the_ads_that_obey(data, centre, rules, fitted, at):
+    places = st.just({}) | around(*centre) | around(*centre)
+    rows = data.draw(st.lists(st.tuples(FIELDS, places), min_size=1, max_size=25))
+    ads = [fields | place | {"ad_id": str(number)} for number, (fields, place) in enumerate(rows)]
+    seeker = data.draw(places)
+    tables, query = sharded(ads), query_of(seeker, rules, at)
+    found = {
+        tables[name].texts("ad_id")[row]
+        for name in router_of(tables, fitted).route(query)
+        for row in Openings.of(tables[name]).eligible(query, fitted)
+    }
+    assert found == {ad["ad_id"] for ad in ads if obeys(ad, seeker, rules, fitted, at)}
+
+
+def test_remote_and_placeless_ads_do_not_cause_a_national_fan_out():
+    ads = [
+        {"region": region} | extra
+        for region, latitude in (("north", 50.0), ("south", 43.0))
+        for place in [{"latitude": latitude, "longitude": 2.0}]
+        for extra in (place, place | {"remote": True}, {})
+    ]
+    router = router_of(sharded(ads), 50.0)
+    assert router.route(query_of(ads[0], Rules())) == ["north", "_anywhere"]
+    assert router.route(query_of({}, Rules())) == ["north", "_anywhere", "south"]
+
+
+def test_ads_keep_their_regions_when_none_has_a_place():
+    assert shard_names(Table.from_rows([{"region": "north"}, {}])) == ["north", "_default"]

@@ -1,0 +1,180 @@
+"""One live cluster for each runtime, called as a service would call it."""
+
+import asyncio
+import math
+import random
+
+import grpc
+import polars as pl
+import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
+    ProtoReflectionDescriptorDatabase,
+)
+
+from muse_jobs import Ad, AsyncClient, Client, Filter, InvalidInputError, PastAd, Seeker
+from muse_jobs.options import SearchMethod
+from muse_jobs.processes import serving
+from muse_jobs.search.query import Rules
+from muse_jobs.tables.messages import to_message
+from tests.support import TODAY, InProcess, family, listening_hosts, obeys, survivors, write_shards
+
+SERVICE = "muse_jobs.v1.RecommendationService"
+ISLAND = {"latitude": -21.1, "longitude": 55.5}
+FACTORY = {"latitude": 14.6, "longitude": -61.0}
+
+
+@pytest.fixture(scope="module")
+def ads(open_ads, data):
+    """The open ads, some closed ones, a region with three ads, and one with identical ads."""
+    closed = pl.read_parquet(data / "ads.parquet").filter(pl.col("closes") < TODAY)[-1_000:]
+    island = [ISLAND | {"ad_id": f"île-{n}", "region": "La Réunion"} for n in range(3)]
+    copies = [FACTORY | {"ad_id": f"copy-{n}", "region": "copies"} for n in range(3_000)]
+    return pl.concat([open_ads, closed, pl.DataFrame(island + copies)], how="diagonal")
+
+
+@pytest.fixture(scope="module")
+def reference(model, ads, tmp_path_factory):
+    return InProcess(
+        model, write_shards(model, ads, tmp_path_factory.mktemp("s"), SearchMethod.AUTO)
+    )
+
+
+@pytest.fixture(scope="module", params=["embedded", "triton"])
+def cluster(request, model, reference):
+    options = "--runtime", request.param, "--at", TODAY, "--tier", 2, "--shard-servers", 3
+    with serving(model.folder, reference.shards, *options) as (process, address):
+        processes = family(process)
+        assert ("tritonserver" in {each.name() for each in processes}) == (
+            request.param == "triton"
+        )
+        yield processes, address
+    assert process.returncode == 0
+    assert survivors(processes) == []
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster[1]) as connected:
+        yield connected
+
+
+def ids_of(answer):
+    return [match.ad_id for match in answer.matches]
+
+
+def test_concurrent_callers_get_what_the_batch_path_gives(cluster, reference, seekers, model):
+    async def ask_all():
+        async with AsyncClient(cluster[1], timeout=60) as client:
+            asks = (to_message(Seeker, row) for row in seekers[:300].iter_rows(named=True))
+            return await asyncio.gather(*map(client.recommend, asks))
+
+    answers = asyncio.run(ask_all())
+    assert [ids_of(answer) for answer in answers] == reference.ad_ids(seekers[:300])
+    assert len({answer.request_id for answer in answers}) == 300
+    assert {answer.model_id for answer in answers} == {model.card.id}
+    assert not any(answer.unavailable_regions for answer in answers)
+
+
+def test_no_filter_is_broken_and_none_shortens_an_answer_needlessly(client, ads, seekers, model):
+    rng, rows = random.Random(0), ads.to_dicts()
+
+    def some(column, count):
+        values = ads[column].drop_nulls().unique().sort().to_list()
+        return tuple(rng.sample(values, count)) if rng.random() < 0.4 else ()
+
+    for seeker in seekers[:60].iter_rows(named=True):
+        rules = Rules(
+            max_distance_km=rng.choice([None, 5.0, 40.0, 400.0]),
+            min_wage=rng.choice([None, 13.0, 19.5]),
+            regions=some("region", 3),
+            contracts=some("contract", 1),
+            occupations=some("occupation", 20),
+            excluded_ad_ids=some("ad_id", 1_000),
+        )
+        answer = client.recommend(
+            to_message(Seeker, seeker), page_size=5_000, filter=Filter(**vars(rules))
+        )
+        allowed = {
+            ad["ad_id"] for ad in rows if obeys(ad, seeker, rules, model.card.radius_km, TODAY)
+        }
+        assert set(ids_of(answer)) <= allowed
+        assert len(set(ids_of(answer))) == len(answer.matches) == min(len(allowed), 1_000)
+        scores = [match.score for match in answer.matches]
+        assert scores == sorted(scores, reverse=True)
+
+
+def test_a_seeker_near_a_border_gets_ads_from_both_sides(client, open_ads):
+    on_site = open_ads.filter(~pl.col("remote")).drop_nulls("latitude")
+    west, east = (on_site.filter(region=name) for name in ("region-01", "region-02"))
+    gaps = [(pl.col(name) - pl.col(f"{name}_right")) ** 2 for name in ("latitude", "longitude")]
+    places = (side.select("latitude", "longitude") for side in (west, east))
+    closest = next(places).join(next(places), how="cross").sort(gaps[0] + gaps[1]).row(0)
+    seeker = Seeker(latitude=(closest[0] + closest[2]) / 2, longitude=(closest[1] + closest[3]) / 2)
+    found = on_site.filter(pl.col("ad_id").is_in(ids_of(client.recommend(seeker, page_size=100))))
+    assert {"region-01", "region-02"} <= set(found["region"])
+
+
+@pytest.mark.parametrize(
+    "seeker",
+    [Seeker(), Seeker(skills=["juggling"], occupation="?", title="\0'; -- 🙂"), Seeker(wage=1e7)],
+    ids=["empty", "unknown terms", "extreme"],
+)
+def test_an_unusual_seeker_gets_an_answer(client, seeker):
+    scores = [match.score for match in client.recommend(seeker).matches]
+    assert len(scores) == 10
+    assert all(map(math.isfinite, scores))
+
+
+def test_tiny_and_repetitive_regions_answer(client):
+    def near(place, region):
+        return ids_of(client.recommend(Seeker(**place), filter=Filter(regions=[region])))
+
+    assert sorted(near(ISLAND, "La Réunion")) == ["île-0", "île-1", "île-2"]
+    assert len(set(near(FACTORY, "copies"))) == 10
+    assert near(ISLAND, "copies") == near(ISLAND, "Atlantis") == []
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ({"seeker": None}, "seeker is required"),
+        ({"page_size": -1}, "page_size"),
+        ({"seeker": Seeker(latitude=91, longitude=0)}, "seeker.latitude must be a number from -90"),
+        ({"seeker": Seeker(latitude=45)}, "seeker.latitude and longitude"),
+        ({"seeker": Seeker(wage=math.nan)}, "seeker.wage"),
+        ({"seeker": Seeker(title="x" * 1_001)}, "seeker.title must have at most 1,000"),
+        ({"seeker": Seeker(skills=["x"] * 257)}, "seeker.skills must have at most 256"),
+        ({"filter": Filter(max_distance_km=-1)}, "filter.max_distance_km"),
+        ({"filter": Filter(min_wage=math.inf)}, "filter.min_wage"),
+        ({"filter": Filter(regions=[" "])}, "filter.regions must not hold an empty item"),
+        ({"filter": Filter(excluded_ad_ids=["x"] * 1_001)}, "filter.excluded_ad_ids"),
+        ({"history": [PastAd()]}, r"history\[0\].ad is required"),
+        ({"history": [PastAd(ad=Ad(), date="2026-02-30")]}, r"history\[0\].date must be a date"),
+        ({"history": [PastAd(ad=Ad(hours=200))]}, r"history\[0\].ad.hours"),
+        ({"history": [PastAd(ad=Ad())] * 101}, "history must have at most 100"),
+    ],
+)
+def test_a_bad_request_is_an_invalid_argument_that_names_the_field(client, call, message):
+    with pytest.raises(InvalidInputError, match=message) as caught:
+        client.recommend(**{"seeker": Seeker()} | call)
+    assert caught.value.__cause__.code() is grpc.StatusCode.INVALID_ARGUMENT
+
+
+def test_health_and_reflection_answer(cluster):
+    with grpc.insecure_channel(cluster[1]) as channel:
+        for service in ("", SERVICE):
+            request = health_pb2.HealthCheckRequest(service=service)
+            status = health_pb2_grpc.HealthStub(channel).Check(request).status
+            assert status == health_pb2.HealthCheckResponse.SERVING
+        reflected = ProtoReflectionDescriptorDatabase(channel)
+        assert SERVICE in reflected.get_services()
+        assert reflected.FindFileContainingSymbol(SERVICE).service[0].method[0].name == "Recommend"
+
+
+def test_everything_listens_on_loopback_and_nothing_loads_torch_or_ray(cluster):
+    processes, _ = cluster
+    assert listening_hosts(processes) == {"127.0.0.1"}
+    libraries = {part.path for process in processes for part in process.memory_maps()}
+    assert any("onnxruntime" in path for path in libraries)
+    assert not [path for path in libraries if "/torch/" in path or "/ray/" in path]

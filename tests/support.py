@@ -1,0 +1,155 @@
+"""Builders and probes that several test files share."""
+
+import ipaddress
+import math
+import subprocess
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+import polars as pl
+import psutil
+
+from muse_jobs.model.folder import Model
+from muse_jobs.options import SearchMethod
+from muse_jobs.processes import muse_command
+from muse_jobs.ranking.encoder import Encoder
+from muse_jobs.ranking.engine import Engine
+from muse_jobs.ranking.rankers import open_ranker
+from muse_jobs.runtimes.embedded import EmbeddedRuntime
+from muse_jobs.search.query import Rules
+from muse_jobs.search.snapshot import open_shards, write_shard_list
+from muse_jobs.tables.columns import day_number
+from muse_jobs.tables.table import Table
+from muse_training.jobs.shard import build_snapshot, split_ads
+from muse_training.settings import load_settings
+from muse_training.simulator.market import Scenario, run_market
+from muse_training.simulator.tables import write_market
+
+ROOT = Path(__file__).parent.parent
+TODAY = date(2026, 3, 2)
+QUICK_TOML = "[first_tier]\nepochs = 2\nrefit_epochs = 1\nwidth = 32\n[reranker]\nepochs = 1\n"
+
+
+def quick_settings(**changes):
+    first_tier = {"epochs": 2, "refit_epochs": 1, "width": 32} | changes.pop("first_tier", {})
+    reranker = {"epochs": 1} | changes.pop("reranker", {})
+    return load_settings(first_tier=first_tier, reranker=reranker, **changes)
+
+
+def simulate(folder, **scenario):
+    scenario = Scenario(**{"regions": 2, "today": TODAY} | scenario)
+    folder.mkdir(exist_ok=True)
+    write_market(run_market(scenario), scenario, folder)
+    return folder
+
+
+def write_shards(model, ads, folder, only_for=None):
+    """`muse shard` without Ray."""
+    folder.mkdir(exist_ok=True)
+    parts = list(split_ads(ads))
+    for part in parts:
+        build_snapshot(model, folder, only_for, part)
+    write_shard_list(folder, model, [entry for entry, _ in parts])
+    return folder
+
+
+@dataclass
+class InProcess:
+    """The ranking path with no server."""
+
+    model: Model
+    shards: Path
+    method: SearchMethod = SearchMethod.EXACT
+
+    def __post_init__(self):
+        self.runtime = EmbeddedRuntime(self.model)
+        self.encoder = Encoder(self.model, self.runtime)
+        self.opened = open_shards(self.shards, self.model, self.method)
+        self.engine = Engine(self.opened, self.model.card.radius_km)
+
+    def queries(self, seekers, rules=None, past=None):
+        size, table = len(seekers), Table.from_frame(seekers)
+        return self.encoder.queries(
+            table, [rules or Rules()] * size, [day_number(TODAY)] * size, past
+        )
+
+    def matches(self, seekers, ranker="muse2", top=10, **options):
+        ranker = open_ranker(ranker, self.model, self.runtime)
+        return self.engine.recommend(self.queries(seekers, **options), ranker, top)
+
+    def ad_ids(self, seekers, **options):
+        return [[ad.decode() for ad in each.ad_ids] for each in self.matches(seekers, **options)]
+
+
+def muse(*arguments, **options):
+    return subprocess.run(
+        muse_command(*arguments), capture_output=True, text=True, timeout=600, **options
+    )
+
+
+def succeed(*arguments, **options):
+    result = muse(*arguments, **options)
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+def refusal(*arguments):
+    """The one line that a command prints when its input is wrong."""
+    result = muse(*arguments)
+    assert result.returncode == 2, result.stderr
+    (line,) = result.stderr.splitlines()
+    return line
+
+
+def haversine_km(one, other):
+    north = math.radians(other["latitude"] - one["latitude"])
+    east = math.radians(other["longitude"] - one["longitude"])
+    rings = math.cos(math.radians(one["latitude"])) * math.cos(math.radians(other["latitude"]))
+    half_chord = math.sqrt(math.sin(north / 2) ** 2 + rings * math.sin(east / 2) ** 2)
+    return 2 * 6371.0088 * math.asin(min(half_chord, 1))
+
+
+def obeys(ad, seeker, rules, fitted_radius_km, today):
+    """The eligibility rule as the contract words it, one ad at a time."""
+    radius = fitted_radius_km if rules.max_distance_km is None else rules.max_distance_km
+    if radius is None or seeker.get("latitude") is None or ad.get("remote"):
+        near = True
+    elif ad.get("latitude") is None:
+        near = rules.max_distance_km is None
+    else:
+        near = haversine_km(seeker, ad) <= radius
+    return (
+        near
+        and (today is None or (ad.get("opens") or today) <= today <= (ad.get("closes") or today))
+        and (rules.min_wage is None or ad.get("wage") is None or ad["wage"] >= rules.min_wage)
+        and (not rules.regions or ad.get("region") in rules.regions)
+        and (not rules.contracts or ad.get("contract") in rules.contracts)
+        and (not rules.occupations or ad.get("occupation") in rules.occupations)
+        and ad["ad_id"] not in rules.excluded_ad_ids
+    )
+
+
+def as_csv(frame, path):
+    frame.with_columns(pl.col(pl.List(pl.String)).list.join("|")).write_csv(path)
+    return path
+
+
+def family(process):
+    root = psutil.Process(process.pid)
+    return [root, *root.children(recursive=True)]
+
+
+def survivors(processes, seconds=20):
+    _, alive = psutil.wait_procs(processes, seconds)
+    return [each for each in alive if each.status() != psutil.STATUS_ZOMBIE]
+
+
+def listening_hosts(processes):
+    pids = {process.pid for process in processes}
+    hosts = {
+        ipaddress.ip_address(connection.laddr.ip)
+        for connection in psutil.net_connections()
+        if connection.pid in pids and connection.status == psutil.CONN_LISTEN
+    }
+    return {str(getattr(host, "ipv4_mapped", None) or host) for host in hosts}

@@ -1,0 +1,146 @@
+"""The commands that run on Ray, as real processes."""
+
+import os
+import shutil
+import signal
+import socket
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+import torch
+
+from muse_jobs.model.folder import Model
+from muse_jobs.processes import child, muse_command
+from muse_training.jobs.cluster import LOOPBACK_ONLY, private_home
+from tests.support import (
+    QUICK_TOML,
+    TODAY,
+    InProcess,
+    as_csv,
+    family,
+    listening_hosts,
+    refusal,
+    succeed,
+    survivors,
+)
+
+
+@pytest.fixture
+def quick(tmp_path):
+    (tmp_path / "quick.toml").write_text(QUICK_TOML)
+    return "--settings", tmp_path / "quick.toml"
+
+
+def test_two_workers_stay_on_loopback_stop_on_ctrl_c_and_resume(small_data, quick, tmp_path):
+    arguments = "train", small_data, "--out", tmp_path / "model", "--workers", 2, *quick
+    with child(muse_command(*arguments)) as training:
+        next(line for line in training.stdout if line.startswith("MUSE.0 "))
+        processes = family(training)
+        assert sum("RayTrainWorker" in " ".join(each.cmdline()) for each in processes) == 2
+        assert listening_hosts(processes) == {"127.0.0.1"}
+        training.send_signal(signal.SIGINT)
+        assert training.wait(120) != 0
+    assert survivors(processes) == []
+    assert {path.name for path in tmp_path.iterdir()} == {"quick.toml", "model.checkpoints"}
+
+    assert "add --resume" in refusal(*arguments)
+    assert "no checkpoint for this data" in refusal(*arguments, "--resume", "--seed", 5)
+    progress = succeed(*arguments, "--resume").stdout
+    assert "each facet" not in progress
+    assert "all pairs" in progress
+    assert {path.name for path in tmp_path.iterdir()} == {"quick.toml", "model"}
+    assert Model.open(tmp_path / "model").card.validation["muse0"] > 0.4
+
+
+@pytest.fixture(scope="module")
+def ray_cluster(tmp_path_factory):
+    """A Ray started as a platform team would, and the environment in which to join it."""
+    environment = os.environ | LOOPBACK_ONLY | private_home(tmp_path_factory.mktemp("home"))
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    start = [Path(sys.executable).with_name("ray"), "start", "--head", "--block", f"--port={port}"]
+    start += ["--node-ip-address=127.0.0.1", "--include-dashboard=false", "--disable-usage-stats"]
+    with child(start, environment=environment | {"PYTHONUNBUFFERED": "1"}) as head:
+        next(line for line in head.stdout if "Ray runtime started" in line)
+        yield ("--address", f"127.0.0.1:{port}"), environment
+        processes = family(head)
+    for straggler in survivors(processes, 0):
+        straggler.kill()
+
+
+def test_training_joins_a_cluster(ray_cluster, small_data, quick, tmp_path):
+    address, environment = ray_cluster
+    out = tmp_path / "model"
+    result = succeed(
+        "train", small_data, "--out", out, "--seed", 3, *quick, *address, env=environment
+    )
+    assert "held-out NDCG" in result.stdout
+    assert Model.open(out).card.settings["seed"] == 3
+
+
+def test_shard_builds_a_snapshot_a_region(ray_cluster, model, data, in_process, seekers, tmp_path):
+    address, environment = ray_cluster
+    ads, out = data / "open_ads.parquet", tmp_path / "shards"
+    succeed("shard", model.folder, "--ads", ads, "--out", out, *address, env=environment)
+    built = InProcess(model, out)
+    names = {coverage.shard for coverage, _ in built.opened}
+    assert names == {"region-01", "region-02", "region-03", "region-04", "_anywhere"}
+    assert len(list(out.glob("*/graph.hnsw"))) == 5
+    assert built.ad_ids(seekers[:20]) == in_process.ad_ids(seekers[:20])
+
+
+def test_recommend_streams_every_seeker_in_order(
+    ray_cluster, model, data, in_process, seekers, tmp_path
+):
+    address, environment = ray_cluster
+    asked, out = as_csv(seekers[:2_500], tmp_path / "seekers.csv"), tmp_path / "out.parquet"
+    options = "--seekers", asked, "--ads", data / "ads.parquet", "--at", TODAY, "--tier", 2
+    succeed(
+        "recommend", model.folder, *options, "--top", 7, "--out", out, *address, env=environment
+    )
+    found = pl.read_parquet(out)
+    assert found.columns == ["seeker_id", "ad_id", "rank", "score"]
+    lists = found.group_by("seeker_id", maintain_order=True).all()
+    assert lists["seeker_id"].equals(seekers["seeker_id"][:2_500])
+    assert lists["rank"].unique().to_list() == [[1, 2, 3, 4, 5, 6, 7]]
+    assert lists["ad_id"][-50:].to_list() == in_process.ad_ids(seekers[2_450:2_500], top=7)
+
+
+def test_recommend_without_a_date_keeps_closed_ads_and_writes_safe_csv(model, tmp_path):
+    (tmp_path / "seekers.csv").write_text("seeker_id\n=1+1\n")
+    (tmp_path / "ads.csv").write_text("ad_id,closes\n007,2001-01-01\n")
+    files = [f"--{name}={tmp_path / name}.csv" for name in ("seekers", "ads", "out")]
+    assert succeed("recommend", model.folder, *files).stderr == ""
+    assert (tmp_path / "out.csv").read_text().splitlines()[1].startswith("'=1+1,007,1,")
+    assert {path.name for path in tmp_path.iterdir()} == {"seekers.csv", "ads.csv", "out.csv"}
+
+
+def test_bad_input_ends_in_one_line_and_no_output(model, small_data, tmp_path):
+    bad, out = shutil.copytree(small_data, tmp_path / "bad"), tmp_path / "out.csv"
+    ads = pl.read_parquet(bad / "ads.parquet")
+    pl.concat([ads, ads[0]]).write_parquet(bad / "ads.parquet")
+    damaged = shutil.copytree(model.folder, tmp_path / "damaged")
+    (damaged / "features.json").write_text("{}")
+    duplicate = (
+        f"error: {bad / 'ads.parquet'}, row {len(ads) + 1}: ad_id is a duplicate, found 'a0'"
+    )
+    files = "--ads", bad / "ads.parquet", "--out", out
+    assert refusal("train", bad, "--out", out) == duplicate
+    assert refusal("shard", model.folder, *files) == duplicate
+    assert (
+        refusal("recommend", model.folder, "--seekers", bad / "seekers.parquet", *files)
+        == duplicate
+    )
+    assert "features.json: the model is damaged" in refusal("shard", damaged, *files)
+    assert "already exists" in refusal("train", small_data, "--out", damaged)
+    assert {path.name for path in tmp_path.iterdir()} == {"bad", "damaged"}
+
+
+def test_cuda_trains_or_says_that_there_is_none(small_data, quick, tmp_path):
+    arguments = "train", small_data, "--out", tmp_path / "model", "--device", "cuda", *quick
+    if torch.cuda.is_available():
+        assert "ranks with" in succeed(*arguments).stdout
+    else:
+        assert "no CUDA device" in refusal(*arguments)

@@ -1,0 +1,138 @@
+import copy
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+
+from muse_jobs import InvalidInputError
+from muse_jobs.model.folder import Model
+from muse_jobs.tables.dataset import Dataset, read_dataset
+from muse_training.data.market import prepare_market
+from muse_training.export import export_model
+from muse_training.learning.first_tier import held_out_ndcg
+from muse_training.learning.schedule import fit
+from muse_training.networks.muse import Muse
+from muse_training.settings import Settings, load_settings
+from tests.support import ROOT, InProcess, quick_settings, write_shards
+
+
+@pytest.fixture(scope="module")
+def dataset(small_data):
+    return read_dataset(small_data)
+
+
+def train(dataset, settings=None, **options):
+    settings = settings or quick_settings()
+    return fit(prepare_market(dataset, settings), settings, **options)
+
+
+def same_weights(one, other):
+    weights = zip(one.muse.state_dict().values(), other.muse.state_dict().values(), strict=True)
+    return all(torch.equal(*both) for both in weights)
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_training_improves_the_ranking_of_held_out_pairs(data, preset):
+    settings = quick_settings(
+        preset=preset,
+        first_tier={"epochs": 3, "facet_epochs": 1, "refit_epochs": 0},
+        reranker={"epochs": 3, "embedding": 16, "hidden": 32},
+    )
+    market, stages = prepare_market(read_dataset(data), settings), []
+    trained = fit(market, settings, after_epoch=lambda epoch, _: stages.append(epoch.stage))
+    assert list(dict.fromkeys(stages)) == ["MUSE.0, each facet", "MUSE.0", "MUSE.1", "MUSE.2"]
+    before, after = (
+        held_out_ndcg(muse.first_tier.eval(), market, market.roles.validation)
+        for muse in (Muse(market, settings), trained.muse)
+    )
+    assert after > before + 0.02
+    assert trained.validation["muse2"] > trained.validation["muse0"] + 0.01
+
+
+def test_a_run_resumed_after_any_epoch_ends_where_an_unbroken_one_does(dataset):
+    checkpoints = []
+    unbroken = train(dataset, after_epoch=lambda _, state: checkpoints.append(copy.deepcopy(state)))
+    assert {state["stage"] for state in checkpoints} == {0, 1, 2, 3, 4}
+    for checkpoint in checkpoints:
+        resumed = train(dataset, resume=checkpoint)
+        assert same_weights(resumed, unbroken)
+        assert resumed.validation == unbroken.validation
+
+
+def test_the_seed_changes_the_model_and_gender_does_not(dataset):
+    shuffled = dataset.seekers.with_columns(pl.col("gender").shuffle(seed=0))
+    reference = train(dataset)
+    assert same_weights(train(replace(dataset, seekers=shuffled)), reference)
+    assert not same_weights(train(dataset, quick_settings(seed=1)), reference)
+
+
+@pytest.mark.parametrize("kind", ["application", "hire"])
+def test_every_head_trains_on_one_kind_of_interaction(dataset, kind):
+    only = replace(dataset, interactions=dataset.interactions.with_columns(kind=pl.lit(kind)))
+    rank_terms = {}
+
+    def keep(epoch, checkpoint):
+        for name in ("muse1", "muse2"):
+            if epoch.stage == f"MUSE.{name[-1]}":
+                rank_terms[name] = checkpoint["weights"][f"{name}.rank_knots"].clone()
+
+    train(only, after_epoch=keep)
+    assert [terms.abs().sum(dim=1).gt(0).tolist() for terms in rank_terms.values()] == [
+        [True],
+        [True, True, True],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("dropped", "facets"),
+    [(["skills"], ["geography", "general"]), (["latitude", "longitude"], ["skills", "general"])],
+)
+def test_a_facet_with_no_columns_is_left_out(dataset, dropped, facets):
+    fewer = Dataset(dataset.seekers.drop(dropped), dataset.ads.drop(dropped), dataset.interactions)
+    widths = Muse(prepare_market(fewer, Settings()), Settings()).first_tier.widths
+    assert list(widths) == facets
+    assert sum(widths.values()) == Settings().first_tier.width
+
+
+def test_ids_alone_and_three_interactions_make_a_model_that_answers(tmp_path):
+    seekers, ads = pl.DataFrame({"seeker_id": ["s", "t"]}), pl.DataFrame({"ad_id": [*"abc"]})
+    events = pl.DataFrame({"seeker_id": [*"stt"], "ad_id": [*"bbc"], "kind": "application"})
+    dataset = Dataset(seekers, ads, events.with_columns(date=pl.lit(None, pl.Date)))
+    settings = Settings()
+    market = prepare_market(dataset, settings)
+    (tmp_path / "model").mkdir()
+    export_model(fit(market, settings), market, settings, tmp_path / "model")
+    model = Model.open(tmp_path / "model")
+    (matches,) = InProcess(model, write_shards(model, ads, tmp_path / "shards")).matches(seekers[0])
+    assert model.card.default_ranker == "muse0"
+    assert matches.ad_ids[0] == b"b"
+    assert np.isfinite(matches.scores).sum() == 3
+
+
+def test_a_file_overrides_its_preset_and_an_option_overrides_the_file(tmp_path):
+    (tmp_path / "s.toml").write_text('preset = "paper"\nseed = 1\n[first_tier]\nhistory = true\n')
+    settings = load_settings(tmp_path / "s.toml", seed=2, preset=None)
+    assert (settings.seed, settings.first_tier.history) == (2, True)
+    assert settings.first_tier.loss == "triplet"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[first_tier]\nepoch = 3", "first_tier.epoch: no such setting"),
+        ("[reranker]\nlearning_rate = -1", "reranker.learning_rate: .* greater than 0"),
+        ("seed = ", "not valid TOML"),
+    ],
+)
+def test_a_bad_setting_is_named(text, message, tmp_path):
+    (tmp_path / "s.toml").write_text(text)
+    with pytest.raises(InvalidInputError, match=f"s.toml: {message}"):
+        load_settings(tmp_path / "s.toml")
+
+
+def test_the_training_guide_describes_every_setting():
+    guide = (ROOT / "docs/training.md").read_text()
+    sections = [part for part in Settings().model_dump().values() if isinstance(part, dict)]
+    assert [name for part in sections for name in part if f"`{name}`" not in guide] == []

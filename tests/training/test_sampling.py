@@ -1,0 +1,122 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from muse_jobs.features.geography import distance_km
+from muse_jobs.features.history import MAX_PAST_ADS
+from muse_jobs.tables.columns import day_from_number
+from muse_training.data.pairs import Pairs, histories_before
+from muse_training.learning import losses
+from muse_training.learning.lists import candidate_lists, index_market, rank_strata
+from muse_training.learning.sampling import (
+    batches_by_time,
+    draw_pool,
+    farther_than_the_match,
+    popularity_appeal,
+)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def pairs(market, rng):
+    return market.pairs[batches_by_time(market.pairs, market.roles.first_tier, 40, rng)[0]]
+
+
+def kilometres(market, seekers, ads):
+    cosines = market.seekers.facts["position"][seekers] * market.openings.positions[ads]
+    return distance_km(cosines.sum(axis=1))
+
+
+def test_an_epoch_visits_every_pair_once(market, rng):
+    batches = batches_by_time(market.pairs, market.roles.first_tier, 100, rng)
+    assert sorted(np.concatenate(batches)) == market.roles.first_tier.tolist()
+
+
+def test_negatives_were_open_that_week_in_reach_and_not_the_seekers_own(market, pairs, rng):
+    pool = draw_pool(market, pairs, 2_000, np.ones(len(market.ads)), rng)
+    rows, columns = pool.allowed.nonzero()
+    ads, seekers, openings = pool.ads[columns], pairs.seekers[rows], market.openings
+    assert 1_000 < len(ads) < pool.allowed.size / 2
+    mondays = np.array([day - day_from_number(int(day)).weekday() for day in pairs.days])[rows]
+    assert ((openings.opens[ads] <= mondays + 6) & (openings.closes[ads] >= mondays)).all()
+    assert not ((kilometres(market, seekers, ads) > market.radius_km) & ~openings.remote[ads]).any()
+    assert not market.matched[seekers, ads].any()
+
+
+def test_geographys_negatives_are_farther_than_the_match(market, pairs, rng):
+    pool = draw_pool(market, pairs, 2_000, np.ones(len(market.ads)), rng)
+    rows, columns = farther_than_the_match(market, pairs, pool).nonzero()
+    assert 0 < len(rows) < pool.allowed.sum()
+    to_match = kilometres(market, pairs.seekers[rows], pairs.ads[rows])
+    assert (kilometres(market, pairs.seekers[rows], pool.ads[columns]) > to_match).all()
+
+
+def test_weights_undo_the_samplers_taste_for_popular_ads(market, pairs, rng):
+    appeal = popularity_appeal(market, market.roles.first_tier)
+    everything = draw_pool(market, pairs, len(market.ads), appeal, rng)
+    pools = [draw_pool(market, pairs, 1_000, appeal, rng) for _ in range(10)]
+    assert appeal[pools[0].ads].mean() > 1.3 * appeal[everything.ads].mean()
+    weighted = [np.average(appeal[each.ads], weights=np.exp(-each.log_chances)) for each in pools]
+    assert np.mean(weighted) == pytest.approx(appeal[everything.ads].mean(), rel=0.05)
+
+
+def test_the_tiers_learn_from_different_pairs_in_order_of_date(market):
+    first, second, validation = (market.pairs.days[rows] for rows in vars(market.roles).values())
+    assert len(first) + len(second) + len(validation) == len(market.pairs)
+    assert first.max() < second.min() and second.max() < validation.min()
+
+
+def test_a_rerankers_negatives_are_the_seekers_own_candidates(trained, market, rng):
+    segment, strata = index_market(trained.muse, market), rank_strata(50, top_heavy=True)
+    lists = candidate_lists(
+        trained.muse, market, segment, market.roles.reranker[:60], strata, 0, rng
+    )
+    assert len(lists) > 40
+    for row in range(len(lists)):
+        used = np.isfinite(lists.log_weights[row])
+        ads, ranks = lists.ads[row, used], lists.first_ranks[row, used]
+        scores = segment.vectors[ads] @ lists.seekers[row, :128]
+        assert len(set(ads)) == len(ads)
+        np.testing.assert_allclose(lists.first_scores[row, used], scores, atol=1e-4)
+        assert (np.diff(scores[np.argsort(ranks)]) <= 1e-4).all()
+
+
+@given(st.lists(st.lists(st.integers(0, 9), min_size=1, max_size=30), min_size=1), st.booleans())
+def test_a_history_holds_the_seekers_earlier_pairs_and_never_the_pair_itself(spells, dated):
+    seekers = np.repeat(range(len(spells)), [len(spell) for spell in spells])
+    days = np.concatenate([sorted(spell) for spell in spells]) * (1.0 if dated else np.nan)
+    ads = np.arange(len(days))
+    weights = histories_before(Pairs(seekers, ads, days, ads < 0), len(ads)).weights.toarray()
+    for pair, history in enumerate(weights > 0):
+        allowed = (seekers == seekers[pair]) & (days < days[pair] if dated else ads != pair)
+        assert not (history & ~allowed).any()
+        assert history.sum() == min(allowed.sum(), MAX_PAST_ADS)
+
+
+def test_losses_agree_with_a_worked_case():
+    case = (
+        torch.tensor([2.0]),
+        torch.tensor([[1.5, 3.0, 99.0]]),
+        torch.tensor([[math.log(3), 0, -math.inf]]),
+    )
+
+    def softplus(value):
+        return math.log1p(math.exp(value))
+
+    assert losses.triplet(*case, margin=1).item() == pytest.approx((3 * 0.5 + 2) / 4)
+    assert losses.sampled_softmax(*case).item() == pytest.approx(
+        math.log(1 + 3 * math.exp(-0.5) + math.exp(1))
+    )
+    assert losses.binary(*case).item() == pytest.approx(
+        softplus(-2) + (3 * softplus(1.5) + softplus(3)) / 4
+    )
+    assert losses.ranks(*case).item() == 2
+    assert losses.only_hardest(*case[1:], 1).isfinite().tolist() == [[False, True, False]]
