@@ -5,10 +5,12 @@ from typing import Self
 
 import grpc
 
-from muse_jobs.errors import from_rpc_error
+from muse_jobs.errors import InvalidInputError, from_rpc_error
 from muse_jobs.v1.recommendation_pb2 import Filter, PastAd, RecommendRequest, RecommendResponse
 from muse_jobs.v1.recommendation_pb2_grpc import RecommendationServiceStub
 from muse_jobs.v1.records_pb2 import Seeker
+
+_MAX_REQUEST_BYTES = 4 << 20
 
 
 class Client:
@@ -31,9 +33,7 @@ class Client:
         history: Iterable[PastAd] = (),
     ) -> RecommendResponse:
         """The best open ads for `seeker`. A failed call raises a `MuseError`."""
-        request = RecommendRequest(
-            seeker=seeker, page_size=page_size, filter=filter, history=history
-        )
+        request = _request(seeker, page_size, filter, history)
         try:
             return self._stub.Recommend(request, timeout=self._timeout)
         except grpc.RpcError as error:
@@ -66,9 +66,7 @@ class AsyncClient:
         history: Iterable[PastAd] = (),
     ) -> RecommendResponse:
         """The best open ads for `seeker`. A failed call raises a `MuseError`."""
-        request = RecommendRequest(
-            seeker=seeker, page_size=page_size, filter=filter, history=history
-        )
+        request = _request(seeker, page_size, filter, history)
         try:
             return await self._stub.Recommend(request, timeout=self._timeout)
         except grpc.RpcError as error:
@@ -82,3 +80,12 @@ class AsyncClient:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+
+def _request(
+    seeker: Seeker, page_size: int, filter: Filter | None, history: Iterable[PastAd]
+) -> RecommendRequest:
+    request = RecommendRequest(seeker=seeker, page_size=page_size, filter=filter, history=history)
+    if request.ByteSize() > _MAX_REQUEST_BYTES:  # gRPC would report it as overload.
+        raise InvalidInputError("a request must be at most 4 MiB; send less history or less text")
+    return request

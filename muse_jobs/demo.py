@@ -50,6 +50,7 @@ def demo(
     echo("\nThe market is simulated, and the cluster has stopped. To try next:\n")
     for command in (
         ("serve", model, shards, "--port", 50051),
+        ("evaluate", model, data, "--out", out / "report"),
         ("recommend", model, "--seekers", seekers_file, "--ads", open_ads, "--out", matches),
     ):
         echo(f"  {_as_typed(*command)}")

@@ -1,6 +1,7 @@
 """Child processes that never outlive their parent."""
 
 import ctypes
+import os
 import signal
 import subprocess
 import sys
@@ -16,8 +17,8 @@ _GRACE_SECONDS = 20
 _PR_SET_PDEATHSIG = 1
 
 
-class ChildFailedError(MuseError):
-    """A child ended by itself. It has printed its own reason."""
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def muse_command(*arguments: object) -> list[str]:
@@ -63,14 +64,14 @@ def address_when_ready(server: subprocess.Popen[str], name: str) -> str:
     for line in server.stdout:
         if line.startswith(READY):
             return line.removeprefix(READY).strip()
-    raise ChildFailedError(f"{name} did not start (exit code {server.wait()})")
+    raise _failure(server, name)
 
 
 def run_muse(*arguments: object) -> None:
     """Runs a `muse` command to its end, with its output shown."""
     with child(muse_command(*arguments), stdout=None) as process:
         if process.wait():
-            raise ChildFailedError(f"muse {arguments[0]} failed (exit code {process.returncode})")
+            raise _failure(process, f"muse {arguments[0]}")
 
 
 @contextmanager
@@ -78,3 +79,9 @@ def serving(*arguments: object) -> Iterator[tuple[subprocess.Popen[str], str]]:
     """Runs `muse serve` on a free port, and yields its process and address."""
     with child(muse_command("serve", *arguments, "--port", 0)) as process:
         yield process, address_when_ready(process, "muse serve")
+
+
+def _failure(process: subprocess.Popen[str], name: str) -> BaseException:
+    if process.wait() > 0:  # It has said why, on the standard error that it shares with us.
+        return SystemExit(process.returncode)
+    return MuseError(f"{name} was stopped (exit code {process.returncode})")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import polars as pl
 import psutil
+import torch
 
 from muse_jobs.model.folder import Model
 from muse_jobs.options import SearchMethod
@@ -64,15 +65,13 @@ class InProcess:
 
     def __post_init__(self):
         self.runtime = EmbeddedRuntime(self.model)
-        self.encoder = Encoder(self.model, self.runtime)
+        self.encoder = Encoder.of(self.model, self.runtime)
         self.opened = open_shards(self.shards, self.model, self.method)
         self.engine = Engine(self.opened, self.model.card.radius_km)
 
-    def queries(self, seekers, rules=None, past=None):
+    def queries(self, seekers, rules=None, past=None, at=TODAY):
         size, table = len(seekers), Table.from_frame(seekers)
-        return self.encoder.queries(
-            table, [rules or Rules()] * size, [day_number(TODAY)] * size, past
-        )
+        return self.encoder.queries(table, [rules or Rules()] * size, [day_number(at)] * size, past)
 
     def matches(self, seekers, ranker="muse2", top=10, **options):
         ranker = open_ranker(ranker, self.model, self.runtime)
@@ -153,3 +152,8 @@ def listening_hosts(processes):
         if connection.pid in pids and connection.status == psutil.CONN_LISTEN
     }
     return {str(getattr(host, "ipv4_mapped", None) or host) for host in hosts}
+
+
+def same_weights(one, other):
+    weights = zip(one.muse.state_dict().values(), other.muse.state_dict().values(), strict=True)
+    return all(torch.equal(*both) for both in weights)

@@ -12,7 +12,9 @@ def test_the_demo_shows_ten_ads_and_leaves_no_process(tmp_path):
     mark = uuid.uuid4().hex
     # Without SPT_NOENV, Ray overwrites the environment of the processes that it renames.
     arguments = "demo", "--seekers", 2_000, "--runtime", "triton"
-    shown = succeed(*arguments, cwd=tmp_path, env=os.environ | {"MUSE_TEST_MARK": mark, "SPT_NOENV": "1"}).stdout
+    shown = succeed(
+        *arguments, cwd=tmp_path, env=os.environ | {"MUSE_TEST_MARK": mark, "SPT_NOENV": "1"}
+    ).stdout
     ranks = re.findall(
         r"^ +(\d+) +[A-Z][a-z ]+ (?:\d+ km|remote|\?) +(?:\d+\.\d\d|\?) ", shown, re.M
     )

@@ -74,4 +74,4 @@ async def _hop_seconds() -> float:
                 await call(bytes(1_000))
             return (time.process_time() - started) / _CALLS
     finally:
-        await server.stop(None)
+        await server.stop(1)

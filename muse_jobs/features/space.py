@@ -67,6 +67,9 @@ class Features:
             inputs[f"{name}_ids"], inputs[f"{name}_weights"] = padded(getattr(self, name))
         return inputs
 
+    def ad_tower_inputs(self) -> dict[str, Array]:
+        return self.tower_inputs() | {"known": self.known[:, None]}
+
 
 class FeatureSpace(BaseModel, frozen=True):
     tokens: Vocabulary

@@ -3,25 +3,48 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel
 
 from muse_jobs.arrays import Floats
-from muse_jobs.features.space import FeatureSpace
+from muse_jobs.errors import InvalidInputError
+from muse_jobs.features.space import NUMBERS, FeatureSpace
 from muse_jobs.model.manifest import read_manifest
+from muse_jobs.ranking.pairs import PAIR_FEATURES
+from muse_jobs.tables.columns import day_from_number
 
 KIND = "model"
 REPOSITORY = "model_repository"
 FEATURES_FILE = "features.json"
 RANK_TERMS_FILE = "rank_terms.npz"
 PROBES_FILE = "probes.npy"
+TRAINED_PAIRS_FILE = "trained_pairs.npy"
 
 SEEKER_TOWER = "seeker_tower"
 AD_TOWER = "ad_tower"
 RERANKERS = ("muse1", "muse2")
 """In the order of the towers' `layers`."""
+
+
+class Split(BaseModel, frozen=True):
+    """Which events were kept from training, for a test."""
+
+    by: Literal["dates", "weeks", "seekers"]
+    salt: int
+    threshold: float | None
+    """Events whose key is at least this were held out; see `split_keys`."""
+    training_pairs: int = 0
+
+    @property
+    def description(self) -> str:
+        trained = f"The model trained on {self.training_pairs:,} pairs"
+        if self.threshold is None:
+            return f"{trained}, with none held out."
+        if self.by == "dates":
+            return f"{trained} dated before {day_from_number(int(self.threshold))}."
+        return f"{trained}, with random {self.by} held out."
 
 
 class ModelCard(BaseModel, frozen=True):
@@ -37,6 +60,7 @@ class ModelCard(BaseModel, frozen=True):
     default_ranker: str
     validation: dict[str, float]
     """Each ranker's NDCG on the pairs that training held out."""
+    split: Split
     settings: dict[str, Any]
 
 
@@ -48,6 +72,8 @@ class Model:
     @classmethod
     def open(cls, folder: Path) -> Self:
         card = read_manifest(folder, KIND, ModelCard)
+        if (card.numbers, card.pair_features) != (NUMBERS, PAIR_FEATURES):
+            raise InvalidInputError(f"{folder}: the model reads features that this release lacks")
         return cls(folder.resolve(), card)
 
     @cached_property

@@ -2,18 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from muse_jobs.arrays import Array, Doubles, Integers
 from muse_jobs.features.bags import NO_TERMS, terms_of
 from muse_jobs.features.history import Histories
-from muse_jobs.features.space import Features
+from muse_jobs.features.space import Features, FeatureSpace
 from muse_jobs.model.folder import AD_TOWER, SEEKER_TOWER, Model
 from muse_jobs.runtimes import MAX_BATCH, Runtime
 from muse_jobs.search.query import Query, Rules
 from muse_jobs.search.segment import Embeddings
 from muse_jobs.tables.table import Table
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Embed = Callable[[dict[str, Array]], Embeddings]
+"""A tower, from its inputs by name."""
 
 
 @dataclass(frozen=True)
@@ -25,10 +32,24 @@ class PastAds:
     """The seeker's row."""
     days: Doubles
 
+    @classmethod
+    def of_events(cls, events: "pl.DataFrame") -> Self:
+        """From a frame with `owner`, `date` and the ads' columns."""
+        table = Table.from_frame(events.sort("owner", "ad_id"))
+        return cls(table, table.numbers("owner").astype(np.int64), table.numbers("date"))
 
+
+@dataclass(frozen=True)
 class Encoder:
-    def __init__(self, model: Model, runtime: Runtime) -> None:
-        self._model, self._runtime = model, runtime
+    space: FeatureSpace
+    runtime: Runtime
+    width: int
+    """Of an ad's vector."""
+    uses_history: bool
+
+    @classmethod
+    def of(cls, model: Model, runtime: Runtime) -> Self:
+        return cls(model.space, runtime, sum(model.card.facets.values()), model.card.uses_history)
 
     def embed_ads(self, ads: Features) -> Embeddings:
         return in_batches(self._tower(AD_TOWER), ads, {"known": ads.known[:, None]})
@@ -41,23 +62,24 @@ class Encoder:
         past: PastAds | None = None,
     ) -> list[Query]:
         """One query a seeker, with their rules and day. Past ads are never offered again."""
-        space = self._model.space
-        features = space.featurize(seekers, "seeker")
+        features = self.space.featurize(seekers, "seeker")
         histories, past_features = Histories.none(seekers.size), None
-        past_vectors = np.zeros((0, sum(self._model.card.facets.values())), np.float32)
+        past_vectors = np.zeros((0, self.width), np.float32)
         if past and past.ads.size:
             rules = _excluding(rules, past)
-            if self._model.card.uses_history:
+            if self.uses_history:
                 events, shape = np.arange(past.ads.size), (seekers.size, past.ads.size)
                 histories = Histories.of_events(past.owners, events, past.days, shape)
-                past_features = space.featurize(past.ads, "ad")
+                kept = histories.weights.indices
+                histories = replace(histories, weights=histories.weights[:, kept])
+                past_features = self.space.featurize(past.ads.take(kept.tolist()), "ad")
                 past_vectors = self.embed_ads(past_features).vectors
         inputs = history_inputs(histories, past_vectors)
         embeddings = in_batches(self._tower(SEEKER_TOWER), features, inputs)
         return build_queries(features, embeddings, histories, past_features, rules, days)
 
-    def _tower(self, network: str) -> Callable[[dict[str, Array]], Embeddings]:
-        return lambda inputs: Embeddings(**self._runtime.run(network, inputs))
+    def _tower(self, network: str) -> Embed:
+        return lambda inputs: Embeddings(**self.runtime.run(network, inputs))
 
 
 def history_inputs(histories: Histories, ad_vectors: Array) -> dict[str, Array]:
@@ -65,9 +87,7 @@ def history_inputs(histories: Histories, ad_vectors: Array) -> dict[str, Array]:
     return {"history": histories.weights @ ad_vectors, "past_ads": histories.lengths[:, None]}
 
 
-def in_batches(
-    tower: Callable[[dict[str, Array]], Embeddings], features: Features, extra: dict[str, Array]
-) -> Embeddings:
+def in_batches(tower: Embed, features: Features, extra: dict[str, Array]) -> Embeddings:
     if len(features) <= MAX_BATCH:
         return tower(features.tower_inputs() | extra)
     spans = [slice(start, start + MAX_BATCH) for start in range(0, len(features), MAX_BATCH)]

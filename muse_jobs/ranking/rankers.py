@@ -1,21 +1,24 @@
 """Rankers: from queries to scored candidates, over the shards that one process holds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from muse_jobs.arrays import Array, Floats
+from muse_jobs.arrays import Array, Floats, Integers
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.model.folder import RERANKERS, Model
 from muse_jobs.ranking.merge import Candidates, joined
 from muse_jobs.ranking.pairs import PAIR_FEATURES, pair_features
+from muse_jobs.ranking.preferences import Preferences
 from muse_jobs.runtimes import Runtime
 from muse_jobs.search.query import Query
-from muse_jobs.search.shard import CANDIDATES, Shard, Shortlist, cut_score
+from muse_jobs.search.segment import Segment
+from muse_jobs.search.shard import CANDIDATES, Shard, Shortlist, best_of, cut_score
 
 FIRST_TIER = "muse0"
+PREFERENCES = "preferences"
 _SEEKERS_A_CALL = 8
 """Enough to spread the cost of a call, and few enough for the activations to stay in cache."""
 
@@ -31,7 +34,7 @@ HEADS = {
     "muse2-hire": Head("muse2", 1),
     "muse2": Head("muse2", 2),
 }
-RANKERS = (FIRST_TIER, *HEADS)
+RANKERS = (FIRST_TIER, *HEADS, PREFERENCES)
 
 
 class Search(NamedTuple):
@@ -61,6 +64,8 @@ def ranker_name(model: Model, tier: int | None = None, name: str | None = None) 
 def open_ranker(name: str, model: Model, runtime: Runtime) -> Ranker:
     if name == FIRST_TIER:
         return FirstTier()
+    if name == PREFERENCES:
+        return Exhaustive(Preferences(**model.card.settings[PREFERENCES]).score)
     head = HEADS[name]
     return Reranker(runtime, head, model.rank_terms[head.network][head.column])
 
@@ -72,6 +77,26 @@ class FirstTier:
 
     def candidates(self, searches: Sequence[Search]) -> list[Candidates]:
         return [as_candidates(shortlists) for shortlists in retrieve(searches)]
+
+
+@dataclass(frozen=True)
+class Exhaustive:
+    """Scores every eligible ad, with no first tier."""
+
+    score: Callable[[Query, Segment, Integers], Floats]
+    rank_term = FirstTier.rank_term
+
+    def candidates(self, searches: Sequence[Search]) -> list[Candidates]:
+        return [
+            as_candidates(
+                [
+                    best_of(Shortlist(shard.segment, rows, self.score(query, shard.segment, rows)))
+                    for shard in shards
+                    if len(rows := shard.eligible(query))
+                ]
+            )
+            for query, shards in searches
+        ]
 
 
 @dataclass(frozen=True)

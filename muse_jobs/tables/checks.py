@@ -16,7 +16,7 @@ class Source:
     """Where rows came from. Rows are counted from 1, below any header."""
 
     path: Path
-    rows_before: int = 0
+    rows: pl.Series
 
     def refuse(self, wrong: pl.Series, values: pl.Series, rule: str) -> None:
         """Raises for the first row where `wrong` holds."""
@@ -26,7 +26,7 @@ class Source:
         value = values.slice(rows[0], 1).to_list()[0]
         found = "" if value is None else f", found {str(value)[:60]!r}"
         others = f" ({len(rows) - 1:,} more like it)" if len(rows) > 1 else ""
-        row = self.rows_before + rows[0] + 1
+        row = self.rows[rows[0]]
         raise InvalidInputError(f"{self.path}, row {row}: {values.name} {rule}{found}{others}")
 
 
@@ -42,18 +42,24 @@ def conform(frame: pl.DataFrame, schema: Schema, source: Source) -> pl.DataFrame
     return typed
 
 
-def require_columns(names: list[str], schema: Schema, path: Path) -> None:
+def declared_names(headers: list[str], schema: Schema, path: Path) -> dict[str, str]:
+    """The column that each header names, whatever its case and spacing."""
+    declared, names = {column.name for column in schema.columns}, dict[str, str]()
+    for header in headers:
+        # Polars tells a repeated CSV header apart with a suffix.
+        name = "_".join(header.partition("_duplicated_")[0].lower().split())
+        if name in names.values():
+            raise InvalidInputError(f"{path}: two columns are named {name}")
+        if name in declared:
+            names[header] = name
     needed = [column.name for column in schema.columns if column.required]
-    if schema.key and {"latitude", "longitude"} & set(names):
+    if {"latitude", "longitude"} & set(names.values()):
         needed += ["latitude", "longitude"]
     for name in needed:
-        if name not in names:
-            found = ", ".join(map(repr, names))[:200]
+        if name not in names.values():
+            found = ", ".join(map(repr, headers))[:200]
             raise InvalidInputError(f"{path}: missing column {name}; the columns are {found}")
-
-
-def require_unique(ids: pl.Series, path: Path) -> None:
-    Source(path).refuse(~ids.is_first_distinct(), ids, "is a duplicate")
+    return names
 
 
 def _checked(raw: pl.Series, column: Column, source: Source) -> pl.Series:

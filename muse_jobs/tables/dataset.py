@@ -6,9 +6,8 @@ from pathlib import Path
 import polars as pl
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.tables.checks import Source
 from muse_jobs.tables.columns import ADS, INTERACTIONS, SEEKERS, Schema
-from muse_jobs.tables.reading import SUFFIXES, read_table
+from muse_jobs.tables.reading import SUFFIXES, read_table, read_with_source
 
 
 @dataclass(frozen=True)
@@ -21,8 +20,8 @@ class Dataset:
 
 def read_dataset(folder: Path) -> Dataset:
     paths = {schema: _find(folder, schema) for schema in (SEEKERS, ADS, INTERACTIONS)}
-    seekers, ads, interactions = (read_table(path, schema) for schema, path in paths.items())
-    source = Source(paths[INTERACTIONS])
+    seekers, ads = (read_table(paths[schema], schema) for schema in (SEEKERS, ADS))
+    interactions, source = read_with_source(paths[INTERACTIONS], INTERACTIONS)
     for table, key, path in ((seekers, "seeker_id", paths[SEEKERS]), (ads, "ad_id", paths[ADS])):
         ids = interactions[key]
         source.refuse(~ids.is_in(table[key].implode()), ids, f"is not in {path.name}")

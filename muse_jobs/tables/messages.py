@@ -42,9 +42,12 @@ def read_value(value: Any, column: Column, path: str) -> Any:
                 return value.strip() or None
             rule = column.length_rule
         case Kind.LIST:
-            if len(value) <= column.items and max(map(len, value)) <= column.length:
+            if len(value) > column.items or max(map(len, value)) > column.length:
+                rule = column.length_rule
+            elif "\0" in "".join(value):
+                rule = "holds a NUL character"
+            else:
                 return [item for item in map(str.strip, value) if item]
-            rule = column.length_rule
         case Kind.DATE:
             if (day := _day(value)) is not None:
                 return day

@@ -1,6 +1,5 @@
 """A whole cluster on one machine: Triton if asked for, the shard servers, and a gateway."""
 
-import os
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from muse_jobs.errors import MuseError
 from muse_jobs.model.folder import Model
-from muse_jobs.processes import address_when_ready, child, muse_command
+from muse_jobs.processes import address_when_ready, child, muse_command, usable_cores
 from muse_jobs.search.routing import ANYWHERE_SHARD
 from muse_jobs.search.snapshot import ShardEntry, list_shards
 
@@ -32,7 +31,7 @@ class Cluster:
 def share_out(shards: Sequence[ShardEntry], servers: int | None) -> list[list[str]]:
     """Shard names for each server, even in ads. By default, a server a region up to the cores."""
     regions = sum(shard.name != ANYWHERE_SHARD for shard in shards)
-    servers = min(servers or max(1, min(regions, os.cpu_count() or 1)), len(shards))
+    servers = min(servers or max(1, min(regions, usable_cores())), len(shards))
     groups: list[list[ShardEntry]] = [[] for _ in range(servers)]
     for shard in sorted(shards, key=lambda shard: -shard.ads):
         min(groups, key=lambda group: sum(each.ads for each in group)).append(shard)

@@ -35,6 +35,11 @@ def test_cells_keep_their_meaning(tmp_path):
     ]
 
 
+def test_empty_rows_and_the_spelling_of_headers_change_nothing(tmp_path):
+    path = write(tmp_path, "ads.csv", "Ad ID, wage,Experience Months\na,9,3\n,,\n\n")
+    assert read_table(path, ADS).to_dicts() == [{"ad_id": "a", "wage": 9, "experience_months": 3}]
+
+
 def test_parquet_types_of_other_tools_are_accepted(tmp_path):
     pl.DataFrame(
         {
@@ -74,6 +79,8 @@ def test_parquet_types_of_other_tools_are_accepted(tmp_path):
         ("ad_id,opens,closes\na,2026-02-01,2026-01-01\n", "row 1: closes must not precede opens"),
         (f"ad_id,title\na,{'x' * 1001}\n", "row 1: title must have at most 1,000 characters"),
         (f"ad_id,tags\na,{'x|' * 257}\n", "row 1: tags must have at most 256 items"),
+        ("ad_id,wage\na,1\n\n,\na,2\n", "row 4: ad_id is a duplicate"),
+        ("ad_id,wage,wage\na,1,2\n", "two columns are named wage"),
         ("ad_id,title\n", "the table has no rows"),
         ("", "the file is empty"),
         ("ad_id,title\na,b,c\n", "cannot be read"),

@@ -15,6 +15,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 from muse_jobs import Ad, AsyncClient, Client, Filter, InvalidInputError, PastAd, Seeker
 from muse_jobs.options import SearchMethod
 from muse_jobs.processes import serving
+from muse_jobs.ranking.encoder import PastAds
 from muse_jobs.search.query import Rules
 from muse_jobs.tables.messages import to_message
 from tests.support import TODAY, InProcess, family, listening_hosts, obeys, survivors, write_shards
@@ -149,6 +150,7 @@ def test_tiny_and_repetitive_regions_answer(client):
         ({"filter": Filter(min_wage=math.inf)}, "filter.min_wage"),
         ({"filter": Filter(regions=[" "])}, "filter.regions must not hold an empty item"),
         ({"filter": Filter(excluded_ad_ids=["x"] * 1_001)}, "filter.excluded_ad_ids"),
+        ({"filter": Filter(contracts=["permanent\0"])}, "filter.contracts holds a NUL"),
         ({"history": [PastAd()]}, r"history\[0\].ad is required"),
         ({"history": [PastAd(ad=Ad(), date="2026-02-30")]}, r"history\[0\].date must be a date"),
         ({"history": [PastAd(ad=Ad(hours=200))]}, r"history\[0\].ad.hours"),
@@ -159,6 +161,23 @@ def test_a_bad_request_is_an_invalid_argument_that_names_the_field(client, call,
     with pytest.raises(InvalidInputError, match=message) as caught:
         client.recommend(**{"seeker": Seeker()} | call)
     assert caught.value.__cause__.code() is grpc.StatusCode.INVALID_ARGUMENT
+
+
+def test_history_moves_the_ranking_and_is_not_offered_again(client, open_ads, seekers, reference):
+    seeker = seekers.drop_nulls("latitude")[0]
+    before = ids_of(client.recommend(to_message(Seeker, seeker.row(0, named=True)), page_size=60))
+    past = open_ads.filter(pl.col("ad_id").is_in(before[:1] + before[-29:]))
+    past = past.with_columns(owner=0, date=pl.lit(TODAY) - pl.duration(days=pl.int_range(30)))
+    history = [PastAd(ad=to_message(Ad, ad), date=str(ad["date"])) for ad in past.to_dicts()]
+    after = ids_of(client.recommend(to_message(Seeker, seeker.row(0, named=True)), history=history))
+    assert not set(after) & set(past["ad_id"])
+    assert after != before[1:11]
+    assert [after] == reference.ad_ids(seeker, past=PastAds.of_events(past))
+
+
+def test_an_oversized_request_is_not_reported_as_overload(client):
+    with pytest.raises(InvalidInputError, match="at most 4 MiB"):
+        client.recommend(Seeker(), history=[PastAd(ad=Ad(text="x" * 50_000))] * 100)
 
 
 def test_health_and_reflection_answer(cluster):

@@ -1,4 +1,5 @@
 import contextlib
+import shutil
 import socket
 
 import psutil
@@ -6,7 +7,9 @@ import pytest
 
 from muse_jobs import Client, DeadlineExceededError, Filter, Seeker, UnavailableError
 from muse_jobs.processes import address_when_ready, child, muse_command, serving
-from tests.support import TODAY, family, muse, survivors
+from muse_jobs.tables.messages import to_message
+from muse_server.triton.process import local_triton
+from tests.support import TODAY, family, muse, refusal, survivors
 
 
 @pytest.fixture
@@ -74,6 +77,35 @@ def test_serve_stops_everything_when_a_child_dies(model, shards):
         processes[1].kill()
         assert process.wait(60) == 1
     assert survivors(processes) == []
+
+
+def test_a_damaged_snapshot_stops_serve_with_one_line(model, shards, tmp_path):
+    copy = shutil.copytree(shards, tmp_path / "shards")
+    path = next(copy.glob("*/graph.hnsw"))
+    path.write_bytes(b"")
+    assert refusal("serve", model.folder, copy, "--port", 0).startswith(
+        f"error: {path}: the snapshot"
+    )
+
+
+def test_a_dead_triton_is_unavailable_and_its_address_stays_private(model, shards):
+    with (
+        local_triton(model.repository) as (triton, url),
+        serving(model.folder, shards, "--triton-url", url) as (_, address),
+        Client(address) as client,
+    ):
+        triton.terminate()
+        triton.wait()
+        with pytest.raises(UnavailableError, match=r"^the model is unavailable; try again$"):
+            client.recommend(Seeker())
+
+
+def test_the_preference_based_ranker_can_be_served(model, shards, in_process, seekers):
+    options = "--ranker", "preferences", "--at", TODAY
+    with serving(model.folder, shards, *options) as (_, address), Client(address) as client:
+        answers = [client.recommend(to_message(Seeker, row)) for row in seekers[:20].to_dicts()]
+    served = [[match.ad_id for match in answer.matches] for answer in answers]
+    assert served == in_process.ad_ids(seekers[:20], ranker="preferences")
 
 
 def test_a_port_in_use_is_reported(model, shards):

@@ -5,6 +5,7 @@ import shutil
 import signal
 import socket
 import sys
+from datetime import timedelta
 from pathlib import Path
 
 import polars as pl
@@ -13,6 +14,8 @@ import torch
 
 from muse_jobs.model.folder import Model
 from muse_jobs.processes import child, muse_command
+from muse_jobs.ranking.encoder import PastAds
+from muse_jobs.tables.dataset import distinct_pairs, read_dataset
 from muse_training.jobs.cluster import LOOPBACK_ONLY, private_home
 from tests.support import (
     QUICK_TOML,
@@ -106,6 +109,26 @@ def test_recommend_streams_every_seeker_in_order(
     assert lists["seeker_id"].equals(seekers["seeker_id"][:2_500])
     assert lists["rank"].unique().to_list() == [[1, 2, 3, 4, 5, 6, 7]]
     assert lists["ad_id"][-50:].to_list() == in_process.ad_ids(seekers[2_450:2_500], top=7)
+
+
+def test_recommend_reads_history_up_to_its_date(ray_cluster, model, data, in_process, tmp_path):
+    address, environment = ray_cluster
+    dataset, day = read_dataset(data), TODAY - timedelta(days=3)
+    keen = dataset.interactions.filter(pl.len().over("seeker_id") > 8)
+    asked = dataset.seekers.join(keen, "seeker_id", how="semi", maintain_order="left")
+    asked.write_parquet(tmp_path / "seekers.parquet")
+    options = "--seekers", tmp_path / "seekers.parquet", "--ads", data / "open_ads.parquet"
+    options += "--history", data, "--at", day, "--tier", 2, "--out", tmp_path / "out.parquet"
+    succeed("recommend", model.folder, *options, *address, env=environment)
+    found = (
+        pl.read_parquet(tmp_path / "out.parquet").group_by("seeker_id", maintain_order=True).all()
+    )
+    events = distinct_pairs(keen).filter(pl.col("date") <= day).join(dataset.ads, "ad_id")
+    past = PastAds.of_events(
+        events.join(asked.select("seeker_id").with_row_index("owner"), "seeker_id")
+    )
+    assert found["ad_id"].to_list() == in_process.ad_ids(asked, past=past, at=day)
+    assert found["ad_id"].to_list() != in_process.ad_ids(asked, at=day)
 
 
 def test_recommend_without_a_date_keeps_closed_ads_and_writes_safe_csv(model, tmp_path):

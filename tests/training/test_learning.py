@@ -4,18 +4,19 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
-import torch
 
 from muse_jobs import InvalidInputError
 from muse_jobs.model.folder import Model
+from muse_jobs.ranking.pairs import PAIR_FEATURES
 from muse_jobs.tables.dataset import Dataset, read_dataset
 from muse_training.data.market import prepare_market
 from muse_training.export import export_model
 from muse_training.learning.first_tier import held_out_ndcg
 from muse_training.learning.schedule import fit
+from muse_training.learning.second_tier import SecondTierTask
 from muse_training.networks.muse import Muse
 from muse_training.settings import Settings, load_settings
-from tests.support import ROOT, InProcess, quick_settings, write_shards
+from tests.support import ROOT, InProcess, quick_settings, same_weights, write_shards
 
 
 @pytest.fixture(scope="module")
@@ -26,11 +27,6 @@ def dataset(small_data):
 def train(dataset, settings=None, **options):
     settings = settings or quick_settings()
     return fit(prepare_market(dataset, settings), settings, **options)
-
-
-def same_weights(one, other):
-    weights = zip(one.muse.state_dict().values(), other.muse.state_dict().values(), strict=True)
-    return all(torch.equal(*both) for both in weights)
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
@@ -94,6 +90,31 @@ def test_a_facet_with_no_columns_is_left_out(dataset, dropped, facets):
     widths = Muse(prepare_market(fewer, Settings()), Settings()).first_tier.widths
     assert list(widths) == facets
     assert sum(widths.values()) == Settings().first_tier.width
+
+
+def test_pairs_recorded_after_their_ads_closed_still_teach_the_rerankers(dataset):
+    late = dataset.interactions.join(dataset.ads.select("ad_id", "closes"), "ad_id")
+    late = late.with_columns(date=pl.col("closes") + pl.duration(days=7)).drop("closes")
+    assert train(replace(dataset, interactions=late)).validation["muse2"] > 0.3
+
+
+def test_a_pair_feature_that_training_never_saw_has_no_effect(dataset):
+    undated = dataset.interactions.with_columns(date=pl.lit(None, pl.Date))
+    weights = train(replace(dataset, interactions=undated)).muse.muse2.from_pairs.weight
+    idle = [
+        name for name, column in zip(PAIR_FEATURES, weights.T, strict=False) if not column.any()
+    ]
+    assert idle == ["past_freshness", "ad_freshness"]
+
+
+def test_a_reranker_that_trails_the_first_tier_is_not_the_default(trained, market, settings):
+    task = SecondTierTask.build(trained.muse, market, settings)
+    assert task.judge(trained.muse)[0] != "muse0"
+    spoilt = copy.deepcopy(trained.muse)
+    for reranker in spoilt.rerankers.values():
+        reranker.output.weight.data *= -3
+    default, ndcg = task.judge(spoilt)
+    assert default == "muse0" == max(ndcg, key=ndcg.get)
 
 
 def test_ids_alone_and_three_interactions_make_a_model_that_answers(tmp_path):

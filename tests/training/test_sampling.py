@@ -18,6 +18,7 @@ from muse_training.learning.sampling import (
     farther_than_the_match,
     popularity_appeal,
 )
+from muse_training.networks.muse import Tower
 
 
 @pytest.fixture
@@ -74,8 +75,17 @@ def test_the_tiers_learn_from_different_pairs_in_order_of_date(market):
     assert first.max() < second.min() and second.max() < validation.min()
 
 
+def test_a_sample_keeps_both_kinds_of_pair(market, rng):
+    every, hired = np.arange(len(market.pairs)), market.pairs.hired
+    assert hired[market.sample(every, 100, rng)].sum() == 50
+    assert hired[market.sample(every, 3 * hired.sum(), rng)].sum() == hired.sum()
+
+
 def test_a_rerankers_negatives_are_the_seekers_own_candidates(trained, market, rng):
-    segment, strata = index_market(trained.muse, market), rank_strata(50, top_heavy=True)
+    segment, strata = (
+        index_market(Tower(trained.muse, "ad").embed, market),
+        rank_strata(50, top_heavy=True),
+    )
     lists = candidate_lists(
         trained.muse, market, segment, market.roles.reranker[:60], strata, 0, rng
     )

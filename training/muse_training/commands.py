@@ -5,7 +5,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, echo
+from typer import Argument, Exit, Option, echo
 
 from muse_jobs.options import (
     DATE_FORMATS,
@@ -26,6 +26,20 @@ class Preset(StrEnum):
     DEFAULT = "default"
     PAPER = "paper"
 
+
+class SplitBy(StrEnum):
+    DATES = "dates"
+    WEEKS = "weeks"
+    SEEKERS = "seekers"
+
+
+class PairKind(StrEnum):
+    ALL = "all"
+    HIRES = "hires"
+    APPLICATIONS = "applications"
+
+
+GATE_FAILED = 3
 
 DatasetFolder = Annotated[
     Path, Argument(metavar="DATASET", help="A folder with seekers, ads and interactions.")
@@ -73,6 +87,15 @@ def train(
     settings: Annotated[Path | None, Option(help="A TOML file; see docs/training.md.")] = None,
     preset: Annotated[Preset | None, Option(help="`paper` is the method as published.")] = None,
     seed: Annotated[int | None, Option(min=0, help="Default: the settings' seed, or 0.")] = None,
+    split: Annotated[
+        SplitBy | None, Option(help="What to hold out. Default: later dates, else seekers.")
+    ] = None,
+    test_share: Annotated[
+        float | None, Option(help="The share kept for `muse evaluate`; 0 for none. Default: 0.05.")
+    ] = None,
+    test_from: Annotated[
+        datetime | None, Option(formats=DATE_FORMATS, help="Hold out from this date instead.")
+    ] = None,
     workers: Annotated[int, Option(min=1, help="Data-parallel Ray Train workers.")] = 1,
     device: Annotated[Device, Option(help="With cuda, each worker takes one GPU.")] = Device.CPU,
     address: RayAddress = None,
@@ -85,10 +108,11 @@ def train(
     from muse_training.jobs.train import train_model
     from muse_training.settings import load_settings
 
+    held_out = {"by": split and split.value, "test_share": test_share, "test_from": test_from}
     card = train_model(
         dataset,
         out,
-        load_settings(settings, preset=preset and preset.value, seed=seed),
+        load_settings(settings, preset=preset and preset.value, seed=seed, split=held_out),
         workers=workers,
         gpu=device is Device.CUDA,
         address=address,
@@ -96,6 +120,9 @@ def train(
         resume=resume,
         say=echo,
     ).card
+    echo(card.split.description)
+    if not card.validation:
+        echo("warning: too few pairs could be held out to train and judge the rerankers", err=True)
     radius = "unlimited" if card.radius_km is None else f"{card.radius_km:.0f} km"
     echo(
         f"{out}: model {card.id}; facets {', '.join(card.facets)}; radius {radius}; "
@@ -153,3 +180,46 @@ def recommend(
     )
     unanswered = f"; {total - answered:,} have no eligible ad" if answered < total else ""
     echo(f"{out}: the top {top} by {name} for {answered:,} seekers{unanswered}")
+
+
+def evaluate(
+    model: ModelFolder,
+    dataset: DatasetFolder,
+    out: Annotated[
+        Path, Option(help="The folder for report.html and report.json, or an .html file.")
+    ],
+    history: Annotated[
+        Path | None,
+        Option(help="Earlier data: seekers' histories, and the baselines' training set."),
+    ] = None,
+    against: Annotated[Path | None, Option(help="Another model to compare with.")] = None,
+    max_drop: Annotated[
+        float | None, Option(min=0, help="Exit with 3 if MODEL is more than this below --against.")
+    ] = None,
+    gate_metric: Annotated[str, Option(help="The metric that --max-drop reads.")] = "recall@10",
+    gate_on: Annotated[PairKind, Option(help="The pairs that --max-drop reads.")] = PairKind.ALL,
+    baselines: Annotated[bool, Option(help="Fit XGBoost, DropoutNet and the others too.")] = True,
+    max_seekers: Annotated[int, Option(min=1, max=50_000, help="Sample this many.")] = 5_000,
+) -> None:
+    """Score a model on the pairs that it did not train on, beside baselines."""
+    from muse_jobs.model.folder import Model
+    from muse_training.evaluation import report, run
+
+    page = report.page_path(out)
+    results = run.evaluate(
+        Model.open(model),
+        dataset,
+        history_folder=history,
+        rival=Model.open(against) if against else None,
+        gate=None if max_drop is None else run.GateRule(max_drop, gate_metric, gate_on.value),
+        baselines=baselines,
+        max_seekers=max_seekers,
+    )
+    report.write_report(results, page)
+    report.print_summary(results)
+    for warning in results.warnings:
+        echo(f"warning: {warning}", err=True)
+    echo(f"{page}: the whole report, with {page.with_suffix('.json').name} beside it")
+    if results.gate:
+        echo(results.gate.description)
+        raise Exit(0 if results.gate.passed else GATE_FAILED)

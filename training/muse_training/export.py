@@ -17,11 +17,9 @@ from muse_jobs.arrays import Floats
 from muse_jobs.features.space import BAGS, NUMBERS
 from muse_jobs.model import folder as layout
 from muse_jobs.model.manifest import write_manifest
-from muse_jobs.ranking.encoder import history_inputs, in_batches
 from muse_jobs.ranking.pairs import PAIR_FEATURES
 from muse_training.data.market import Market
-from muse_training.learning.first_tier import held_out_histories
-from muse_training.learning.lists import index_market
+from muse_training.learning.lists import index_market, pair_queries
 from muse_training.learning.schedule import Trained
 from muse_training.networks.muse import Muse, Tower
 from muse_training.settings import Settings
@@ -56,6 +54,7 @@ def export_model(trained: Trained, market: Market, settings: Settings, folder: P
     (folder / layout.FEATURES_FILE).write_bytes(features)
     np.savez(folder / layout.RANK_TERMS_FILE, **rank_terms)
     np.save(folder / layout.PROBES_FILE, _probes(muse, market))
+    np.save(folder / layout.TRAINED_PAIRS_FILE, market.pair_hashes)
     card = layout.ModelCard(
         id=model_id,
         facets=muse.first_tier.widths,
@@ -65,6 +64,7 @@ def export_model(trained: Trained, market: Market, settings: Settings, folder: P
         uses_history=market.has_history,
         default_ranker=trained.default_ranker,
         validation=trained.validation,
+        split=market.split,
         settings=settings.model_dump(mode="json"),
     )
     write_manifest(folder, layout.KIND, card)
@@ -133,7 +133,6 @@ def _probes(muse: Muse, market: Market) -> Floats:
     shuffled = rng.permutation(len(market.pairs))
     _, firsts = np.unique(market.pairs.seekers[shuffled], return_index=True)
     rows = rng.permutation(shuffled[firsts])[:_PROBES]
-    histories = held_out_histories(market, rows, rng)
-    extra = history_inputs(histories, index_market(muse, market).vectors)
-    seekers = market.seekers[market.pairs.seekers[rows]]
-    return in_batches(Tower(muse, "seeker").embed, seekers, extra).vectors
+    segment = index_market(Tower(muse, "ad").embed, market)
+    queries = pair_queries(Tower(muse, "seeker").embed, market, segment, rows, rng)
+    return np.stack([query.vector for query in queries])

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from muse_jobs.errors import InvalidInputError
+from muse_jobs.ranking.preferences import Preferences
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -27,7 +28,7 @@ class DataSettings(Section):
 
 class SplitSettings(Section):
     by: SplitKind | None = None
-    test_share: Share = 0.0
+    test_share: Share = 0.05
     test_from: date | None = None
     reranker_share: Annotated[float, Field(gt=0, le=0.5)] = 0.15
     validation_share: Annotated[float, Field(gt=0, le=0.25)] = 0.05
@@ -84,6 +85,7 @@ class Settings(Section):
     features: FeatureSettings = FeatureSettings()
     first_tier: FirstTierSettings = FirstTierSettings()
     reranker: RerankerSettings = RerankerSettings()
+    preferences: Preferences = Preferences()
 
 
 _PAPER = {

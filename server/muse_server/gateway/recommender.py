@@ -1,6 +1,7 @@
 """One request's way through the cluster."""
 
 import asyncio
+import logging
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -29,6 +30,7 @@ from muse_server.gateway.requests import Ask, past_ads_of
 
 _WAITING_SHARE = 0.9
 """Of the time left, what the shards get. The rest is for answering without those that are late."""
+_log = logging.getLogger(__name__)
 
 
 class Answer(NamedTuple):
@@ -79,7 +81,13 @@ class Recommender:
         return Answer(merge(found, self._rank_term, ask.page_size), unavailable)
 
     async def _encode_off_the_loop(self, asks: list[Ask]) -> list[Query]:
-        return await asyncio.get_running_loop().run_in_executor(self._worker, self._encode, asks)
+        try:
+            return await asyncio.get_running_loop().run_in_executor(
+                self._worker, self._encode, asks
+            )
+        except UnavailableError as error:
+            _log.warning("%s", error)
+            raise UnavailableError("the model is unavailable; try again") from error
 
     def _encode(self, asks: list[Ask]) -> list[Query]:
         seekers = Table.from_rows([ask.seeker for ask in asks])

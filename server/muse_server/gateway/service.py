@@ -64,7 +64,7 @@ async def serve_gateway(
         ]
         rank_term = open_ranker(ranker, model, runtime).rank_term
         recommender = Recommender(
-            Encoder(model, runtime), shards, model.card.radius_km, rank_term, at
+            Encoder.of(model, runtime), shards, model.card.radius_km, rank_term, at
         )
         # The first request loads the networks; let it not be a caller's.
         await recommender.recommend(read_request(RecommendRequest(seeker={})), 60.0)

@@ -1,27 +1,35 @@
 """Everything that training reads, as arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from muse_jobs.arrays import Integers
+from muse_jobs.arrays import Array, Integers
 from muse_jobs.features.geography import distance_km
 from muse_jobs.features.history import Histories
 from muse_jobs.features.space import Features, FeatureSpace
+from muse_jobs.model.folder import Split
 from muse_jobs.search.eligibility import Openings
 from muse_jobs.search.segment import geographic_order
 from muse_jobs.tables.dataset import Dataset, distinct_pairs
 from muse_jobs.tables.table import Table
 from muse_training.data.fitting import fit_radius, fit_space
 from muse_training.data.pairs import Pairs, histories_before
-from muse_training.data.splits import split_keys, threshold
+from muse_training.data.splits import (
+    FEWEST_TO_HOLD_OUT,
+    choose_split,
+    pair_hashes,
+    split_keys,
+    split_kind,
+    threshold,
+    training_part,
+)
 from muse_training.settings import Settings
 
-_FEWEST_TO_HOLD_OUT = 200
-_FEWEST_DAYS_TO_SPLIT = 21
+_FEWEST_HIRES_TO_JUDGE = 150
 _FEWEST_PAIRS_OF_A_KNOWN_AD = 2
 _MOST_KNOWN_ADS = 50_000
 
@@ -47,6 +55,8 @@ class Market:
     histories: Histories
     """One a pair."""
     roles: Roles
+    split: Split
+    pair_hashes: Array
 
     @cached_property
     def matched(self) -> csr_array:
@@ -57,8 +67,27 @@ class Market:
     def has_history(self) -> bool:
         return bool(self.histories.weights.nnz)
 
+    def ads_of(self, seeker: int) -> Integers:
+        matched = self.matched
+        return matched.indices[matched.indptr[seeker] : matched.indptr[seeker + 1]]
 
-def prepare_market(dataset: Dataset, settings: Settings) -> Market:
+    def of_interest(self, rows: Integers) -> Integers:
+        """The hires among `rows`, if they are enough to judge a ranker by; else all of `rows`."""
+        hires = rows[self.pairs.hired[rows]]
+        return hires if len(hires) >= _FEWEST_HIRES_TO_JUDGE else rows
+
+    def sample(self, rows: Integers, most: int, rng: np.random.Generator) -> Integers:
+        """At most `most` of `rows`, of which the scarcer kind of pair gets up to half."""
+        rows = rng.permutation(rows)
+        hired = self.pairs.hired[rows]
+        turns = np.where(hired, hired.cumsum(), (~hired).cumsum())
+        return rows[np.argsort(turns, kind="stable")[:most]]
+
+
+def prepare_market(dataset: Dataset, settings: Settings, split: Split | None = None) -> Market:
+    """Nothing that `split` holds out reaches the result. By default, the settings choose it."""
+    split = split or choose_split(dataset.interactions, settings)
+    dataset = training_part(dataset, split)
     pair_frame = distinct_pairs(dataset.interactions)
     seeker_frame = dataset.seekers.drop("gender", strict=False).join(
         pair_frame, "seeker_id", how="semi", maintain_order="left"
@@ -73,7 +102,7 @@ def prepare_market(dataset: Dataset, settings: Settings) -> Market:
     seekers, ads = space.featurize(seeker_table, "seeker"), space.featurize(ad_table, "ad")
     openings = Openings.of(ad_table)
     pairs = Pairs.of(pair_frame, seeker_frame, ad_frame)
-    radius_km = settings.data.radius_km
+    closes, radius_km = openings.closes[pairs.ads], settings.data.radius_km
     if radius_km == "fitted":
         on_site = pairs[~openings.remote[pairs.ads]]
         cosines = seekers.facts["position"][on_site.seekers] * openings.positions[on_site.ads]
@@ -84,13 +113,16 @@ def prepare_market(dataset: Dataset, settings: Settings) -> Market:
         ads=ads,
         openings=openings,
         radius_km=None if radius_km == "unlimited" else radius_km,
-        pairs=pairs,
+        # A hire is often recorded after its ad closed. Its rivals are the ads of that last day.
+        pairs=replace(pairs, days=np.where(pairs.days > closes, closes, pairs.days)),
         histories=(
             histories_before(pairs, len(ads))
             if settings.first_tier.history
             else Histories.none(len(pairs), len(ads))
         ),
         roles=_roles(pair_frame, settings),
+        split=split.model_copy(update={"training_pairs": len(pairs)}),
+        pair_hashes=np.sort(pair_hashes(pair_frame)),
     )
 
 
@@ -111,12 +143,9 @@ def _known_ads(pairs: pl.DataFrame) -> list[str]:
 
 def _roles(pairs: pl.DataFrame, settings: Settings) -> Roles:
     split = settings.split
-    by = split.by or "dates"
-    if pairs["date"].n_unique() < _FEWEST_DAYS_TO_SPLIT:
-        by = "seekers"
-    keys = split_keys(pairs, by, f"roles {settings.seed}")
+    keys = split_keys(pairs, split_kind(pairs, split.by), f"roles {settings.seed}")
     reranker_from = validation_from = np.inf
-    if len(pairs) >= _FEWEST_TO_HOLD_OUT:
+    if len(pairs) >= FEWEST_TO_HOLD_OUT:
         reranker_from = threshold(keys, split.reranker_share + split.validation_share)
         validation_from = threshold(keys, split.validation_share)
     return Roles(

@@ -6,8 +6,61 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from muse_jobs.arrays import Array, Doubles
-from muse_training.settings import SplitKind
+from muse_jobs.arrays import Array, Doubles, Mask
+from muse_jobs.errors import InvalidInputError
+from muse_jobs.model.folder import TRAINED_PAIRS_FILE, Model, Split
+from muse_jobs.tables.columns import day_number
+from muse_jobs.tables.dataset import Dataset
+from muse_training.settings import Settings, SplitKind
+
+PAIR = ["seeker_id", "ad_id"]
+FEWEST_TO_HOLD_OUT = 200
+_FEWEST_DAYS = 21
+
+
+def choose_split(events: pl.DataFrame, settings: Settings) -> Split:
+    """Which events to keep from training, for a test."""
+    asked, by = settings.split, split_kind(events, settings.split.by)
+    if asked.by not in (None, by) or (asked.test_from and events["date"].has_nulls()):
+        raise InvalidInputError(
+            f"a split by {asked.by or 'dates'} needs interactions on {_FEWEST_DAYS} or more dates; "
+            "use --split seekers"
+        )
+    if asked.test_from:
+        if asked.by not in (None, "dates"):
+            raise InvalidInputError(f"--test-from splits by dates, not by {asked.by}")
+        if not (events["date"] < asked.test_from).any():
+            raise InvalidInputError(f"no interaction is dated before {asked.test_from}")
+        return Split(by="dates", salt=settings.seed, threshold=day_number(asked.test_from))
+    share = asked.test_share if len(events) >= FEWEST_TO_HOLD_OUT else 0
+    least = threshold(split_keys(events, by, settings.seed), share)
+    return Split(by=by, salt=settings.seed, threshold=least if np.isfinite(least) else None)
+
+
+def training_part(dataset: Dataset, split: Split) -> Dataset:
+    """The dataset less its test events and, for a split by dates, less the ads of the future."""
+    if split.threshold is None or (
+        split.by != "seekers" and dataset.interactions["date"].has_nulls()
+    ):
+        return dataset
+    keys = split_keys(dataset.interactions, split.by, split.salt)
+    events, ads = dataset.interactions.filter(keys < split.threshold), dataset.ads
+    if split.by == "dates" and "opens" in ads.columns:
+        future = (ads["opens"].to_physical() >= split.threshold).fill_null(False)
+        ads = ads.filter(~future | ads["ad_id"].is_in(events["ad_id"].implode()))
+    return Dataset(dataset.seekers, ads, events)
+
+
+def pair_hashes(pairs: pl.DataFrame) -> Array:
+    return stable_hashes(pairs.select(pl.concat_str(PAIR, separator="\0")).to_series())
+
+
+def trained_on(model: Model, pairs: pl.DataFrame) -> Mask:
+    return np.isin(pair_hashes(pairs), np.load(model.folder / TRAINED_PAIRS_FILE))
+
+
+def split_kind(events: pl.DataFrame, preferred: SplitKind | None) -> SplitKind:
+    return (preferred or "dates") if events["date"].n_unique() >= _FEWEST_DAYS else "seekers"
 
 
 def stable_hashes(keys: Iterable[object], salt: object = "") -> Array:

@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from muse_jobs.cli import unwind_on_termination
 from muse_jobs.errors import MuseError, UnavailableError, first_line
+from muse_jobs.processes import usable_cores
 
 ItemT = TypeVar("ItemT")
 ResultT = TypeVar("ResultT")
@@ -58,7 +59,7 @@ def ray_session(address: str | None, *, least_cpus: int = 1) -> Iterator[None]:
             home = stack.enter_context(tempfile.TemporaryDirectory(prefix="muse-ray-"))
             stack.enter_context(_environment(private_home(Path(home))))
             options |= {
-                "num_cpus": least_cpus if least_cpus > (os.cpu_count() or 1) else None,
+                "num_cpus": max(least_cpus, usable_cores()) if least_cpus > 1 else None,
                 "include_dashboard": False,
                 "_node_ip_address": "127.0.0.1",
             }

@@ -79,11 +79,7 @@ def recommend_piece(
 ) -> tuple[int, pl.DataFrame]:
     seekers, events = piece
     encoder, engine, ranker = _opened(request, shards)
-    past = None
-    if events is not None:
-        events = events.sort("owner", "ad_id")
-        table = Table.from_frame(events)
-        past = PastAds(table, events["owner"].cast(pl.Int64).to_numpy(), table.numbers("date"))
+    past = None if events is None else PastAds.of_events(events)
     size = len(seekers)
     queries = encoder.queries(
         Table.from_frame(seekers), [Rules()] * size, [request.at] * size, past
@@ -111,4 +107,4 @@ def _opened(request: Request, shards: Path) -> tuple[Encoder, Engine, Ranker]:
     model = Model.open(request.model)
     runtime = EmbeddedRuntime(model)
     engine = Engine(open_shards(shards, model, request.method), model.card.radius_km)
-    return Encoder(model, runtime), engine, open_ranker(request.ranker, model, runtime)
+    return Encoder.of(model, runtime), engine, open_ranker(request.ranker, model, runtime)

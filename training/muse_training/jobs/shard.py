@@ -52,7 +52,7 @@ def build_snapshot(
 ) -> SnapshotCard:
     entry, ads = part
     table = Table.from_frame(ads)
-    segment = index_ads(table, model.space, Encoder(model, EmbeddedRuntime(model)).embed_ads)
+    segment = index_ads(table, model.space, Encoder.of(model, EmbeddedRuntime(model)).embed_ads)
     graph = overfetch = recall = None
     if only_for is None or planner.graph_can_win(only_for, len(ads), CANDIDATES):
         # Other probes shape the graph than measure it.

@@ -1,7 +1,9 @@
 """What MUSE.0 minimises in each phase, and how it is judged on held-out pairs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -18,6 +20,7 @@ from muse_training.learning.sampling import (
     farther_than_the_match,
     popularity_appeal,
 )
+from muse_training.networks.bags import Inputs
 from muse_training.networks.first_tier import FirstTier
 from muse_training.networks.muse import device_of, tensor, tensors
 from muse_training.settings import FirstTierSettings
@@ -25,6 +28,14 @@ from muse_training.settings import FirstTierSettings
 _VALIDATION_PAIRS = 10_000
 _VALIDATION_BATCH = 2_500
 _VALIDATION_POOL = 8_000
+
+
+class TwoTowers(Protocol):
+    def seeker_vectors(self, inputs: Inputs) -> Tensor: ...
+
+    def ad_vectors(self, inputs: Inputs) -> Tensor: ...
+
+    def parameters(self) -> Iterator[torch.nn.Parameter]: ...
 
 
 @dataclass(frozen=True)
@@ -83,7 +94,7 @@ def held_out_histories(market: Market, rows: Integers, rng: np.random.Generator)
 
 
 @torch.no_grad()
-def held_out_ndcg(network: FirstTier, market: Market, rows: Integers) -> float:
+def held_out_ndcg(network: TwoTowers, market: Market, rows: Integers) -> float:
     """Estimated from a large pool, which is the same at every call."""
     rng = np.random.default_rng(0)
     rows = rng.permutation(rows)[:_VALIDATION_PAIRS]
@@ -97,15 +108,13 @@ def held_out_ndcg(network: FirstTier, market: Market, rows: Integers) -> float:
 
 
 def _scores(
-    network: FirstTier, market: Market, batch: Integers, histories: Histories, pool: Pool
+    network: TwoTowers, market: Market, batch: Integers, histories: Histories, pool: Pool
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The arguments of a loss. Each ad goes through the tower once, whatever parts it plays."""
-    pairs, past, device = market.pairs[batch], histories.weights, device_of(network)
+    pairs, past, device = market.pairs[batch], histories.weights, next(network.parameters()).device
     wanted = np.concatenate([pairs.ads, pool.ads, past.indices])
     distinct, places = np.unique(wanted, return_inverse=True)
-    features = market.ads[distinct]
-    ad_inputs = features.tower_inputs() | {"known": features.known[:, None]}
-    ads = network.ad_vectors(tensors(ad_inputs, device))
+    ads = network.ad_vectors(tensors(market.ads[distinct].ad_tower_inputs(), device))
     matched, pooled, past_ads = tensor(places, device).split([len(pairs), len(pool.ads), past.nnz])
 
     seeker_inputs = market.seekers[pairs.seekers].tower_inputs()

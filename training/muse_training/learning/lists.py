@@ -4,13 +4,14 @@ They come from the search and pair-feature code that serves.
 """
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
 from muse_jobs.arrays import Array, Doubles, Floats, Integers, Mask
-from muse_jobs.ranking.encoder import build_queries, history_inputs, in_batches
+from muse_jobs.ranking.encoder import Embed, build_queries, history_inputs, in_batches
 from muse_jobs.ranking.pairs import PAIR_FEATURES, pair_features
-from muse_jobs.search.query import Rules
+from muse_jobs.search.query import Query, Rules
 from muse_jobs.search.segment import Segment, segment_of
 from muse_jobs.search.shard import CANDIDATES, Shard
 from muse_training.data.market import Market
@@ -52,11 +53,21 @@ def rank_strata(count: int, *, top_heavy: bool) -> Integers:
     return np.unique(spaced.round().astype(np.int64))
 
 
-def index_market(muse: Muse, market: Market) -> Segment:
-    embeddings = in_batches(
-        Tower(muse, "ad").embed, market.ads, {"known": market.ads.known[:, None]}
-    )
+def index_market(ad_tower: Embed, market: Market) -> Segment:
+    embeddings = in_batches(ad_tower, market.ads, {"known": market.ads.known[:, None]})
     return segment_of(market.ads, embeddings, market.openings)
+
+
+def pair_queries(
+    seeker_tower: Embed, market: Market, segment: Segment, rows: Integers, rng: np.random.Generator
+) -> list[Query]:
+    """The query that each pair's seeker would have made on its day."""
+    pairs, histories = market.pairs[rows], held_out_histories(market, rows, rng)
+    seekers, past = market.seekers[pairs.seekers], histories.weights
+    past_ids = [ad_id.decode() for ad_id in segment.ad_ids(past.indices).tolist()]
+    rules = [Rules(excluded_ad_ids=tuple(past_ids[a:b])) for a, b in pairwise(past.indptr)]
+    embeddings = in_batches(seeker_tower, seekers, history_inputs(histories, segment.vectors))
+    return build_queries(seekers, embeddings, histories, market.ads, rules, pairs.query_days)
 
 
 def candidate_lists(
@@ -72,16 +83,13 @@ def candidate_lists(
 
     Batch jobs may rank with no date, so `undated_share` of the lists are made without one.
     """
-    pairs, histories = market.pairs[rows], held_out_histories(market, rows, rng)
-    seekers = market.seekers[pairs.seekers]
-    extra = history_inputs(histories, segment.vectors)
-    embeddings = in_batches(Tower(muse, "seeker").embed, seekers, extra)
-    rules = [Rules()] * len(rows)
-    queries = build_queries(seekers, embeddings, histories, market.ads, rules, pairs.query_days)
-
+    pairs = market.pairs[rows]
+    queries = pair_queries(Tower(muse, "seeker").embed, market, segment, rows, rng)
+    vectors = np.array([query.vector for query in queries], np.float32)
+    vectors = vectors.reshape(len(rows), segment.vectors.shape[1])
     shape = len(rows), len(strata)
     lists = Lists(
-        seekers=np.hstack([embeddings.vectors, seekers.numbers]),
+        seekers=np.hstack([vectors, market.seekers.numbers[pairs.seekers]]),
         ads=np.zeros(shape, np.int64),
         pairs=np.zeros((*shape, len(PAIR_FEATURES)), np.float16),
         first_scores=np.zeros(shape, np.float32),
@@ -89,7 +97,7 @@ def candidate_lists(
         log_weights=np.full(shape, -np.inf, np.float32),
         hired=pairs.hired,
     )
-    shard, matched = Shard(segment, market.radius_km), market.matched
+    shard = Shard(segment, market.radius_km)
     for start in range(0, len(rows), _QUERIES_A_SEARCH):
         shortlists = shard.search(queries[start : start + _QUERIES_A_SEARCH])
         for number, (_, found, scores) in enumerate(shortlists, start):
@@ -98,11 +106,9 @@ def candidate_lists(
             own_rank = np.flatnonzero(found == pairs.ads[number])
             if not len(own_rank):
                 continue
-            seeker = pairs.seekers[number]
-            own_ads = matched.indices[matched.indptr[seeker] : matched.indptr[seeker + 1]]
             edges = np.append(strata[strata < len(found)], len(found))
             drawn = rng.integers(edges[:-1], edges[1:])
-            usable = ~np.isin(found[drawn], own_ads)
+            usable = ~np.isin(found[drawn], market.ads_of(pairs.seekers[number]))
             ranks = np.append(own_rank, drawn[usable])
             query = queries[number]
             if rng.random() < undated_share:

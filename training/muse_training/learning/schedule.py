@@ -71,6 +71,7 @@ def fit(
     if reached < _REFIT:
         second = SecondTierTask.build(muse, market, settings)
         for number, network in enumerate(muse.rerankers.values()):
+            network.ignore(np.flatnonzero(~second.training.pairs.any(axis=(0, 1))))
             stage = Stage(
                 name=f"MUSE.{number + 1}",
                 network=network,

@@ -13,12 +13,11 @@ from muse_jobs.search.shard import CANDIDATES
 from muse_training.data.market import Market
 from muse_training.learning import losses
 from muse_training.learning.lists import Lists, candidate_lists, index_market, rank_strata
-from muse_training.networks.muse import Muse, device_of, tensor
+from muse_training.networks.muse import Muse, Tower, device_of, tensor
 from muse_training.networks.rerankers import Muse1, Muse2
 from muse_training.settings import RerankerSettings, Settings
 
 _FEWEST_HIRES_TO_LEARN = 50
-_FEWEST_HIRES_TO_JUDGE = 150
 _VALIDATION_LISTS = 2_500
 _UNDATED_SHARE = 0.3
 
@@ -35,23 +34,14 @@ class SecondTierTask:
     @classmethod
     def build(cls, muse: Muse, market: Market, settings: Settings) -> Self:
         own, rng = settings.reranker, np.random.default_rng(settings.seed)
-        hired, segment = market.pairs.hired, index_market(muse, market)
-
-        def lists(rows: Integers, most: int, strata: Integers, undated_share: float) -> Lists:
-            rows = rng.permutation(rows)
-            rows = rows[np.argsort(~hired[rows], kind="stable")][
-                :most
-            ]  # Hires are the scarce part.
-            return candidate_lists(muse, market, segment, rows, strata, undated_share, rng)
-
+        segment = index_market(Tower(muse, "ad").embed, market)
+        rows = market.sample(market.roles.reranker, own.max_lists, rng)
         strata = rank_strata(own.negatives, top_heavy=own.hard_negatives)
-        training = lists(market.roles.reranker, own.max_lists, strata, _UNDATED_SHARE)
+        training = candidate_lists(muse, market, segment, rows, strata, _UNDATED_SHARE, rng)
         if training.hired.sum() < _FEWEST_HIRES_TO_LEARN:
             training = replace(training, hired=np.ones(len(training), np.bool_))
-        judged = market.roles.validation
-        if hired[judged].sum() >= _FEWEST_HIRES_TO_JUDGE:
-            judged = judged[hired[judged]]
-        validation = lists(judged, _VALIDATION_LISTS, np.arange(CANDIDATES + 1), 0)
+        rows = rng.permutation(market.of_interest(market.roles.validation))[:_VALIDATION_LISTS]
+        validation = candidate_lists(muse, market, segment, rows, np.arange(CANDIDATES + 1), 0, rng)
         ads = tensor(np.hstack([segment.vectors, market.ads.numbers]), device_of(muse))
         return cls(training, validation, ads, own)
 

@@ -1,5 +1,7 @@
 """Embedding a bag of terms, and the tables that such embeddings start from."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from scipy.sparse import csr_array, vstack
@@ -49,8 +51,8 @@ def random_table(terms: int, width: int, rng: np.random.Generator) -> Floats:
     return rng.standard_normal((terms, width), np.float32) / np.float32(np.sqrt(width))
 
 
-def svd_table(sides: tuple[csr_array, csr_array], width: int, seed: int) -> Floats:
-    """The leading right singular vectors of both sides' bags."""
+def svd_table(sides: Sequence[csr_array], width: int, seed: int) -> Floats:
+    """The leading right singular vectors of the bags of these sides."""
     bags = vstack(sides)
     *_, axes = randomized_svd(bags, min(width, *bags.shape), random_state=seed)
     return _widened(axes.T, width)

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from muse_jobs.arrays import Integers
 from muse_jobs.ranking.pairs import PAIR_FEATURES
 from muse_jobs.search.shard import CANDIDATES
 from muse_training.settings import RerankerSettings
@@ -44,6 +45,11 @@ class Reranker(nn.Module):
 
     def heads(self, outputs: Tensor) -> Tensor:
         raise NotImplementedError
+
+    @torch.no_grad()
+    def ignore(self, features: Integers) -> None:
+        """A pair feature that is always 0 in training would keep its random weights for serving."""
+        self.from_pairs.weight[:, features.tolist()] = 0
 
     def rank_terms(self) -> Tensor:
         """[heads, CANDIDATES]: piecewise linear in the logarithm of the first-tier rank."""

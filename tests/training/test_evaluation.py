@@ -1,0 +1,181 @@
+import json
+import re
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+from muse_jobs.model.folder import Model
+from muse_jobs.model.manifest import write_manifest
+from muse_jobs.options import SearchMethod
+from muse_jobs.ranking.encoder import PastAds
+from muse_jobs.ranking.preferences import Preferences
+from muse_jobs.ranking.rankers import RANKERS, Exhaustive
+from muse_jobs.tables.columns import day_from_number
+from muse_jobs.tables.dataset import distinct_pairs, read_dataset
+from muse_training.evaluation.cases import build_cases
+from muse_training.evaluation.report import write_report
+from muse_training.evaluation.run import evaluate
+from tests.support import InProcess, muse, refusal, succeed, write_shards
+
+HOSTILE = "<script>alert(1)</script>$x^{$"
+
+
+@pytest.fixture(scope="module")
+def dataset(data):
+    return read_dataset(data)
+
+
+@pytest.fixture(scope="module")
+def cut_off(model):
+    return day_from_number(int(model.card.split.threshold))
+
+
+@pytest.fixture(scope="module")
+def results(model, data):
+    return evaluate(model, data)
+
+
+def cases_of(dataset, model, history=None):
+    return build_cases(dataset, history, [model], open_days=60, max_seekers=5_000)
+
+
+def saved(dataset, folder):
+    folder.mkdir()
+    for name, table in vars(dataset).items():
+        table.write_parquet(folder / f"{name}.parquet")
+    return folder
+
+
+def recall(results, system, cutoff=10, kind="all"):
+    return results.groups["kind"][kind].systems[system].metrics[f"recall@{cutoff}"].value
+
+
+def test_only_untrained_pairs_are_scored_and_the_rest_are_warned_of(results, dataset, cut_off):
+    pairs = distinct_pairs(dataset.interactions)
+    later = pairs.filter(pl.col("date") >= cut_off)
+    kinds = results.groups["kind"]
+    assert (kinds["all"].pairs, kinds["hires"].pairs) == (len(later), later["hired"].sum())
+    assert f"trained on {len(pairs) - len(later):,} of the {len(pairs):,}" in results.warnings[0]
+    for dimension in ("seekers", "ads", "region", "sector"):
+        groups = results.groups[dimension].values()
+        assert len(groups) > 1 and sum(group.pairs for group in groups) == len(later)
+
+
+def test_scoring_training_pairs_is_called_flattery(dataset, model, cut_off):
+    past = replace(dataset, interactions=dataset.interactions.filter(pl.col("date") < cut_off))
+    assert "these scores flatter it" in cases_of(past, model).warnings[0]
+
+
+@pytest.mark.parametrize("dated", [True, False])
+def test_a_test_pair_is_never_in_its_own_history(dataset, model, dated):
+    if not dated:
+        events = dataset.interactions.with_columns(date=pl.lit(None, pl.Date))
+        dataset = replace(dataset, interactions=events)
+    cases = cases_of(dataset, model)
+    assert len(cases.events) > 100
+    assert cases.events.join(cases.pairs, ["query", "ad_id"]).is_empty()
+    asked = cases.events.join(cases.queries.select("query", asked="date"), "query")
+    assert not dated or (asked["date"] < asked["asked"]).all()
+
+
+def test_a_separate_test_folder_with_history_is_the_same_test(dataset, model, cut_off):
+    before = pl.col("date") < cut_off
+    past, future = (
+        replace(dataset, interactions=dataset.interactions.filter(each))
+        for each in (before, ~before)
+    )
+    together, apart = cases_of(dataset, model), cases_of(future, model, history=past)
+    assert apart.pairs.equals(together.pairs)
+    assert apart.events.sort("query", "ad_id").equals(together.events.sort("query", "ad_id"))
+
+
+def test_the_recall_reported_is_the_recall_of_the_sharded_path(results, dataset, model, tmp_path):
+    pairs, cases = distinct_pairs(dataset.interactions), cases_of(dataset, model)
+    served = InProcess(model, write_shards(model, dataset.ads, tmp_path, SearchMethod.EXACT))
+    hits = []
+    for (day,), tested in pairs.join(cases.pairs, ["seeker_id", "ad_id"]).group_by("date"):
+        seekers = dataset.seekers.join(tested, "seeker_id", how="semi").with_row_index("owner")
+        events = pairs.filter(pl.col("date") < day).join(seekers["seeker_id", "owner"], "seeker_id")
+        past = PastAds.of_events(events.join(dataset.ads, "ad_id"))
+        lists = dict(
+            zip(seekers["seeker_id"], served.ad_ids(seekers, past=past, at=day), strict=True)
+        )
+        hits += [ad in lists[seeker] for seeker, ad in tested["seeker_id", "ad_id"].rows()]
+    assert recall(results, "muse2") == pytest.approx(np.mean(hits))
+
+
+def test_every_baseline_is_real_and_muse_leads_them(results):
+    floor = recall(results, "popularity", 20)
+    assert recall(results, "dropoutnet", 20) > floor
+    for name in ("preferences", "preferences, tuned", "xgboost"):
+        assert recall(results, name, 20) > floor + 0.25
+    assert recall(results, "muse2") > recall(results, "muse0")
+    assert recall(results, "muse2") > recall(results, "preferences")
+    assert results.systems["xgboost"].tuning["trees"] > 5
+    assert Preferences(**results.systems["preferences, tuned"].tuning).occupation > 1
+
+
+def test_each_facet_is_scored_alone_and_removed(results):
+    for facet in ("skills", "geography", "general"):
+        assert recall(results, f"{facet} alone") < recall(results, "muse0")
+        assert recall(results, f"without {facet}", 20) != recall(results, "muse0", 20)
+    assert recall(results, "geography alone") < recall(results, "without geography")
+
+
+def test_the_preference_weights_decide_the_order(in_process, seekers, open_ads):
+    seeker = seekers.drop_nulls(["latitude", "hours"]).filter(hours=24)[0]
+    nothing = dict.fromkeys(Preferences.model_fields, 0)
+
+    def best(**weights):
+        ranker = Exhaustive(Preferences(**nothing | weights).score)
+        (matches,) = in_process.engine.recommend(in_process.queries(seeker), ranker, 3)
+        return open_ads.filter(pl.col("ad_id").is_in(matches.ad_ids.astype(str).tolist()))
+
+    assert set(best(hours=1)["hours"]) == {24}
+    assert best(occupation=1)["occupation"].is_in(seeker["occupation"].to_list()).any()
+
+
+def test_the_page_stands_alone_and_keeps_users_text_as_text(results, tmp_path):
+    regions = {HOSTILE: results.groups["region"]["region-01"]}
+    hostile = results.model_copy(
+        update={"dataset": HOSTILE, "groups": results.groups | {"region": regions}}
+    )
+    write_report(hostile, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "<script" not in page and page.count("&lt;script&gt;") == 2
+    assert page.count("<svg") == 3
+    assert not re.findall(r'(?:src|href)="[^#]', page)
+    numbers = json.loads((tmp_path / "report.json").read_text())
+    hires = numbers["groups"]["kind"]["hires"]["systems"]
+    assert set(RANKERS) <= set(hires)
+    assert f"{hires['xgboost']['metrics']['mrr']['value']:.3f}" in page
+
+
+def test_the_gate_fails_a_worse_model_and_passes_a_better_one(model, data, tmp_path):
+    worse = shutil.copytree(model.folder, tmp_path / "worse")
+    (worse / "manifest.json").unlink()
+    settings = model.card.settings | {"preferences": {"occupation": 0, "skills": 0}}
+    card = model.card.model_copy(update={"default_ranker": "preferences", "settings": settings})
+    write_manifest(worse, "model", card)
+    options = data, "--no-baselines", "--max-seekers", 100, "--out", tmp_path / "report"
+    failed = muse("evaluate", worse, *options, "--against", model.folder, "--max-drop", 0.01)
+    assert (failed.returncode, "Gate failed" in failed.stdout) == (3, True)
+    assert "warning: scores are of a sample of 100" in failed.stderr
+    assert not json.loads((tmp_path / "report/report.json").read_text())["gate"]["passed"]
+    passed = succeed("evaluate", model.folder, *options, "--against", worse, "--max-drop", 0)
+    assert "Gate passed" in passed.stdout
+    assert "--max-drop needs --against" in refusal("evaluate", worse, *options, "--max-drop", 0)
+
+
+def test_baselines_are_left_out_with_a_warning_when_the_training_pairs_are_absent(
+    model, dataset, cut_off, tmp_path
+):
+    future = replace(
+        dataset, interactions=dataset.interactions.filter(pl.col("date") >= cut_off)[:30]
+    )
+    results = evaluate(Model.open(model.folder), saved(future, tmp_path / "test"))
+    assert "xgboost" not in results.systems
+    assert "give its training data with --history" in results.warnings[-1]

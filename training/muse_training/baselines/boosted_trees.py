@@ -1,0 +1,116 @@
+"""XGBoost on both sides' general vectors and the pair features, scoring every eligible ad."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import xgboost
+from scipy.sparse import hstack
+
+from muse_jobs.arrays import Array, Floats, Integers
+from muse_jobs.features.space import Features
+from muse_jobs.ranking.pairs import fit_of
+from muse_jobs.ranking.rankers import Exhaustive
+from muse_jobs.search.query import Query
+from muse_jobs.search.segment import Segment
+from muse_training.baselines.baseline import Baseline, Describe, Towers
+from muse_training.baselines.examples import examples
+from muse_training.baselines.popularity import known_counts
+from muse_training.data.market import Market
+from muse_training.learning.lists import index_market
+from muse_training.networks.bags import svd_table
+
+_BAGS = ("tokens", "words", "skills")
+_SVD_WIDTH = 48
+_TRAINING_ROWS = 500_000
+_NEGATIVES_RANGE = (6, 40)
+_VALIDATION_PAIRS, _VALIDATION_NEGATIVES = 1_000, 150
+_DEPTHS = (4, 8)
+_HIRE_WEIGHT = 5.0
+_MOST_TREES, _PATIENCE = 300, 20
+
+
+def fit_boosted_trees(market: Market, rng: np.random.Generator) -> Baseline:
+    """Depth, the number of trees and the weight of hires are chosen on the validation pairs."""
+    seed, roles = int(rng.integers(2**31)), market.roles
+    learned = np.concatenate([roles.first_tier, roles.reranker])
+    # An ad's popularity is counted on half of the seekers and shown to the other half, so that it
+    # never includes the pair in hand. With dates, it would be counted from the future.
+    halves = [market.pairs[learned[market.pairs.seekers[learned] % 2 == half]] for half in (1, 0)]
+    counts = np.stack([2 * known_counts(market, half) for half in halves]) * (
+        not market.pairs.dated
+    )
+    describe_ad = _describer(market.ads, seed)
+    towers = Towers(
+        seeker=_describer(market.seekers, seed),
+        ad=lambda inputs: np.hstack([describe_ad(inputs), counts.mean(axis=0)[inputs["known"]]]),
+        ad_width=market.ads.numbers.shape[1] + _SVD_WIDTH + 1,
+    )
+    segment = index_market(towers.embed_ads, market)
+
+    def table(rows: Integers, negatives: int) -> tuple[Floats, Array, Integers]:
+        """Features, labels, and each row's pair."""
+        blocks, lengths = [], []
+        for pair, query, ads in examples(market, towers, segment, rows, negatives, rng):
+            blocks.append(_features(query, segment, ads))
+            blocks[-1][:, -1] = counts[market.pairs.seekers[pair] % 2, market.ads.known[ads]]
+            lengths.append(len(ads))
+        pairs = np.repeat(rows, lengths)
+        return np.concatenate(blocks), np.diff(pairs, prepend=-1) != 0, pairs
+
+    negatives = int(np.clip(_TRAINING_ROWS // len(learned), *_NEGATIVES_RANGE))
+    features, labels, pairs = table(
+        market.sample(learned, _TRAINING_ROWS // negatives, rng), negatives
+    )
+    training, hired = xgboost.DMatrix(features, labels), market.pairs.hired[pairs]
+    judged = np.sort(rng.permutation(market.of_interest(roles.validation))[:_VALIDATION_PAIRS])
+    features, labels, pairs = table(judged, _VALIDATION_NEGATIVES)
+    validation = xgboost.DMatrix(features, labels, qid=pairs)
+
+    def grow(depth: int, hire_weight: float) -> tuple[xgboost.Booster, dict[str, float]]:
+        training.set_weight(np.where(hired, hire_weight, 1.0))
+        parameters = {"objective": "binary:logistic", "eval_metric": "ndcg", "seed": seed}
+        parameters |= {"max_depth": depth, "eta": 0.15, "colsample_bytree": 0.5, "max_bin": 64}
+        booster = xgboost.train(
+            parameters,
+            training,
+            _MOST_TREES,
+            evals=[(validation, "validation")],
+            early_stopping_rounds=_PATIENCE,
+            verbose_eval=False,
+        )
+        trees = booster.best_iteration + 1
+        return booster, {"depth": depth, "hire_weight": hire_weight, "trees": trees}
+
+    tried = [grow(depth, 1.0) for depth in _DEPTHS]
+    if market.pairs.hired[judged].all() and not hired.all():
+        tried += [grow(depth, _HIRE_WEIGHT) for depth in _DEPTHS]
+    booster, tuning = max(tried, key=lambda each: each[0].best_score)
+    best = booster[: int(tuning["trees"])]
+
+    def score(query: Query, segment: Segment, rows: Integers) -> Floats:
+        return best.inplace_predict(_features(query, segment, rows), predict_type="margin")
+
+    return Baseline("xgboost", towers, Exhaustive(score), tuning)
+
+
+def _features(query: Query, segment: Segment, rows: Integers) -> Floats:
+    """Unknown pair features stay NaN, which trees treat apart. Popularity is the last column."""
+    seeker = np.broadcast_to(query.vector, (len(rows), len(query.vector)))
+    fit = np.array(fit_of(query, segment, rows), np.float32).T
+    return np.hstack([fit, seeker, segment.vectors[rows]])
+
+
+def _describer(side: Features, seed: int) -> Describe:
+    """The side's numbers, then an SVD of its categories, words and skills together."""
+    bags = [getattr(side, name) for name in _BAGS]
+    edges = np.cumsum([bag.shape[1] for bag in bags])[:-1]
+    tables = np.split(svd_table([hstack(bags)], _SVD_WIDTH, seed), edges)
+
+    def describe(inputs: Mapping[str, Array]) -> Floats:
+        projected = [
+            np.einsum("rt,rtw->rw", inputs[f"{name}_weights"], table[inputs[f"{name}_ids"]])
+            for name, table in zip(_BAGS, tables, strict=True)
+        ]
+        return np.hstack([inputs["numbers"], np.sum(projected, axis=0)])
+
+    return describe

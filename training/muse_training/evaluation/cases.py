@@ -1,0 +1,129 @@
+"""What to test: the pairs that no model trained on, each asked about on its own day."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from muse_jobs.errors import InvalidInputError
+from muse_jobs.model.folder import Model
+from muse_jobs.ranking.encoder import PastAds
+from muse_jobs.tables.dataset import Dataset, distinct_pairs
+from muse_jobs.tables.table import Table
+from muse_training.data.market import with_assumed_closing
+from muse_training.data.splits import PAIR, stable_hashes, trained_on
+
+_QUERIES_A_PIECE = 512
+
+
+@dataclass(frozen=True)
+class Cases:
+    queries: pl.DataFrame
+    """One row a seeker and day: `query`, its row number; `date`; and the seeker's columns."""
+    events: pl.DataFrame
+    """Each query's history: `query`, `date` and the ad's columns."""
+    pairs: pl.DataFrame
+    """`query`, the ids, `hired`, `known_seeker`, `known_ad`, `region` and `sector`."""
+    ads: pl.DataFrame
+    """Those open on some day of the test."""
+    warnings: list[str]
+
+    def pieces(self) -> Iterator[tuple[Table, list[int | None], PastAds]]:
+        for queries in self.queries.iter_slices(_QUERIES_A_PIECE):
+            first, last = queries["query"][0], queries["query"][-1]
+            events = self.events.filter(pl.col("query").is_between(first, last))
+            past = PastAds.of_events(events.with_columns(owner=pl.col("query") - first))
+            yield Table.from_frame(queries), queries["date"].to_physical().to_list(), past
+
+
+def build_cases(
+    dataset: Dataset,
+    history: Dataset | None,
+    models: Sequence[Model],
+    *,
+    open_days: int,
+    max_seekers: int,
+) -> Cases:
+    sources = [dataset, history] if history else [dataset]
+    every_ad = pl.concat([each.ads for each in sources], how="diagonal").unique(
+        "ad_id", keep="first"
+    )
+    every_pair = distinct_pairs(pl.concat([each.interactions for each in sources], how="diagonal"))
+    every_pair = every_pair.with_columns(
+        trained=np.any([trained_on(model, every_pair) for model in models], axis=0)
+    )
+    pairs, warnings = _untrained(every_pair.join(dataset.interactions, PAIR, how="semi"))
+    events = every_pair.join(pairs.select(*PAIR, tested=True), PAIR, how="left")
+
+    ads = with_assumed_closing(dataset.ads, open_days)
+    if "closes" in ads.columns:  # As in training, a pair recorded late counts on its ad's last day.
+        late = pl.col("date") > pl.col("closes")
+        pairs = pairs.join(ads.select("ad_id", "closes"), "ad_id")
+        pairs = pairs.with_columns(date=pl.when(late).then("closes").otherwise("date"))
+
+    seekers = pairs["seeker_id"].unique().sort()
+    if len(seekers) > max_seekers:
+        sample = seekers.gather(np.argsort(stable_hashes(seekers, "sample"))[:max_seekers])
+        pairs = pairs.filter(pl.col("seeker_id").is_in(sample.implode()))
+        warnings.append(
+            f"scores are of a sample of {max_seekers:,} of the {len(seekers):,} seekers"
+        )
+    queries = pairs.select("seeker_id", "date").unique().sort("date", "seeker_id")
+    queries = queries.with_row_index("query")
+
+    # Without dates to order them, no test pair is history for another.
+    earlier = (pl.col("date") < pl.col("asked")).fill_null(pl.col("tested").is_null())
+    events = events.join(queries.rename({"date": "asked"}), "seeker_id").filter(earlier)
+    events = events.select("query", "date", "ad_id").join(every_ad, "ad_id")
+
+    trained_ads = every_pair.filter("trained")["ad_id"].to_list() + models[0].space.known_ads.terms
+    pairs = pairs.join(queries, ["seeker_id", "date"], nulls_equal=True).join(
+        ads.select("ad_id", region=_or_null(ads, "region"), occupation=_or_null(ads, "occupation")),
+        "ad_id",
+    )
+    pairs = pairs.sort("query", "ad_id").select(
+        "query",
+        *PAIR,
+        "hired",
+        "region",
+        sector=pl.col("occupation").str.head(1),
+        known_seeker=pl.col("query").is_in(events["query"].implode()),
+        known_ad=pl.col("ad_id").is_in(trained_ads),
+    )
+    return Cases(
+        queries=queries.join(dataset.seekers, "seeker_id", maintain_order="left"),
+        events=events,
+        pairs=pairs,
+        ads=_open_during(ads, queries["date"]),
+        warnings=warnings,
+    )
+
+
+def _untrained(pairs: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
+    trained = pairs["trained"].sum()
+    if trained == len(pairs):
+        return pairs, [
+            f"the model trained on all {trained:,} pairs, so these scores flatter it; "
+            "evaluate on other pairs, or train with --test-share"
+        ]
+    left_out = f"the model trained on {trained:,} of the {len(pairs):,} pairs; they are not scored"
+    return pairs.filter(~pl.col("trained")), [left_out] if trained else []
+
+
+def _or_null(frame: pl.DataFrame, column: str) -> pl.Expr:
+    return pl.col(column) if column in frame.columns else pl.lit(None, pl.String)
+
+
+def _open_during(ads: pl.DataFrame, days: pl.Series) -> pl.DataFrame:
+    for column, outside in (
+        ("opens", pl.col("opens") > days.max()),
+        ("closes", pl.col("closes") < days.min()),
+    ):
+        if column in ads.columns and not days.has_nulls():
+            ads = ads.filter(~outside.fill_null(False))
+    if ads.is_empty():
+        raise InvalidInputError(
+            "no ad was open on the days of the test pairs; check opens and closes"
+        )
+    return ads

@@ -1,0 +1,147 @@
+"""From models and a dataset to results."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from muse_jobs.errors import InvalidInputError
+from muse_jobs.model.folder import Model
+from muse_jobs.progress import progress_bar
+from muse_jobs.ranking.rankers import PREFERENCES, RANKERS
+from muse_jobs.tables.dataset import Dataset, read_dataset
+from muse_training.baselines.baseline import Baseline
+from muse_training.baselines.boosted_trees import fit_boosted_trees
+from muse_training.baselines.dropoutnet import fit_dropoutnet
+from muse_training.baselines.popularity import fit_popularity
+from muse_training.baselines.tuned_preferences import fit_preferences
+from muse_training.data.market import Market, prepare_market
+from muse_training.data.splits import trained_on
+from muse_training.evaluation import systems
+from muse_training.evaluation.cases import build_cases
+from muse_training.evaluation.metrics import METRICS
+from muse_training.evaluation.results import (
+    KIND,
+    Gate,
+    Results,
+    Role,
+    describe_system,
+    score_groups,
+)
+from muse_training.settings import Settings
+
+RIVAL = "other model"
+
+
+@dataclass(frozen=True)
+class GateRule:
+    """A release fails if `metric` on these `pairs` is more than `max_drop` below the rival's."""
+
+    max_drop: float
+    metric: str
+    pairs: str
+
+    def __post_init__(self) -> None:
+        if self.metric not in METRICS:
+            raise InvalidInputError(f"no metric {self.metric!r}; choose from {', '.join(METRICS)}")
+
+    def judge(self, results: Results) -> Gate:
+        if self.pairs not in results.groups[KIND]:
+            raise InvalidInputError(f"there are no {self.pairs} among the test pairs to gate on")
+        change = results.groups[KIND][self.pairs].systems[RIVAL].lead_of_reference[self.metric]
+        return Gate(**vars(self), change=change, passed=change.value >= -self.max_drop)
+
+
+def evaluate(
+    model: Model,
+    dataset_folder: Path,
+    *,
+    history_folder: Path | None = None,
+    rival: Model | None = None,
+    gate: GateRule | None = None,
+    baselines: bool = True,
+    max_seekers: int = 5_000,
+) -> Results:
+    if gate and not rival:
+        raise InvalidInputError("--max-drop needs --against, the model to compare with")
+    dataset = read_dataset(dataset_folder)
+    history = read_dataset(history_folder) if history_folder else None
+    trained_with = model.card.settings
+    # Baselines get every input, whatever this model was denied.
+    settings = Settings(
+        **{name: trained_with[name] for name in ("seed", "data", "split", "features")}
+    )
+    models = [model, rival] if rival else [model]
+    cases = build_cases(
+        dataset, history, models, open_days=settings.data.open_days, max_seekers=max_seekers
+    )
+    runs, described, warnings = {}, {}, list(cases.warnings)
+
+    def run(family: systems.Family, role: Role | None, tuning: Mapping[str, float]) -> None:
+        title = f"Ranking with {next(iter(family.rankers)) if role else 'the model'}"
+        with progress_bar(title, len(cases.queries)) as advance, threadpool_limits(1, "blas"):
+            for name, done in systems.run_family(family, cases, advance).items():
+                runs[name] = done
+                described[name] = describe_system(done, role or _role_of(name), tuning, cases)
+
+    run(systems.model_family(model), None, {})
+    if rival:
+        run(systems.rival_family(rival, RIVAL), "rival", {})
+    if baselines:
+        market = _training_market(model, [dataset, history] if history else [dataset], settings)
+        if market is None:
+            warnings.append(
+                "too few of the model's training pairs are here to fit baselines; "
+                "give its training data with --history"
+            )
+        else:
+            for baseline in _fit_baselines(market, settings.seed):
+                run(systems.baseline_family(baseline, market), "baseline", baseline.tuning)
+
+    reference = model.card.default_ranker
+    results = Results(
+        model_id=model.card.id,
+        dataset=str(dataset_folder),
+        split=model.card.split,
+        reference=reference,
+        queries=len(cases.queries),
+        ads=len(cases.ads),
+        warnings=warnings,
+        systems=described,
+        groups=score_groups(cases, runs, reference),
+    )
+    return results.model_copy(update={"gate": gate.judge(results)}) if gate else results
+
+
+def _role_of(name: str) -> Role:
+    if name == PREFERENCES:
+        return "baseline"
+    return "muse" if name in RANKERS else "facets"
+
+
+def _training_market(model: Model, sources: list[Dataset], settings: Settings) -> Market | None:
+    """The model's training data, from the source that holds the most of it."""
+    parts = [
+        replace(part, interactions=part.interactions.filter(trained_on(model, part.interactions)))
+        for part in sources
+    ]
+    largest = max(parts, key=lambda part: len(part.interactions))
+    if len(largest.interactions) < model.card.split.training_pairs / 2:
+        return None
+    with progress_bar("Fitting features for the baselines"):
+        market = prepare_market(largest, settings, model.card.split)
+    return market if len(market.roles.validation) else None
+
+
+def _fit_baselines(market: Market, seed: int) -> Iterator[Baseline]:
+    yield fit_popularity(market)
+    for name, fit in (
+        ("preferences", fit_preferences),
+        ("DropoutNet", fit_dropoutnet),
+        ("XGBoost", fit_boosted_trees),
+    ):
+        with progress_bar(f"Tuning {name}"), threadpool_limits(1, "blas"):
+            baseline = fit(market, np.random.default_rng(seed))
+        yield baseline

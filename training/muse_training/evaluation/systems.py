@@ -1,0 +1,112 @@
+"""Asking each system about every case, through the encoder and engine that serve."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from muse_jobs.arrays import Array, Doubles, Floats
+from muse_jobs.model.folder import Model
+from muse_jobs.ranking.encoder import Encoder
+from muse_jobs.ranking.engine import Engine
+from muse_jobs.ranking.merge import Candidates
+from muse_jobs.ranking.rankers import RANKERS, FirstTier, Ranker, Search, open_ranker
+from muse_jobs.runtimes.embedded import EmbeddedRuntime
+from muse_jobs.search.query import Rules
+from muse_jobs.search.routing import DEFAULT_SHARD, Coverage
+from muse_jobs.search.segment import index_ads
+from muse_jobs.search.shard import CANDIDATES, Shard
+from muse_jobs.tables.table import Table
+from muse_training.baselines.baseline import Baseline
+from muse_training.data.market import Market
+from muse_training.evaluation.cases import Cases
+
+SHOWN = 10
+"""How many ads of a list count as shown."""
+
+
+@dataclass(frozen=True)
+class Family:
+    """Rankers that share one encoding of the seekers and ads."""
+
+    encoder: Encoder
+    radius_km: float | None
+    rankers: dict[str, Ranker]
+
+
+@dataclass
+class Run:
+    """What one system made of the cases."""
+
+    ranks: Doubles
+    """Of each test pair's ad, from 1; infinite beyond the candidates."""
+    shown: list[Array] = field(default_factory=list)
+    cpu_seconds: float = 0.0
+
+
+class SomeFacets(FirstTier):
+    """MUSE.0 with the other facets' scores left out of the sum."""
+
+    def __init__(self, mask: Floats) -> None:
+        self._mask = mask
+
+    def candidates(self, searches: Sequence[Search]) -> list[Candidates]:
+        return super().candidates(
+            [
+                Search(replace(query, vector=query.vector * self._mask), shards)
+                for query, shards in searches
+            ]
+        )
+
+
+def model_family(model: Model) -> Family:
+    """Every ranker of a model, and MUSE.0 with each facet alone and each removed."""
+    runtime = EmbeddedRuntime(model)
+    rankers = {name: open_ranker(name, model, runtime) for name in RANKERS}
+    facets = model.card.facets
+    owners = np.repeat(list(facets), list(facets.values()))
+    for facet in facets if len(facets) > 1 else ():
+        rankers[f"{facet} alone"] = SomeFacets((owners == facet).astype(np.float32))
+        rankers[f"without {facet}"] = SomeFacets((owners != facet).astype(np.float32))
+    return Family(Encoder.of(model, runtime), model.card.radius_km, rankers)
+
+
+def rival_family(model: Model, name: str) -> Family:
+    """Another model, as it ranks by default."""
+    family = model_family(model)
+    return replace(family, rankers={name: family.rankers[model.card.default_ranker]})
+
+
+def baseline_family(baseline: Baseline, market: Market) -> Family:
+    towers = baseline.towers
+    encoder = Encoder(market.space, towers, towers.ad_width, market.has_history)
+    return Family(encoder, market.radius_km, {baseline.name: baseline.ranker})
+
+
+def run_family(family: Family, cases: Cases, advance: Callable[[int], None]) -> dict[str, Run]:
+    """With exact search in one shard, which answers as any sharding would."""
+    ads, encoder = Table.from_frame(cases.ads), family.encoder
+    shard = Shard(index_ads(ads, encoder.space, encoder.embed_ads), family.radius_km)
+    engine = Engine([(Coverage.of(DEFAULT_SHARD, ads), shard)], family.radius_km)
+    wanted = cases.pairs["ad_id"].cast(pl.Binary).to_list()
+    edges = np.searchsorted(cases.pairs["query"].to_numpy(), np.arange(len(cases.queries) + 1))
+    runs = {name: Run(np.full(len(wanted), np.inf)) for name in family.rankers}
+    first = 0
+    for seekers, days, past in cases.pieces():
+        started = time.process_time()
+        queries = encoder.queries(seekers, [Rules()] * seekers.size, days, past)
+        encoding = time.process_time() - started
+        for name, ranker in family.rankers.items():
+            run, started = runs[name], time.process_time()
+            lists = engine.recommend(queries, ranker, CANDIDATES)
+            run.cpu_seconds += encoding + time.process_time() - started
+            for query, (ad_ids, _) in enumerate(lists, first):
+                run.shown.append(ad_ids[:SHOWN].copy())
+                places = {ad_id: place for place, ad_id in enumerate(ad_ids.tolist(), 1)}
+                span = slice(edges[query], edges[query + 1])
+                run.ranks[span] = [places.get(ad_id, np.inf) for ad_id in wanted[span]]
+        first += seekers.size
+        advance(seekers.size)
+    return runs
