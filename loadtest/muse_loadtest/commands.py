@@ -15,7 +15,7 @@ benchmark = Typer(help="Measure this machine.", no_args_is_help=True)
 def serving(
     work: Annotated[Path, Option(help="Where the workload is built, or found from a past run.")],
     ads: Annotated[int, Option(min=10, help="Open ads, when building.")] = 70_000,
-    seekers: Annotated[int, Option(min=100, help="Seekers, when building.")] = 60_000,
+    seekers: Annotated[int, Option(min=100, help="Seekers, when building.")] = 20_000,
     requests: Annotated[int, Option(min=100, help="In all, over a warm-up and 3 rounds.")] = 16_000,
     callers: Annotated[int, Option(min=1)] = 32,
     runtime: RuntimeOption = RuntimeName.EMBEDDED,

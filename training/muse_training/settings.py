@@ -51,7 +51,8 @@ class StageSettings(Section):
 
 class FirstTierSettings(StageSettings):
     width: Annotated[int, Field(ge=16, le=1024)] = 128
-    hidden: PositiveInt = 256
+    hidden: PositiveInt = 128
+    deep_seekers: bool = False
     dropout: Share = 0.2
     term_dropout: Share = 0.1
     loss: Literal["softmax", "triplet"] = "softmax"
@@ -70,6 +71,7 @@ class FirstTierSettings(StageSettings):
 class RerankerSettings(StageSettings):
     batch_size: PositiveInt = 64
     embedding: PositiveInt = 32
+    read_vectors: bool = False
     hidden: PositiveInt = 64
     loss: Literal["softmax", "binary"] = "softmax"
     negatives: Annotated[int, Field(ge=1, le=1_000)] = 96
@@ -94,10 +96,17 @@ _PAPER = {
         "facet_epochs": 5,
         "refit_epochs": 0,
         "learn_words": False,
+        "deep_seekers": True,
         "history": False,
         "known_ads": False,
     },
-    "reranker": {"loss": "binary", "hard_negatives": False, "embedding": 200, "hidden": 200},
+    "reranker": {
+        "loss": "binary",
+        "hard_negatives": False,
+        "read_vectors": True,
+        "embedding": 200,
+        "hidden": 200,
+    },
 }
 
 

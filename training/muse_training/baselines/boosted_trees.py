@@ -63,29 +63,36 @@ def fit_boosted_trees(market: Market, rng: np.random.Generator) -> Baseline:
     )
     training, hired = xgboost.DMatrix(features, labels), market.pairs.hired[pairs]
     judged = np.sort(rng.permutation(market.of_interest(roles.validation))[:_VALIDATION_PAIRS])
-    features, labels, pairs = table(judged, _VALIDATION_NEGATIVES)
-    validation = xgboost.DMatrix(features, labels, qid=pairs)
+    features, labels, _ = table(judged, _VALIDATION_NEGATIVES)
+    validation = xgboost.DMatrix(features, labels)
+    starts, lists = np.flatnonzero(labels), np.cumsum(labels) - 1
 
     def grow(depth: int, hire_weight: float) -> tuple[xgboost.Booster, dict[str, float]]:
         training.set_weight(np.where(hired, hire_weight, 1.0))
-        parameters = {"objective": "binary:logistic", "eval_metric": "ndcg", "seed": seed}
-        parameters |= {"max_depth": depth, "eta": 0.15, "colsample_bytree": 0.5, "max_bin": 64}
+        parameters = {"objective": "binary:logistic", "eta": 0.15, "seed": seed}
+        parameters |= {"max_depth": depth, "colsample_bytree": 0.5, "max_bin": 64}
+        stop = xgboost.callback.EarlyStopping(rounds=_PATIENCE, save_best=True)
         booster = xgboost.train(
             parameters,
             training,
             _MOST_TREES,
             evals=[(validation, "validation")],
-            early_stopping_rounds=_PATIENCE,
+            callbacks=[stop],
             verbose_eval=False,
         )
-        trees = booster.best_iteration + 1
+        trees = booster.num_boosted_rounds()
         return booster, {"depth": depth, "hire_weight": hire_weight, "trees": trees}
+
+    def ndcg(booster: xgboost.Booster) -> float:
+        """XGBoost's own settles ties by position, which would favour a single tree."""
+        scores = booster.predict(validation, output_margin=True)
+        ranks = np.bincount(lists, scores >= scores[starts][lists])
+        return float(np.mean(1 / np.log2(1 + ranks)))
 
     tried = [grow(depth, 1.0) for depth in _DEPTHS]
     if market.pairs.hired[judged].all() and not hired.all():
         tried += [grow(depth, _HIRE_WEIGHT) for depth in _DEPTHS]
-    booster, tuning = max(tried, key=lambda each: each[0].best_score)
-    best = booster[: int(tuning["trees"])]
+    best, tuning = max(tried, key=lambda each: ndcg(each[0]))
 
     def score(query: Query, segment: Segment, rows: Integers) -> Floats:
         return best.inplace_predict(_features(query, segment, rows), predict_type="margin")

@@ -21,6 +21,7 @@ from threadpoolctl import threadpool_limits
 from torch import distributed
 
 from muse_jobs.errors import InvalidInputError, MuseError, first_line
+from muse_jobs.processes import usable_cores
 from muse_training.data.market import Market
 from muse_training.learning.loop import Epoch
 from muse_training.learning.schedule import Checkpoint, Trained, fit
@@ -115,7 +116,8 @@ def _work(config: dict[str, Any]) -> None:
     context, device = ray.train.get_context(), ray.train.torch.get_device()
     first = context.get_world_rank() == 0
     threadpool_limits(1, "blas")  # NumPy's threads would fight torch's for the same cores.
-    torch.set_num_threads(job.threads)
+    torch.set_flush_denormal(True)  # Adam's moments for rare terms decay into slow arithmetic.
+    torch.set_num_threads(min(job.threads, usable_cores()))
     if device.type == "cuda":
         torch.cuda.set_device(device)
     if context.get_world_size() > 1:

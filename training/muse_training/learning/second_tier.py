@@ -19,7 +19,7 @@ from muse_training.settings import RerankerSettings, Settings
 
 _FEWEST_HIRES_TO_LEARN = 50
 _VALIDATION_LISTS = 2_500
-_UNDATED_SHARE = 0.3
+_UNDATED_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,8 @@ class SecondTierTask:
         if training.hired.sum() < _FEWEST_HIRES_TO_LEARN:
             training = replace(training, hired=np.ones(len(training), np.bool_))
         rows = rng.permutation(market.of_interest(market.roles.validation))[:_VALIDATION_LISTS]
-        validation = candidate_lists(muse, market, segment, rows, np.arange(CANDIDATES + 1), 0, rng)
+        every_rank = np.arange(CANDIDATES + 1)
+        validation = candidate_lists(muse, market, segment, rows, every_rank, _UNDATED_SHARE, rng)
         ads = tensor(np.hstack([segment.vectors, market.ads.numbers]), device_of(muse))
         return cls(training, validation, ads, own)
 

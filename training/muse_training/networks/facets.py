@@ -34,7 +34,11 @@ class BagFacet(nn.Module):
 
 
 class GeneralFacet(nn.Module):
-    """Every field, through tables that both sides share and then a residual MLP for each side."""
+    """Every field: bags through tables that both sides share, and an MLP for each side.
+
+    By default the seekers' MLP reads only their numbers. Given the bags too, it learns individual
+    seekers by their combinations of terms, and ranks new ones worse.
+    """
 
     def __init__(self, market: Market, width: int, settings: FirstTierSettings, seed: int) -> None:
         super().__init__()
@@ -52,10 +56,15 @@ class GeneralFacet(nn.Module):
             self.bags.append(
                 BagEmbedding(name, table, learned=not frozen, dropout=settings.term_dropout)
             )
-        self.numbers = nn.ModuleDict(
-            {side: nn.Linear(ads.numbers.shape[1], width) for side in SIDES}
+        numbers = ads.numbers.shape[1]
+        self.deep = {"seeker": settings.deep_seekers, "ad": True}
+        self.numbers = nn.ModuleDict({side: nn.Linear(numbers, width) for side in SIDES})
+        self.mlps = nn.ModuleDict(
+            {
+                side: _mlp(width if self.deep[side] else numbers, settings.hidden, width)
+                for side in SIDES
+            }
         )
-        self.mlps = nn.ModuleDict({side: _mlp(width, settings) for side in SIDES})
         self.dropout = nn.Dropout(settings.dropout)
         with torch.no_grad():
             for parameter in self.numbers.parameters():
@@ -66,7 +75,7 @@ class GeneralFacet(nn.Module):
         for bag in self.bags:
             summed = summed + bag(inputs)
         summed = self.dropout(summed)
-        vectors = summed + self.mlps[side](summed)
+        vectors = summed + self.mlps[side](summed if self.deep[side] else inputs["numbers"])
         if side == "ad":
             return vectors
         # A constant coordinate lets an ad carry an appeal that is the same for everyone.
@@ -87,8 +96,8 @@ def build_facets(
     return facets
 
 
-def _mlp(width: int, settings: FirstTierSettings) -> nn.Module:
-    last = nn.Linear(settings.hidden, width)
+def _mlp(inputs: int, hidden: int, width: int) -> nn.Module:
+    last = nn.Linear(hidden, width)
     nn.init.zeros_(last.weight)
     nn.init.zeros_(last.bias)
-    return nn.Sequential(nn.Linear(width, settings.hidden), nn.ReLU(), last)
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), last)

@@ -21,9 +21,8 @@ class Muse(nn.Module):
         super().__init__()
         torch.manual_seed(settings.seed)
         self.first_tier = FirstTier(market, settings.first_tier, settings.seed)
-        inputs = settings.first_tier.width + market.ads.numbers.shape[1]
-        self.muse1 = Muse1(inputs, settings.reranker)
-        self.muse2 = Muse2(inputs, settings.reranker)
+        self.muse1 = Muse1(settings.first_tier.width, settings.reranker)
+        self.muse2 = Muse2(settings.first_tier.width, settings.reranker)
 
     @property
     def rerankers(self) -> dict[str, Muse1 | Muse2]:
