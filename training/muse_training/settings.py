@@ -46,7 +46,7 @@ class StageSettings(Section):
     learning_rate: Positive = 3e-3
     weight_decay: NonNegative = 0.1
     epochs: NonNegativeInt = 30
-    patience: PositiveInt = 3
+    patience: PositiveInt = 2
 
 
 class FirstTierSettings(StageSettings):
@@ -70,13 +70,14 @@ class FirstTierSettings(StageSettings):
 
 class RerankerSettings(StageSettings):
     batch_size: PositiveInt = 64
+    patience: PositiveInt = 3
     embedding: PositiveInt = 32
     read_vectors: bool = False
     hidden: PositiveInt = 64
     loss: Literal["softmax", "binary"] = "softmax"
     negatives: Annotated[int, Field(ge=1, le=1_000)] = 96
     hard_negatives: bool = True
-    max_lists: PositiveInt = 30_000
+    max_lists: PositiveInt = 20_000
 
 
 class Settings(Section):

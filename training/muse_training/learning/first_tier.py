@@ -25,6 +25,9 @@ from muse_training.networks.first_tier import FirstTier
 from muse_training.networks.muse import device_of, tensor, tensors
 from muse_training.settings import FirstTierSettings
 
+_STEPS_AN_EPOCH = 300
+_LARGEST_BATCH = 1_024
+_UNDATED_NEW_SHARE = 0.65
 _VALIDATION_PAIRS = 10_000
 _VALIDATION_BATCH = 2_500
 _VALIDATION_POOL = 8_000
@@ -46,7 +49,9 @@ class FirstTierTask:
     settings: FirstTierSettings
 
     def batches(self, rng: np.random.Generator) -> list[Integers]:
-        return batches_by_time(self.market.pairs, self.rows, self.settings.batch_size, rng)
+        """Batches grow with the data, since a step's cost is mostly that of its shared pool."""
+        size = max(self.settings.batch_size, min(len(self.rows) // _STEPS_AN_EPOCH, _LARGEST_BATCH))
+        return batches_by_time(self.market.pairs, self.rows, size, rng)
 
     def facet_loss(self, network: FirstTier, batch: Integers, rng: np.random.Generator) -> Tensor:
         """The first phase. Facets share no weights, so summing their losses trains each alone."""
@@ -88,9 +93,11 @@ class FirstTierTask:
 
 
 def held_out_histories(market: Market, rows: Integers, rng: np.random.Generator) -> Histories:
-    """With dates, every seeker is new at their first pair. Without, half are made to look new."""
+    """With dates, every seeker is new at their first pair. Without, most are made to look new."""
     histories = market.histories[rows]
-    return histories if market.pairs.dated else histories.without(rng.random(len(rows)) < 0.5)
+    if market.pairs.dated:
+        return histories
+    return histories.without(rng.random(len(rows)) < _UNDATED_NEW_SHARE)
 
 
 @torch.no_grad()

@@ -15,6 +15,9 @@ from muse_training.settings import StageSettings
 
 NetworkT = TypeVar("NetworkT", bound=nn.Module)
 
+_LEAST_GAIN = 0.001
+"""A smaller rise in the held-out score is kept, but does not prolong training."""
+
 
 @dataclass(frozen=True)
 class Stage(Generic[NetworkT]):
@@ -54,17 +57,19 @@ class StageRun(Generic[NetworkT]):
         self._average = copy.deepcopy(stage.network).eval()
         self._best = copy.deepcopy(stage.network.state_dict())
         self._best_score = self._validate()
-        self._epoch = self._best_epoch = 0
+        self._epoch = self._last_gain = 0
 
     def epochs(self) -> Iterator[Epoch]:
         """Trains, pausing after each epoch, and at the end leaves the best weights in place."""
         stage = self._stage
-        while self._epoch < min(stage.epochs, self._best_epoch + stage.settings.patience):
+        while self._epoch < min(stage.epochs, self._last_gain + stage.settings.patience):
             self._epoch += 1
             loss, score = self._train_epoch(), self._validate()
-            if score is None or self._best_score is None or score > self._best_score:
-                self._best = copy.deepcopy(self._average.state_dict())
-                self._best_score, self._best_epoch = score, self._epoch
+            gain = np.inf if score is None or self._best_score is None else score - self._best_score
+            if gain > 0:
+                self._best, self._best_score = copy.deepcopy(self._average.state_dict()), score
+            if gain > _LEAST_GAIN:
+                self._last_gain = self._epoch
             yield Epoch(stage.name, self._epoch, loss, score)
         stage.network.load_state_dict(self._best)
 
@@ -74,14 +79,14 @@ class StageRun(Generic[NetworkT]):
             "optimiser": self._optimiser.state_dict(),
             "average": self._average.state_dict(),
             "best": self._best,
-            "position": (self._best_score, self._best_epoch, self._epoch),
+            "position": (self._best_score, self._last_gain, self._epoch),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self._optimiser.load_state_dict(state["optimiser"])
         self._average.load_state_dict(state["average"])
         self._best = state["best"]
-        self._best_score, self._best_epoch, self._epoch = state["position"]
+        self._best_score, self._last_gain, self._epoch = state["position"]
 
     def _train_epoch(self) -> float:
         stage = self._stage
