@@ -6,6 +6,7 @@ The names in `__all__` and the `muse_jobs.v1` contract are public. Every other m
 from muse_jobs.client import AsyncClient, Client
 from muse_jobs.errors import (
     DeadlineExceededError,
+    FailedPreconditionError,
     InvalidInputError,
     MuseError,
     OverloadedError,
@@ -13,19 +14,23 @@ from muse_jobs.errors import (
 )
 from muse_jobs.v1.recommendation_pb2 import Filter, Match, PastAd, RecommendResponse
 from muse_jobs.v1.records_pb2 import Ad, Seeker
+from muse_jobs.v1.titles_pb2 import Occupation, TitleMatch
 
 __all__ = [
     "Ad",
     "AsyncClient",
     "Client",
     "DeadlineExceededError",
+    "FailedPreconditionError",
     "Filter",
     "InvalidInputError",
     "Match",
     "MuseError",
+    "Occupation",
     "OverloadedError",
     "PastAd",
     "RecommendResponse",
     "Seeker",
+    "TitleMatch",
     "UnavailableError",
 ]

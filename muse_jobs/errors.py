@@ -19,6 +19,12 @@ class InvalidInputError(MuseError):
     exit_code = 2
 
 
+class FailedPreconditionError(MuseError):
+    """The server was set up without what this call needs."""
+
+    status = grpc.StatusCode.FAILED_PRECONDITION
+
+
 class UnavailableError(MuseError):
     """A server could not be reached. Trying again may help."""
 

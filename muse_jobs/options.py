@@ -19,6 +19,17 @@ class SearchMethod(StrEnum):
     HNSW = "hnsw"
 
 
+class MatcherName(StrEnum):
+    HYBRID = "hybrid"
+    DENSE = "dense"
+    LEXICAL = "lexical"
+    FUZZY = "fuzzy"
+
+    @property
+    def needs_encoder(self) -> bool:
+        return self in (MatcherName.HYBRID, MatcherName.DENSE)
+
+
 ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A folder written by `muse train`.")]
 RuntimeOption = Annotated[RuntimeName, Option("--runtime", help="What runs the ONNX files.")]
 SearchOption = Annotated[

@@ -18,6 +18,13 @@ hypothesis_settings.load_profile("seeded")
 threadpool_limits(1, "blas")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def empty_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MUSE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def data(tmp_path_factory):
     return simulate(tmp_path_factory.mktemp("data"), seekers=12_000, ads=6_000, regions=4, weeks=12)
@@ -40,7 +47,9 @@ def open_ads(data):
 
 @pytest.fixture(scope="session")
 def settings():
-    return quick_settings(first_tier={"epochs": 4, "width": 128}, reranker={"epochs": 3})
+    return quick_settings(
+        first_tier={"epochs": 4, "width": 128}, reranker={"epochs": 2, "blind_epochs": 10}
+    )
 
 
 @pytest.fixture(scope="session")

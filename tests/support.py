@@ -29,12 +29,15 @@ from muse_training.simulator.tables import write_market
 
 ROOT = Path(__file__).parent.parent
 TODAY = date(2026, 3, 2)
-QUICK_TOML = "[first_tier]\nepochs = 2\nrefit_epochs = 1\nwidth = 32\n[reranker]\nepochs = 1\n"
+QUICK_TOML = """
+first_tier = { epochs = 2, refit_epochs = 1, width = 32 }
+reranker = { epochs = 1, blind_epochs = 1 }
+"""
 
 
 def quick_settings(**changes):
     first_tier = {"epochs": 2, "refit_epochs": 1, "width": 32} | changes.pop("first_tier", {})
-    reranker = {"epochs": 1} | changes.pop("reranker", {})
+    reranker = {"epochs": 1, "blind_epochs": 1} | changes.pop("reranker", {})
     return load_settings(first_tier=first_tier, reranker=reranker, **changes)
 
 

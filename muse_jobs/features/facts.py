@@ -1,7 +1,7 @@
 """The fixed-width record of a seeker or an ad, from which pair features are computed."""
 
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from pydantic import BaseModel
@@ -45,7 +45,7 @@ class SetVocabularies(BaseModel, frozen=True):
     licences: Vocabulary = Vocabulary()
 
 
-def facts_of(table: Table, sets: SetVocabularies) -> Array:
+def facts_of(table: Table, sets: SetVocabularies, groups: Mapping[str, str]) -> Array:
     facts = np.zeros(table.size, FACTS)
     facts["position"] = positions(table.numbers("latitude"), table.numbers("longitude"))
     facts["last_active"] = np.nan
@@ -56,7 +56,7 @@ def facts_of(table: Table, sets: SetVocabularies) -> Array:
     facts["licences"] = _bits(table.lists("licences"), sets.licences)
     for row, occupation in enumerate(table.texts("occupation")):
         if occupation:
-            facts["lineage"][row] = _checksums(lineage(occupation))
+            facts["lineage"][row] = _checksums(lineage(occupation, groups))
     for row, others in enumerate(table.lists("other_occupations")):
         if first := others[:OTHER_OCCUPATIONS]:
             facts["other_occupations"][row, : len(first)] = _checksums(first)

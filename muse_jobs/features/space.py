@@ -46,6 +46,8 @@ class Features:
     """One row for each of some seekers, or of some ads."""
 
     numbers: Floats
+    meanings: Floats
+    """The encoder's vector of the title and text; zeros if there is none."""
     tokens: csr_array
     words: csr_array
     skills: csr_array
@@ -62,7 +64,7 @@ class Features:
 
     def tower_inputs(self) -> dict[str, Array]:
         """The tensors that both towers take, by their ONNX names."""
-        inputs: dict[str, Array] = {"numbers": self.numbers}
+        inputs: dict[str, Array] = {"numbers": self.numbers, "meanings": self.meanings}
         for name in BAGS:
             inputs[f"{name}_ids"], inputs[f"{name}_weights"] = padded(getattr(self, name))
         return inputs
@@ -77,6 +79,10 @@ class FeatureSpace(BaseModel, frozen=True):
     skills: Vocabulary
     default_skills: dict[str, list[str]]
     """By occupation code."""
+    groups: dict[str, str]
+    """By occupation code: its group in the taxonomy."""
+    text_width: int
+    """Of the encoder's vectors, or 0 if the model reads none."""
     grid: Grid
     sets: SetVocabularies
     scalers: dict[Side, Scaler]
@@ -84,11 +90,16 @@ class FeatureSpace(BaseModel, frozen=True):
     permanent_contracts: list[str]
 
     def featurize(self, table: Table, side: Side) -> Features:
-        facts = facts_of(table, self.sets)
+        facts = facts_of(table, self.sets, self.groups)
         known = [self.known_ads.index.get(ad_id or "", -1) + 1 for ad_id in table.texts("ad_id")]
+        meanings = np.zeros((table.size, self.text_width or 1), np.float32)
+        for row, meaning in enumerate(table.columns.get("meaning", ()) if self.text_width else ()):
+            if meaning is not None:
+                meanings[row] = meaning
         return Features(
             numbers=self.scalers[side](table),
-            tokens=self.tokens.bags(terms.tokens(table, self.permanent_contracts)),
+            meanings=meanings,
+            tokens=self.tokens.bags(terms.tokens(table, self.permanent_contracts, self.groups)),
             words=self.words.bags(terms.words(table)),
             skills=self.skills.bags(terms.skills(table, self.default_skills)),
             places=self.grid.bags(facts["position"]),

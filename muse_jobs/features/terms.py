@@ -10,6 +10,7 @@ Document = dict[str, float]
 
 _WORD = re.compile(r"\w+[+#]*")  # C++ and C# are not C.
 _ACCENT = re.compile(r"[\u0300-\u036f]")
+_CODE = re.compile(r"[A-Za-z]?\d[\w.-]*")
 _TEXT_WEIGHT = 0.5
 _SECOND_CHOICE_WEIGHT = 0.5
 # Seekers and ads draw on one vocabulary, so the same fact is the same token on both sides.
@@ -24,9 +25,13 @@ _TOKEN_PREFIXES = {
 }
 
 
-def lineage(occupation: str) -> tuple[str, str, str]:
-    """Sector, domain and job. A code spells its place in the tree, in ROME (M1805) and in ISCO."""
-    return occupation[:1], occupation[:3], occupation
+def lineage(occupation: str, groups: Mapping[str, str]) -> tuple[str, str, str]:
+    """Sector, domain and job, from the taxonomy's group if it has one.
+
+    A code spells its place in the tree, in ROME (M1805) and in ISCO (2512). A name or URI does not.
+    """
+    node = groups.get(occupation, occupation)
+    return (node[:1], node[:3], occupation) if _CODE.fullmatch(node) else (node, node, occupation)
 
 
 def words(table: Table) -> Iterator[Document]:
@@ -40,12 +45,15 @@ def skills(table: Table, defaults: Mapping[str, Sequence[str]]) -> Iterator[Docu
         yield dict.fromkeys([*own, *defaults.get(occupation or "", ())], 1.0)
 
 
-def tokens(table: Table, permanent_contracts: Collection[str]) -> list[Document]:
+def tokens(
+    table: Table, permanent_contracts: Collection[str], groups: Mapping[str, str]
+) -> list[Document]:
     """Categorical facts, such as `contract=temporary`."""
     documents: list[Document] = [{} for _ in range(table.size)]
     for name, weight in (("other_occupations", _SECOND_CHOICE_WEIGHT), ("occupation", 1.0)):
         for document, codes in zip(documents, table.lists(name), strict=True):
-            document |= {f"occupation={node}": weight for code in codes for node in lineage(code)}
+            nodes = (node for code in codes for node in lineage(code, groups))
+            document |= {f"occupation={node}": weight for node in nodes}
     for name in _TOKEN_PREFIXES.keys() & table.columns.keys():
         prefix = _TOKEN_PREFIXES[name]
         for document, values in zip(documents, table.lists(name), strict=True):
@@ -55,7 +63,10 @@ def tokens(table: Table, permanent_contracts: Collection[str]) -> list[Document]
     return documents
 
 
+def fold(text: str) -> str:
+    """Without capitals or accents."""
+    return _ACCENT.sub("", unicodedata.normalize("NFKD", text)).casefold()
+
+
 def _split(text: str | None) -> list[str]:
-    if not text:
-        return []
-    return _WORD.findall(_ACCENT.sub("", unicodedata.normalize("NFKD", text)).casefold())
+    return _WORD.findall(fold(text)) if text else []

@@ -21,7 +21,9 @@ FEATURES_FILE = "features.json"
 RANK_TERMS_FILE = "rank_terms.npz"
 PROBES_FILE = "probes.npy"
 TRAINED_PAIRS_FILE = "trained_pairs.npy"
+TITLES_FOLDER = "titles"
 
+TITLE_ENCODER = "title_encoder"
 SEEKER_TOWER = "seeker_tower"
 AD_TOWER = "ad_tower"
 RERANKERS = ("muse1", "muse2")
@@ -32,7 +34,6 @@ class Split(BaseModel, frozen=True):
     """Which events were kept from training, for a test."""
 
     by: Literal["dates", "weeks", "seekers"]
-    salt: int
     threshold: float | None
     """Events whose key is at least this were held out; see `split_keys`."""
     training_pairs: int = 0
@@ -57,6 +58,8 @@ class ModelCard(BaseModel, frozen=True):
     pair_features: tuple[str, ...]
     radius_km: float | None
     uses_history: bool
+    has_taxonomy: bool
+    has_encoder: bool
     default_ranker: str
     validation: dict[str, float]
     """Each ranker's NDCG on the pairs that training held out."""
@@ -95,8 +98,15 @@ class Model:
     def repository(self) -> Path:
         return self.folder / REPOSITORY
 
+    @property
+    def networks(self) -> tuple[str, ...]:
+        return SEEKER_TOWER, AD_TOWER, *RERANKERS, *[TITLE_ENCODER] * self.card.has_encoder
+
     def network_name(self, network: str) -> str:
         return network_name(network, self.card.id)
+
+    def network_file(self, network: str) -> Path:
+        return self.repository / self.network_name(network) / "1" / "model.onnx"
 
 
 def network_name(network: str, model_id: str) -> str:

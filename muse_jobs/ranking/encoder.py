@@ -13,8 +13,9 @@ from muse_jobs.features.space import Features, FeatureSpace
 from muse_jobs.model.folder import AD_TOWER, SEEKER_TOWER, Model
 from muse_jobs.runtimes import MAX_BATCH, Runtime
 from muse_jobs.search.query import Query, Rules
-from muse_jobs.search.segment import Embeddings
+from muse_jobs.search.segment import Embeddings, Segment, index_ads
 from muse_jobs.tables.table import Table
+from muse_jobs.titles.reader import TitleReader
 
 if TYPE_CHECKING:
     import polars as pl
@@ -46,10 +47,15 @@ class Encoder:
     width: int
     """Of an ad's vector."""
     uses_history: bool
+    read_titles: TitleReader
 
     @classmethod
     def of(cls, model: Model, runtime: Runtime) -> Self:
-        return cls(model.space, runtime, sum(model.card.facets.values()), model.card.uses_history)
+        card, titles = model.card, TitleReader.of(model, runtime)
+        return cls(model.space, runtime, sum(card.facets.values()), card.uses_history, titles)
+
+    def index(self, ads: Table) -> Segment:
+        return index_ads(self.read_titles(ads), self.space, self.embed_ads)
 
     def embed_ads(self, ads: Features) -> Embeddings:
         return in_batches(self._tower(AD_TOWER), ads, {"known": ads.known[:, None]})
@@ -62,7 +68,7 @@ class Encoder:
         past: PastAds | None = None,
     ) -> list[Query]:
         """One query a seeker, with their rules and day. Past ads are never offered again."""
-        features = self.space.featurize(seekers, "seeker")
+        features = self.space.featurize(self.read_titles(seekers), "seeker")
         histories, past_features = Histories.none(seekers.size), None
         past_vectors = np.zeros((0, self.width), np.float32)
         if past and past.ads.size:
@@ -72,7 +78,8 @@ class Encoder:
                 histories = Histories.of_events(past.owners, events, past.days, shape)
                 kept = histories.weights.indices
                 histories = replace(histories, weights=histories.weights[:, kept])
-                past_features = self.space.featurize(past.ads.take(kept.tolist()), "ad")
+                past_ads = self.read_titles(past.ads.take(kept.tolist()))
+                past_features = self.space.featurize(past_ads, "ad")
                 past_vectors = self.embed_ads(past_features).vectors
         inputs = history_inputs(histories, past_vectors)
         embeddings = in_batches(self._tower(SEEKER_TOWER), features, inputs)

@@ -1,6 +1,7 @@
 """ONNX Runtime in this process."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 import onnxruntime
 
@@ -8,24 +9,31 @@ from muse_jobs.arrays import Array
 from muse_jobs.model.folder import Model
 
 
+class OnnxNetwork:
+    """One ONNX file. A call takes one core, and threads may call at once."""
+
+    def __init__(self, path: Path) -> None:
+        options = onnxruntime.SessionOptions()
+        # The default counts the host's cores, not the container's.
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        self._session = onnxruntime.InferenceSession(
+            path, options, providers=["CPUExecutionProvider"]
+        )
+        self._outputs = [output.name for output in self._session.get_outputs()]
+
+    def __call__(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        return dict(zip(self._outputs, self._session.run(self._outputs, inputs), strict=True))
+
+
 class EmbeddedRuntime:
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._sessions: dict[str, onnxruntime.InferenceSession] = {}
+        self._networks: dict[str, OnnxNetwork] = {}
 
     def run(self, network: str, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        if network not in self._sessions:
-            self._sessions[network] = self._open(network)
-        session = self._sessions[network]
-        names = [output.name for output in session.get_outputs()]
-        return dict(zip(names, session.run(names, inputs), strict=True))
+        if network not in self._networks:
+            self._networks[network] = OnnxNetwork(self._model.network_file(network))
+        return self._networks[network](inputs)
 
     def close(self) -> None:
-        self._sessions.clear()
-
-    def _open(self, network: str) -> onnxruntime.InferenceSession:
-        options = onnxruntime.SessionOptions()
-        # One core a process. The default counts the host's cores, not the container's.
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        path = self._model.repository / self._model.network_name(network) / "1" / "model.onnx"
-        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        self._networks.clear()

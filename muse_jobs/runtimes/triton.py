@@ -14,7 +14,7 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from muse_jobs.arrays import Array
 from muse_jobs.errors import InvalidInputError, UnavailableError, first_line
-from muse_jobs.model.folder import AD_TOWER, RERANKERS, SEEKER_TOWER, Model
+from muse_jobs.model.folder import Model
 
 _TIMEOUT_SECONDS = 10.0
 _REGION_BYTES = 8 << 20
@@ -31,7 +31,7 @@ class TritonRuntime:
         self._lock = threading.Lock()
         self._region: _Region | None = None
         self._try_sharing = shared_memory
-        for network in (SEEKER_TOWER, AD_TOWER, *RERANKERS):
+        for network in model.networks:
             self._require_loaded(model.network_name(network))
 
     @property

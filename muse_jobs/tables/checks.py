@@ -52,7 +52,7 @@ def declared_names(headers: list[str], schema: Schema, path: Path) -> dict[str, 
             raise InvalidInputError(f"{path}: two columns are named {name}")
         if name in declared:
             names[header] = name
-    needed = [column.name for column in schema.columns if column.required]
+    needed = [column.name for column in schema.columns if column.required or column.needs_header]
     if {"latitude", "longitude"} & set(names.values()):
         needed += ["latitude", "longitude"]
     for name in needed:
@@ -67,9 +67,9 @@ def _checked(raw: pl.Series, column: Column, source: Source) -> pl.Series:
         raise InvalidInputError(f"{source.path}: {raw.name} must be {column.kind.value}, not lists")
     if raw.dtype.is_float():
         source.refuse(raw.is_nan(), raw, "must be left empty when unknown")
-    if raw.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null):
+    if raw.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null) and not column.verbatim:
         raw = _text(raw)
-    values = _typed(raw, column.kind)
+    values = raw.cast(pl.String) if column.verbatim else _typed(raw, column.kind)
     source.refuse(values.is_null() & raw.is_not_null(), raw, f"must be {column.kind.value}")
     if column.required:
         source.refuse(values.is_null(), raw, "is empty")

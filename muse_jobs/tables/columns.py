@@ -1,6 +1,6 @@
 """Every column, declared once. File readers and request checks both follow this page."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from enum import Enum
 
@@ -21,6 +21,10 @@ class Column:
     name: str
     kind: Kind = Kind.TEXT
     required: bool = False
+    needs_header: bool = False
+    """Its cells may be empty, but the column must be there."""
+    verbatim: bool = False
+    """Its text is kept as typed, spaces included."""
     low: float = 0.0
     high: float = 0.0
     length: int = 200
@@ -49,10 +53,11 @@ class Schema:
 WAGE = Column("wage", Kind.NUMBER, high=10_000_000)
 MAX_DISTANCE = Column("max_distance_km", Kind.NUMBER, high=40_000)
 DATE = Column("date", Kind.DATE)
+TITLE = Column("title", length=1_000)
 _SEEKER_ID = Column("seeker_id", required=True)
 _AD_ID = Column("ad_id", required=True)
 _BOTH_SIDES = (
-    Column("title", length=1_000),
+    TITLE,
     Column("occupation"),
     Column("skills", Kind.LIST),
     Column("text", length=50_000),
@@ -99,6 +104,21 @@ ADS = Schema(
 INTERACTIONS = Schema(
     "interactions",
     (_SEEKER_ID, _AD_ID, Column("kind", required=True, choices=("application", "hire")), DATE),
+)
+TAXONOMY = Schema(
+    "taxonomy",
+    (
+        Column("occupation", required=True),
+        Column("label", required=True, length=TITLE.length),
+        Column("language"),
+        Column("preferred", Kind.FLAG),
+        Column("group"),
+        Column("skills", Kind.LIST),
+    ),
+)
+TITLES = Schema("titles", (replace(TITLE, needs_header=True, verbatim=True),))
+CORRECTIONS = Schema(
+    "corrections", (replace(TITLE, required=True), Column("occupation", needs_header=True))
 )
 
 

@@ -10,7 +10,7 @@ from muse_jobs.errors import InvalidInputError, first_line
 from muse_jobs.tables.checks import Source, conform, declared_names
 from muse_jobs.tables.columns import Schema
 
-SUFFIXES = (".parquet", ".csv")
+SUFFIXES = (".parquet", ".csv", ".csv.gz")
 _ROW = "row in the file"
 
 
@@ -41,9 +41,9 @@ def check_table(path: Path, schema: Schema) -> int:
     return len(ids)
 
 
-def require_known_suffix(path: Path) -> None:
-    if path.suffix.lower() not in SUFFIXES:
-        raise InvalidInputError(f"{path}: a table's name must end in {' or '.join(SUFFIXES)}")
+def require_suffix(path: Path, suffixes: tuple[str, ...]) -> None:
+    if not path.name.lower().endswith(suffixes):
+        raise InvalidInputError(f"{path}: a table's name must end in {' or '.join(suffixes)}")
 
 
 def _numbered_pieces(path: Path, schema: Schema, size: int) -> Iterator[pl.DataFrame]:
@@ -65,11 +65,11 @@ def _check_whole(frame: pl.DataFrame, schema: Schema, source: Source) -> None:
 def _scan(path: Path, schema: Schema) -> Iterator[pl.LazyFrame]:
     if not path.is_file():
         raise InvalidInputError(f"{path}: no such file")
-    require_known_suffix(path)
+    require_suffix(path, SUFFIXES)
     if path.stat().st_size == 0:
         raise InvalidInputError(f"{path}: the file is empty")
     try:
-        if path.suffix.lower() == ".csv":
+        if path.suffix.lower() != ".parquet":
             # Everything as text, so that an id keeps its leading zeros.
             rows = pl.scan_csv(path, infer_schema=False, glob=False)
         else:

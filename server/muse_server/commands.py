@@ -81,7 +81,7 @@ def gateway(
     """Run the gateway alone, in front of shard servers."""
     from muse_jobs.model.folder import Model
     from muse_jobs.ranking.rankers import ranker_name
-    from muse_server.gateway.service import serve_gateway
+    from muse_server.gateway.main import serve_gateway
     from muse_server.hosting import open_runtime, run_process
 
     opened = Model.open(model)

@@ -5,7 +5,8 @@ import functools
 import gc
 import logging
 import signal
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from concurrent.futures import Executor
 from typing import Any, TypeVar
 
 import grpc
@@ -14,7 +15,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 from threadpoolctl import threadpool_limits
 
-from muse_jobs.errors import MuseError
+from muse_jobs.errors import MuseError, UnavailableError
 from muse_jobs.model.folder import Model
 from muse_jobs.processes import READY
 from muse_jobs.runtimes import Runtime
@@ -43,6 +44,17 @@ def open_runtime(model: Model, triton_url: str | None) -> Runtime:
     return TritonRuntime(model, triton_url)
 
 
+async def run_model_work(
+    worker: Executor, work: Callable[..., ResponseT], *arguments: object
+) -> ResponseT:
+    """Off the event loop. If Triton fails, its address goes to the log and not to the caller."""
+    try:
+        return await asyncio.get_running_loop().run_in_executor(worker, work, *arguments)
+    except UnavailableError as error:
+        _log.warning("%s", error)
+        raise UnavailableError("the model is unavailable; try again") from error
+
+
 def with_status_codes(handler: Handler[ResponseT]) -> Handler[ResponseT]:
     """A `MuseError` becomes its status. The text of any other error stays in the log."""
 
@@ -61,19 +73,20 @@ def with_status_codes(handler: Handler[ResponseT]) -> Handler[ResponseT]:
 
 
 async def serve_until_stopped(
-    add_service: Callable[[grpc.aio.Server], None],
-    service_name: str,
+    services: Mapping[str, Callable[[grpc.aio.Server], None]],
     host: str,
     port: int,
     options: Sequence[tuple[str, Any]] = (),
 ) -> None:
+    """`services` has, by its full name, what adds each to a server."""
     # By default, two servers would share one port without a word.
     server = grpc.aio.server(options=[("grpc.so_reuseport", 0), *options])
-    add_service(server)
     status = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(status, server)
-    await status.set(service_name, health_pb2.HealthCheckResponse.SERVING)
-    names = service_name, health.SERVICE_NAME, reflection.SERVICE_NAME
+    for name, add_service in services.items():
+        add_service(server)
+        await status.set(name, health_pb2.HealthCheckResponse.SERVING)
+    names = *services, health.SERVICE_NAME, reflection.SERVICE_NAME
     reflection.enable_server_reflection(names, server)
     host = f"[{host}]" if ":" in host else host
     try:

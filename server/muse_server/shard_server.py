@@ -56,4 +56,4 @@ class ShardServicer:
 
 async def serve_shards(servicer: ShardServicer, host: str, port: int) -> None:
     add_service = partial(shard_pb2_grpc.add_ShardServiceServicer_to_server, servicer)
-    await serve_until_stopped(add_service, _SERVICE_NAME, host, port, wire.MESSAGE_LIMITS)
+    await serve_until_stopped({_SERVICE_NAME: add_service}, host, port, wire.MESSAGE_LIMITS)

@@ -38,7 +38,7 @@ def test_triton_takes_the_largest_batch_that_is_sent():
     configs = [path.read_text() for path in ROOT.glob("model_repository/*/config.pbtxt")]
     assert [int(re.search(r"max_batch_size: (\d+)", each)[1]) for each in configs] == [
         MAX_BATCH
-    ] * 3
+    ] * 4
 
 
 def test_the_client_and_the_help_need_no_heavy_library():

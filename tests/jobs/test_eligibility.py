@@ -49,7 +49,7 @@ FIELDS = st.fixed_dictionaries(
 
 
 def query_of(seeker, rules, at=None):
-    facts = facts_of(Table.from_rows([seeker]), SetVocabularies())[0]
+    facts = facts_of(Table.from_rows([seeker]), SetVocabularies(), {})[0]
     return Query(np.zeros(1), np.zeros((1, 1)), facts, NO_TERMS, rules=rules, at=at)
 
 

@@ -11,7 +11,7 @@ from muse_jobs.ranking.pairs import fit_of, pair_features
 from muse_jobs.search.query import Query
 from muse_jobs.search.segment import Embeddings, index_ads
 from muse_jobs.tables.table import Table
-from muse_training.data.fitting import fit_radius, fit_space
+from muse_training.data.fitting import Knowledge, fit_radius, fit_space
 from muse_training.settings import Settings
 
 PARIS = {"latitude": 48.8566, "longitude": 2.3522}
@@ -57,7 +57,7 @@ POOR = LYON | {
 @pytest.fixture(scope="module")
 def space():
     seekers, ads = [SEEKER, SEEKER, CAYENNE], [GOOD, GOOD, POOR, POOR]
-    return fit_space(Table.from_rows(seekers), Table.from_rows(ads), [], Settings())
+    return fit_space(Table.from_rows(seekers), Table.from_rows(ads), [], Settings(), Knowledge())
 
 
 def pair(space, seeker, ad):

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from muse_jobs import InvalidInputError
 from muse_jobs.model.folder import Model
 from muse_jobs.model.manifest import write_manifest
 from muse_jobs.options import SearchMethod
@@ -14,11 +15,15 @@ from muse_jobs.ranking.encoder import PastAds
 from muse_jobs.ranking.preferences import Preferences
 from muse_jobs.ranking.rankers import RANKERS, Exhaustive
 from muse_jobs.tables.columns import day_from_number
-from muse_jobs.tables.dataset import distinct_pairs, read_dataset
+from muse_jobs.tables.dataset import Dataset, distinct_pairs, read_dataset
+from muse_training.baselines import boosted_trees, dropoutnet
+from muse_training.data.market import prepare_market
 from muse_training.evaluation.cases import build_cases
 from muse_training.evaluation.report import write_report
-from muse_training.evaluation.run import evaluate
-from tests.support import InProcess, muse, refusal, succeed, write_shards
+from muse_training.evaluation.run import GateRule, evaluate
+from muse_training.export import export_model
+from muse_training.learning.schedule import fit
+from tests.support import TODAY, InProcess, muse, quick_settings, refusal, succeed, write_shards
 
 HOSTILE = "<script>alert(1)</script>$x^{$"
 
@@ -31,6 +36,15 @@ def dataset(data):
 @pytest.fixture(scope="module")
 def cut_off(model):
     return day_from_number(int(model.card.split.threshold))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def smaller_baselines():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(boosted_trees, "_TRAINING_ROWS", 60_000)
+        patch.setattr(boosted_trees, "_VALIDATION_NEGATIVES", 50)
+        patch.setattr(dropoutnet, "_PAIRS_AN_EPOCH", 4_000)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +127,8 @@ def test_every_baseline_is_real_and_muse_leads_them(results):
     for name in ("preferences", "preferences, tuned", "xgboost"):
         assert recall(results, name, 20) > floor + 0.25
     assert recall(results, "muse2") > recall(results, "muse0")
-    assert recall(results, "muse2") > recall(results, "preferences")
+    for name in ("preferences", "dropoutnet", "xgboost"):
+        assert recall(results, "muse2") > recall(results, name)
     assert results.systems["xgboost"].tuning["trees"] > 5
     assert Preferences(**results.systems["preferences, tuned"].tuning).occupation > 1
 
@@ -151,7 +166,9 @@ def test_the_page_stands_alone_and_keeps_users_text_as_text(results, tmp_path):
     numbers = json.loads((tmp_path / "report.json").read_text())
     hires = numbers["groups"]["kind"]["hires"]["systems"]
     assert set(RANKERS) <= set(hires)
-    assert f"{hires['xgboost']['metrics']['mrr']['value']:.3f}" in page
+    row = re.search(r"<h2>Hires.*?<th>xgboost</th>(.*?)</tr>", page, re.S)[1]
+    shown = re.findall(r"(\d\.\d{3})<span", row)
+    assert shown == [f"{each['value']:.3f}" for each in hires["xgboost"]["metrics"].values()]
 
 
 def test_the_gate_fails_a_worse_model_and_passes_a_better_one(model, data, tmp_path):
@@ -168,6 +185,48 @@ def test_the_gate_fails_a_worse_model_and_passes_a_better_one(model, data, tmp_p
     passed = succeed("evaluate", model.folder, *options, "--against", worse, "--max-drop", 0)
     assert "Gate passed" in passed.stdout
     assert "--max-drop needs --against" in refusal("evaluate", worse, *options, "--max-drop", 0)
+
+
+def test_the_gate_refuses_trained_pairs_and_too_few_others(model, dataset, cut_off, tmp_path):
+    events, before = dataset.interactions, pl.col("date") < cut_off
+    for name, kept, message in (
+        ("trained", events.filter(before), "there are none"),
+        ("few", events.filter(~before)[:20], "of 50 seekers"),
+    ):
+        folder = saved(replace(dataset, interactions=kept), tmp_path / name)
+        with pytest.raises(InvalidInputError, match=message):
+            gate = GateRule(0.01, "recall@10", "all")
+            evaluate(model, folder, rival=model, gate=gate, baselines=False)
+
+
+def test_later_hires_of_trained_applications_are_counted_in_a_warning(dataset, model, cut_off):
+    events = dataset.interactions.filter(kind="application")
+    hires = events.filter(pl.col("date") < cut_off)[:40].with_columns(
+        kind=pl.lit("hire"), date=TODAY
+    )
+    warnings = cases_of(replace(dataset, interactions=pl.concat([events, hires])), model).warnings
+    assert warnings[1].startswith("40 later hires are not scored")
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("dated", [True, False])
+def test_no_system_beats_chance_on_random_hires_even_if_they_are_recorded_late(tmp_path, dated):
+    rng, size = np.random.default_rng(0), 3_000
+    opens = pl.Series(rng.integers(20_000, 20_400, size), dtype=pl.Int32)
+    ids = pl.int_range(size, eager=True).cast(pl.String)
+    hires = pl.DataFrame({"seeker_id": ids, "ad_id": ids, "kind": "hire"})
+    if dated:
+        days = opens + pl.Series(rng.integers(0, 120, size), dtype=pl.Int32)
+        hires = hires.with_columns(date=days.cast(pl.Date))
+    ads = pl.DataFrame({"ad_id": ids, "opens": opens.cast(pl.Date)})
+    folder = saved(Dataset(pl.DataFrame({"seeker_id": ids}), ads, hires), tmp_path / "data")
+    settings = quick_settings(split={"test_share": 0.2})
+    market = prepare_market(read_dataset(folder), settings)
+    export_model(fit(market, settings), market, settings, tmp_path / "model")
+    results = evaluate(Model.open(tmp_path / "model"), folder)
+    assert results.reference == "muse0"
+    assert "xgboost" in results.systems
+    assert max(recall(results, name) for name in results.systems) < 0.1
 
 
 def test_baselines_are_left_out_with_a_warning_when_the_training_pairs_are_absent(

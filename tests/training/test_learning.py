@@ -34,11 +34,21 @@ def test_training_improves_the_ranking_of_held_out_pairs(data, preset):
     settings = quick_settings(
         preset=preset,
         first_tier={"epochs": 3, "facet_epochs": 1, "refit_epochs": 0},
-        reranker={"epochs": 3, "embedding": 16, "hidden": 32},
+        reranker={
+            "epochs": 3,
+            "embedding": 16,
+            "hidden": 32,
+            "blind_epochs": int(preset == "default"),
+        },
     )
     market, stages = prepare_market(read_dataset(data), settings), []
     trained = fit(market, settings, after_epoch=lambda epoch, _: stages.append(epoch.stage))
-    assert list(dict.fromkeys(stages)) == ["MUSE.0, each facet", "MUSE.0", "MUSE.1", "MUSE.2"]
+    assert [stage for stage in dict.fromkeys(stages) if "blind" not in stage] == [
+        "MUSE.0, each facet",
+        "MUSE.0",
+        "MUSE.1",
+        "MUSE.2",
+    ]
     before, after = (
         held_out_ndcg(muse.first_tier.eval(), market, market.roles.validation)
         for muse in (Muse(market, settings), trained.muse)
@@ -50,7 +60,7 @@ def test_training_improves_the_ranking_of_held_out_pairs(data, preset):
 def test_a_run_resumed_after_any_epoch_ends_where_an_unbroken_one_does(dataset):
     checkpoints = []
     unbroken = train(dataset, after_epoch=lambda _, state: checkpoints.append(copy.deepcopy(state)))
-    assert {state["stage"] for state in checkpoints} == {0, 1, 2, 3, 4}
+    assert {state["stage"] for state in checkpoints} == set(range(7))
     for checkpoint in checkpoints:
         resumed = train(dataset, resume=checkpoint)
         assert same_weights(resumed, unbroken)

@@ -70,6 +70,15 @@ def test_new_seekers_are_held_out_whole_and_by_default_without_dates(dataset, da
     assert len(held) / len(dataset.interactions) == pytest.approx(0.2, abs=0.02)
 
 
+def test_models_with_different_seeds_hold_out_the_same_pairs(dataset):
+    splits = [
+        choose_split(dataset.interactions, quick_settings(seed=seed, split={"by": "seekers"}))
+        for seed in (0, 1)
+    ]
+    one, other = (training_part(dataset, split).interactions for split in splits)
+    assert one.equals(other) and len(one) < len(dataset.interactions)
+
+
 def test_a_share_of_zero_holds_nothing_out(dataset):
     assert divided(dataset, test_share=0)[1].is_empty()
 

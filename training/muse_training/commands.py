@@ -15,6 +15,14 @@ from muse_jobs.options import (
     SearchOption,
     TierOption,
 )
+from muse_training.options import (
+    CorrectionsFile,
+    LanguagesOption,
+    MatcherOption,
+    OptionalTaxonomy,
+    ReportPath,
+    SettingsFile,
+)
 
 
 class Device(StrEnum):
@@ -84,7 +92,7 @@ def simulate(
 def train(
     dataset: DatasetFolder,
     out: NewFolder,
-    settings: Annotated[Path | None, Option(help="A TOML file; see docs/training.md.")] = None,
+    settings: SettingsFile = None,
     preset: Annotated[Preset | None, Option(help="`paper` is the method as published.")] = None,
     seed: Annotated[int | None, Option(min=0, help="Default: the settings' seed, or 0.")] = None,
     split: Annotated[
@@ -96,6 +104,10 @@ def train(
     test_from: Annotated[
         datetime | None, Option(formats=DATE_FORMATS, help="Hold out from this date instead.")
     ] = None,
+    taxonomy: OptionalTaxonomy = None,
+    corrections: CorrectionsFile = None,
+    matcher: MatcherOption = None,
+    language: LanguagesOption = None,
     workers: Annotated[int, Option(min=1, help="Data-parallel Ray Train workers.")] = 1,
     device: Annotated[Device, Option(help="With cuda, each worker takes one GPU.")] = Device.CPU,
     address: RayAddress = None,
@@ -112,7 +124,15 @@ def train(
     card = train_model(
         dataset,
         out,
-        load_settings(settings, preset=preset and preset.value, seed=seed, split=held_out),
+        load_settings(
+            settings,
+            preset=preset and preset.value,
+            seed=seed,
+            split=held_out,
+            titles={"matcher": matcher, "languages": language},
+        ),
+        taxonomy=taxonomy,
+        corrections=corrections,
         workers=workers,
         gpu=device is Device.CUDA,
         address=address,
@@ -185,9 +205,7 @@ def recommend(
 def evaluate(
     model: ModelFolder,
     dataset: DatasetFolder,
-    out: Annotated[
-        Path, Option(help="The folder for report.html and report.json, or an .html file.")
-    ],
+    out: ReportPath,
     history: Annotated[
         Path | None,
         Option(help="Earlier data: seekers' histories, and the baselines' training set."),
@@ -204,8 +222,9 @@ def evaluate(
     """Score a model on the pairs that it did not train on, beside baselines."""
     from muse_jobs.model.folder import Model
     from muse_training.evaluation import report, run
+    from muse_training.evaluation.page import page_path
 
-    page = report.page_path(out)
+    page = page_path(out)
     results = run.evaluate(
         Model.open(model),
         dataset,

@@ -1,8 +1,6 @@
 """Writing a model folder: the networks as ONNX in a Triton repository, and all that they need."""
 
 import hashlib
-import logging
-import warnings
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -18,29 +16,38 @@ from muse_jobs.features.space import BAGS, NUMBERS
 from muse_jobs.model import folder as layout
 from muse_jobs.model.manifest import write_manifest
 from muse_jobs.ranking.pairs import PAIR_FEATURES
+from muse_jobs.titles.encoding import NETWORK_FILE
 from muse_training.data.market import Market
 from muse_training.learning.lists import index_market, pair_queries
 from muse_training.learning.schedule import Trained
 from muse_training.networks.muse import Muse, Tower
+from muse_training.onnx_export import to_onnx
 from muse_training.settings import Settings
-
-# The ONNX Runtime inside Triton lags behind the onnx package.
-IR_VERSION = 10
-OPSET = 20
+from muse_training.titles.titling import Titling
 
 _PROBES = 256
 _ROWS, _LENGTH = 3, 5
 """Sizes for tracing. Both axes are dynamic in the result."""
 
 
-def export_model(trained: Trained, market: Market, settings: Settings, folder: Path) -> None:
+def export_model(
+    trained: Trained,
+    market: Market,
+    settings: Settings,
+    folder: Path,
+    titling: Titling | None = None,
+) -> None:
     muse = trained.muse
-    networks = _networks(muse, settings)
+    titling = titling or Titling()
+    networks = _networks(muse, market, settings)
+    if titling.encoder:
+        networks[layout.TITLE_ENCODER] = onnx.load(titling.encoder.folder / NETWORK_FILE)
+    titling.copy_to(folder / layout.TITLES_FOLDER)
     features = market.space.model_dump_json().encode()
     rank_terms: dict[str, Any] = {
         name: network.rank_terms().detach().numpy() for name, network in muse.rerankers.items()
     }
-    identity = hashlib.sha256(features + settings.model_dump_json().encode())
+    identity = hashlib.sha256(features + f"{settings.model_dump_json()}{titling.key}".encode())
     for weight in muse.state_dict().values():
         identity.update(weight.numpy().tobytes())
     model_id = identity.hexdigest()[:12]
@@ -62,6 +69,8 @@ def export_model(trained: Trained, market: Market, settings: Settings, folder: P
         pair_features=PAIR_FEATURES,
         radius_km=market.radius_km,
         uses_history=market.has_history,
+        has_taxonomy=titling.built is not None,
+        has_encoder=titling.encoder is not None,
         default_ranker=trained.default_ranker,
         validation=trained.validation,
         split=market.split,
@@ -70,8 +79,11 @@ def export_model(trained: Trained, market: Market, settings: Settings, folder: P
     write_manifest(folder, layout.KIND, card)
 
 
-def _networks(muse: Muse, settings: Settings) -> dict[str, onnx.ModelProto]:
-    shared = {"numbers": torch.zeros(_ROWS, 2 * len(NUMBERS))}
+def _networks(muse: Muse, market: Market, settings: Settings) -> dict[str, onnx.ModelProto]:
+    shared = {
+        "numbers": torch.zeros(_ROWS, 2 * len(NUMBERS)),
+        "meanings": torch.ones(_ROWS, market.ads.meanings.shape[1]),
+    }
     for bag in BAGS:
         shared[f"{bag}_ids"] = torch.zeros(_ROWS, _LENGTH, dtype=torch.int64)
         shared[f"{bag}_weights"] = torch.ones(_ROWS, _LENGTH)
@@ -101,24 +113,7 @@ def _to_onnx(network: nn.Module, inputs: dict[str, Tensor], outputs: list[str]) 
     keywords: dict[str, Any] = inputs
     if isinstance(network, Tower):
         keywords, shapes = {"inputs": inputs}, {"inputs": shapes}
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            network.eval(),
-            kwargs=keywords,
-            input_names=list(inputs),
-            output_names=outputs,
-            dynamic_shapes=shapes,
-            opset_version=OPSET,
-            verbose=False,
-        )
-    assert program is not None
-    graph = program.model_proto
-    graph.ir_version = IR_VERSION
-    for node in graph.graph.node:  # Stack traces, with the paths of the machine that trained.
-        del node.metadata_props[:]
-    onnx.checker.check_model(graph)
-    return graph
+    return to_onnx(network, keywords, shapes, list(inputs), outputs)
 
 
 def _triton_config(network: str, name: str) -> str:

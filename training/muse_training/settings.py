@@ -8,7 +8,10 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from muse_jobs.errors import InvalidInputError
+from muse_jobs.options import MatcherName
 from muse_jobs.ranking.preferences import Preferences
+from muse_jobs.titles.encoding import DEFAULT_ENCODER
+from muse_jobs.titles.matcher import DEFAULT_THRESHOLD
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -39,6 +42,14 @@ class FeatureSettings(Section):
     grid_spacing_km: Positive = 10.0
     max_grid_points: Annotated[int, Field(ge=8, le=10_000)] = 3_000
     tau: Annotated[int, Field(ge=1, le=64)] = 6
+
+
+class TitleSettings(Section):
+    matcher: MatcherName = MatcherName.HYBRID
+    encoder: Annotated[str, Field(min_length=1)] = DEFAULT_ENCODER
+    languages: list[str] = []
+    threshold: Annotated[float, Field(ge=0, le=1)] = DEFAULT_THRESHOLD
+    text_vectors: bool = False
 
 
 class StageSettings(Section):
@@ -77,6 +88,8 @@ class RerankerSettings(StageSettings):
     loss: Literal["softmax", "binary"] = "softmax"
     negatives: Annotated[int, Field(ge=1, le=1_000)] = 96
     hard_negatives: bool = True
+    blind_epochs: NonNegativeInt = 10
+    blind_learning_rate: Positive = 1e-2
     max_lists: PositiveInt = 20_000
 
 
@@ -86,6 +99,7 @@ class Settings(Section):
     data: DataSettings = DataSettings()
     split: SplitSettings = SplitSettings()
     features: FeatureSettings = FeatureSettings()
+    titles: TitleSettings = TitleSettings()
     first_tier: FirstTierSettings = FirstTierSettings()
     reranker: RerankerSettings = RerankerSettings()
     preferences: Preferences = Preferences()
@@ -104,6 +118,7 @@ _PAPER = {
     "reranker": {
         "loss": "binary",
         "hard_negatives": False,
+        "blind_epochs": 0,
         "read_vectors": True,
         "embedding": 200,
         "hidden": 200,

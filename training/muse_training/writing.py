@@ -8,8 +8,13 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from muse_jobs.files import written_aside
+from muse_jobs.tables.reading import require_suffix
 
 _FORMULA_START = r"^([=+\-@\t\r])"
+
+
+def require_writable(path: Path) -> None:
+    require_suffix(path, (".parquet", ".csv"))
 
 
 @contextmanager

@@ -1,12 +1,12 @@
 """One request's way through the cluster."""
 
 import asyncio
-import logging
 import time
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
+from functools import partial
 from typing import NamedTuple
 
 from muse_jobs.arrays import Floats
@@ -27,10 +27,10 @@ from muse_server import wire
 from muse_server.batcher import Batcher
 from muse_server.gateway.links import ShardLink
 from muse_server.gateway.requests import Ask, past_ads_of
+from muse_server.hosting import run_model_work
 
 _WAITING_SHARE = 0.9
 """Of the time left, what the shards get. The rest is for answering without those that are late."""
-_log = logging.getLogger(__name__)
 
 
 class Answer(NamedTuple):
@@ -54,8 +54,9 @@ class Recommender:
             self._links[coverage.shard] = link
         self._router = Router([coverage for coverage, _ in shards], radius_km)
         self._encoder, self._rank_term, self._at = encoder, rank_term, at
-        self._worker = ThreadPoolExecutor(1)
-        self._encoding = Batcher(self._encode_off_the_loop)
+        self._encoding = Batcher[Ask, Query](
+            partial(run_model_work, ThreadPoolExecutor(1), self._encode)
+        )
 
     async def recommend(self, ask: Ask, seconds: float) -> Answer:
         deadline = time.monotonic() + seconds * _WAITING_SHARE
@@ -79,15 +80,6 @@ class Recommender:
         found = [call.result() for call in calls if call not in failed]
         unavailable = sorted(shard for call in failed for shard in calls[call])
         return Answer(merge(found, self._rank_term, ask.page_size), unavailable)
-
-    async def _encode_off_the_loop(self, asks: list[Ask]) -> list[Query]:
-        try:
-            return await asyncio.get_running_loop().run_in_executor(
-                self._worker, self._encode, asks
-            )
-        except UnavailableError as error:
-            _log.warning("%s", error)
-            raise UnavailableError("the model is unavailable; try again") from error
 
     def _encode(self, asks: list[Ask]) -> list[Query]:
         seekers = Table.from_rows([ask.seeker for ask in asks])

@@ -1,12 +1,12 @@
 """XGBoost on both sides' general vectors and the pair features, scoring every eligible ad."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import xgboost
 from scipy.sparse import hstack
 
-from muse_jobs.arrays import Array, Floats, Integers
+from muse_jobs.arrays import Array, Floats, Integers, Mask
 from muse_jobs.features.space import Features
 from muse_jobs.ranking.pairs import fit_of
 from muse_jobs.ranking.rankers import Exhaustive
@@ -27,22 +27,17 @@ _VALIDATION_PAIRS, _VALIDATION_NEGATIVES = 1_000, 150
 _DEPTHS = (4, 8)
 _HIRE_WEIGHT = 5.0
 _MOST_TREES, _PATIENCE = 300, 20
+_PARAMETERS = {"objective": "binary:logistic", "eta": 0.15, "colsample_bytree": 0.5, "max_bin": 64}
 
 
 def fit_boosted_trees(market: Market, rng: np.random.Generator) -> Baseline:
-    """Depth, the number of trees and the weight of hires are chosen on the validation pairs."""
+    """The validation pairs choose depth, trees and the weight of hires, then join the last fit."""
     seed, roles = int(rng.integers(2**31)), market.roles
-    learned = np.concatenate([roles.first_tier, roles.reranker])
-    # An ad's popularity is counted on half of the seekers and shown to the other half, so that it
-    # never includes the pair in hand. With dates, it would be counted from the future.
-    halves = [market.pairs[learned[market.pairs.seekers[learned] % 2 == half]] for half in (1, 0)]
-    counts = np.stack([2 * known_counts(market, half) for half in halves]) * (
-        not market.pairs.dated
-    )
+    counts, popularity = known_counts(market, market.pairs), _popularity_without_the_pair(market)
     describe_ad = _describer(market.ads, seed)
     towers = Towers(
         seeker=_describer(market.seekers, seed),
-        ad=lambda inputs: np.hstack([describe_ad(inputs), counts.mean(axis=0)[inputs["known"]]]),
+        ad=lambda inputs: np.hstack([describe_ad(inputs), counts[inputs["known"]]]),
         ad_width=market.ads.numbers.shape[1] + _SVD_WIDTH + 1,
     )
     segment = index_market(towers.embed_ads, market)
@@ -52,16 +47,18 @@ def fit_boosted_trees(market: Market, rng: np.random.Generator) -> Baseline:
         blocks, lengths = [], []
         for pair, query, ads in examples(market, towers, segment, rows, negatives, rng):
             blocks.append(_features(query, segment, ads))
-            blocks[-1][:, -1] = counts[market.pairs.seekers[pair] % 2, market.ads.known[ads]]
+            blocks[-1][:, -1] = popularity(pair, ads)
             lengths.append(len(ads))
         pairs = np.repeat(rows, lengths)
         return np.concatenate(blocks), np.diff(pairs, prepend=-1) != 0, pairs
 
-    negatives = int(np.clip(_TRAINING_ROWS // len(learned), *_NEGATIVES_RANGE))
-    features, labels, pairs = table(
-        market.sample(learned, _TRAINING_ROWS // negatives, rng), negatives
-    )
-    training, hired = xgboost.DMatrix(features, labels), market.pairs.hired[pairs]
+    def training_set(rows: Integers) -> tuple[xgboost.DMatrix, Mask]:
+        negatives = int(np.clip(_TRAINING_ROWS // len(rows), *_NEGATIVES_RANGE))
+        sample = market.sample(rows, _TRAINING_ROWS // negatives, rng)
+        features, labels, pairs = table(sample, negatives)
+        return xgboost.DMatrix(features, labels), market.pairs.hired[pairs]
+
+    training, hired = training_set(np.concatenate([roles.first_tier, roles.reranker]))
     judged = np.sort(rng.permutation(market.of_interest(roles.validation))[:_VALIDATION_PAIRS])
     features, labels, _ = table(judged, _VALIDATION_NEGATIVES)
     validation = xgboost.DMatrix(features, labels)
@@ -69,11 +66,9 @@ def fit_boosted_trees(market: Market, rng: np.random.Generator) -> Baseline:
 
     def grow(depth: int, hire_weight: float) -> tuple[xgboost.Booster, dict[str, float]]:
         training.set_weight(np.where(hired, hire_weight, 1.0))
-        parameters = {"objective": "binary:logistic", "eta": 0.15, "seed": seed}
-        parameters |= {"max_depth": depth, "colsample_bytree": 0.5, "max_bin": 64}
         stop = xgboost.callback.EarlyStopping(rounds=_PATIENCE, save_best=True)
         booster = xgboost.train(
-            parameters,
+            _PARAMETERS | {"max_depth": depth, "seed": seed},
             training,
             _MOST_TREES,
             evals=[(validation, "validation")],
@@ -92,12 +87,33 @@ def fit_boosted_trees(market: Market, rng: np.random.Generator) -> Baseline:
     tried = [grow(depth, 1.0) for depth in _DEPTHS]
     if market.pairs.hired[judged].all() and not hired.all():
         tried += [grow(depth, _HIRE_WEIGHT) for depth in _DEPTHS]
-    best, tuning = max(tried, key=lambda each: ndcg(each[0]))
+    _, tuning = max(tried, key=lambda each: ndcg(each[0]))
+    training, hired = training_set(np.arange(len(market.pairs)))
+    training.set_weight(np.where(hired, tuning["hire_weight"], 1.0))
+    chosen = _PARAMETERS | {"max_depth": tuning["depth"], "seed": seed}
+    best = xgboost.train(chosen, training, int(tuning["trees"]))
 
     def score(query: Query, segment: Segment, rows: Integers) -> Floats:
         return best.inplace_predict(_features(query, segment, rows), predict_type="margin")
 
     return Baseline("xgboost", towers, Exhaustive(score), tuning)
+
+
+def _popularity_without_the_pair(market: Market) -> Callable[[int, Integers], Array]:
+    """For a training pair, some ads' counts of earlier pairs, or with no dates of others' pairs."""
+    pairs, known = market.pairs, market.ads.known
+    if not pairs.dated:
+        halves = [2 * known_counts(market, pairs[pairs.seekers % 2 != half]) for half in (0, 1)]
+        return lambda pair, ads: halves[pairs.seekers[pair] % 2][known[ads]]
+    days = pairs.days - pairs.days.min()
+    span = days.max() + 1
+    events = np.sort(pairs.ads * span + days)
+
+    def before(pair: int, ads: Integers) -> Array:
+        counts = events.searchsorted(ads * span + days[pair]) - events.searchsorted(ads * span)
+        return counts * (counts > 1)  # As for an ad that is unknown when ranking.
+
+    return before
 
 
 def _features(query: Query, segment: Segment, rows: Integers) -> Floats:

@@ -19,7 +19,7 @@ from muse_jobs.ranking.rankers import FirstTier
 from muse_training.baselines.baseline import Baseline, Towers
 from muse_training.data.market import Market
 from muse_training.learning.first_tier import held_out_ndcg
-from muse_training.learning.loop import Stage, StageRun
+from muse_training.learning.loop import Epoch, Stage, StageRun
 from muse_training.networks.bags import BagEmbedding, Inputs, random_table, svd_table
 from muse_training.networks.muse import tensors
 from muse_training.settings import StageSettings
@@ -77,12 +77,17 @@ class DropoutNet(nn.Module):
 
 
 def fit_dropoutnet(market: Market, rng: np.random.Generator) -> Baseline:
-    """The factorisation's rank and the number of epochs are chosen on the validation pairs."""
-    validate = partial(
-        held_out_ndcg, market=market, rows=market.of_interest(market.roles.validation)
-    )
-    networks = [_train(market, rank, validate, rng).eval() for rank in _RANKS]
-    best = max(networks, key=validate)
+    """The validation pairs choose the factorisation's rank and the epochs, then join a last fit."""
+    roles = market.roles
+    validate = partial(held_out_ndcg, market=market, rows=market.of_interest(roles.validation))
+    learned = np.concatenate([roles.first_tier, roles.reranker])
+    tried = {
+        (rank, epoch.number): epoch.ndcg or 0.0
+        for rank in _RANKS
+        for epoch in _train(market, learned, rank, _SETTINGS.epochs, validate, rng)[1]
+    }
+    rank, epochs = max(tried, key=tried.__getitem__)
+    best = _train(market, np.arange(len(market.pairs)), rank, epochs, None, rng)[0].eval()
 
     @torch.no_grad()
     def describe(tower: str, inputs: Mapping[str, Array]) -> Floats:
@@ -91,13 +96,17 @@ def fit_dropoutnet(market: Market, rng: np.random.Generator) -> Baseline:
     towers = Towers(
         partial(describe, "seeker_vectors"), partial(describe, "ad_vectors"), _WIDTH + best.rank
     )
-    return Baseline("dropoutnet", towers, FirstTier(), {"rank": best.rank})
+    return Baseline("dropoutnet", towers, FirstTier(), {"rank": rank, "epochs": epochs})
 
 
 def _train(
-    market: Market, rank: int, validate: partial[float], rng: np.random.Generator
-) -> DropoutNet:
-    learned = np.concatenate([market.roles.first_tier, market.roles.reranker])
+    market: Market,
+    learned: Integers,
+    rank: int,
+    epochs: int,
+    validate: partial[float] | None,
+    rng: np.random.Generator,
+) -> tuple[DropoutNet, list[Epoch]]:
     seeker_latents, ad_latents = _factorise(market, learned, rank)
     seed = int(rng.integers(2**31))
     torch.manual_seed(seed)
@@ -118,10 +127,8 @@ def _train(
         targets = seeker_latents[pairs.seekers] @ ad_latents[ad_rows].T
         return nn.functional.mse_loss(scores, torch.from_numpy(targets))
 
-    stage = Stage("DropoutNet", network, batches, loss, _SETTINGS.epochs, _SETTINGS, validate)
-    for _ in StageRun(stage, (seed,)).epochs():
-        pass
-    return network
+    stage = Stage("DropoutNet", network, batches, loss, epochs, _SETTINGS, validate)
+    return network, list(StageRun(stage, (seed,)).epochs())
 
 
 def _factorise(market: Market, rows: Integers, rank: int) -> tuple[Floats, Floats]:

@@ -1,7 +1,8 @@
 """Fitting the feature space and the search radius to training data."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import chain
 
 import numpy as np
@@ -14,6 +15,7 @@ from muse_jobs.features.facts import SET_BITS, SetVocabularies, contracts_of
 from muse_jobs.features.geography import KM_PER_DEGREE, Grid, occupied_cells
 from muse_jobs.features.space import FeatureSpace, Scaler, raw_numbers
 from muse_jobs.tables.table import Table
+from muse_jobs.titles.reader import TitleReader
 from muse_training.settings import FeatureSettings, Settings
 
 _DEFAULT_SKILL_SHARE = 0.3
@@ -23,19 +25,37 @@ _RADIUS_RANGE_KM = (25.0, 500.0)
 _FEWEST_DISTANCES = 200
 
 
-def fit_space(seekers: Table, ads: Table, known_ads: list[str], settings: Settings) -> FeatureSpace:
+@dataclass(frozen=True)
+class Knowledge:
+    """What comes from outside the dataset: from a taxonomy, and from a text encoder."""
+
+    read_titles: TitleReader = field(default_factory=TitleReader)
+    groups: Mapping[str, str] = field(default_factory=dict)
+    skills: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+
+def fit_space(
+    seekers: Table, ads: Table, known_ads: list[str], settings: Settings, knowledge: Knowledge
+) -> FeatureSpace:
     sides, most = (seekers, ads), settings.features.max_terms
     permanent = settings.data.permanent_contracts
-    default_skills = _default_skills(ads)
+    seen, groups = _default_skills(ads), dict(knowledge.groups)
+    default_skills = {
+        code: sorted({*seen.get(code, ()), *knowledge.skills.get(code, ())})
+        for code in sorted({*seen, *knowledge.skills})
+    }
+    meanings = (each for side in sides for each in side.columns.get("meaning", ()))
 
     def set_of(name: str) -> Vocabulary:
         return _vocabulary((side.lists(name) for side in sides), SET_BITS)
 
     return FeatureSpace(
-        tokens=_vocabulary((terms.tokens(side, permanent) for side in sides), most),
+        tokens=_vocabulary((terms.tokens(side, permanent, groups) for side in sides), most),
         words=_vocabulary((terms.words(side) for side in sides), most, idf=True),
         skills=_vocabulary((terms.skills(side, default_skills) for side in sides), most),
         default_skills=default_skills,
+        groups=groups,
+        text_width=next((len(each) for each in meanings if each is not None), 0),
         grid=_grid(sides, settings.features),
         sets=SetVocabularies(
             contracts=_vocabulary(map(contracts_of, sides), SET_BITS),

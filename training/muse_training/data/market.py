@@ -1,6 +1,6 @@
 """Everything that training reads, as arrays."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +16,7 @@ from muse_jobs.search.eligibility import Openings
 from muse_jobs.search.segment import geographic_order
 from muse_jobs.tables.dataset import Dataset, distinct_pairs
 from muse_jobs.tables.table import Table
-from muse_training.data.fitting import fit_radius, fit_space
+from muse_training.data.fitting import Knowledge, fit_radius, fit_space
 from muse_training.data.pairs import Pairs, histories_before
 from muse_training.data.splits import (
     FEWEST_TO_HOLD_OUT,
@@ -84,7 +84,12 @@ class Market:
         return rows[np.argsort(turns, kind="stable")[:most]]
 
 
-def prepare_market(dataset: Dataset, settings: Settings, split: Split | None = None) -> Market:
+def prepare_market(
+    dataset: Dataset,
+    settings: Settings,
+    knowledge: Knowledge | None = None,
+    split: Split | None = None,
+) -> Market:
     """Nothing that `split` holds out reaches the result. By default, the settings choose it."""
     split = split or choose_split(dataset.interactions, settings)
     dataset = training_part(dataset, split)
@@ -95,14 +100,18 @@ def prepare_market(dataset: Dataset, settings: Settings, split: Split | None = N
     ad_frame = with_assumed_closing(dataset.ads, settings.data.open_days)
     places = ad_frame.select(pl.selectors.matches("^(ad_id|latitude|longitude|remote)$"))
     ad_frame = ad_frame[geographic_order(Table.from_frame(places))]
-    seeker_table, ad_table = Table.from_frame(seeker_frame), Table.from_frame(ad_frame)
+    knowledge = knowledge or Knowledge()
+    seeker_table, ad_table = (
+        knowledge.read_titles(Table.from_frame(frame)) for frame in (seeker_frame, ad_frame)
+    )
 
     known_ads = _known_ads(pair_frame) if settings.first_tier.known_ads else []
-    space = fit_space(seeker_table, ad_table, known_ads, settings)
+    space = fit_space(seeker_table, ad_table, known_ads, settings, knowledge)
     seekers, ads = space.featurize(seeker_table, "seeker"), space.featurize(ad_table, "ad")
     openings = Openings.of(ad_table)
     pairs = Pairs.of(pair_frame, seeker_frame, ad_frame)
-    closes, radius_km = openings.closes[pairs.ads], settings.data.radius_km
+    asked = Pairs.of(on_open_days(pair_frame, ad_frame), seeker_frame, ad_frame)
+    radius_km = settings.data.radius_km
     if radius_km == "fitted":
         on_site = pairs[~openings.remote[pairs.ads]]
         cosines = seekers.facts["position"][on_site.seekers] * openings.positions[on_site.ads]
@@ -113,8 +122,7 @@ def prepare_market(dataset: Dataset, settings: Settings, split: Split | None = N
         ads=ads,
         openings=openings,
         radius_km=None if radius_km == "unlimited" else radius_km,
-        # A hire is often recorded after its ad closed. Its rivals are the ads of that last day.
-        pairs=replace(pairs, days=np.where(pairs.days > closes, closes, pairs.days)),
+        pairs=asked,
         histories=(
             histories_before(pairs, len(ads))
             if settings.first_tier.history
@@ -132,6 +140,24 @@ def with_assumed_closing(ads: pl.DataFrame, open_days: int) -> pl.DataFrame:
         return ads
     assumed = pl.col("opens") + pl.duration(days=open_days)
     return ads.with_columns(closes=pl.coalesce(pl.col("^closes$"), assumed))
+
+
+def on_open_days(pairs: pl.DataFrame, ads: pl.DataFrame) -> pl.DataFrame:
+    """Moves each pair that was recorded after its ad closed, as hires often are, to an open day.
+
+    The day is spread over the ad's life. On its last day, the right ad would stand out by its age.
+    """
+    if "closes" not in ads.columns:
+        return pairs
+    periods = ads.select("ad_id", "closes", first=pl.coalesce(pl.col("^opens$"), "closes"))
+    days_open = (pl.col("closes") - pl.col("first")).dt.total_days() + 1
+    draws = pl.Series(pair_hashes(pairs) >> 32, dtype=pl.Int64)
+    moved = pl.col("first") + pl.duration(days=pl.lit(draws) % days_open)
+    return (
+        pairs.join(periods, "ad_id", maintain_order="left")
+        .with_columns(date=pl.when(pl.col("date") > pl.col("closes")).then(moved).otherwise("date"))
+        .drop("first", "closes")
+    )
 
 
 def _known_ads(pairs: pl.DataFrame) -> list[str]:

@@ -31,10 +31,10 @@ def choose_split(events: pl.DataFrame, settings: Settings) -> Split:
             raise InvalidInputError(f"--test-from splits by dates, not by {asked.by}")
         if not (events["date"] < asked.test_from).any():
             raise InvalidInputError(f"no interaction is dated before {asked.test_from}")
-        return Split(by="dates", salt=settings.seed, threshold=day_number(asked.test_from))
+        return Split(by="dates", threshold=day_number(asked.test_from))
     share = asked.test_share if len(events) >= FEWEST_TO_HOLD_OUT else 0
-    least = threshold(split_keys(events, by, settings.seed), share)
-    return Split(by=by, salt=settings.seed, threshold=least if np.isfinite(least) else None)
+    least = threshold(split_keys(events, by), share)
+    return Split(by=by, threshold=least if np.isfinite(least) else None)
 
 
 def training_part(dataset: Dataset, split: Split) -> Dataset:
@@ -43,7 +43,7 @@ def training_part(dataset: Dataset, split: Split) -> Dataset:
         split.by != "seekers" and dataset.interactions["date"].has_nulls()
     ):
         return dataset
-    keys = split_keys(dataset.interactions, split.by, split.salt)
+    keys = split_keys(dataset.interactions, split.by)
     events, ads = dataset.interactions.filter(keys < split.threshold), dataset.ads
     if split.by == "dates" and "opens" in ads.columns:
         future = (ads["opens"].to_physical() >= split.threshold).fill_null(False)
@@ -69,8 +69,11 @@ def stable_hashes(keys: Iterable[object], salt: object = "") -> Array:
     return np.frombuffer(b"".join(digests), "<u8")
 
 
-def split_keys(pairs: pl.DataFrame, by: SplitKind, salt: object) -> Doubles:
-    """A number for each pair. The pairs with the highest are the ones to hold out."""
+def split_keys(pairs: pl.DataFrame, by: SplitKind, salt: object = 0) -> Doubles:
+    """A number for each pair. The pairs with the highest are the ones to hold out.
+
+    A test split takes no salt, so that models with different seeds can be compared on it.
+    """
     if by == "dates":
         return pairs["date"].to_physical().to_numpy().astype(np.float64)
     units = pairs["seeker_id"] if by == "seekers" else pairs["date"].dt.truncate("1w")

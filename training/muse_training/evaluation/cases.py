@@ -7,11 +7,12 @@ import numpy as np
 import polars as pl
 
 from muse_jobs.errors import InvalidInputError
+from muse_jobs.features.terms import lineage
 from muse_jobs.model.folder import Model
 from muse_jobs.ranking.encoder import PastAds
 from muse_jobs.tables.dataset import Dataset, distinct_pairs
 from muse_jobs.tables.table import Table
-from muse_training.data.market import with_assumed_closing
+from muse_training.data.market import on_open_days, with_assumed_closing
 from muse_training.data.splits import PAIR, stable_hashes, trained_on
 
 _QUERIES_A_PIECE = 512
@@ -27,6 +28,8 @@ class Cases:
     """`query`, the ids, `hired`, `known_seeker`, `known_ad`, `region` and `sector`."""
     ads: pl.DataFrame
     """Those open on some day of the test."""
+    held_out: bool
+    """False if the only pairs to test are ones that a model trained on."""
     warnings: list[str]
 
     def pieces(self) -> Iterator[tuple[Table, list[int | None], PastAds]]:
@@ -53,14 +56,14 @@ def build_cases(
     every_pair = every_pair.with_columns(
         trained=np.any([trained_on(model, every_pair) for model in models], axis=0)
     )
-    pairs, warnings = _untrained(every_pair.join(dataset.interactions, PAIR, how="semi"))
+    pairs = every_pair.join(dataset.interactions, PAIR, how="semi")
+    warnings, held_out = _warnings(pairs, dataset.interactions, models), not pairs["trained"].all()
+    if held_out:
+        pairs = pairs.filter(~pl.col("trained"))
     events = every_pair.join(pairs.select(*PAIR, tested=True), PAIR, how="left")
 
     ads = with_assumed_closing(dataset.ads, open_days)
-    if "closes" in ads.columns:  # As in training, a pair recorded late counts on its ad's last day.
-        late = pl.col("date") > pl.col("closes")
-        pairs = pairs.join(ads.select("ad_id", "closes"), "ad_id")
-        pairs = pairs.with_columns(date=pl.when(late).then("closes").otherwise("date"))
+    pairs = on_open_days(pairs, ads)
 
     seekers = pairs["seeker_id"].unique().sort()
     if len(seekers) > max_seekers:
@@ -82,12 +85,14 @@ def build_cases(
         ads.select("ad_id", region=_or_null(ads, "region"), occupation=_or_null(ads, "occupation")),
         "ad_id",
     )
+    groups = models[0].space.groups
+    sectors = {code: lineage(code, groups)[0] for code in pairs["occupation"].drop_nulls().unique()}
     pairs = pairs.sort("query", "ad_id").select(
         "query",
         *PAIR,
         "hired",
         "region",
-        sector=pl.col("occupation").str.head(1),
+        sector=pl.col("occupation").replace(sectors),
         known_seeker=pl.col("query").is_in(events["query"].implode()),
         known_ad=pl.col("ad_id").is_in(trained_ads),
     )
@@ -96,19 +101,30 @@ def build_cases(
         events=events,
         pairs=pairs,
         ads=_open_during(ads, queries["date"]),
+        held_out=held_out,
         warnings=warnings,
     )
 
 
-def _untrained(pairs: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
-    trained = pairs["trained"].sum()
-    if trained == len(pairs):
-        return pairs, [
-            f"the model trained on all {trained:,} pairs, so these scores flatter it; "
+def _warnings(pairs: pl.DataFrame, events: pl.DataFrame, models: Sequence[Model]) -> list[str]:
+    trained = pairs.filter("trained")
+    who = "the model" if len(models) == 1 else "one model or the other"
+    if len(trained) == len(pairs):
+        return [
+            f"{who} trained on all {len(pairs):,} pairs, so these scores flatter it; "
             "evaluate on other pairs, or train with --test-share"
         ]
-    left_out = f"the model trained on {trained:,} of the {len(pairs):,} pairs; they are not scored"
-    return pairs.filter(~pl.col("trained")), [left_out] if trained else []
+    warnings = []
+    if len(trained):
+        warnings.append(
+            f"{who} trained on {len(trained):,} of the {len(pairs):,} pairs; they are not scored"
+        )
+    later = events.filter(kind="hire").join(trained.select(last=pl.max("date")), how="cross")
+    if lost := len(trained.join(later.filter(pl.col("date") > pl.col("last")), PAIR, how="semi")):
+        warnings.append(
+            f"{lost:,} later hires are not scored, because {who} trained on their applications"
+        )
+    return warnings
 
 
 def _or_null(frame: pl.DataFrame, column: str) -> pl.Expr:
@@ -116,11 +132,13 @@ def _or_null(frame: pl.DataFrame, column: str) -> pl.Expr:
 
 
 def _open_during(ads: pl.DataFrame, days: pl.Series) -> pl.DataFrame:
+    if days.has_nulls():
+        return ads
     for column, outside in (
         ("opens", pl.col("opens") > days.max()),
         ("closes", pl.col("closes") < days.min()),
     ):
-        if column in ads.columns and not days.has_nulls():
+        if column in ads.columns:
             ads = ads.filter(~outside.fill_null(False))
     if ads.is_empty():
         raise InvalidInputError(

@@ -1,45 +1,27 @@
 """The results as an HTML page, as JSON, and as a short table in the terminal."""
 
+from functools import partial
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from muse_jobs.files import written_aside
-from muse_training.evaluation import plots
 from muse_training.evaluation.metrics import METRICS, RESAMPLES
+from muse_training.evaluation.page import as_svg, write_page
+from muse_training.evaluation.plots import overview
 from muse_training.evaluation.results import Results
 
 _BRIEF = ("recall@10", "recall@100", "ndcg@100")
 
 
-def page_path(out: Path) -> Path:
-    """`--out` names a folder, or the page itself."""
-    return out if out.suffix.lower() == ".html" else out / "report.html"
-
-
 def write_report(results: Results, page: Path) -> None:
-    templates = Environment(
-        loader=PackageLoader("muse_training.evaluation", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
+    drawn = {
+        kind: as_svg(partial(overview, results, group)) for kind, group in results.kinds.items()
+    }
+    write_page(
+        page, "evaluation/report.html", results, metrics=METRICS, resamples=RESAMPLES, plots=drawn
     )
-    html = templates.get_template("report.html").render(
-        results=results,
-        metrics=METRICS,
-        resamples=RESAMPLES,
-        plots={kind: plots.overview(results, group) for kind, group in results.kinds.items()},
-    )
-    for path, text in (
-        (page, html),
-        (page.with_suffix(".json"), results.model_dump_json(indent=1)),
-    ):
-        with written_aside(path) as draft:
-            draft.write_text(text, encoding="utf-8")
 
 
 def print_summary(results: Results) -> None:

@@ -17,6 +17,7 @@ from muse_training.baselines.boosted_trees import fit_boosted_trees
 from muse_training.baselines.dropoutnet import fit_dropoutnet
 from muse_training.baselines.popularity import fit_popularity
 from muse_training.baselines.tuned_preferences import fit_preferences
+from muse_training.data.fitting import Knowledge
 from muse_training.data.market import Market, prepare_market
 from muse_training.data.splits import trained_on
 from muse_training.evaluation import systems
@@ -33,6 +34,7 @@ from muse_training.evaluation.results import (
 from muse_training.settings import Settings
 
 RIVAL = "other model"
+_FEWEST_SEEKERS_TO_GATE = 50
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,13 @@ class GateRule:
             raise InvalidInputError(f"no metric {self.metric!r}; choose from {', '.join(METRICS)}")
 
     def judge(self, results: Results) -> Gate:
-        if self.pairs not in results.groups[KIND]:
-            raise InvalidInputError(f"there are no {self.pairs} among the test pairs to gate on")
-        change = results.groups[KIND][self.pairs].systems[RIVAL].lead_of_reference[self.metric]
+        group = results.groups[KIND].get(self.pairs)
+        if group is None or group.seekers < _FEWEST_SEEKERS_TO_GATE:
+            raise InvalidInputError(
+                f"a gate needs test pairs ({self.pairs}) of {_FEWEST_SEEKERS_TO_GATE} seekers that "
+                f"neither model trained on, and there are {group.seekers if group else 0}"
+            )
+        change = group.systems[RIVAL].lead_of_reference[self.metric]
         return Gate(**vars(self), change=change, passed=change.value >= -self.max_drop)
 
 
@@ -77,6 +83,8 @@ def evaluate(
     cases = build_cases(
         dataset, history, models, open_days=settings.data.open_days, max_seekers=max_seekers
     )
+    if gate and not cases.held_out:
+        raise InvalidInputError("a gate needs pairs that neither model trained on; there are none")
     runs, described, warnings = {}, {}, list(cases.warnings)
 
     def run(family: systems.Family, role: Role | None, tuning: Mapping[str, float]) -> None:
@@ -86,11 +94,15 @@ def evaluate(
                 runs[name] = done
                 described[name] = describe_system(done, role or _role_of(name), tuning, cases)
 
-    run(systems.model_family(model), None, {})
+    own = systems.model_family(model)
+    run(own, None, {})
     if rival:
         run(systems.rival_family(rival, RIVAL), "rival", {})
     if baselines:
-        market = _training_market(model, [dataset, history] if history else [dataset], settings)
+        space, read_titles = model.space, own.encoder.read_titles
+        knowledge = Knowledge(read_titles, space.groups, space.default_skills)
+        sources = [dataset, history] if history else [dataset]
+        market = _training_market(model, sources, settings, knowledge)
         if market is None:
             warnings.append(
                 "too few of the model's training pairs are here to fit baselines; "
@@ -98,7 +110,11 @@ def evaluate(
             )
         else:
             for baseline in _fit_baselines(market, settings.seed):
-                run(systems.baseline_family(baseline, market), "baseline", baseline.tuning)
+                run(
+                    systems.baseline_family(baseline, market, read_titles),
+                    "baseline",
+                    baseline.tuning,
+                )
 
     reference = model.card.default_ranker
     results = Results(
@@ -121,7 +137,9 @@ def _role_of(name: str) -> Role:
     return "muse" if name in RANKERS else "facets"
 
 
-def _training_market(model: Model, sources: list[Dataset], settings: Settings) -> Market | None:
+def _training_market(
+    model: Model, sources: list[Dataset], settings: Settings, knowledge: Knowledge
+) -> Market | None:
     """The model's training data, from the source that holds the most of it."""
     parts = [
         replace(part, interactions=part.interactions.filter(trained_on(model, part.interactions)))
@@ -131,7 +149,7 @@ def _training_market(model: Model, sources: list[Dataset], settings: Settings) -
     if len(largest.interactions) < model.card.split.training_pairs / 2:
         return None
     with progress_bar("Fitting features for the baselines"):
-        market = prepare_market(largest, settings, model.card.split)
+        market = prepare_market(largest, settings, knowledge, model.card.split)
     return market if len(market.roles.validation) else None
 
 

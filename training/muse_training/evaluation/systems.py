@@ -16,9 +16,9 @@ from muse_jobs.ranking.rankers import RANKERS, FirstTier, Ranker, Search, open_r
 from muse_jobs.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.search.query import Rules
 from muse_jobs.search.routing import DEFAULT_SHARD, Coverage
-from muse_jobs.search.segment import index_ads
 from muse_jobs.search.shard import CANDIDATES, Shard
 from muse_jobs.tables.table import Table
+from muse_jobs.titles.reader import TitleReader
 from muse_training.baselines.baseline import Baseline
 from muse_training.data.market import Market
 from muse_training.evaluation.cases import Cases
@@ -79,16 +79,16 @@ def rival_family(model: Model, name: str) -> Family:
     return replace(family, rankers={name: family.rankers[model.card.default_ranker]})
 
 
-def baseline_family(baseline: Baseline, market: Market) -> Family:
+def baseline_family(baseline: Baseline, market: Market, read_titles: TitleReader) -> Family:
     towers = baseline.towers
-    encoder = Encoder(market.space, towers, towers.ad_width, market.has_history)
+    encoder = Encoder(market.space, towers, towers.ad_width, market.has_history, read_titles)
     return Family(encoder, market.radius_km, {baseline.name: baseline.ranker})
 
 
 def run_family(family: Family, cases: Cases, advance: Callable[[int], None]) -> dict[str, Run]:
     """With exact search in one shard, which answers as any sharding would."""
     ads, encoder = Table.from_frame(cases.ads), family.encoder
-    shard = Shard(index_ads(ads, encoder.space, encoder.embed_ads), family.radius_km)
+    shard = Shard(encoder.index(ads), family.radius_km)
     engine = Engine([(Coverage.of(DEFAULT_SHARD, ads), shard)], family.radius_km)
     wanted = cases.pairs["ad_id"].cast(pl.Binary).to_list()
     edges = np.searchsorted(cases.pairs["query"].to_numpy(), np.arange(len(cases.queries) + 1))

@@ -19,11 +19,11 @@ from muse_jobs.search.query import Rules
 from muse_jobs.search.snapshot import open_shards
 from muse_jobs.tables.columns import ADS, SEEKERS, day_from_number
 from muse_jobs.tables.dataset import Dataset, distinct_pairs, read_dataset
-from muse_jobs.tables.reading import check_table, read_pieces, read_table, require_known_suffix
+from muse_jobs.tables.reading import check_table, read_pieces, read_table
 from muse_jobs.tables.table import Table
 from muse_training.jobs.cluster import map_tasks, ray_session
 from muse_training.jobs.shard import build_shards
-from muse_training.writing import table_writer
+from muse_training.writing import require_writable, table_writer
 
 _SEEKERS_A_TASK = 1_024
 
@@ -47,7 +47,7 @@ def recommend_to_file(
     address: str | None,
 ) -> tuple[int, int]:
     """Returns how many seekers there were, and how many got at least one ad."""
-    require_known_suffix(out)
+    require_writable(out)
     model, total = Model.open(request.model), check_table(seekers, SEEKERS)
     ad_frame = read_table(ads, ADS)
     events = past_events(read_dataset(history), request.at) if history else None

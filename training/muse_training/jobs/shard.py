@@ -14,7 +14,6 @@ from muse_jobs.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.search import planner, snapshot
 from muse_jobs.search.graph import Graph
 from muse_jobs.search.routing import Coverage, shard_names
-from muse_jobs.search.segment import index_ads
 from muse_jobs.search.shard import CANDIDATES
 from muse_jobs.search.snapshot import ShardEntry, SnapshotCard
 from muse_jobs.tables.table import Table
@@ -52,7 +51,7 @@ def build_snapshot(
 ) -> SnapshotCard:
     entry, ads = part
     table = Table.from_frame(ads)
-    segment = index_ads(table, model.space, Encoder.of(model, EmbeddedRuntime(model)).embed_ads)
+    segment = Encoder.of(model, EmbeddedRuntime(model)).index(table)
     graph = overfetch = recall = None
     if only_for is None or planner.graph_can_win(only_for, len(ads), CANDIDATES):
         # Other probes shape the graph than measure it.

@@ -13,11 +13,12 @@ from muse_jobs.files import new_folder, require_vacant
 from muse_jobs.model.folder import Model
 from muse_jobs.progress import progress_bar
 from muse_jobs.tables.dataset import Dataset, read_dataset
-from muse_training.data.market import prepare_market
+from muse_training.data.market import Market, prepare_market
 from muse_training.export import export_model
 from muse_training.jobs.cluster import ray_session
 from muse_training.learning.loop import Epoch
 from muse_training.settings import Settings
+from muse_training.titles.titling import Titling
 
 
 def train_model(
@@ -25,6 +26,8 @@ def train_model(
     out: Path,
     settings: Settings,
     *,
+    taxonomy: Path | None,
+    corrections: Path | None,
     workers: int,
     gpu: bool,
     address: str | None,
@@ -36,18 +39,21 @@ def train_model(
     if gpu and address is None and not torch.cuda.is_available():
         raise InvalidInputError("--device cuda: torch finds no CUDA device on this machine")
     dataset = read_dataset(dataset_folder)
+    titling = Titling.of(taxonomy, corrections, settings.titles)
     storage = (
         checkpoints or out.resolve().with_name(f"{out.resolve().name}.checkpoints")
     ).resolve()
-    run = storage / _fingerprint(dataset, settings)
+    run = storage / _fingerprint(dataset, settings, titling)
     if resume and not any(run.glob("checkpoint_*/")):
         raise InvalidInputError(f"{storage}: no checkpoint for this data and these settings")
     if not resume and any(run.glob("checkpoint_*/")):
         raise InvalidInputError(f"{run}: an unfinished run is here; add --resume, or remove it")
 
     with progress_bar("Fitting features"):
-        market = prepare_market(dataset, settings)
+        market = prepare_market(dataset, settings, titling.knowledge)
     say(f"{len(market.pairs):,} pairs, {len(market.seekers):,} seekers, {len(market.ads):,} ads")
+    if taxonomy:
+        say(_describe_coding(market))
     with progress_bar("Training"), ray_session(address, least_cpus=workers):
         from muse_training.jobs.trainer import train_on_ray
 
@@ -60,19 +66,26 @@ def train_model(
             on_epoch=lambda epoch: say(_describe(epoch)),
         )
     with progress_bar("Exporting"), new_folder(out) as draft:
-        export_model(trained, market, settings, draft)
+        export_model(trained, market, settings, draft, titling)
     shutil.rmtree(run, ignore_errors=True)
     with contextlib.suppress(OSError):  # It stays if it holds other runs.
         storage.rmdir()
     return Model.open(out)
 
 
-def _fingerprint(dataset: Dataset, settings: Settings) -> str:
+def _fingerprint(dataset: Dataset, settings: Settings, titling: Titling) -> str:
     """Names the run, so that a checkpoint is never resumed with other data or settings."""
-    digest = hashlib.sha256(settings.model_dump_json().encode())
+    digest = hashlib.sha256(f"{settings.model_dump_json()}{titling.key}".encode())
     for table in (dataset.seekers, dataset.ads, dataset.interactions):
         digest.update(table.hash_rows().to_numpy().tobytes())
     return f"run-{digest.hexdigest()[:12]}"
+
+
+def _describe_coding(market: Market) -> str:
+    shares = (side.facts["lineage"].any(axis=1).mean() for side in (market.seekers, market.ads))
+    return "with titles matched, {:.0%} of seekers and {:.0%} of ads have an occupation".format(
+        *shares
+    )
 
 
 def _describe(epoch: Epoch) -> str:

@@ -1,7 +1,7 @@
 """The order of training: each facet alone, the facets together, the rerankers, and a refit."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,7 @@ from muse_training.settings import Settings
 Checkpoint = dict[str, Any]
 """Tensors and plain values, which `torch.load` reads with `weights_only`."""
 
-_FACETS, _JOINT, _RERANKERS, _REFIT = 0, 1, 2, 4
+_FACETS, _JOINT, _RERANKERS, _REFIT = 0, 1, 2, 6
 
 
 @dataclass(frozen=True)
@@ -70,18 +70,26 @@ def fit(
 
     if reached < _REFIT:
         second = SecondTierTask.build(muse, market, settings)
-        for number, network in enumerate(muse.rerankers.values()):
-            network.ignore(np.flatnonzero(~second.training.pairs.any(axis=(0, 1))))
+        blind, tuning = replace(second, training=second.blind), settings.reranker
+        for tier, network in enumerate(muse.rerankers.values(), 1):
+            number = _RERANKERS + 2 * (tier - 1)
+            network.ignore(np.flatnonzero(~second.used_features))
+            if len(blind.training) and reached <= number:
+                quick = tuning.model_copy(update={"learning_rate": tuning.blind_learning_rate})
+                batches = partial(blind.batches, network)
+                name = f"MUSE.{tier}, blind"
+                run(number, Stage(name, network, batches, blind.loss, tuning.blind_epochs, quick))
+                second.blend(network)
             stage = Stage(
-                name=f"MUSE.{number + 1}",
+                name=f"MUSE.{tier}",
                 network=network,
                 batches=partial(second.batches, network),
                 loss=second.loss,
-                epochs=settings.reranker.epochs if len(second.training) else 0,
-                settings=settings.reranker,
+                epochs=tuning.epochs if len(second.training) else 0,
+                settings=tuning,
                 validate=second.held_out_ndcg if len(second.validation) else None,
             )
-            run(_RERANKERS + number, stage)
+            run(number + 1, stage)
         verdict = second.judge(muse)
 
     # The held-out pairs are a fifth of the data, and often the newest. A few more epochs take them

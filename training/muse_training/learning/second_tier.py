@@ -1,13 +1,15 @@
 """What the rerankers minimise, and which ranker earns the default."""
 
+import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from muse_jobs.arrays import Integers
+from muse_jobs.arrays import Integers, Mask
 from muse_jobs.ranking.rankers import FIRST_TIER, HEADS
 from muse_jobs.search.shard import CANDIDATES
 from muse_training.data.market import Market
@@ -18,13 +20,18 @@ from muse_training.networks.rerankers import Muse1, Muse2
 from muse_training.settings import RerankerSettings, Settings
 
 _FEWEST_HIRES_TO_LEARN = 50
+_FEWEST_TO_JUDGE = 100
 _VALIDATION_LISTS = 2_500
 _UNDATED_SHARE = 0.5
+_BLENDS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
+_BLENDING_BATCHES = 50
 
 
 @dataclass(frozen=True)
 class SecondTierTask:
     training: Lists
+    blind: Lists
+    """The first tier's own pairs, which are many, with its flattering scores and ranks hidden."""
     validation: Lists
     """Whole lists, so that ranks are exact. Hires only, if there are enough."""
     ads: Tensor
@@ -35,16 +42,31 @@ class SecondTierTask:
     def build(cls, muse: Muse, market: Market, settings: Settings) -> Self:
         own, rng = settings.reranker, np.random.default_rng(settings.seed)
         segment = index_market(Tower(muse, "ad").embed, market)
-        rows = market.sample(market.roles.reranker, own.max_lists, rng)
         strata = rank_strata(own.negatives, top_heavy=own.hard_negatives)
-        training = candidate_lists(muse, market, segment, rows, strata, _UNDATED_SHARE, rng)
-        if training.hired.sum() < _FEWEST_HIRES_TO_LEARN:
-            training = replace(training, hired=np.ones(len(training), np.bool_))
+
+        def lists_of(rows: Integers) -> Lists:
+            rows = market.sample(rows, own.max_lists, rng)
+            lists = candidate_lists(muse, market, segment, rows, strata, _UNDATED_SHARE, rng)
+            if lists.hired.sum() < _FEWEST_HIRES_TO_LEARN:
+                return replace(lists, hired=np.ones(len(lists), np.bool_))
+            return lists
+
+        training = lists_of(market.roles.reranker)
+        blind = lists_of(
+            market.roles.first_tier[: None if own.blind_epochs and len(training) else 0]
+        )
+        blind.first_scores[:] = blind.first_ranks[:] = 0
         rows = rng.permutation(market.of_interest(market.roles.validation))[:_VALIDATION_LISTS]
         every_rank = np.arange(CANDIDATES + 1)
         validation = candidate_lists(muse, market, segment, rows, every_rank, _UNDATED_SHARE, rng)
         ads = tensor(np.hstack([segment.vectors, market.ads.numbers]), device_of(muse))
-        return cls(training, validation, ads, own)
+        return cls(training, blind, validation, ads, own)
+
+    @cached_property
+    def used_features(self) -> Mask:
+        return np.logical_or(
+            *(lists.pairs.any(axis=(0, 1)) for lists in (self.training, self.blind))
+        )
 
     def batches(self, network: Muse1 | Muse2, rng: np.random.Generator) -> list[Integers]:
         usable = self.training.hired | (not all(network.learns_from_hires))
@@ -63,14 +85,27 @@ class SecondTierTask:
             total = total + (each * hired if hires_only else each).mean()
         return total
 
+    @torch.no_grad()
+    def blend(self, network: Muse1 | Muse2) -> None:
+        """Mixes what `network` learned blind with MUSE.0, in the shares that fit new pairs best."""
+        rng = np.random.default_rng(0)
+        batches = self.batches(network, rng)[:_BLENDING_BATCHES]
+
+        def loss_with(share: float) -> float:
+            trial = copy.deepcopy(network).eval()
+            trial.blend(share)
+            return sum(float(self.loss(trial, batch, rng)) for batch in batches)
+
+        network.blend(min(_BLENDS, key=loss_with))
+
     def held_out_ndcg(self, network: Muse1 | Muse2) -> float:
         return float(self._gains(network).mean())
 
     def judge(self, muse: Muse) -> tuple[str, dict[str, float]]:
         """The default ranker, and each ranker's NDCG on the validation pairs that were retrieved.
 
-        Early stopping has seen these pairs, so a reranker must lead the first tier by more than
-        the standard error of that lead.
+        These pairs have chosen the epoch and the head, so a reranker must lead the first tier by
+        two standard errors, over enough of them for that to mean something.
         """
         if len(self.validation) < 2:
             return FIRST_TIER, {}
@@ -81,7 +116,8 @@ class SecondTierTask:
         ndcg = {name: round(float(each.mean()), 4) for name, each in gains.items()}
         best = max(reversed(HEADS), key=ndcg.__getitem__)
         lead = gains[best] - gains[FIRST_TIER]
-        return (best if lead.mean() > lead.std() / len(lead) ** 0.5 else FIRST_TIER), ndcg
+        proven = len(lead) >= _FEWEST_TO_JUDGE and lead.mean() > 2 * lead.std() / len(lead) ** 0.5
+        return (best if proven else FIRST_TIER), ndcg
 
     @torch.no_grad()
     def _gains(self, network: Muse1 | Muse2) -> Tensor:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor, nn
 
 from muse_jobs.arrays import Floats
@@ -33,6 +34,24 @@ class BagFacet(nn.Module):
         return vectors @ self.between if side == "ad" else vectors
 
 
+class MeaningEmbedding(nn.Module):
+    """A projection of the encoder's vectors for both sides. It starts as their principal axes."""
+
+    def __init__(self, market: Market, width: int) -> None:
+        super().__init__()
+        meanings = np.vstack([market.seekers.meanings, market.ads.meanings])
+        meanings = meanings[meanings.any(axis=1)]
+        mean = meanings.mean(axis=0)
+        self.mean = nn.Buffer(torch.tensor(mean))
+        self.axes = nn.Parameter(
+            torch.tensor(svd_table([csr_array(meanings[:20_000] - mean)], width, 0))
+        )
+
+    def forward(self, meanings: Tensor) -> Tensor:
+        given = meanings.abs().amax(dim=1, keepdim=True) > 0
+        return (meanings - self.mean) * given @ self.axes
+
+
 class GeneralFacet(nn.Module):
     """Every field: bags through tables that both sides share, and an MLP for each side.
 
@@ -56,6 +75,7 @@ class GeneralFacet(nn.Module):
             self.bags.append(
                 BagEmbedding(name, table, learned=not frozen, dropout=settings.term_dropout)
             )
+        self.meanings = MeaningEmbedding(market, width) if market.space.text_width else None
         numbers = ads.numbers.shape[1]
         self.deep = {"seeker": settings.deep_seekers, "ad": True}
         self.numbers = nn.ModuleDict({side: nn.Linear(numbers, width) for side in SIDES})
@@ -74,6 +94,8 @@ class GeneralFacet(nn.Module):
         summed = self.numbers[side](inputs["numbers"])
         for bag in self.bags:
             summed = summed + bag(inputs)
+        if self.meanings:
+            summed = summed + self.meanings(inputs["meanings"])
         summed = self.dropout(summed)
         vectors = summed + self.mlps[side](summed if self.deep[side] else inputs["numbers"])
         if side == "ad":

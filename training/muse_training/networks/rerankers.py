@@ -11,6 +11,7 @@ from muse_jobs.search.shard import CANDIDATES
 from muse_training.settings import RerankerSettings
 
 _RANK_KNOTS = 8
+_SCORE_SCALE = 4.0
 _TOP_HEAD_HIDDEN = 8
 
 
@@ -54,7 +55,7 @@ class Reranker(nn.Module):
         [seekers, candidates, features] and MUSE.0's scores [seekers, candidates].
         """
         first_scores = first_scores[..., None]
-        pairs = torch.cat([pairs, first_scores / 4], dim=-1)
+        pairs = torch.cat([pairs, first_scores / _SCORE_SCALE], dim=-1)
         # Folding the seeker into the weights spares an elementwise product for every candidate.
         folded = self.from_ad + seeker[:, :, None] * self.from_product
         hidden = ads @ folded + self.from_pairs(pairs) + self.from_seeker(seeker)[:, None]
@@ -67,6 +68,14 @@ class Reranker(nn.Module):
     def ignore(self, features: Integers) -> None:
         """A pair feature that is always 0 in training would keep its random weights for serving."""
         self.from_pairs.weight[:, features.tolist()] = 0
+
+    @torch.no_grad()
+    def blend(self, share: float) -> None:
+        """After learning blind to MUSE.0: score by `share` of that, and the rest by MUSE.0."""
+        for parameter in (*self.output.parameters(), *self.shortcut.parameters()):
+            parameter.mul_(share)
+        self.from_pairs.weight[:, -1] = 0
+        self.shortcut.weight[0, -1] = -share * _SCORE_SCALE
 
     def rank_terms(self) -> Tensor:
         """[heads, CANDIDATES]: piecewise linear in the logarithm of the first-tier rank."""

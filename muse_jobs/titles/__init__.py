@@ -1,0 +1,1 @@
+"""From a job title as typed, in any language, to an occupation of a taxonomy."""

@@ -1,0 +1,97 @@
+"""Taking out of a title what says nothing of the occupation, and spelling the rest as labels do."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import accumulate, chain
+
+from pydantic import BaseModel
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
+
+from muse_jobs.titles.wording import gendered_forms, joined, key_of, tidy, words
+
+_LONGEST_PHRASE = 4
+_SHORTEST_TO_CORRECT = 5
+
+_SEPARATOR = re.compile(r"\s[-/]|-\s|[\u2013\u2014|,;:(\[]")
+_GENDERS = re.compile(
+    r"\b[hfmwvkžn](?:\s?[/|\\-]\s?(?:[hfmwvkžndxi]|nb|div|divers)){1,3}\b"
+    r"|\b(?:hf|fh|mwd|wmd|gn)\b|\ball genders?\b|\bhomme ?/ ?femme\b",
+    re.IGNORECASE,
+)
+_AMOUNTS = re.compile(r"\b\d+(?:[.,]\d+)?\s?(?:h|hrs?|std|k|uur|heures|hours)?\b", re.IGNORECASE)
+_SENIORITY = """
+senior, junior, sr, jr, medior, mid level, entry level, experienced, confirme, confirmee, debutant,
+debutante, experimente, experimentee, erfahren, erfahrene, erfahrener, berufseinsteiger,
+quereinsteiger, con experiencia, sin experiencia, ervaren, starszy, starsza, mlodszy, mlodsza
+"""
+_CONTRACTS = """
+full time, part time, fulltime, parttime, permanent, temporary, temp, fixed term, freelance, remote,
+hybrid, urgent, internship, intern, trainee, seasonal, maternity cover, cdi, cdd, interim, stage,
+stagiaire, alternance, alternant, alternante, apprentissage, temps plein, temps partiel,
+temps complet, mi temps, saisonnier, saisonniere, teletravail, vollzeit, teilzeit, minijob,
+befristet, unbefristet, festanstellung, werkstudent, werkstudentin, praktikum, homeoffice, gesucht,
+ab sofort, jornada completa, media jornada, jornada parcial, tiempo completo, tiempo parcial,
+indefinido, temporal, practicas, remoto, tempo pieno, tempo indeterminato, tempo determinato,
+voltijd, deeltijd, tijdelijk, bijbaan, heltid, deltid
+"""
+_NOISE = frozenset(each.strip() for each in f"{_SENIORITY},{_CONTRACTS}".split(","))
+_LINKS = frozenset({"a", "at", "bei", "en", "im", "in", "near", "oder", "or", "ou", "sur", "te"})
+"""Words that go when what they lead to does, as in `à Lyon` and `en CDI`."""
+
+
+class Cleaner(BaseModel, frozen=True):
+    """Keys and phrases are folded: in lower case, with no accents."""
+
+    spellings: dict[str, str]
+    """How the taxonomy writes each of its words, the commonest word first."""
+    cities: frozenset[str] = frozenset()
+    towns: frozenset[str] = frozenset()
+    """Many are also words, so a town goes only after a separator or a word such as `in`."""
+    idioms: frozenset[str] = frozenset()
+    """A droppable phrase with its neighbour in some label, as in `stage manager`. These stay."""
+    corrects_typing: bool = True
+
+    def __call__(self, title: str) -> str:
+        text = gendered_forms(tidy(_AMOUNTS.sub(" ", _GENDERS.sub(" ", tidy(title)))))[0]
+        parts = [words(part) for part in _SEPARATOR.split(text.lower())]
+        typed, firsts = list(chain(*parts)), set(accumulate(map(len, parts)))
+        keys = list(map(key_of, typed))
+        dropped: set[int] = set()
+        for start, stop, phrase in phrases(keys):
+            linked = start > 1 and keys[start - 1] in _LINKS
+            town = phrase in self.towns and (linked or (start in firsts and start > 0))
+            if (town or self.is_noise(phrase)) and self.idioms.isdisjoint(
+                with_neighbours(keys, start, stop)
+            ):
+                dropped.update(range(start - linked, stop))
+        # `Intern` alone may be a label.
+        kept = [place for place in range(len(keys)) if place not in dropped] or range(len(keys))
+        return joined([self._spelt(keys[place]) or typed[place] for place in kept])
+
+    def is_noise(self, phrase: str) -> bool:
+        return phrase in _NOISE or phrase in self.cities
+
+    def _spelt(self, key: str) -> str | None:
+        if key not in self.spellings and self.corrects_typing and len(key) >= _SHORTEST_TO_CORRECT:
+            near = process.extractOne(key, self._keys, scorer=OSA.distance, score_cutoff=1)
+            key = near[0] if near else key
+        return self.spellings.get(key)
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return list(self.spellings)
+
+
+def phrases(keys: list[str]) -> Iterator[tuple[int, int, str]]:
+    """Every short run of words, with its start and stop."""
+    for start in range(len(keys)):
+        for stop in range(start + 1, min(start + _LONGEST_PHRASE, len(keys)) + 1):
+            yield start, stop, " ".join(keys[start:stop])
+
+
+def with_neighbours(keys: list[str], start: int, stop: int) -> list[str]:
+    """A span with the word before it, and with the word after it, where those exist."""
+    spans = (start - 1, stop), (start, stop + 1)
+    return [" ".join(keys[first:last]) for first, last in spans if first >= 0 and last <= len(keys)]

@@ -1,0 +1,88 @@
+"""`muse_jobs.v1.TitleService`."""
+
+import asyncio
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import NamedTuple
+
+import grpc
+
+from muse_jobs.errors import FailedPreconditionError, InvalidInputError
+from muse_jobs.tables.columns import TITLE
+from muse_jobs.titles.matcher import Candidate
+from muse_jobs.titles.reader import TitleReader
+from muse_jobs.v1.titles_pb2 import (
+    BatchMatchTitlesRequest,
+    BatchMatchTitlesResponse,
+    MatchTitleRequest,
+    Occupation,
+    TitleMatch,
+)
+from muse_server.batcher import Batcher
+from muse_server.hosting import run_model_work, with_status_codes
+
+MAX_TITLES = 256
+MAX_CANDIDATES = 100
+
+
+class _Ask(NamedTuple):
+    titles: Sequence[str]
+    listed: int
+
+
+class TitleServicer:
+    def __init__(self, reader: TitleReader) -> None:
+        self._reader = reader
+        # A thread of its own, so that a large batch holds up no recommendation.
+        worker = ThreadPoolExecutor(1)
+        self._batcher = Batcher[_Ask, list[TitleMatch]](
+            lambda asks: run_model_work(worker, self._match, asks), max_batch=8, max_waiting=256
+        )
+
+    @with_status_codes
+    async def MatchTitle(
+        self, request: MatchTitleRequest, context: grpc.aio.ServicerContext
+    ) -> TitleMatch:
+        (match,) = await self._submit({"title": request.title}, request.candidate_count)
+        return match
+
+    @with_status_codes
+    async def BatchMatchTitles(
+        self, request: BatchMatchTitlesRequest, context: grpc.aio.ServicerContext
+    ) -> BatchMatchTitlesResponse:
+        if len(request.titles) > MAX_TITLES:
+            raise InvalidInputError(f"titles must have at most {MAX_TITLES} items")
+        titles = {f"titles[{number}]": title for number, title in enumerate(request.titles)}
+        return BatchMatchTitlesResponse(matches=await self._submit(titles, request.candidate_count))
+
+    def _submit(self, titles: dict[str, str], listed: int) -> asyncio.Future[list[TitleMatch]]:
+        """`titles` are by the name of their field."""
+        for name, title in titles.items():
+            if len(title) > TITLE.length:
+                raise InvalidInputError(f"{name} {TITLE.length_rule}")
+        if not 0 <= listed <= MAX_CANDIDATES:
+            raise InvalidInputError(f"candidate_count must be from 0 to {MAX_CANDIDATES}")
+        return self._batcher.submit(_Ask(list(titles.values()), listed))
+
+    def _match(self, asks: list[_Ask]) -> list[list[TitleMatch]]:
+        matcher = self._reader.matcher
+        if matcher is None:
+            raise FailedPreconditionError("the model has no taxonomy; train it with --taxonomy")
+        titles = [title for ask in asks for title in ask.titles]
+        found = iter(matcher.candidates(titles, max(1, *(ask.listed for ask in asks))))
+        return [
+            [
+                TitleMatch(
+                    occupation=_message(best) if (best := matcher.accepted(candidates)) else None,
+                    candidates=map(_message, candidates[: ask.listed]),
+                )
+                for candidates in islice(found, len(ask.titles))
+            ]
+            for ask in asks
+        ]
+
+
+def _message(candidate: Candidate) -> Occupation:
+    code, label, confidence = candidate
+    return Occupation(code=code, label=label, confidence=confidence)

@@ -1,0 +1,198 @@
+"""A market with no codes or skills: seekers write in French, and ads are titled in German."""
+
+import asyncio
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+from muse_jobs import (
+    AsyncClient,
+    Client,
+    FailedPreconditionError,
+    Filter,
+    InvalidInputError,
+    MuseError,
+    Seeker,
+)
+from muse_jobs.model.folder import Model
+from muse_jobs.processes import serving
+from muse_jobs.search.segment import geographic_order
+from muse_jobs.tables.dataset import read_dataset
+from muse_jobs.tables.table import Table
+from muse_training.data.market import prepare_market
+from muse_training.export import export_model
+from muse_training.learning.schedule import fit
+from muse_training.networks.muse import Tower
+from muse_training.titles.titling import Titling
+from tests.support import (
+    QUICK_TOML,
+    TODAY,
+    InProcess,
+    family,
+    quick_settings,
+    succeed,
+    write_shards,
+)
+from tests.titles.trades import trades
+
+
+def titled(table, pattern, language):
+    table = table.join(trades()["code", language], left_on="occupation", right_on="code")
+    return table.with_columns(title=pl.format(pattern, language)).drop(
+        "occupation", "skills", "text", "other_occupations", language, strict=False
+    )
+
+
+@pytest.fixture(scope="module")
+def uncoded(small_data):
+    dataset = read_dataset(small_data)
+    seekers, ads = (
+        titled(dataset.seekers, "{} en CDI", "fr"),
+        titled(dataset.ads, "{} (m/w/d)", "de"),
+    )
+    return replace(dataset, seekers=seekers, ads=ads)
+
+
+@pytest.fixture(scope="module")
+def titled_model(uncoded, taxonomy, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("titled")
+    for name, table in vars(uncoded).items():
+        table.write_parquet(folder / f"{name}.parquet")
+    (folder / "quick.toml").write_text(QUICK_TOML)
+    (folder / "fixes.csv").write_text("title,occupation\nmitron,urn:job:baker\n")
+    options = "--settings", folder / "quick.toml", "--corrections", folder / "fixes.csv"
+    result = succeed("train", folder, "--out", folder / "model", "--taxonomy", taxonomy, *options)
+    assert "100% of seekers and 100% of ads have an occupation" in result.stdout
+    return Model.open(folder / "model")
+
+
+@pytest.fixture(scope="module")
+def ads():
+    """One ad a trade, alike in all else."""
+    return trades().select(ad_id="occupation", title=pl.format("{}/in in Vollzeit", "de"))
+
+
+@pytest.fixture(scope="module")
+def local(titled_model, ads, tmp_path_factory):
+    return InProcess(titled_model, write_shards(titled_model, ads, tmp_path_factory.mktemp("s")))
+
+
+@pytest.fixture(scope="module", params=["embedded", "triton"])
+def cluster(request, titled_model, local):
+    with serving(
+        titled_model.folder, local.shards, "--runtime", request.param, "--at", TODAY
+    ) as up:
+        yield up
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster[1], timeout=60) as connected:
+        yield connected
+
+
+def test_a_french_seeker_with_only_a_title_gets_the_trades_german_ad(client, local):
+    seekers = trades().select("occupation", title=pl.format("{} (H/F)", "fr"))
+    answers = [client.recommend(Seeker(title=title)).matches for title in seekers["title"]]
+    served = [[match.ad_id for match in matches] for matches in answers]
+    assert (
+        np.mean([ids[0] == code for ids, code in zip(served, seekers["occupation"], strict=True)])
+        > 0.9
+    )
+    assert served == local.ad_ids(seekers.select("title"), ranker=local.model.card.default_ranker)
+
+
+def test_a_filter_sees_the_matched_occupation(client):
+    answer = client.recommend(Seeker(), filter=Filter(occupations=["urn:job:nurse"]))
+    assert [match.ad_id for match in answer.matches] == ["urn:job:nurse"]
+
+
+def test_the_title_service_answers_as_the_models_matcher_does(client, cluster, local):
+    titles = ["Boulangère (H/F)", "mitron", "", "xqzt vvbk", "infirmière de nuit"]
+    found, expected = (
+        client.match_titles(titles, candidate_count=2),
+        local.encoder.read_titles.matcher,
+    )
+    assert [each.occupation.code[8:] for each in found] == ["baker", "baker", "", "", "nurse"]
+    assert [each.HasField("occupation") for each in found] == [True, True, False, False, True]
+    for served, own in zip(found, expected.candidates(titles, 2), strict=True):
+        chances = [each.confidence for each in served.candidates]
+        assert chances == pytest.approx([each.confidence for each in own], abs=0.01)
+
+    async def one_by_one():
+        async with AsyncClient(cluster[1], timeout=60) as caller:
+            return await asyncio.gather(*map(caller.match_title, titles))
+
+    alone = asyncio.run(one_by_one())
+    assert [each.occupation.code for each in alone] == [each.occupation.code for each in found]
+    assert not any(each.candidates for each in alone)
+    libraries = {part.path for process in family(cluster[0]) for part in process.memory_maps()}
+    assert not [path for path in libraries if "/torch/" in path]
+
+
+def test_the_title_service_refuses_what_is_past_its_limits(client):
+    for call, message in (
+        (lambda: client.match_title("x" * 2**20), "^title must have at most 1,000"),
+        (lambda: client.match_titles(["a", "x" * 1_001]), r"^titles\[1\] must have"),
+        (lambda: client.match_titles(["a"] * 257), "at most 256"),
+        (lambda: client.match_titles("cook"), "must be a list"),
+        (lambda: client.match_title("a", candidate_count=-1), "candidate_count"),
+    ):
+        with pytest.raises(InvalidInputError, match=message):
+            call()
+
+
+def test_a_title_brings_a_code_and_skills_and_a_given_code_wins(local):
+    seekers = pl.DataFrame(
+        {
+            "title": ["cuisinier", "mitron", "cuisinier", "xqzt"],
+            "occupation": [None, None, "urn:job:nurse", None],
+        }
+    )
+    read = local.encoder.read_titles(Table.from_frame(seekers))
+    assert read.texts("occupation") == ["urn:job:cook", "urn:job:baker", "urn:job:nurse", None]
+    cook, *_, unmatched = local.queries(seekers)
+    skills = {local.model.space.skills.terms[term] for term in cook.skills.ids}
+    assert skills == set(trades().filter(en="cook")["skills"][0])
+    assert not len(unmatched.skills.ids)
+
+
+def test_a_matcher_that_fails_to_load_is_an_error_only_for_those_who_need_it(local, tmp_path):
+    copy = shutil.copytree(local.model.folder, tmp_path / "model")
+    with serving(copy, local.shards) as (_, address), Client(address) as client:
+        (copy / "titles/matcher.json").unlink()
+        assert client.recommend(Seeker(title="cook", occupation="urn:job:cook")).matches
+        with pytest.raises(MuseError, match="INTERNAL"):
+            client.recommend(Seeker(title="cook"))
+
+
+def test_a_model_with_no_taxonomy_says_so(model, shards):
+    with (
+        serving(model.folder, shards) as (_, address),
+        Client(address) as client,
+        pytest.raises(FailedPreconditionError, match="--taxonomy"),
+    ):
+        client.match_title("cook")
+
+
+def test_text_vectors_are_served_as_trained_and_read_unseen_languages(uncoded, ads, tmp_path):
+    settings = quick_settings(titles={"text_vectors": True})
+    titling = Titling.of(None, None, settings.titles)
+    market = prepare_market(uncoded, settings, titling.knowledge)
+    trained = fit(market, settings)
+    export_model(trained, market, settings, tmp_path / "model", titling)
+    model = Model.open(tmp_path / "model")
+    served = InProcess(model, write_shards(model, ads, tmp_path / "shards"))
+    table = Table.from_frame(uncoded.ads[:40])
+    table = table.take(geographic_order(table).tolist())
+    inputs = market.space.featurize(titling.knowledge.read_titles(table), "ad").ad_tower_inputs()
+    expected = Tower(trained.muse, "ad").embed(inputs).vectors
+    np.testing.assert_allclose(served.encoder.index(table).vectors, expected, atol=1e-4)
+    lists = served.ad_ids(trades().select(title="en"), ranker="muse0")
+    assert (
+        np.mean([code in ids for ids, code in zip(lists, trades()["occupation"], strict=True)])
+        > 0.5
+    )

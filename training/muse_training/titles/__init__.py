@@ -1,0 +1,1 @@
+"""Building title matchers from a taxonomy, and measuring them."""

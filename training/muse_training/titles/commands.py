@@ -1,0 +1,115 @@
+"""`muse titles`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, Typer, echo
+
+from muse_jobs.errors import InvalidInputError
+from muse_training.options import (
+    CorrectionsFile,
+    EncoderOption,
+    LanguagesOption,
+    MatcherOption,
+    ReportPath,
+    SettingsFile,
+    TaxonomyPath,
+    ThresholdOption,
+)
+
+titles = Typer(help="Match job titles to the occupations of a taxonomy.", no_args_is_help=True)
+
+
+@titles.command()
+def match(
+    taxonomy: TaxonomyPath,
+    source: Annotated[Path, Option("--in", help="A Parquet or CSV file with a `title` column.")],
+    out: Annotated[Path, Option(help="The .parquet or .csv file to write.")],
+    top: Annotated[
+        int | None,
+        Option(min=1, max=100, help="List this many candidates, whatever their confidence."),
+    ] = None,
+    matcher: MatcherOption = None,
+    encoder: EncoderOption = None,
+    language: LanguagesOption = None,
+    threshold: ThresholdOption = None,
+    corrections: CorrectionsFile = None,
+    settings: SettingsFile = None,
+) -> None:
+    """Write each title's occupation, or no match where none is likely enough."""
+    from muse_jobs.tables.columns import TITLES
+    from muse_jobs.tables.reading import read_table
+    from muse_training.settings import load_settings
+    from muse_training.titles.building import Built
+    from muse_training.titles.matching import match_to_file
+    from muse_training.titles.taxonomy import read_taxonomy
+    from muse_training.writing import require_writable
+
+    require_writable(out)
+    given = {"matcher": matcher, "encoder": encoder, "languages": language, "threshold": threshold}
+    own, asked = load_settings(settings, titles=given).titles, read_table(source, TITLES)["title"]
+    built = Built.of(read_taxonomy(taxonomy), own, corrections)
+    confident = match_to_file(built.matcher, asked, top, out)
+    echo(f"{out}: {confident:,} of {len(asked):,} titles have a confident match")
+
+
+@titles.command()
+def evaluate(
+    taxonomy: TaxonomyPath,
+    out: ReportPath,
+    source: Annotated[
+        list[Path] | None,
+        Option(
+            "--in", help="Titles with their `occupation` or `answers`. Default: held-out labels."
+        ),
+    ] = None,
+    from_language: Annotated[
+        str | None,
+        Option(help="Search each other language's preferred labels with this language's."),
+    ] = None,
+    matcher: MatcherOption = None,
+    encoder: EncoderOption = None,
+    language: LanguagesOption = None,
+    threshold: ThresholdOption = None,
+    settings: SettingsFile = None,
+) -> None:
+    """Report top 1, top 5, MRR and precision against coverage, by language."""
+    from muse_training.evaluation.page import page_path
+    from muse_training.settings import load_settings
+    from muse_training.titles import report, trials
+    from muse_training.titles.taxonomy import read_taxonomy
+
+    if source and from_language:
+        raise InvalidInputError("give --in or --from-language, not both")
+    given = {"matcher": matcher, "encoder": encoder, "languages": language, "threshold": threshold}
+    own, whole = load_settings(settings, titles=given).titles, read_taxonomy(taxonomy)
+    if source:
+        outcome = trials.on_files(whole, own, source)
+    elif from_language:
+        outcome = trials.across_languages(whole, own, from_language)
+    else:
+        outcome = trials.on_held_out_labels(whole, own)
+    results, page = report.summarise(outcome, own, taxonomy), page_path(out)
+    report.write_report(results, page)
+    report.print_summary(results)
+    for warning in results.warnings:
+        echo(f"warning: {warning}", err=True)
+    echo(f"{page}: the whole report, with {page.with_suffix('.json').name} beside it")
+
+
+@titles.command()
+def benchmark(
+    taxonomy: TaxonomyPath,
+    from_language: Annotated[str, Option(help="The language of the queries.")] = "en",
+    language: LanguagesOption = None,
+    encoder: EncoderOption = None,
+) -> None:
+    """Time the exported encoder beside sentence-transformers, with the top 1 of each, as JSON."""
+    from muse_jobs.titles.encoding import DEFAULT_ENCODER
+    from muse_training.titles.speed import compare_encoders
+    from muse_training.titles.taxonomy import read_taxonomy
+
+    labels = read_taxonomy(taxonomy).in_languages([from_language, *language] if language else [])
+    speeds = compare_encoders(encoder or DEFAULT_ENCODER, labels, from_language)
+    echo(json.dumps({kind: speed._asdict() for kind, speed in speeds.items()}))
