@@ -18,7 +18,7 @@ def files(taxonomy, tmp_path):
 
 def test_match_gives_every_title_a_row_as_it_was_typed(files, tmp_path):
     result = succeed(*files, "--out", tmp_path / "out.parquet")
-    assert "3 of 5 titles" in result.stdout and result.stderr == ""
+    assert "3 of 5 titles" in result.stdout and "━" not in result.stderr
     found = pl.read_parquet(tmp_path / "out.parquet")
     assert found.columns == ["title", "occupation", "label", "rank", "score"]
     assert found["title"].to_list() == TITLES

@@ -82,9 +82,8 @@ def local(titled_model, ads, tmp_path_factory):
 
 @pytest.fixture(scope="module", params=["embedded", "triton"])
 def cluster(request, titled_model, local):
-    with serving(
-        titled_model.folder, local.shards, "--runtime", request.param, "--at", TODAY
-    ) as up:
+    options = "--runtime", request.param, "--at", TODAY, "--tier", 2
+    with serving(titled_model.folder, local.shards, *options) as up:
         yield up
 
 
@@ -98,11 +97,8 @@ def test_a_french_seeker_with_only_a_title_gets_the_trades_german_ad(client, loc
     seekers = trades().select("occupation", title=pl.format("{} (H/F)", "fr"))
     answers = [client.recommend(Seeker(title=title)).matches for title in seekers["title"]]
     served = [[match.ad_id for match in matches] for matches in answers]
-    assert (
-        np.mean([ids[0] == code for ids, code in zip(served, seekers["occupation"], strict=True)])
-        > 0.9
-    )
-    assert served == local.ad_ids(seekers.select("title"), ranker=local.model.card.default_ranker)
+    assert (pl.Series(ids[0] for ids in served) == seekers["occupation"]).mean() > 0.9
+    assert served == local.ad_ids(seekers.select("title"))
 
 
 def test_a_filter_sees_the_matched_occupation(client):

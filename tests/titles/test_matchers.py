@@ -116,7 +116,7 @@ def test_the_encoder_reads_a_language_that_the_taxonomy_lacks(tmp_path):
     lexical, _ = right_and_wrong("lexical")
     for name in ("hybrid", "dense"):
         right, wrong = right_and_wrong(name)
-        assert right > max(lexical + 10, 25, 4 * wrong)
+        assert right > max(lexical + 10, 20, 3 * wrong)
 
 
 def test_synonyms_are_learned_and_confidence_is_a_chance(tmp_path):

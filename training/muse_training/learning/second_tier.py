@@ -110,7 +110,8 @@ class SecondTierTask:
         if len(self.validation) < 2:
             return FIRST_TIER, {}
         by_network = {name: self._gains(network.eval()) for name, network in muse.rerankers.items()}
-        first = tensor(self.validation.first_scores, self.ads.device)
+        # By rank, not by score: against ads that tie at their middle rank, mere noise would gain.
+        first = -tensor(self.validation.first_ranks, self.ads.device).float()
         gains = {FIRST_TIER: _gains_of(first, self.validation)}
         gains |= {name: by_network[head.network][:, head.column] for name, head in HEADS.items()}
         ndcg = {name: round(float(each.mean()), 4) for name, each in gains.items()}
