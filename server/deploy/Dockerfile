@@ -1,0 +1,43 @@
+# Two images. From the repository's root:
+#   docker build -f server/deploy/Dockerfile --target serving -t muse-serving:0.1.0 .
+#   docker build -f server/deploy/Dockerfile --target training -t muse-training:0.1.0 .
+
+FROM python:3.11-bookworm AS source
+# By default hnswlib compiles for the builder's own CPU, and then crashes on an older one.
+ENV HNSWLIB_NO_NATIVE=1
+WORKDIR /source
+COPY . .
+
+FROM source AS serving-wheels
+RUN pip wheel --no-cache-dir --constraint constraints.txt --wheel-dir /wheels '.[server]'
+
+FROM source AS training-wheels
+# `server` lets `muse shard` read a catalogue. KubeRay submits jobs through `ray[default]`.
+RUN pip wheel --no-cache-dir --constraint constraints.txt --wheel-dir /wheels \
+    '.[server,train]' 'ray[default]'
+
+FROM python:3.11-slim-bookworm AS base
+RUN useradd --uid 10001 --user-group --create-home muse
+WORKDIR /home/muse
+
+FROM base AS training
+# KubeRay's probes call wget.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends wget \
+    && rm -rf /var/lib/apt/lists/*
+RUN --mount=from=training-wheels,source=/wheels,target=/wheels \
+    pip install --no-cache-dir --no-index --no-deps /wheels/*.whl
+# KubeRay starts Ray, not `muse`. Without this file, Ray asks cloud metadata addresses.
+RUN echo '{}' > ray_bootstrap_config.yaml
+ENV RAY_USAGE_STATS_ENABLED=0 \
+    ORT_DISABLE_TELEMETRY=1 \
+    HF_HUB_DISABLE_TELEMETRY=1 \
+    AWS_EC2_METADATA_DISABLED=true
+USER 10001:10001
+ENTRYPOINT ["muse"]
+
+FROM base AS serving
+RUN --mount=from=serving-wheels,source=/wheels,target=/wheels \
+    pip install --no-cache-dir --no-index --no-deps /wheels/*.whl
+USER 10001:10001
+ENTRYPOINT ["muse"]

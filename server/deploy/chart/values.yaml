@@ -1,0 +1,70 @@
+image:
+  repository: muse-serving
+  tag: "" # Default: the chart's appVersion.
+  pullSecrets: [] # As in [{name: registry}].
+
+releases:
+  # A volume of models and shards. Every pod mounts it, read-only, at /releases.
+  claim: muse-releases
+  # Folders on it. They start an empty catalogue; after that, `muse rollout` says what is served.
+  model: first/model
+  shards: first/shards
+
+# The names of Secrets that you create.
+secrets:
+  database: muse-database # url: a postgresql:// URL.
+  tls: muse-tls # tls.crt, tls.key and ca.crt, for the gateways and for mutual TLS behind them.
+  tokens: muse-tokens # tokens.toml. It may be "" if there is a clientCa.
+  clientCa: "" # ca.crt. With it, callers must show a certificate from that authority.
+
+# Use neither TLS nor tokens, as behind a service mesh that does both.
+insecure: false
+
+# After SIGTERM, a server goes on answering for this long while its callers move away.
+drainSeconds: 10
+
+gateway:
+  # Headless lets a gRPC client balance over every gateway. Or ClusterIP, or LoadBalancer.
+  service: Headless
+  # With max above min, an autoscaler keeps CPU use near cpuPercent of the request.
+  replicas: { min: 2, max: 8, cpuPercent: 60 }
+  # A server answers on one core.
+  resources:
+    requests: { cpu: "1", memory: 1Gi }
+  extraArgs: []
+  nodeSelector: {}
+  tolerations: []
+
+# What every group of shard servers has, unless it says otherwise.
+shardServers:
+  replicas: { min: 2, max: 8, cpuPercent: 60 }
+  resources:
+    requests: { cpu: "1", memory: 2Gi }
+  extraArgs: []
+  nodeSelector: {}
+  tolerations: []
+  # Run the networks on NVIDIA's Triton, beside the shard server in its pod.
+  triton:
+    enabled: false
+    image: nvcr.io/nvidia/tritonserver:24.10-py3
+    resources:
+      requests: { cpu: "1", memory: 4Gi }
+      limits: { nvidia.com/gpu: 1 }
+    extraArgs: []
+
+# One Deployment each. Together they must hold every shard, _anywhere and _default included.
+#   name:    part of the Deployment's name
+#   regions: the regions or single shards to hold; default: all
+#   share:   one of several even shares of those, as in 2/3
+# and any key of shardServers.
+groups:
+  - name: all
+
+monitoring:
+  logLevel: info # `info` logs every call; or warning, or error.
+  otlpEndpoint: "" # Where to send traces, as in http://collector:4317.
+  traceShare: 0.01 # Of the calls that come with no trace of their own.
+  # These need the Prometheus Operator.
+  podMonitor: false
+  rules: "" # --set-file monitoring.rules=server/deploy/monitoring/alerts.yaml
+  labels: {} # By which your Prometheus selects those two.
