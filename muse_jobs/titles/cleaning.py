@@ -12,7 +12,8 @@ from rapidfuzz.distance import OSA
 from muse_jobs.titles.wording import gendered_forms, joined, key_of, tidy, words
 
 _LONGEST_PHRASE = 4
-_SHORTEST_TO_CORRECT = 5
+_SHORTEST_TO_CORRECT = 7
+"""A shorter word is too often one letter from another: `Maler` and `maker`, `Bauer` and `baker`."""
 
 _SEPARATOR = re.compile(r"\s[-/]|-\s|[\u2013\u2014|,;:(\[]")
 _GENDERS = re.compile(
@@ -20,7 +21,8 @@ _GENDERS = re.compile(
     r"|\b(?:hf|fh|mwd|wmd|gn)\b|\ball genders?\b|\bhomme ?/ ?femme\b",
     re.IGNORECASE,
 )
-_AMOUNTS = re.compile(r"\b\d+(?:[.,]\d+)?\s?(?:h|hrs?|std|k|uur|heures|hours)?\b", re.IGNORECASE)
+_UNITS = "h|hrs?|std|k|uur|heures|hours|months?|mois|monate|meses|maanden|years?|ans?"
+_AMOUNTS = re.compile(rf"\b\d+(?:[.,]\d+)?(?:[\s-]?(?:{_UNITS}))?\b", re.IGNORECASE)
 _SENIORITY = """
 senior, junior, sr, jr, medior, mid level, entry level, experienced, confirme, confirmee, debutant,
 debutante, experimente, experimentee, erfahren, erfahrene, erfahrener, berufseinsteiger,
@@ -28,15 +30,30 @@ quereinsteiger, con experiencia, sin experiencia, ervaren, starszy, starsza, mlo
 """
 _CONTRACTS = """
 full time, part time, fulltime, parttime, permanent, temporary, temp, fixed term, freelance, remote,
-hybrid, urgent, internship, intern, trainee, seasonal, maternity cover, cdi, cdd, interim, stage,
-stagiaire, alternance, alternant, alternante, apprentissage, temps plein, temps partiel,
-temps complet, mi temps, saisonnier, saisonniere, teletravail, vollzeit, teilzeit, minijob,
-befristet, unbefristet, festanstellung, werkstudent, werkstudentin, praktikum, homeoffice, gesucht,
-ab sofort, jornada completa, media jornada, jornada parcial, tiempo completo, tiempo parcial,
-indefinido, temporal, practicas, remoto, tempo pieno, tempo indeterminato, tempo determinato,
-voltijd, deeltijd, tijdelijk, bijbaan, heltid, deltid
+hybrid, urgent, internship, intern, trainee, seasonal, maternity cover, apprenticeship, per annum,
+cdi, cdd, interim, stagiaire, alternance, alternant, alternante, apprentissage, temps plein,
+temps partiel, temps complet, mi temps, saisonnier, saisonniere, teletravail, vollzeit, teilzeit,
+minijob, befristet, unbefristet, festanstellung, werkstudent, werkstudentin, praktikum, homeoffice,
+gesucht, ab sofort, jornada completa, media jornada, jornada parcial, tiempo completo,
+tiempo parcial, indefinido, temporal, practicas, remoto, tempo pieno, tempo indeterminato,
+tempo determinato, voltijd, deeltijd, tijdelijk, bijbaan, heltid, deltid
 """
 _NOISE = frozenset(each.strip() for each in f"{_SENIORITY},{_CONTRACTS}".split(","))
+_TRADE_WORDS_TOO = frozenset({"contract", "stage"})
+_PLACEHOLDERS = frozenset(
+    {
+        "autre",
+        "desconocido",
+        "divers",
+        "inconnu",
+        "none",
+        "onbekend",
+        "other",
+        "otro",
+        "sans emploi",
+    }
+    | {"sonstiges", "student", "etudiant", "unbekannt", "unemployed", "unknown"}
+)
 _LINKS = frozenset({"a", "at", "bei", "en", "im", "in", "near", "oder", "or", "ou", "sur", "te"})
 """Words that go when what they lead to does, as in `à Lyon` and `en CDI`."""
 
@@ -47,31 +64,39 @@ class Cleaner(BaseModel, frozen=True):
     spellings: dict[str, str]
     """How the taxonomy writes each of its words, the commonest word first."""
     cities: frozenset[str] = frozenset()
+    """One that leads a title stays, as in `pest controller`, unless a separator follows it."""
     towns: frozenset[str] = frozenset()
     """Many are also words, so a town goes only after a separator or a word such as `in`."""
     idioms: frozenset[str] = frozenset()
-    """A droppable phrase with its neighbour in some label, as in `stage manager`. These stay."""
+    """A droppable phrase with its neighbour in some label, as in `stage manager`. These stay, and
+    so does a label that is all such words, as `intern` is."""
     corrects_typing: bool = True
 
     def __call__(self, title: str) -> str:
         text = gendered_forms(tidy(_AMOUNTS.sub(" ", _GENDERS.sub(" ", tidy(title)))))[0]
         parts = [words(part) for part in _SEPARATOR.split(text.lower())]
-        typed, firsts = list(chain(*parts)), set(accumulate(map(len, parts)))
+        typed, ends = list(chain(*parts)), set(accumulate(map(len, parts))) - {0}
         keys = list(map(key_of, typed))
         dropped: set[int] = set()
         for start, stop, phrase in phrases(keys):
             linked = start > 1 and keys[start - 1] in _LINKS
-            town = phrase in self.towns and (linked or (start in firsts and start > 0))
-            if (town or self.is_noise(phrase)) and self.idioms.isdisjoint(
-                with_neighbours(keys, start, stop)
-            ):
+            is_noise = (
+                phrase in _NOISE
+                or (phrase in _PLACEHOLDERS and stop - start == len(keys))
+                or (phrase in _TRADE_WORDS_TOO and (stop in ends or phrase not in self.spellings))
+                or (phrase in self.cities and (start > 0 or stop in ends))
+                or (phrase in self.towns and (linked or start in ends))
+            )
+            if is_noise and self.idioms.isdisjoint(with_neighbours(keys, start, stop)):
                 dropped.update(range(start - linked, stop))
-        # `Intern` alone may be a label.
-        kept = [place for place in range(len(keys)) if place not in dropped] or range(len(keys))
+        kept = [place for place in range(len(keys)) if place not in dropped]
+        if not kept and " ".join(keys) in self.idioms:
+            kept = list(range(len(keys)))
         return joined([self._spelt(keys[place]) or typed[place] for place in kept])
 
-    def is_noise(self, phrase: str) -> bool:
-        return phrase in _NOISE or phrase in self.cities
+    def may_drop(self, phrase: str) -> bool:
+        kinds = _NOISE, _TRADE_WORDS_TOO, _PLACEHOLDERS, self.cities, self.towns
+        return any(phrase in kind for kind in kinds)
 
     def _spelt(self, key: str) -> str | None:
         if key not in self.spellings and self.corrects_typing and len(key) >= _SHORTEST_TO_CORRECT:
@@ -93,5 +118,7 @@ def phrases(keys: list[str]) -> Iterator[tuple[int, int, str]]:
 
 def with_neighbours(keys: list[str], start: int, stop: int) -> list[str]:
     """A span with the word before it, and with the word after it, where those exist."""
+    if stop - start == len(keys):
+        return [" ".join(keys)]
     spans = (start - 1, stop), (start, stop + 1)
     return [" ".join(keys[first:last]) for first, last in spans if first >= 0 and last <= len(keys)]

@@ -41,6 +41,12 @@ class Labels:
             rows[key].append(row)
         return dict(rows)
 
+    @cached_property
+    def occupations_by_word(self) -> dict[str, int]:
+        """How many occupations have the word in some label."""
+        uses = self.table.select("occupation", pl.col("key").str.split(" ")).explode("key")
+        return dict(uses.group_by("key").agg(pl.col("occupation").n_unique()).rows())
+
     def best(self, scores: Floats) -> Floats:
         """From [titles, labels] to the highest of each occupation."""
         return np.maximum.reduceat(scores, self.edges[:-1], axis=1)

@@ -19,6 +19,8 @@ _SCORES_A_BATCH = 20_000_000
 _TRUST_IN_A_LABEL = 0.98
 """When a title is itself a label, the share of confidence that goes to that label's occupations."""
 _LEAD_OF_A_PREFERRED_LABEL = 3.0
+_MOST_OCCUPATIONS_OF_A_WORD = 25
+"""A word in the labels of more is generic: ESCO lists `teacher` for a politics lecturer."""
 
 
 class Candidate(NamedTuple):
@@ -78,7 +80,8 @@ class Matcher:
 
     def accepted(self, found: Sequence[Candidate]) -> Candidate | None:
         """The best candidate if it is confident, and else no match."""
-        return found[0] if found and found[0].confidence >= self.threshold else None
+        confidence = found[0].confidence if found else 0
+        return found[0] if confidence and confidence >= self.threshold else None
 
     def _rank(self, texts: Sequence[str], top: int) -> Iterator[list[Candidate]]:
         evidence, labels = self.comparer.compare(texts), self.labels
@@ -91,6 +94,9 @@ class Matcher:
                 evidence.labels[row, same] = 1
                 chances *= 1 - _TRUST_IN_A_LABEL
                 np.add.at(chances, owners, _TRUST_IN_A_LABEL * shares)
+                if not preferred.any():
+                    users = labels.occupations_by_word.get(folded(texts[row]), 1)
+                    chances *= min(1, _MOST_OCCUPATIONS_OF_A_WORD / users)
             best = np.flatnonzero(chances >= np.sort(chances)[-min(top, len(chances))])
             best = best[np.argsort(-chances[best], kind="stable")[:top]]
             chances[signals[row, :, 0] < self.calibration.least_score] = 0

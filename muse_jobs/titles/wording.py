@@ -2,10 +2,14 @@
 
 import re
 import unicodedata
-from itertools import takewhile
+from itertools import islice, takewhile
 from operator import eq
 
 from muse_jobs.features.terms import fold
+
+_MOST_SLASHES, _LONGEST_FORM = 4, 20
+"""These bound the work on a long title."""
+_LONGEST_ENDING = 5
 
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _APOSTROPHE = re.compile("[\u2018\u2019\u02bc`]")
@@ -51,9 +55,9 @@ def gendered_forms(text: str) -> list[str]:
     (`Technicien / Technicienne de production`). A bare ending, as in `Serveur(se)`, is dropped.
     """
     text = _FEMININE_ENDING.sub("", text)
-    for slash in re.finditer("/", text):
+    for slash in islice(re.finditer("/", text), _MOST_SLASHES):
         before, after = text[: slash.start()].split(), text[slash.end() :].split()
-        for size in range(min(len(before), len(after)), 0, -1):
+        for size in range(min(len(before), len(after), _LONGEST_FORM), 0, -1):
             left, right = before[-size:], after[:size]
             if 2 * sum(map(_same_stem, left, right)) > size:
                 return [" ".join([*before[:-size], *form, *after[size:]]) for form in (left, right)]
@@ -61,6 +65,7 @@ def gendered_forms(text: str) -> list[str]:
 
 
 def _same_stem(one: str, other: str) -> bool:
-    one, other = (word.lower().partition("-")[0] or word for word in (one, other))
+    one, other = (fold(word).partition("-")[0] or word for word in (one, other))
     shared, shortest = sum(takewhile(bool, map(eq, one, other))), min(len(one), len(other))
-    return shared == shortest or shared >= max(3, shortest - 4)
+    is_stem = shared == shortest or shared >= max(3, shortest - 4)
+    return is_stem and max(len(one), len(other)) - shared <= _LONGEST_ENDING

@@ -32,6 +32,14 @@ def test_top_lists_candidates_whatever_their_confidence_and_csv_holds_no_formula
     assert found.filter(title="'=Bäcker")["occupation"][0] == "urn:job:baker"
 
 
+def test_a_blank_title_keeps_its_row_and_the_input_is_never_overwritten(taxonomy, tmp_path):
+    (tmp_path / "in.csv").write_text("title\ncook\n\nnurse\n")
+    command = "titles", "match", "--taxonomy", taxonomy, "--in", tmp_path / "in.csv"
+    succeed(*command, "--matcher", "lexical", "--out", tmp_path / "out.parquet")
+    assert pl.read_parquet(tmp_path / "out.parquet")["label"].to_list() == ["cook", None, "nurse"]
+    assert "would overwrite" in refusal(*command, "--out", tmp_path / "in.csv")
+
+
 def test_bad_input_is_one_line_and_no_output(files, tmp_path):
     out = "--out", tmp_path / "out.csv"
     (tmp_path / "encoder").mkdir()

@@ -50,6 +50,7 @@ def test_a_label_is_its_occupation_and_is_named_in_its_language(matcher):
         ("Gärtner", "  GARTNER\u00a0(w/m/x) 80-100%"),
         ("web developer", "Senior Web Developer | Full-time | London"),
         ("nurse", "Nurse (Junior), Market Harborough"),
+        ("accountant", "Leeds - Accountant (12 month contract)"),
     ],
 )
 def test_the_mess_around_a_title_changes_nothing(matcher, plain, messy):
@@ -65,6 +66,7 @@ def test_a_typing_error_does_not_decide_the_match(taxonomy, name):
 
 def test_emptiness_and_gibberish_get_no_match(matcher):
     titles = "", " ", "(H/F)", "12345", "?!", "xqzt vvbk", "asdfghjkl", "zzzzzzzz", "🙂"
+    titles += "Senior", "Urgent - CDI", "inconnu"
     assert matcher.matches(titles) == [None] * len(titles)
     assert len(matcher.candidates(["xqzt vvbk"], 5)[0]) == 5
 
@@ -93,6 +95,21 @@ def test_words_that_belong_to_a_label_are_not_taken_for_noise(tmp_path):
     pl.DataFrame({"occupation": labels, "label": labels}).write_csv(tmp_path / "t.csv")
     matcher = build(tmp_path / "t.csv", "lexical")
     assert jobs(matcher, *labels, "senior manager") == [*labels, "manager"]
+
+
+def test_real_words_are_not_respelt_or_taken_for_places(tmp_path):
+    labels = "model maker", "baker", "controller", "designer", "stage hand", "van washer", "driver"
+    pl.DataFrame({"occupation": labels, "label": labels}).write_csv(tmp_path / "t.csv")
+    clean = build(tmp_path / "t.csv", "lexical").cleaner
+    titles = "maler", "bauer", "pest controller", "stage designer"
+    assert [clean(title) for title in (*titles, "Driver - Van")] == [*titles, "driver van"]
+
+
+def test_a_generic_word_is_no_confident_match_for_the_one_occupation_that_lists_it(tmp_path):
+    rows = [f"{n},subject{chr(97 + n % 26)}{n} teacher,1" for n in range(80)]
+    rows += ["0,teacher,0", "0,don,0"]
+    (tmp_path / "t.csv").write_text("\n".join(["occupation,label,preferred", *rows]))
+    assert jobs(build(tmp_path / "t.csv", "lexical"), "teacher", "don") == [None, "0"]
 
 
 def test_a_label_of_several_occupations_is_shared_unless_one_prefers_it(tmp_path):

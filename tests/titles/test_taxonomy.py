@@ -107,6 +107,8 @@ def test_what_is_no_taxonomy_is_refused_by_name(tmp_path):
         ("Ingénieur·e chargé(e) de projet", ["Ingénieur chargé de projet"]),
         ("audio/video technician", ["audio/video technician"]),
         ("check-in agent", ["check-in agent"]),
+        ("Arzt/Ärztin", ["Arzt", "Ärztin"]),
+        ("Chauffeur/Chauffagiste", ["Chauffeur/Chauffagiste"]),
     ],
 )
 def test_gendered_pairs_are_split_and_other_slashes_stay(label, forms):

@@ -47,6 +47,8 @@ def match(
     from muse_training.writing import require_writable
 
     require_writable(out)
+    if out.resolve() == source.resolve():
+        raise InvalidInputError(f"{out}: --out would overwrite --in")
     given = {"matcher": matcher, "encoder": encoder, "languages": language, "threshold": threshold}
     own, asked = load_settings(settings, titles=given).titles, read_table(source, TITLES)["title"]
     built = Built.of(read_taxonomy(taxonomy), own, corrections)

@@ -23,7 +23,7 @@ from muse_training.titles.synonyms import SynonymSpace
 
 _CALIBRATION_TITLES = 1_200
 _EPOCHS = 4
-_TOWN, _CITY, _KNOWN_ABROAD = 5_000, 50_000, 300_000
+_TOWN, _CITY, _KNOWN_ABROAD, _METROPOLIS = 5_000, 50_000, 300_000, 1_000_000
 """Inhabitants."""
 
 
@@ -97,11 +97,11 @@ def _cleaner(texts: list[str], *, corrects_typing: bool) -> Cleaner:
     spellings: dict[str, str] = {}
     for word, _ in Counter(word for each in split for word in each).most_common():
         spellings.setdefault(key_of(word), word)
-    # `Reading` is first a word, but `Paris` is a city, whatever bookmakers' labels say.
+    # `Reading` and `Van` are words first, but `Paris` is a city, whatever bookmakers' labels say.
     places = [
         (place, people)
         for place, people in _places().items()
-        if place not in spellings or people >= _KNOWN_ABROAD
+        if place not in spellings or people >= _METROPOLIS
     ]
     cleaner = Cleaner(
         spellings=spellings,
@@ -113,7 +113,7 @@ def _cleaner(texts: list[str], *, corrects_typing: bool) -> Cleaner:
         idiom
         for keys in ([key_of(word) for word in each] for each in split)
         for start, stop, phrase in phrases(keys)
-        if cleaner.is_noise(phrase) or phrase in cleaner.towns
+        if cleaner.may_drop(phrase)
         for idiom in with_neighbours(keys, start, stop)
     }
     return cleaner.model_copy(update={"idioms": frozenset(idioms)})

@@ -29,6 +29,7 @@ class Taxonomy:
 
     def in_languages(self, languages: Sequence[str]) -> "Taxonomy":
         """With no `languages`, the whole."""
+        languages = [language.lower() for language in languages]
         present = self.labels["language"].unique().sort()
         for language in languages:
             if language not in present:
@@ -181,4 +182,4 @@ def _files(folder: Path, pattern: str) -> list[Path]:
 def _language_of(path: Path) -> str | None:
     """Of one of ESCO's files, which are named like occupations_de.csv."""
     language = path.name.partition(".")[0].partition("_")[2]
-    return language.lower() if len(language) == 2 else None
+    return language.lower() if len(language) == 2 and language.isalpha() else None

@@ -39,7 +39,11 @@ def on_files(taxonomy: Taxonomy, settings: TitleSettings, paths: Sequence[Path])
         table = read_table(path, _ANSWERED)
         if not {"answers", "occupation"} & set(table.columns):
             raise InvalidInputError(f"{path}: missing column occupation, or answers for several")
-        given = "answers" if "answers" in table.columns else pl.concat_list("occupation")
+        given = pl.concat_list(
+            pl.col(name).fill_null([]) if name == "answers" else pl.col(name)
+            for name in ("answers", "occupation")
+            if name in table.columns
+        )
         language = pl.coalesce(
             pl.col("^language$"), pl.lit(path.name if len(paths) == 1 else str(path))
         )
@@ -75,6 +79,9 @@ def on_held_out_labels(taxonomy: Taxonomy, settings: TitleSettings) -> Outcome:
 def across_languages(taxonomy: Taxonomy, settings: TitleSettings, source: str) -> Outcome:
     """The reference check. Each language is searched alone, and by its preferred labels."""
     preferred = taxonomy.where(pl.col("preferred"))
+    source = source.lower()
+    if source not in preferred.labels["language"]:
+        raise InvalidInputError(f"the taxonomy has no preferred label in {source!r}")
     asked = _as_titles(preferred.in_languages([source]).labels)
     targets = set(preferred.in_languages(settings.languages).labels["language"]) - {source}
     if not targets:
@@ -84,6 +91,8 @@ def across_languages(taxonomy: Taxonomy, settings: TitleSettings, source: str) -
         searched = preferred.in_languages([language])
         present = pl.col("answers").list.first().is_in(searched.labels["occupation"].implode())
         own = asked.filter(present).with_columns(language=pl.lit(language))
+        if own.is_empty():
+            raise InvalidInputError(f"{source!r} and {language!r} have no occupation in common")
         parts.append(_ask(searched, settings.model_copy(update={"languages": []}), own))
     return Outcome(
         f"the preferred labels in {source}, against each other language's", pl.concat(parts)
