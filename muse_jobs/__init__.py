@@ -4,15 +4,26 @@ The names in `__all__` and the `muse_jobs.v1` contract are public. Every other m
 """
 
 from muse_jobs.client import AsyncClient, Client
+from muse_jobs.connection import Tls
 from muse_jobs.errors import (
     DeadlineExceededError,
     FailedPreconditionError,
     InvalidInputError,
     MuseError,
+    NotFoundError,
     OverloadedError,
+    PermissionDeniedError,
+    UnauthenticatedError,
     UnavailableError,
 )
-from muse_jobs.v1.recommendation_pb2 import Filter, Match, PastAd, RecommendResponse
+from muse_jobs.v1.catalogue_pb2 import Event, StoredSeeker
+from muse_jobs.v1.recommendation_pb2 import (
+    Filter,
+    Match,
+    PastAd,
+    RecommendRequest,
+    RecommendResponse,
+)
 from muse_jobs.v1.records_pb2 import Ad, Seeker
 from muse_jobs.v1.titles_pb2 import Occupation, TitleMatch
 
@@ -21,16 +32,23 @@ __all__ = [
     "AsyncClient",
     "Client",
     "DeadlineExceededError",
+    "Event",
     "FailedPreconditionError",
     "Filter",
     "InvalidInputError",
     "Match",
     "MuseError",
+    "NotFoundError",
     "Occupation",
     "OverloadedError",
     "PastAd",
+    "PermissionDeniedError",
+    "RecommendRequest",
     "RecommendResponse",
     "Seeker",
+    "StoredSeeker",
     "TitleMatch",
+    "Tls",
+    "UnauthenticatedError",
     "UnavailableError",
 ]

@@ -1,56 +1,150 @@
-"""Blocking and asyncio clients of a gateway."""
+"""Blocking and asyncio clients of a gateway, which have the same methods."""
 
-from collections.abc import Iterable
-from typing import Any, Self
+import inspect
+import json
+from collections.abc import Callable, Coroutine
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, get_args
 
 import grpc
-from google.protobuf.message import Message
 
+from muse_jobs import calls
+from muse_jobs.calls import Call
+from muse_jobs.connection import KEEPALIVE, QUICK_RECONNECTS, Tls, bearer, channel_credentials
 from muse_jobs.errors import InvalidInputError, from_rpc_error
-from muse_jobs.v1.recommendation_pb2 import Filter, PastAd, RecommendRequest, RecommendResponse
-from muse_jobs.v1.recommendation_pb2_grpc import RecommendationServiceStub
-from muse_jobs.v1.records_pb2 import Seeker
-from muse_jobs.v1.titles_pb2 import BatchMatchTitlesRequest, MatchTitleRequest, TitleMatch
-from muse_jobs.v1.titles_pb2_grpc import TitleServiceStub
+
+ArgumentsP = ParamSpec("ArgumentsP")
+ResultT = TypeVar("ResultT")
 
 _MAX_REQUEST_BYTES = 4 << 20
+_RETRIED = ("RecommendationService", "TitleService", "CatalogueService")
+_SERVICE_CONFIG = {
+    "loadBalancingConfig": [{"round_robin": {}}],
+    "healthCheckConfig": {"serviceName": ""},
+    "methodConfig": [
+        {
+            "name": [{"service": f"muse_jobs.v1.{name}"} for name in _RETRIED],
+            "retryPolicy": {
+                "maxAttempts": 3,
+                "initialBackoff": "0.05s",
+                "maxBackoff": "0.5s",
+                "backoffMultiplier": 3,
+                # A gateway that is stopping cancels the calls that it has not begun.
+                "retryableStatusCodes": ["UNAVAILABLE", "CANCELLED"],
+            },
+        }
+    ],
+    "retryThrottling": {"maxTokens": 100, "tokenRatio": 0.1},
+}
+_OPTIONS = [
+    ("grpc.service_config", json.dumps(_SERVICE_CONFIG)),
+    ("grpc.max_receive_message_length", -1),
+    *KEEPALIVE,
+    *QUICK_RECONNECTS,
+]
 
 
-class Client:
-    """A connection to the gateway at `target` (host:port). Threads may share it.
+class _Connection:
+    _library: Any
 
-    `timeout` is the deadline of each call, in seconds. A failed call raises a `MuseError`.
+    def __init__(
+        self,
+        target: str,
+        *,
+        timeout: float = 10.0,
+        token: str | None = None,
+        tls: Tls | None = None,
+    ) -> None:
+        self._timeout, self._metadata = timeout, bearer(token)
+        self._channel = (
+            self._library.secure_channel(target, channel_credentials(tls), _OPTIONS)
+            if tls
+            else self._library.insecure_channel(target, _OPTIONS)
+        )
+        self._methods = {
+            name: method
+            for stub in calls.STUBS
+            for name, method in vars(stub(self._channel)).items()
+        }
+
+    def _start(self, call: Call[Any]) -> Any:
+        if call.request.ByteSize() > _MAX_REQUEST_BYTES:  # gRPC would report it as overload.
+            raise InvalidInputError(
+                "a request must be at most 4 MiB; send fewer items or less text"
+            )
+        method = self._methods[call.method]
+        return method(call.request, timeout=self._timeout, metadata=self._metadata)
+
+
+def _blocking(
+    build: Callable[ArgumentsP, Call[ResultT]],
+) -> Callable[Concatenate["Client", ArgumentsP], ResultT]:
+    def method(
+        self: "Client", /, *arguments: ArgumentsP.args, **named: ArgumentsP.kwargs
+    ) -> ResultT:
+        call = build(*arguments, **named)
+        try:
+            return call.result_of(self._start(call))
+        except grpc.RpcError as error:
+            raise from_rpc_error(error) from error
+
+    return _described_as(build, method)
+
+
+def _awaited(
+    build: Callable[ArgumentsP, Call[ResultT]],
+) -> Callable[Concatenate["AsyncClient", ArgumentsP], Coroutine[Any, Any, ResultT]]:
+    async def method(
+        self: "AsyncClient", /, *arguments: ArgumentsP.args, **named: ArgumentsP.kwargs
+    ) -> ResultT:
+        call = build(*arguments, **named)
+        try:
+            return call.result_of(await self._start(call))
+        except grpc.RpcError as error:
+            raise from_rpc_error(error) from error
+
+    return _described_as(build, method)
+
+
+def _described_as(build: Callable[..., Any], method: Any) -> Any:
+    """For `help` and `inspect.signature`."""
+    signature = inspect.signature(build)
+    own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+    method.__signature__ = signature.replace(
+        parameters=[own, *signature.parameters.values()],
+        return_annotation=get_args(signature.return_annotation)[0],
+    )
+    method.__name__, method.__doc__ = build.__name__, build.__doc__
+    return method
+
+
+class Client(_Connection):
+    """A connection to the gateways at `target` (host:port). Threads may share it.
+
+    Calls are spread over the target's healthy addresses, and tried up to three times within their
+    deadline, which is `timeout` seconds. A failed call raises a `MuseError`.
     """
 
-    def __init__(self, target: str, *, timeout: float = 10.0) -> None:
-        self._channel = grpc.insecure_channel(target)
-        self._recommendations = RecommendationServiceStub(self._channel)
-        self._titles = TitleServiceStub(self._channel)
-        self._timeout = timeout
+    _library = grpc
 
-    def recommend(
-        self,
-        seeker: Seeker,
-        *,
-        page_size: int = 10,
-        filter: Filter | None = None,
-        history: Iterable[PastAd] = (),
-    ) -> RecommendResponse:
-        """The best open ads for `seeker`."""
-        request = RecommendRequest(
-            seeker=seeker, page_size=page_size, filter=filter, history=history
-        )
-        return self._call(self._recommendations.Recommend, request)
-
-    def match_title(self, title: str, *, candidate_count: int = 0) -> TitleMatch:
-        """The title's occupation. With no match, `HasField("occupation")` is false."""
-        request = MatchTitleRequest(title=title, candidate_count=candidate_count)
-        return self._call(self._titles.MatchTitle, request)
-
-    def match_titles(self, titles: list[str], *, candidate_count: int = 0) -> list[TitleMatch]:
-        """`match_title` for up to 256 titles in one call."""
-        request = _batch(titles, candidate_count)
-        return list(self._call(self._titles.BatchMatchTitles, request).matches)
+    recommend = _blocking(calls.recommend)
+    recommend_batch = _blocking(calls.recommend_batch)
+    recommend_similar = _blocking(calls.recommend_similar)
+    match_title = _blocking(calls.match_title)
+    match_titles = _blocking(calls.match_titles)
+    upsert_ads = _blocking(calls.upsert_ads)
+    get_ad = _blocking(calls.get_ad)
+    get_ads = _blocking(calls.get_ads)
+    list_ads = _blocking(calls.list_ads)
+    delete_ads = _blocking(calls.delete_ads)
+    upsert_seekers = _blocking(calls.upsert_seekers)
+    get_seeker = _blocking(calls.get_seeker)
+    get_seekers = _blocking(calls.get_seekers)
+    list_seekers = _blocking(calls.list_seekers)
+    delete_seekers = _blocking(calls.delete_seekers)
+    record_events = _blocking(calls.record_events)
+    status = _blocking(calls.status)
+    roll_out = _blocking(calls.roll_out)
+    roll_back = _blocking(calls.roll_back)
 
     def close(self) -> None:
         self._channel.close()
@@ -61,44 +155,31 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _call(self, method: Any, request: Message) -> Any:
-        try:
-            return method(_within_limit(request), timeout=self._timeout)
-        except grpc.RpcError as error:
-            raise from_rpc_error(error) from error
 
-
-class AsyncClient:
+class AsyncClient(_Connection):
     """`Client` for asyncio. Create it inside the event loop that will use it."""
 
-    def __init__(self, target: str, *, timeout: float = 10.0) -> None:
-        self._channel = grpc.aio.insecure_channel(target)
-        self._recommendations = RecommendationServiceStub(self._channel)
-        self._titles = TitleServiceStub(self._channel)
-        self._timeout = timeout
+    _library = grpc.aio
 
-    async def recommend(
-        self,
-        seeker: Seeker,
-        *,
-        page_size: int = 10,
-        filter: Filter | None = None,
-        history: Iterable[PastAd] = (),
-    ) -> RecommendResponse:
-        request = RecommendRequest(
-            seeker=seeker, page_size=page_size, filter=filter, history=history
-        )
-        return await self._call(self._recommendations.Recommend, request)
-
-    async def match_title(self, title: str, *, candidate_count: int = 0) -> TitleMatch:
-        request = MatchTitleRequest(title=title, candidate_count=candidate_count)
-        return await self._call(self._titles.MatchTitle, request)
-
-    async def match_titles(
-        self, titles: list[str], *, candidate_count: int = 0
-    ) -> list[TitleMatch]:
-        request = _batch(titles, candidate_count)
-        return list((await self._call(self._titles.BatchMatchTitles, request)).matches)
+    recommend = _awaited(calls.recommend)
+    recommend_batch = _awaited(calls.recommend_batch)
+    recommend_similar = _awaited(calls.recommend_similar)
+    match_title = _awaited(calls.match_title)
+    match_titles = _awaited(calls.match_titles)
+    upsert_ads = _awaited(calls.upsert_ads)
+    get_ad = _awaited(calls.get_ad)
+    get_ads = _awaited(calls.get_ads)
+    list_ads = _awaited(calls.list_ads)
+    delete_ads = _awaited(calls.delete_ads)
+    upsert_seekers = _awaited(calls.upsert_seekers)
+    get_seeker = _awaited(calls.get_seeker)
+    get_seekers = _awaited(calls.get_seekers)
+    list_seekers = _awaited(calls.list_seekers)
+    delete_seekers = _awaited(calls.delete_seekers)
+    record_events = _awaited(calls.record_events)
+    status = _awaited(calls.status)
+    roll_out = _awaited(calls.roll_out)
+    roll_back = _awaited(calls.roll_back)
 
     async def close(self) -> None:
         await self._channel.close()
@@ -108,21 +189,3 @@ class AsyncClient:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
-
-    async def _call(self, method: Any, request: Message) -> Any:
-        try:
-            return await method(_within_limit(request), timeout=self._timeout)
-        except grpc.RpcError as error:
-            raise from_rpc_error(error) from error
-
-
-def _batch(titles: list[str], candidate_count: int) -> BatchMatchTitlesRequest:
-    if isinstance(titles, str):  # Protobuf would take it for a list of letters.
-        raise InvalidInputError("titles must be a list; for one title, call match_title")
-    return BatchMatchTitlesRequest(titles=titles, candidate_count=candidate_count)
-
-
-def _within_limit(request: Message) -> Message:
-    if request.ByteSize() > _MAX_REQUEST_BYTES:  # gRPC would report it as overload.
-        raise InvalidInputError("a request must be at most 4 MiB; send less history or less text")
-    return request

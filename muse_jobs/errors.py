@@ -19,8 +19,26 @@ class InvalidInputError(MuseError):
     exit_code = 2
 
 
+class NotFoundError(MuseError):
+    """The catalogue has no such seeker or ad."""
+
+    status = grpc.StatusCode.NOT_FOUND
+
+
+class UnauthenticatedError(MuseError):
+    """The call had no token, or one that the server does not know."""
+
+    status = grpc.StatusCode.UNAUTHENTICATED
+
+
+class PermissionDeniedError(MuseError):
+    """The token lacks the scope that this call needs."""
+
+    status = grpc.StatusCode.PERMISSION_DENIED
+
+
 class FailedPreconditionError(MuseError):
-    """The server was set up without what this call needs."""
+    """The cluster is not in the state that this call needs."""
 
     status = grpc.StatusCode.FAILED_PRECONDITION
 
@@ -44,10 +62,15 @@ class DeadlineExceededError(MuseError):
 
 
 def from_rpc_error(error: grpc.RpcError) -> MuseError:
+    return from_status(error.code().value[0], error.details())
+
+
+def from_status(number: int, message: str) -> MuseError:
+    code = next(code for code in grpc.StatusCode if code.value[0] == number)
     for kind in MuseError.__subclasses__():
-        if kind.status is error.code():
-            return kind(error.details())
-    return MuseError(f"{error.code().name}: {error.details()}")
+        if kind.status is code:
+            return kind(message)
+    return MuseError(f"{code.name}: {message}")
 
 
 def first_line(error: BaseException) -> str:

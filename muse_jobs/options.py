@@ -41,6 +41,17 @@ TierOption = Annotated[
         "--tier", min=0, max=2, help="Rank with MUSE.0, .1 or .2. Default: the model's own choice."
     ),
 ]
+MAX_SHARD_ADS = 250_000
+DATABASE_VARIABLE = "MUSE_DATABASE"
+DatabaseOption = Annotated[
+    str | None,
+    Option(
+        "--database",
+        envvar=DATABASE_VARIABLE,
+        show_envvar=True,
+        help="The catalogue: a postgresql:// URL or a SQLite file.",
+    ),
+]
 DATE_FORMATS = ["%Y-%m-%d"]
 ServingDate = Annotated[
     datetime | None,

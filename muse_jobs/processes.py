@@ -34,11 +34,14 @@ def child(
     stdout: int | None = subprocess.PIPE,
     stderr: int | None = None,
 ) -> Iterator[subprocess.Popen[str]]:
-    """Runs `command` for the length of the block, then ends it: politely at first."""
+    """Runs `command` for the length of the block, then ends it: politely at first.
+
+    `environment` adds to ours. The kernel ties the child to the calling thread.
+    """
     prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
     process = subprocess.Popen(
         command,
-        env=environment,
+        env={**os.environ, **(environment or {})},
         stdin=subprocess.DEVNULL,
         stdout=stdout,
         stderr=stderr,
@@ -67,9 +70,9 @@ def address_when_ready(server: subprocess.Popen[str], name: str) -> str:
     raise _failure(server, name)
 
 
-def run_muse(*arguments: object) -> None:
+def run_muse(*arguments: object, environment: Mapping[str, str] | None = None) -> None:
     """Runs a `muse` command to its end, with its output shown."""
-    with child(muse_command(*arguments), stdout=None) as process:
+    with child(muse_command(*arguments), environment=environment, stdout=None) as process:
         if process.wait():
             raise _failure(process, f"muse {arguments[0]}")
 

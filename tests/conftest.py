@@ -1,7 +1,10 @@
 """One simulated market, trained, exported and sharded once for the whole run."""
 
+import os
+
 import polars as pl
 import pytest
+import torch
 from hypothesis import settings as hypothesis_settings
 from threadpoolctl import threadpool_limits
 
@@ -15,7 +18,12 @@ from tests.support import InProcess, quick_settings, simulate, write_shards
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
-threadpool_limits(1, "blas")
+# Test workers share the cores, and spinning threads would slow each other many times over.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
+threadpool_limits(1)
+# Tests start servers while calls are in flight. Each fork is followed by an exec.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -19,10 +19,11 @@ from muse_jobs.ranking.engine import Engine
 from muse_jobs.ranking.rankers import open_ranker
 from muse_jobs.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.search.query import Rules
-from muse_jobs.search.snapshot import open_shards, write_shard_list
+from muse_jobs.search.snapshot import open_shards
 from muse_jobs.tables.columns import day_number
 from muse_jobs.tables.table import Table
-from muse_training.jobs.shard import build_snapshot, split_ads
+from muse_training.jobs.shard import build_shards
+from muse_training.jobs.shard_source import origin_of_file
 from muse_training.settings import load_settings
 from muse_training.simulator.market import Scenario, run_market
 from muse_training.simulator.tables import write_market
@@ -48,13 +49,11 @@ def simulate(folder, **scenario):
     return folder
 
 
-def write_shards(model, ads, folder, only_for=None):
+def write_shards(model, ads, folder, only_for=None, origin=None, **options):
     """`muse shard` without Ray."""
     folder.mkdir(exist_ok=True)
-    parts = list(split_ads(ads))
-    for part in parts:
-        build_snapshot(model, folder, only_for, part)
-    write_shard_list(folder, model, [entry for entry, _ in parts])
+    origin = origin or origin_of_file(ads)
+    build_shards(model, ads, origin, folder, only_for=only_for, spread=map, **options)
     return folder
 
 
@@ -147,13 +146,17 @@ def survivors(processes, seconds=20):
     return [each for each in alive if each.status() != psutil.STATUS_ZOMBIE]
 
 
-def listening_hosts(processes):
+def listeners(processes):
     pids = {process.pid for process in processes}
-    hosts = {
-        ipaddress.ip_address(connection.laddr.ip)
+    return {
+        connection.laddr
         for connection in psutil.net_connections()
         if connection.pid in pids and connection.status == psutil.CONN_LISTEN
     }
+
+
+def listening_hosts(processes):
+    hosts = (ipaddress.ip_address(listener.ip) for listener in listeners(processes))
     return {str(getattr(host, "ipv4_mapped", None) or host) for host in hosts}
 
 

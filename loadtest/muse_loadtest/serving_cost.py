@@ -6,15 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import polars as pl
 import psutil
 
 from muse_jobs import AsyncClient, MuseError, Seeker
-from muse_jobs.processes import run_muse, serving
-from muse_jobs.tables.messages import to_message
+from muse_jobs.processes import serving
+from muse_loadtest.workload import TODAY, first_seekers
 
 _ROUNDS = 3
-_TODAY = "2026-01-05"
 
 
 @dataclass(frozen=True)
@@ -25,29 +23,11 @@ class Cost:
     requests_a_second: float
 
 
-def build_workload(folder: Path, ads: int, seekers: int) -> None:
-    """One simulated region, with default settings. Parts that `folder` already has are kept."""
-    data, model, shards = folder / "data", folder / "model", folder / "shards"
-    size = "--seekers", seekers, "--ads", ads, "--regions", 1, "--today", _TODAY
-    for out, *step in (
-        (data, "simulate", *size),
-        (model, "train", data),
-        (shards, "shard", model, "--ads", data / "open_ads.parquet"),
-    ):
-        if not Path(str(out)).exists():
-            run_muse(*step, "--out", out)
-
-
-def open_ads(folder: Path) -> int:
-    return pl.scan_parquet(folder / "data/open_ads.parquet").select(pl.len()).collect().item()
-
-
 def measure_cost(folder: Path, runtime: str, requests: int, callers: int) -> Cost:
     """Distinct seekers, each asking for the top ten of 1,000 candidates reranked by MUSE.2."""
-    rows = pl.read_parquet(folder / "data/seekers.parquet", n_rows=requests)
-    seekers = [to_message(Seeker, row) for row in rows.iter_rows(named=True)]
+    seekers = first_seekers(folder, requests)
     warm_up, *rounds = (seekers[start :: _ROUNDS + 1] for start in range(_ROUNDS + 1))
-    options = "--runtime", runtime, "--tier", 2, "--at", _TODAY
+    options = "--runtime", runtime, "--tier", 2, "--at", TODAY
     with serving(folder / "model", folder / "shards", *options) as (server, address):
         asyncio.run(_call(address, warm_up, callers))
         root = psutil.Process(server.pid)

@@ -8,30 +8,44 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class DescribeRequest(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("known_coverages",)
+    KNOWN_COVERAGES_FIELD_NUMBER: _ClassVar[int]
+    known_coverages: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, known_coverages: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class DescribeResponse(_message.Message):
-    __slots__ = ("model_id", "coverages")
-    MODEL_ID_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("report", "coverages")
+    class CoveragesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    REPORT_FIELD_NUMBER: _ClassVar[int]
     COVERAGES_FIELD_NUMBER: _ClassVar[int]
-    model_id: str
-    coverages: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, model_id: _Optional[str] = ..., coverages: _Optional[_Iterable[str]] = ...) -> None: ...
+    report: str
+    coverages: _containers.ScalarMap[str, str]
+    def __init__(self, report: _Optional[str] = ..., coverages: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class SearchRequest(_message.Message):
-    __slots__ = ("model_id", "ranker", "queries")
-    MODEL_ID_FIELD_NUMBER: _ClassVar[int]
-    RANKER_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("queries",)
     QUERIES_FIELD_NUMBER: _ClassVar[int]
-    model_id: str
-    ranker: str
     queries: _containers.RepeatedCompositeFieldContainer[Query]
-    def __init__(self, model_id: _Optional[str] = ..., ranker: _Optional[str] = ..., queries: _Optional[_Iterable[_Union[Query, _Mapping]]] = ...) -> None: ...
+    def __init__(self, queries: _Optional[_Iterable[_Union[Query, _Mapping]]] = ...) -> None: ...
 
 class Query(_message.Message):
-    __slots__ = ("shards", "vector", "layers", "facts", "skills", "past_words", "past_tokens", "filter", "at")
+    __slots__ = ("release_id", "shards", "ranker", "vector", "layers", "facts", "skills", "past_words", "past_tokens", "filter", "at", "trace")
+    class TraceEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    RELEASE_ID_FIELD_NUMBER: _ClassVar[int]
     SHARDS_FIELD_NUMBER: _ClassVar[int]
+    RANKER_FIELD_NUMBER: _ClassVar[int]
     VECTOR_FIELD_NUMBER: _ClassVar[int]
     LAYERS_FIELD_NUMBER: _ClassVar[int]
     FACTS_FIELD_NUMBER: _ClassVar[int]
@@ -40,7 +54,10 @@ class Query(_message.Message):
     PAST_TOKENS_FIELD_NUMBER: _ClassVar[int]
     FILTER_FIELD_NUMBER: _ClassVar[int]
     AT_FIELD_NUMBER: _ClassVar[int]
+    TRACE_FIELD_NUMBER: _ClassVar[int]
+    release_id: str
     shards: _containers.RepeatedScalarFieldContainer[str]
+    ranker: str
     vector: bytes
     layers: bytes
     facts: bytes
@@ -49,7 +66,8 @@ class Query(_message.Message):
     past_tokens: Terms
     filter: _recommendation_pb2.Filter
     at: int
-    def __init__(self, shards: _Optional[_Iterable[str]] = ..., vector: _Optional[bytes] = ..., layers: _Optional[bytes] = ..., facts: _Optional[bytes] = ..., skills: _Optional[_Union[Terms, _Mapping]] = ..., past_words: _Optional[_Union[Terms, _Mapping]] = ..., past_tokens: _Optional[_Union[Terms, _Mapping]] = ..., filter: _Optional[_Union[_recommendation_pb2.Filter, _Mapping]] = ..., at: _Optional[int] = ...) -> None: ...
+    trace: _containers.ScalarMap[str, str]
+    def __init__(self, release_id: _Optional[str] = ..., shards: _Optional[_Iterable[str]] = ..., ranker: _Optional[str] = ..., vector: _Optional[bytes] = ..., layers: _Optional[bytes] = ..., facts: _Optional[bytes] = ..., skills: _Optional[_Union[Terms, _Mapping]] = ..., past_words: _Optional[_Union[Terms, _Mapping]] = ..., past_tokens: _Optional[_Union[Terms, _Mapping]] = ..., filter: _Optional[_Union[_recommendation_pb2.Filter, _Mapping]] = ..., at: _Optional[int] = ..., trace: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class Terms(_message.Message):
     __slots__ = ("ids", "weights")
@@ -66,13 +84,15 @@ class SearchResponse(_message.Message):
     def __init__(self, candidates: _Optional[_Iterable[_Union[Candidates, _Mapping]]] = ...) -> None: ...
 
 class Candidates(_message.Message):
-    __slots__ = ("ad_ids", "id_bytes", "first_scores", "final_scores")
+    __slots__ = ("ad_ids", "id_bytes", "first_scores", "final_scores", "employers")
     AD_IDS_FIELD_NUMBER: _ClassVar[int]
     ID_BYTES_FIELD_NUMBER: _ClassVar[int]
     FIRST_SCORES_FIELD_NUMBER: _ClassVar[int]
     FINAL_SCORES_FIELD_NUMBER: _ClassVar[int]
+    EMPLOYERS_FIELD_NUMBER: _ClassVar[int]
     ad_ids: bytes
     id_bytes: int
     first_scores: bytes
     final_scores: bytes
-    def __init__(self, ad_ids: _Optional[bytes] = ..., id_bytes: _Optional[int] = ..., first_scores: _Optional[bytes] = ..., final_scores: _Optional[bytes] = ...) -> None: ...
+    employers: bytes
+    def __init__(self, ad_ids: _Optional[bytes] = ..., id_bytes: _Optional[int] = ..., first_scores: _Optional[bytes] = ..., final_scores: _Optional[bytes] = ..., employers: _Optional[bytes] = ...) -> None: ...

@@ -50,7 +50,7 @@ class ShardServiceServicer:
     """Missing associated documentation comment in .proto file."""
 
     def Describe(self, request, context):
-        """The shards that this server holds, and where their ads lie.
+        """What this server holds. Gateways ask it again and again, so it is also the health check.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

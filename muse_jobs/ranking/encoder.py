@@ -85,6 +85,14 @@ class Encoder:
         embeddings = in_batches(self._tower(SEEKER_TOWER), features, inputs)
         return build_queries(features, embeddings, histories, past_features, rules, days)
 
+    def ad_queries(
+        self, ads: Table, rules: Sequence[Rules], days: Sequence[int | None]
+    ) -> list[Query]:
+        """Each ad in the place of a seeker, to find others like it."""
+        features = self.space.featurize(self.read_titles(ads), "ad")
+        histories = Histories.none(ads.size)
+        return build_queries(features, self.embed_ads(features), histories, None, rules, days)
+
     def _tower(self, network: str) -> Embed:
         return lambda inputs: Embeddings(**self.runtime.run(network, inputs))
 
@@ -138,7 +146,4 @@ def _excluding(rules: Sequence[Rules], past: PastAds) -> list[Rules]:
     for owner, ad_id in zip(past.owners, past.ads.texts("ad_id"), strict=True):
         if ad_id:
             seen[owner].append(ad_id)
-    return [
-        replace(own, excluded_ad_ids=(*own.excluded_ad_ids, *ids)) if ids else own
-        for own, ids in zip(rules, seen, strict=True)
-    ]
+    return [own.excluding(ids) for own, ids in zip(rules, seen, strict=True)]

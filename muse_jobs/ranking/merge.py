@@ -17,6 +17,7 @@ class Candidates(NamedTuple):
     first_scores: Floats
     final_scores: Floats
     """Before the rank term."""
+    employers: Array
 
 
 class Matches(NamedTuple):
@@ -24,9 +25,10 @@ class Matches(NamedTuple):
 
     ad_ids: Array
     scores: Floats
+    employers: Array
 
 
-NO_CANDIDATES = Candidates(np.empty(0, "S1"), np.empty(0, np.float32), np.empty(0, np.float32))
+NO_CANDIDATES = Candidates(*(np.empty(0, kind) for kind in ("S1", "f4", "f4", "u8")))
 
 
 def joined(parts: Sequence[Candidates]) -> Candidates:
@@ -35,17 +37,24 @@ def joined(parts: Sequence[Candidates]) -> Candidates:
     return Candidates(*map(np.concatenate, zip(*parts, strict=True)))
 
 
+def distinct(parts: Sequence[Candidates]) -> Candidates:
+    """For parts that may have ads in common."""
+    whole = joined(parts)
+    _, firsts = np.unique(whole.ad_ids, return_index=True)
+    return Candidates(*(column[firsts] for column in whole))
+
+
 def merge(parts: Sequence[Candidates], rank_term: Floats, top: int) -> Matches:
     """Ranks as one shard holding every ad would.
 
     The paper's reranker reads an ad's first-tier rank, which no shard knows. Here the rank is a
     learned term, added once the global `CANDIDATES` are known.
     """
-    ad_ids, first_scores, final_scores = joined(parts)
+    ad_ids, first_scores, final_scores, employers = joined(parts)
     kept = _best_first(first_scores, ad_ids, CANDIDATES)
     ad_ids, scores = ad_ids[kept], final_scores[kept] + rank_term[: len(kept)]
     best = _best_first(scores, ad_ids, top)
-    return Matches(ad_ids[best], scores[best])
+    return Matches(ad_ids[best], scores[best], employers[kept[best]])
 
 
 def _best_first(scores: Floats, ad_ids: Array, count: int) -> Integers:

@@ -19,6 +19,8 @@ from muse_jobs.search.shard import CANDIDATES, Shard, Shortlist, best_of, cut_sc
 
 FIRST_TIER = "muse0"
 PREFERENCES = "preferences"
+SIMILAR = "similar"
+"""For a query that is an ad."""
 _SEEKERS_A_CALL = 8
 """Enough to spread the cost of a call, and few enough for the activations to stay in cache."""
 
@@ -64,6 +66,8 @@ def ranker_name(model: Model, tier: int | None = None, name: str | None = None) 
 def open_ranker(name: str, model: Model, runtime: Runtime) -> Ranker:
     if name == FIRST_TIER:
         return FirstTier()
+    if name == SIMILAR:
+        return Exhaustive(_cosines)
     if name == PREFERENCES:
         return Exhaustive(Preferences(**model.card.settings[PREFERENCES]).score)
     head = HEADS[name]
@@ -157,7 +161,10 @@ def retrieve(searches: Sequence[Search]) -> list[list[Shortlist]]:
 
 def as_candidates(shortlists: Sequence[Shortlist]) -> Candidates:
     return joined(
-        [Candidates(segment.ad_ids(rows), scores, scores) for segment, rows, scores in shortlists]
+        [
+            Candidates(segment.ad_ids(rows), scores, scores, segment.openings.employers[rows])
+            for segment, rows, scores in shortlists
+        ]
     )
 
 
@@ -170,3 +177,9 @@ def _cut(shortlists: list[Shortlist]) -> list[Shortlist]:
         Shortlist(segment, rows[scores >= least], scores[scores >= least])
         for segment, rows, scores in shortlists
     ]
+
+
+def _cosines(query: Query, segment: Segment, rows: Integers) -> Floats:
+    vectors = segment.vectors.take(rows, axis=0)
+    squares = np.einsum("ad,ad->a", vectors, vectors) * (query.vector @ query.vector)
+    return np.einsum("ad,d->a", vectors, query.vector) / np.sqrt(squares + np.float32(1e-12))

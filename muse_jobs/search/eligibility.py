@@ -1,6 +1,8 @@
 """The one rule for which ads a seeker may get, in sampling, evaluation and serving."""
 
+import hashlib
 import math
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -42,11 +44,20 @@ class Labels:
 
     @classmethod
     def of(cls, ads: Table, column: str) -> Self:
-        texts = np.array([(text or "").encode() for text in ads.texts(column)], np.bytes_)
+        return cls.of_texts(
+            np.array([(text or "").encode() for text in ads.texts(column)], np.bytes_)
+        )
+
+    @classmethod
+    def of_texts(cls, texts: Array) -> Self:
         values, codes = np.unique(texts, return_inverse=True)
         return cls(values, codes.astype(np.int32))
 
-    def among(self, wanted: tuple[str, ...], rows: Integers) -> Mask:
+    def texts(self, rows: Integers) -> Array:
+        """As UTF-8 of a fixed width."""
+        return self.values.take(self.codes.take(rows))
+
+    def among(self, wanted: Collection[str], rows: Integers | slice = slice(None)) -> Mask:
         texts = np.array([text.encode() for text in wanted], np.bytes_)
         found = np.searchsorted(self.values, texts).clip(max=len(self.values) - 1)
         chosen = np.zeros(len(self.values), np.bool_)
@@ -68,6 +79,8 @@ class Openings:
     regions: Labels
     contracts: Labels
     occupations: Labels
+    employers: Array
+    """A 64-bit hash of the name, which compares across shards. 0 is unknown."""
 
     @classmethod
     def of(cls, ads: Table) -> Self:
@@ -82,6 +95,7 @@ class Openings:
             regions=Labels.of(ads, "region"),
             contracts=Labels.of(ads, "contract"),
             occupations=Labels.of(ads, "occupation"),
+            employers=_hashes(ads.texts("employer")),
         )
 
     def eligible(self, query: Query, fitted_radius_km: float | None) -> Integers:
@@ -123,3 +137,11 @@ class Openings:
         )
         near = [slice(start, stop)]
         return near if anywhere == size else [*near, slice(anywhere, size)]
+
+
+def _hashes(names: Sequence[str | None]) -> Array:
+    digests = (
+        hashlib.blake2b(name.encode(), digest_size=8).digest() if name else bytes(8)
+        for name in names
+    )
+    return np.frombuffer(b"".join(digests), "<u8")

@@ -10,7 +10,7 @@ nearest ad by Euclidean distance is the ad with the best score:
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import hnswlib
 import numpy as np
@@ -20,6 +20,7 @@ from muse_jobs.arrays import Floats, Integers
 _LINKS = 32
 _BUILD_WIDTH = 100
 _TARGET_RECALL = 0.975
+_PROBES_MEASURED = 64
 _OVERFETCH_STEPS = (1.0, 1.25, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 16.0)
 
 
@@ -86,3 +87,16 @@ class Graph:
             if recall >= _TARGET_RECALL:
                 return overfetch, recall
         return None, recall
+
+
+class MeasuredGraph(NamedTuple):
+    graph: Graph | None = None
+    overfetch: float | None = None
+    recall: float | None = None
+
+
+def build_and_measure(vectors: Floats, probes: Floats, count: int) -> MeasuredGraph:
+    """Other probes shape the graph than measure it."""
+    measuring, shaping = probes[:_PROBES_MEASURED], probes[_PROBES_MEASURED:]
+    graph = Graph.build(vectors, shaping if len(shaping) else measuring)
+    return MeasuredGraph(graph, *graph.calibrate(vectors, measuring, count))

@@ -1,6 +1,7 @@
 """One seeker, encoded, with the rules that their matches must obey."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +19,9 @@ class Rules:
     min_wage: float | None = None
     occupations: tuple[str, ...] = ()
     excluded_ad_ids: tuple[str, ...] = ()
+
+    def excluding(self, ad_ids: Sequence[str]) -> "Rules":
+        return replace(self, excluded_ad_ids=(*self.excluded_ad_ids, *ad_ids)) if ad_ids else self
 
     def radius_km(self, fitted: float | None) -> float | None:
         """The caller's radius, else the model's. `None` is unlimited."""

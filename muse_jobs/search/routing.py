@@ -1,7 +1,9 @@
-"""Which shard an ad lives in, and which shards a query must visit."""
+"""Which shards a query must visit."""
 
+import hashlib
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,34 +13,16 @@ from muse_jobs.features.geography import KM_PER_DEGREE, cosine_of, occupied_cell
 from muse_jobs.search.query import Query
 from muse_jobs.tables.table import Table
 
-DEFAULT_SHARD = "_default"
-ANYWHERE_SHARD = "_anywhere"
-
 _CELL_DEGREES = 0.1
 _CELL_REACH_KM = _CELL_DEGREES * KM_PER_DEGREE * math.sqrt(0.5) * 1.01
 """No point of a cell is farther than this from its centre."""
-
-
-def shard_names(ads: Table) -> list[str]:
-    """An ad's shard is its region, unless the ad is within reach of everyone.
-
-    Remote ads and ads with no place share one shard. Left in their regions, they would send every
-    request to every region.
-    """
-    placeless = np.isnan(ads.numbers("latitude"))
-    anywhere = (placeless | (ads.numbers("remote") == 1)) & ~placeless.all()
-    return [
-        ANYWHERE_SHARD if is_anywhere else region or DEFAULT_SHARD
-        for is_anywhere, region in zip(anywhere, ads.texts("region"), strict=True)
-    ]
 
 
 class Coverage(BaseModel, frozen=True):
     """Where a shard's ads lie."""
 
     shard: str
-    ads: int
-    regions: frozenset[str]
+    regions: list[str]
     cells: list[tuple[float, float]]
     """The centres of the map cells that hold its ads, remote ones aside."""
     has_remote: bool
@@ -50,11 +34,23 @@ class Coverage(BaseModel, frozen=True):
         cells = occupied_cells(latitudes[~remote], ads.numbers("longitude")[~remote], _CELL_DEGREES)
         return cls(
             shard=shard,
-            ads=ads.size,
-            regions=frozenset(filter(None, ads.texts("region"))),
+            regions=sorted(set(filter(None, ads.texts("region")))),
             cells=cells.round(6).tolist(),
             has_remote=bool(remote.any()),
             has_placeless=bool(np.isnan(latitudes).any()),
+        )
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
+
+    def __or__(self, other: "Coverage") -> "Coverage":
+        return Coverage(
+            shard=self.shard,
+            regions=sorted({*self.regions, *other.regions}),
+            cells=sorted({*self.cells, *other.cells}),
+            has_remote=self.has_remote or other.has_remote,
+            has_placeless=self.has_placeless or other.has_placeless,
         )
 
 
@@ -80,5 +76,5 @@ class Router:
             coverage.shard
             for coverage, is_near in zip(self._coverages, near, strict=True)
             if (is_near or coverage.has_remote or (lenient and coverage.has_placeless))
-            and not (rules.regions and coverage.regions.isdisjoint(rules.regions))
+            and not (rules.regions and set(rules.regions).isdisjoint(coverage.regions))
         ]

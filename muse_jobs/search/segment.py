@@ -1,15 +1,15 @@
 """Indexed ads: all the ad-side work, done once."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, is_dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from muse_jobs.arrays import Array, Floats, Integers
 from muse_jobs.features.space import Features, FeatureSpace
-from muse_jobs.search.eligibility import Openings, latitude_bands
+from muse_jobs.search.eligibility import Labels, Openings, latitude_bands
 from muse_jobs.tables.table import Table
 
 
@@ -38,9 +38,7 @@ class Segment:
         return len(self.vectors)
 
     def ad_ids(self, rows: Integers) -> Array:
-        """As UTF-8 of a fixed width."""
-        ids = self.openings.ids
-        return ids.values.take(ids.codes.take(rows))
+        return self.openings.ids.texts(rows)
 
 
 def geographic_order(ads: Table) -> Integers:
@@ -57,3 +55,23 @@ def segment_of(features: Features, embeddings: Embeddings, openings: Openings) -
     """For ads that are already in geographic order."""
     bags = features.skills, features.words, features.tokens
     return Segment(*embeddings, features.facts, *bags, openings)
+
+
+def merged(parts: Sequence[tuple[Segment, Integers]]) -> Segment:
+    """One segment of the given rows of each. No ad is embedded again."""
+    segments, rows = zip(*parts, strict=True)
+    bands = np.concatenate([segment.openings.bands[own] for segment, own in parts])
+    order = np.argsort(bands, kind="stable")
+
+    def stack(columns: Sequence[Any]) -> Any:
+        first, chosen = columns[0], zip(columns, rows, strict=True)
+        if isinstance(first, Labels):
+            return Labels.of_texts(np.concatenate([each.texts(own) for each, own in chosen])[order])
+        if isinstance(first, csr_array):
+            return vstack([each[own] for each, own in chosen], format="csr")[order]
+        if is_dataclass(first):
+            inner = {name: [getattr(each, name) for each in columns] for name in vars(first)}
+            return type(first)(**{name: stack(each) for name, each in inner.items()})  # type: ignore[misc]
+        return np.concatenate([each[own] for each, own in chosen])[order]
+
+    return stack(segments)

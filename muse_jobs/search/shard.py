@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from muse_jobs.arrays import Floats, Integers
+from muse_jobs.arrays import Floats, Integers, Mask
 from muse_jobs.options import SearchMethod
 from muse_jobs.search import planner
 from muse_jobs.search.graph import Graph
@@ -37,9 +37,12 @@ class Shard:
     graph: Graph | None = None
     overfetch: float = 1.0
     method: SearchMethod = SearchMethod.AUTO
+    alive: Mask | None = None
+    """False for an ad that has been deleted or replaced since. `None` while none has."""
 
     def eligible(self, query: Query) -> Integers:
-        return self.segment.openings.eligible(query, self.radius_km)
+        rows = self.segment.openings.eligible(query, self.radius_km)
+        return rows if self.alive is None else rows[self.alive[rows]]
 
     def search(self, queries: Sequence[Query]) -> list[Shortlist]:
         """Each query's best `CANDIDATES` eligible ads by MUSE.0."""

@@ -1,8 +1,9 @@
 """Shards on disk: a folder with one immutable, memory-mapped snapshot for each."""
 
 import dataclasses
+import hashlib
 import re
-from collections.abc import Collection, Sequence
+import tempfile
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -16,31 +17,50 @@ from muse_jobs.model.manifest import read_manifest, write_manifest
 from muse_jobs.options import SearchMethod
 from muse_jobs.search import planner
 from muse_jobs.search.graph import Graph
+from muse_jobs.search.layout import Layout
 from muse_jobs.search.routing import Coverage
 from muse_jobs.search.segment import Segment
 from muse_jobs.search.shard import CANDIDATES, Shard
 
 ADS_FILE = "ads.parquet"
+ORIGIN_FILE = "origin.json"
 _SPARSE_PARTS = ("data", "indices", "indptr", "shape")
+
+
+class Origin(BaseModel, frozen=True):
+    """The point in a catalogue's log at which some ads stood."""
+
+    catalogue_id: str | None = None
+    """`None` for the ads of a file, which become the first write of the catalogue they seed."""
+    position: int = 1
+    stamp: str
+    """Tells that write from another that took its position after a restore."""
 
 
 class SnapshotCard(BaseModel, frozen=True):
     model_id: str
-    coverage: Coverage
+    origin: Origin
     graph_overfetch: float | None
     """`None` where there is no graph, or it could not reach the target recall."""
     graph_recall: float | None
 
 
 class ShardEntry(BaseModel, frozen=True):
-    name: str
     folder: str
     ads: int
+    coverage: Coverage
 
 
 class ShardList(BaseModel, frozen=True):
     model_id: str
-    shards: list[ShardEntry]
+    origin: Origin
+    layout: Layout
+    shards: dict[str, ShardEntry]
+
+    @property
+    def release_id(self) -> str:
+        """A release is one model with one set of shards."""
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]
 
 
 def folder_name(number: int, shard: str) -> str:
@@ -56,39 +76,42 @@ def write_snapshot(folder: Path, card: SnapshotCard, segment: Segment, graph: Gr
     write_manifest(folder, "snapshot", card)
 
 
-def write_shard_list(folder: Path, model: Model, shards: Sequence[ShardEntry]) -> None:
-    content = ShardList(model_id=model.card.id, shards=list(shards))
-    write_manifest(folder, "shards", content, nested=False)
+def write_shard_list(folder: Path, listing: ShardList) -> None:
+    write_manifest(folder, "shards", listing, nested=False)
 
 
-def list_shards(folder: Path, model: Model) -> list[ShardEntry]:
+def list_shards(folder: Path, model: Model) -> ShardList:
     listing = read_manifest(folder, "shards", ShardList)
     if listing.model_id != model.card.id:
         raise InvalidInputError(
             f"{folder}: built with model {listing.model_id}, not {model.card.id}; run `muse shard`"
         )
-    return listing.shards
+    return listing
 
 
-def open_shards(
-    folder: Path, model: Model, method: SearchMethod, names: Collection[str] = ()
-) -> list[tuple[Coverage, Shard]]:
-    """The shards in `names`, or all of them."""
-    entries = {entry.name: entry for entry in list_shards(folder, model)}
-    for name in names:
-        if name not in entries:
-            raise InvalidInputError(f"{folder}: no shard {name!r}; it has {', '.join(entries)}")
-    return [_open(folder / entries[name].folder, model, method) for name in names or entries]
+def open_shards(folder: Path, model: Model, method: SearchMethod) -> list[tuple[Coverage, Shard]]:
+    entries = list_shards(folder, model).shards.values()
+    return [(each.coverage, open_snapshot(folder / each.folder, model, method)) for each in entries]
 
 
-def _open(folder: Path, model: Model, method: SearchMethod) -> tuple[Coverage, Shard]:
-    card = read_manifest(folder, "snapshot", SnapshotCard)
+def read_snapshot_card(folder: Path) -> SnapshotCard:
+    return read_manifest(folder, "snapshot", SnapshotCard)
+
+
+def open_snapshot(folder: Path, model: Model, method: SearchMethod) -> Shard:
+    overfetch = read_snapshot_card(folder).graph_overfetch
     segment = _load(Segment, folder, "segment")
-    overfetch = card.graph_overfetch
     # hnswlib reads a graph into private memory, so leave on disk one that no query would take.
     wanted = overfetch and planner.graph_can_win(method, len(segment), int(CANDIDATES * overfetch))
     graph = Graph.load(folder) if wanted else None
-    return card.coverage, Shard(segment, model.card.radius_km, graph, overfetch or 1.0, method)
+    return Shard(segment, model.card.radius_km, graph, overfetch or 1.0, method)
+
+
+def memory_mapped(segment: Segment) -> Segment:
+    """The same, in temporary files that are gone once the last query has let go of it."""
+    with tempfile.TemporaryDirectory(prefix="muse-segment-") as folder:
+        _save(segment, Path(folder), "segment")
+        return _load(Segment, Path(folder), "segment")
 
 
 def _save(value: Any, folder: Path, name: str) -> None:

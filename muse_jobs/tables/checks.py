@@ -85,6 +85,8 @@ def _checked(raw: pl.Series, column: Column, source: Source) -> pl.Series:
         longest = values.list.eval(pl.element().str.len_chars()).list.max().fill_null(0)
         too_long = (values.list.len() > column.items) | (longest > column.length)
         source.refuse(too_long, raw, column.length_rule)
+        has_nul = values.list.join("").str.contains("\0", literal=True)
+        source.refuse(has_nul, raw, "holds a NUL character")
     return values
 
 

@@ -48,14 +48,17 @@ class Schema:
     name: str
     columns: tuple[Column, ...]
     key: str | None = None
+    keeps_blank_rows: bool = False
+    """For a file whose answers must line up with its rows."""
 
 
 WAGE = Column("wage", Kind.NUMBER, high=10_000_000)
 MAX_DISTANCE = Column("max_distance_km", Kind.NUMBER, high=40_000)
 DATE = Column("date", Kind.DATE)
 TITLE = Column("title", length=1_000)
-_SEEKER_ID = Column("seeker_id", required=True)
-_AD_ID = Column("ad_id", required=True)
+ID = Column("id", required=True)
+_SEEKER_ID = replace(ID, name="seeker_id")
+_AD_ID = replace(ID, name="ad_id")
 _BOTH_SIDES = (
     TITLE,
     Column("occupation"),
@@ -116,7 +119,9 @@ TAXONOMY = Schema(
         Column("skills", Kind.LIST),
     ),
 )
-TITLES = Schema("titles", (replace(TITLE, needs_header=True, verbatim=True),))
+TITLES = Schema(
+    "titles", (replace(TITLE, needs_header=True, verbatim=True),), keeps_blank_rows=True
+)
 CORRECTIONS = Schema(
     "corrections", (replace(TITLE, required=True), Column("occupation", needs_header=True))
 )

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from google.protobuf.message import Message
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.tables.columns import Column, Kind, day_number
+from muse_jobs.tables.columns import ADS, ID, SEEKERS, Column, Kind, day_number
 
 _DATE = re.compile(r"\d{4}-\d{2}-\d{2}")
 MessageT = TypeVar("MessageT", bound=Message)
@@ -28,7 +28,24 @@ class MessageReader:
         }
         if ("latitude" in row) != ("longitude" in row):
             raise InvalidInputError(f"{path}.latitude and longitude must be given together")
+        if "opens" in row and "closes" in row and row["closes"] < row["opens"]:
+            raise InvalidInputError(f"{path}.closes must not precede opens")
         return row
+
+
+read_seeker = MessageReader(SEEKERS.columns)
+read_ad = MessageReader(ADS.columns)
+
+
+def read_id(value: str, path: str) -> str:
+    """As in a file, spaces around an id are dropped."""
+    if len(value) > ID.length:
+        raise InvalidInputError(f"{path} {ID.length_rule}")
+    if "\0" in value:
+        raise InvalidInputError(f"{path} holds a NUL character")
+    if not value.strip():
+        raise InvalidInputError(f"{path} is required")
+    return value.strip()
 
 
 def read_value(value: Any, column: Column, path: str) -> Any:

@@ -76,7 +76,7 @@ def _scan(path: Path, schema: Schema) -> Iterator[pl.LazyFrame]:
             rows = pl.scan_parquet(path, glob=False)
         names = declared_names(rows.collect_schema().names(), schema, path)
         filled = pl.any_horizontal(pl.exclude(_ROW).is_not_null())
-        rows = rows.with_row_index(_ROW, offset=1).filter(filled)
+        rows = rows.with_row_index(_ROW, offset=1).filter(filled | schema.keeps_blank_rows)
         yield rows.select(_ROW, *names).rename(names)
     except pl.exceptions.PolarsError as error:
         raise InvalidInputError(f"{path}: cannot be read: {first_line(error)}") from error

@@ -1,3 +1,4 @@
+from google.protobuf import field_mask_pb2 as _field_mask_pb2
 from muse_jobs.v1 import records_pb2 as _records_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
@@ -8,16 +9,72 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class RecommendRequest(_message.Message):
-    __slots__ = ("seeker", "page_size", "filter", "history")
+    __slots__ = ("seeker", "page_size", "filter", "history", "seeker_id", "page_token", "ranker", "max_ads_per_employer", "ad_mask", "require_complete")
     SEEKER_FIELD_NUMBER: _ClassVar[int]
     PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
     FILTER_FIELD_NUMBER: _ClassVar[int]
     HISTORY_FIELD_NUMBER: _ClassVar[int]
+    SEEKER_ID_FIELD_NUMBER: _ClassVar[int]
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    RANKER_FIELD_NUMBER: _ClassVar[int]
+    MAX_ADS_PER_EMPLOYER_FIELD_NUMBER: _ClassVar[int]
+    AD_MASK_FIELD_NUMBER: _ClassVar[int]
+    REQUIRE_COMPLETE_FIELD_NUMBER: _ClassVar[int]
     seeker: _records_pb2.Seeker
     page_size: int
     filter: Filter
     history: _containers.RepeatedCompositeFieldContainer[PastAd]
-    def __init__(self, seeker: _Optional[_Union[_records_pb2.Seeker, _Mapping]] = ..., page_size: _Optional[int] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., history: _Optional[_Iterable[_Union[PastAd, _Mapping]]] = ...) -> None: ...
+    seeker_id: str
+    page_token: str
+    ranker: str
+    max_ads_per_employer: int
+    ad_mask: _field_mask_pb2.FieldMask
+    require_complete: bool
+    def __init__(self, seeker: _Optional[_Union[_records_pb2.Seeker, _Mapping]] = ..., page_size: _Optional[int] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., history: _Optional[_Iterable[_Union[PastAd, _Mapping]]] = ..., seeker_id: _Optional[str] = ..., page_token: _Optional[str] = ..., ranker: _Optional[str] = ..., max_ads_per_employer: _Optional[int] = ..., ad_mask: _Optional[_Union[_field_mask_pb2.FieldMask, _Mapping]] = ..., require_complete: _Optional[bool] = ...) -> None: ...
+
+class BatchRecommendRequest(_message.Message):
+    __slots__ = ("requests",)
+    REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    requests: _containers.RepeatedCompositeFieldContainer[RecommendRequest]
+    def __init__(self, requests: _Optional[_Iterable[_Union[RecommendRequest, _Mapping]]] = ...) -> None: ...
+
+class BatchRecommendResponse(_message.Message):
+    __slots__ = ("results",)
+    class Failure(_message.Message):
+        __slots__ = ("code", "message")
+        CODE_FIELD_NUMBER: _ClassVar[int]
+        MESSAGE_FIELD_NUMBER: _ClassVar[int]
+        code: int
+        message: str
+        def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ...) -> None: ...
+    class Result(_message.Message):
+        __slots__ = ("response", "failure")
+        RESPONSE_FIELD_NUMBER: _ClassVar[int]
+        FAILURE_FIELD_NUMBER: _ClassVar[int]
+        response: RecommendResponse
+        failure: BatchRecommendResponse.Failure
+        def __init__(self, response: _Optional[_Union[RecommendResponse, _Mapping]] = ..., failure: _Optional[_Union[BatchRecommendResponse.Failure, _Mapping]] = ...) -> None: ...
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    results: _containers.RepeatedCompositeFieldContainer[BatchRecommendResponse.Result]
+    def __init__(self, results: _Optional[_Iterable[_Union[BatchRecommendResponse.Result, _Mapping]]] = ...) -> None: ...
+
+class RecommendSimilarRequest(_message.Message):
+    __slots__ = ("ad_id", "page_size", "filter", "page_token", "max_ads_per_employer", "ad_mask", "require_complete")
+    AD_ID_FIELD_NUMBER: _ClassVar[int]
+    PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    FILTER_FIELD_NUMBER: _ClassVar[int]
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    MAX_ADS_PER_EMPLOYER_FIELD_NUMBER: _ClassVar[int]
+    AD_MASK_FIELD_NUMBER: _ClassVar[int]
+    REQUIRE_COMPLETE_FIELD_NUMBER: _ClassVar[int]
+    ad_id: str
+    page_size: int
+    filter: Filter
+    page_token: str
+    max_ads_per_employer: int
+    ad_mask: _field_mask_pb2.FieldMask
+    require_complete: bool
+    def __init__(self, ad_id: _Optional[str] = ..., page_size: _Optional[int] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., page_token: _Optional[str] = ..., max_ads_per_employer: _Optional[int] = ..., ad_mask: _Optional[_Union[_field_mask_pb2.FieldMask, _Mapping]] = ..., require_complete: _Optional[bool] = ...) -> None: ...
 
 class Filter(_message.Message):
     __slots__ = ("max_distance_km", "regions", "contracts", "min_wage", "occupations", "excluded_ad_ids")
@@ -44,21 +101,27 @@ class PastAd(_message.Message):
     def __init__(self, ad: _Optional[_Union[_records_pb2.Ad, _Mapping]] = ..., date: _Optional[str] = ...) -> None: ...
 
 class RecommendResponse(_message.Message):
-    __slots__ = ("matches", "request_id", "model_id", "unavailable_regions")
+    __slots__ = ("matches", "request_id", "model_id", "unavailable_regions", "next_page_token", "ad_fields_unavailable")
     MATCHES_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     MODEL_ID_FIELD_NUMBER: _ClassVar[int]
     UNAVAILABLE_REGIONS_FIELD_NUMBER: _ClassVar[int]
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    AD_FIELDS_UNAVAILABLE_FIELD_NUMBER: _ClassVar[int]
     matches: _containers.RepeatedCompositeFieldContainer[Match]
     request_id: str
     model_id: str
     unavailable_regions: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, matches: _Optional[_Iterable[_Union[Match, _Mapping]]] = ..., request_id: _Optional[str] = ..., model_id: _Optional[str] = ..., unavailable_regions: _Optional[_Iterable[str]] = ...) -> None: ...
+    next_page_token: str
+    ad_fields_unavailable: bool
+    def __init__(self, matches: _Optional[_Iterable[_Union[Match, _Mapping]]] = ..., request_id: _Optional[str] = ..., model_id: _Optional[str] = ..., unavailable_regions: _Optional[_Iterable[str]] = ..., next_page_token: _Optional[str] = ..., ad_fields_unavailable: _Optional[bool] = ...) -> None: ...
 
 class Match(_message.Message):
-    __slots__ = ("ad_id", "score")
+    __slots__ = ("ad_id", "score", "ad")
     AD_ID_FIELD_NUMBER: _ClassVar[int]
     SCORE_FIELD_NUMBER: _ClassVar[int]
+    AD_FIELD_NUMBER: _ClassVar[int]
     ad_id: str
     score: float
-    def __init__(self, ad_id: _Optional[str] = ..., score: _Optional[float] = ...) -> None: ...
+    ad: _records_pb2.Ad
+    def __init__(self, ad_id: _Optional[str] = ..., score: _Optional[float] = ..., ad: _Optional[_Union[_records_pb2.Ad, _Mapping]] = ...) -> None: ...

@@ -26,7 +26,17 @@ if _version_not_supported:
 
 
 class RecommendationServiceStub:
-    """Ranks open ads for job seekers.
+    """Ranks open ads for job seekers. Every call needs the `read` scope.
+
+    A call with no deadline gets 10 seconds. A request is at most 4 MiB; gRPC itself refuses a larger
+    one, with RESOURCE_EXHAUSTED.
+
+    Errors:
+    INVALID_ARGUMENT    the message names the field
+    NOT_FOUND           the seeker or the ad named is not in the catalogue
+    RESOURCE_EXHAUSTED  the queue is full; retry later
+    UNAVAILABLE         no shard that the request needs answered, or the catalogue did not; retry
+    DEADLINE_EXCEEDED   no shard answered in time
     """
 
     def __init__(self, channel):
@@ -40,20 +50,49 @@ class RecommendationServiceStub:
                 request_serializer=muse__jobs_dot_v1_dot_recommendation__pb2.RecommendRequest.SerializeToString,
                 response_deserializer=muse__jobs_dot_v1_dot_recommendation__pb2.RecommendResponse.FromString,
                 _registered_method=True)
+        self.BatchRecommend = channel.unary_unary(
+                '/muse_jobs.v1.RecommendationService/BatchRecommend',
+                request_serializer=muse__jobs_dot_v1_dot_recommendation__pb2.BatchRecommendRequest.SerializeToString,
+                response_deserializer=muse__jobs_dot_v1_dot_recommendation__pb2.BatchRecommendResponse.FromString,
+                _registered_method=True)
+        self.RecommendSimilar = channel.unary_unary(
+                '/muse_jobs.v1.RecommendationService/RecommendSimilar',
+                request_serializer=muse__jobs_dot_v1_dot_recommendation__pb2.RecommendSimilarRequest.SerializeToString,
+                response_deserializer=muse__jobs_dot_v1_dot_recommendation__pb2.RecommendResponse.FromString,
+                _registered_method=True)
 
 
 class RecommendationServiceServicer:
-    """Ranks open ads for job seekers.
+    """Ranks open ads for job seekers. Every call needs the `read` scope.
+
+    A call with no deadline gets 10 seconds. A request is at most 4 MiB; gRPC itself refuses a larger
+    one, with RESOURCE_EXHAUSTED.
+
+    Errors:
+    INVALID_ARGUMENT    the message names the field
+    NOT_FOUND           the seeker or the ad named is not in the catalogue
+    RESOURCE_EXHAUSTED  the queue is full; retry later
+    UNAVAILABLE         no shard that the request needs answered, or the catalogue did not; retry
+    DEADLINE_EXCEEDED   no shard answered in time
     """
 
     def Recommend(self, request, context):
         """The best open ads for one seeker.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
 
-        A call with no deadline gets 10 seconds. Errors:
-        INVALID_ARGUMENT    the message names the field
-        RESOURCE_EXHAUSTED  the queue is full; retry later
-        UNAVAILABLE         no shard that the request needs answered; retry
-        DEADLINE_EXCEEDED   no shard answered in time
+    def BatchRecommend(self, request, context):
+        """Recommend for several seekers. Each succeeds or fails by itself.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RecommendSimilar(self, request, context):
+        """The open ads most like a stored ad, by the cosine of their MUSE.0 vectors. Distances are from
+        that ad's place.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -67,6 +106,16 @@ def add_RecommendationServiceServicer_to_server(servicer, server):
                     request_deserializer=muse__jobs_dot_v1_dot_recommendation__pb2.RecommendRequest.FromString,
                     response_serializer=muse__jobs_dot_v1_dot_recommendation__pb2.RecommendResponse.SerializeToString,
             ),
+            'BatchRecommend': grpc.unary_unary_rpc_method_handler(
+                    servicer.BatchRecommend,
+                    request_deserializer=muse__jobs_dot_v1_dot_recommendation__pb2.BatchRecommendRequest.FromString,
+                    response_serializer=muse__jobs_dot_v1_dot_recommendation__pb2.BatchRecommendResponse.SerializeToString,
+            ),
+            'RecommendSimilar': grpc.unary_unary_rpc_method_handler(
+                    servicer.RecommendSimilar,
+                    request_deserializer=muse__jobs_dot_v1_dot_recommendation__pb2.RecommendSimilarRequest.FromString,
+                    response_serializer=muse__jobs_dot_v1_dot_recommendation__pb2.RecommendResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'muse_jobs.v1.RecommendationService', rpc_method_handlers)
@@ -76,7 +125,17 @@ def add_RecommendationServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class RecommendationService:
-    """Ranks open ads for job seekers.
+    """Ranks open ads for job seekers. Every call needs the `read` scope.
+
+    A call with no deadline gets 10 seconds. A request is at most 4 MiB; gRPC itself refuses a larger
+    one, with RESOURCE_EXHAUSTED.
+
+    Errors:
+    INVALID_ARGUMENT    the message names the field
+    NOT_FOUND           the seeker or the ad named is not in the catalogue
+    RESOURCE_EXHAUSTED  the queue is full; retry later
+    UNAVAILABLE         no shard that the request needs answered, or the catalogue did not; retry
+    DEADLINE_EXCEEDED   no shard answered in time
     """
 
     @staticmethod
@@ -95,6 +154,60 @@ class RecommendationService:
             target,
             '/muse_jobs.v1.RecommendationService/Recommend',
             muse__jobs_dot_v1_dot_recommendation__pb2.RecommendRequest.SerializeToString,
+            muse__jobs_dot_v1_dot_recommendation__pb2.RecommendResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def BatchRecommend(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/muse_jobs.v1.RecommendationService/BatchRecommend',
+            muse__jobs_dot_v1_dot_recommendation__pb2.BatchRecommendRequest.SerializeToString,
+            muse__jobs_dot_v1_dot_recommendation__pb2.BatchRecommendResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RecommendSimilar(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/muse_jobs.v1.RecommendationService/RecommendSimilar',
+            muse__jobs_dot_v1_dot_recommendation__pb2.RecommendSimilarRequest.SerializeToString,
             muse__jobs_dot_v1_dot_recommendation__pb2.RecommendResponse.FromString,
             options,
             channel_credentials,

@@ -27,6 +27,7 @@ if _version_not_supported:
 
 class TitleServiceStub:
     """Matches job titles, as typed in any language, to the occupations of the model's taxonomy.
+    Every call needs the `read` scope.
 
     Errors:
     INVALID_ARGUMENT     the message names the field
@@ -55,6 +56,7 @@ class TitleServiceStub:
 
 class TitleServiceServicer:
     """Matches job titles, as typed in any language, to the occupations of the model's taxonomy.
+    Every call needs the `read` scope.
 
     Errors:
     INVALID_ARGUMENT     the message names the field
@@ -98,6 +100,7 @@ def add_TitleServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class TitleService:
     """Matches job titles, as typed in any language, to the occupations of the model's taxonomy.
+    Every call needs the `read` scope.
 
     Errors:
     INVALID_ARGUMENT     the message names the field

@@ -1,6 +1,7 @@
 """Requests that arrive while a batch is in flight form the next. A lone request never waits."""
 
 import asyncio
+import contextvars
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, TypeVar
@@ -24,6 +25,11 @@ class Batcher(Generic[ItemT, ResultT]):
         self._work, self._max_batch, self._max_waiting = work, max_batch, max_waiting
         self._waiting: deque[tuple[ItemT, asyncio.Future[ResultT]]] = deque()
         self._drainer: asyncio.Task[None] | None = None
+        self._in_flight = 0
+
+    @property
+    def load(self) -> int:
+        return len(self._waiting) + self._in_flight
 
     def submit(self, item: ItemT) -> asyncio.Future[ResultT]:
         """Cancel the future to withdraw an item that is still waiting."""
@@ -33,7 +39,8 @@ class Batcher(Generic[ItemT, ResultT]):
             return future
         self._waiting.append((item, future))
         if self._drainer is None or self._drainer.done():
-            self._drainer = asyncio.create_task(self._drain())
+            # A batch belongs to no one request, so it takes none's id or span.
+            self._drainer = asyncio.create_task(self._drain(), context=contextvars.Context())
         return future
 
     async def _drain(self) -> None:
@@ -42,7 +49,9 @@ class Batcher(Generic[ItemT, ResultT]):
                 self._waiting.popleft() for _ in range(min(self._max_batch, len(self._waiting)))
             )
             if batch := [(item, future) for item, future in taken if not future.done()]:
+                self._in_flight = len(batch)
                 await self._run(batch)
+                self._in_flight = 0
 
     async def _run(self, batch: list[tuple[ItemT, asyncio.Future[ResultT]]]) -> None:
         try:

@@ -1,83 +1,145 @@
 """A whole cluster on one machine: Triton if asked for, the shard servers, and a gateway."""
 
+import logging
+import secrets
 import subprocess
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from muse_jobs.errors import MuseError
 from muse_jobs.model.folder import Model
+from muse_jobs.options import DATABASE_VARIABLE
 from muse_jobs.processes import address_when_ready, child, muse_command, usable_cores
-from muse_jobs.search.routing import ANYWHERE_SHARD
-from muse_jobs.search.snapshot import ShardEntry, list_shards
+from muse_jobs.search.layout import ANYWHERE_SHARD
+from muse_jobs.search.snapshot import ShardList, list_shards
+from muse_server.catalogue.database import Database
+from muse_server.catalogue.releases import RolloutStore
+from muse_server.catalogue.seeding import seed_or_check
+from muse_server.hosting.security import outgoing_tls
+from muse_server.option_groups import flags_of
+from muse_server.options import (
+    SHARD_TOKEN_VARIABLE,
+    Answering,
+    Listening,
+    Searching,
+    Security,
+    Telemetry,
+    Triton,
+)
+from muse_server.release import Release
+from muse_server.supervisor import Process, Supervised
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Cluster:
-    address: str
-    processes: dict[str, subprocess.Popen[str]]
-
-    def watch(self) -> None:
-        """Returns only by raising: when a process ends, or on Ctrl-C."""
-        while True:
-            for name, process in self.processes.items():
-                if process.poll() is not None:
-                    raise MuseError(f"{name} ended with exit code {process.returncode}")
-            time.sleep(0.25)
-
-
-def share_out(shards: Sequence[ShardEntry], servers: int | None) -> list[list[str]]:
-    """Shard names for each server, even in ads. By default, a server a region up to the cores."""
-    regions = sum(shard.name != ANYWHERE_SHARD for shard in shards)
-    servers = min(servers or max(1, min(regions, usable_cores())), len(shards))
-    groups: list[list[ShardEntry]] = [[] for _ in range(servers)]
-    for shard in sorted(shards, key=lambda shard: -shard.ads):
-        min(groups, key=lambda group: sum(each.ads for each in group)).append(shard)
-    return [[shard.name for shard in group] for group in groups]
+class Plan:
+    model: Model
+    shards: Path
+    database: str
+    port: int
+    servers: int | None
+    replicas: int
+    start_triton: bool
+    listening: Listening
+    security: Security
+    telemetry: Telemetry
+    triton: Triton
+    answering: Answering
+    searching: Searching
 
 
-@contextmanager
-def local_cluster(
-    model: Model,
-    shards: Path,
-    *,
-    servers: int | None,
-    start_triton: bool,
-    shard_options: Sequence[str],
-    gateway_options: Sequence[str],
-) -> Iterator[Cluster]:
+class LocalCluster(ExitStack):
     """On leaving, the gateway drains and stops first, and Triton last."""
-    groups = share_out(list_shards(shards, model), servers)
-    with ExitStack() as stack:
-        processes = {}
-        runtime: list[str] = []
 
-        def start(role: str, *arguments: object) -> subprocess.Popen[str]:
-            return stack.enter_context(
-                child(muse_command(role, model.folder, *arguments, *runtime))
+    def __init__(self, plan: Plan) -> None:
+        super().__init__()
+        self._plan, self._triton, self._token = plan, plan.triton, secrets.token_hex()
+        self.children: list[Supervised] = []
+
+    def start(self) -> str:
+        """Returns the gateway's address."""
+        plan = self._plan
+        listing = list_shards(plan.shards, plan.model)
+        self._make_active(listing)
+        scratch = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="muse-serve-")))
+        if plan.start_triton:
+            self._start_triton(scratch / "triton")
+        shares = plan.servers or min(usable_cores(), len(listing.shards.keys() - {ANYWHERE_SHARD}))
+        shares = max(1, min(shares, len(listing.shards)))
+        shared = plan.shards.resolve(), *flags_of(plan.searching, self._inner_security(scratch))
+        servers = [
+            self._spawn(
+                "shard-server", number + 1, 0, *shared, f"--share={number % shares + 1}/{shares}"
             )
-
-        if start_triton:
-            from muse_server.triton.process import local_triton
-
-            processes["Triton"], url = stack.enter_context(local_triton(model.repository))
-            runtime.append(f"--triton-url={url}")
-        shard_servers = {
-            f"the shard server of {', '.join(names)}": start(
-                "shard-server",
-                shards.resolve(),
-                "--port=0",
-                *shard_options,
-                *(f"--shard={name}" for name in names),
-            )
-            for names in groups
-        }
-        links = [
-            f"--shard-server={address_when_ready(process, name)}"
-            for name, process in shard_servers.items()
+            for number in range(shares * plan.replicas)
         ]
-        gateway = start("gateway", *links, *gateway_options)
-        address = address_when_ready(gateway, "the gateway")
-        yield Cluster(address, processes | shard_servers | {"the gateway": gateway})
+        links = [f"--shard-server={address_of()}" for address_of in servers]
+        own = flags_of(plan.listening, plan.security, plan.answering)
+        return self._spawn("gateway", 0, plan.port, *links, *own)()
+
+    def _make_active(self, listing: ShardList) -> None:
+        """Unlike one role alone, the whole cluster serves what it is given."""
+        plan = self._plan
+        with closing(Database.open(plan.database)) as database:
+            seed_or_check(database, plan.shards, listing)
+            store, release = RolloutStore(database), Release.of(plan.model, plan.shards, listing)
+            if (before := store.read().active) and before.id != release.id:
+                _log.warning("release %s, of %s, is no longer served", before.id, before.shards)
+            store.change(lambda now: now.activating(release))
+
+    def _inner_security(self, scratch: Path) -> Security:
+        """Shard servers stay on loopback, and ask of the gateway what it asks of its callers."""
+        outer, inner = self._plan.security, Security()
+        if outer.tls_ca:
+            inner = Security(outer.tls_cert, outer.tls_key, outer.tls_ca, outer.tls_ca)
+        if outer.tokens:
+            inner = replace(inner, tokens=scratch / "tokens.toml")
+            grant = f'[gateway]\ntoken = "{self._token}"\nscopes = ["read"]\n'
+            (scratch / "tokens.toml").write_text(grant)
+        return inner
+
+    def _spawn(self, role: str, number: int, port: int, *arguments: object) -> Callable[[], str]:
+        """Returns what waits for its address, so that several can start at once."""
+        plan = self._plan
+        metrics = plan.telemetry.metrics_port
+        telemetry = replace(plan.telemetry, metrics_port=metrics and metrics + number)
+        command = muse_command(
+            role, plan.model.folder, *arguments, *flags_of(self._triton, telemetry)
+        )
+        # Other users can read a command line, but not an environment.
+        secret = {DATABASE_VARIABLE: plan.database, SHARD_TOKEN_VARIABLE: self._token}
+        name = f"{role} {number}" if number else role
+        server = self._adopt(name, child([*command, f"--port={port}"], environment=secret))
+
+        def address_of() -> str:
+            address = address_when_ready(server.process, name)
+            again = [*command, f"--port={address.rpartition(':')[2]}"]
+            server.restart = lambda: child(again, environment=secret, stdout=subprocess.DEVNULL)
+            return address
+
+        return address_of
+
+    def _start_triton(self, repository: Path) -> None:
+        from muse_server.triton.process import local_triton
+        from muse_server.triton.repository import link_networks
+
+        security = self._plan.security
+        tls = outgoing_tls(security) if security.tls_ca else None
+        repository.mkdir()
+        link_networks(self._plan.model, repository)
+
+        @contextmanager
+        def running(port: int) -> Iterator[Process]:
+            with local_triton(repository, port=port, tls=tls, wait=not port) as (process, url):
+                self._triton = Triton(f"grpcs://{url}" if tls else url, repository)
+                yield process
+
+        triton = self._adopt("Triton", running(0))
+        triton.restart = lambda: running(int(str(self._triton.triton_url).rpartition(":")[2]))
+
+    def _adopt(self, name: str, first: AbstractContextManager[Process]) -> Supervised:
+        self.children.append(self.enter_context(Supervised(name, first)))
+        return self.children[-1]

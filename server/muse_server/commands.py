@@ -1,118 +1,157 @@
-"""The commands of the `server` extra."""
+"""The commands that run servers."""
 
-from contextlib import closing, suppress
+import os
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, echo
+from typer import Option, echo
 
-from muse_jobs.options import (
-    ModelFolder,
-    RankerOption,
-    RuntimeName,
-    RuntimeOption,
-    SearchMethod,
-    SearchOption,
-    ServingDate,
-    TierOption,
+from muse_jobs.errors import InvalidInputError
+from muse_jobs.options import DatabaseOption, ModelFolder, RuntimeName, RuntimeOption
+from muse_server.option_groups import with_option_groups
+from muse_server.options import (
+    SHARD_TOKEN_VARIABLE,
+    Answering,
+    Listening,
+    LogLevel,
+    Port,
+    Searching,
+    Security,
+    ShardsFolder,
+    Telemetry,
+    Triton,
 )
 
-LOOPBACK = "127.0.0.1"
 
-ShardsFolder = Annotated[Path, Argument(metavar="SHARDS", help="A folder written by `muse shard`.")]
-Host = Annotated[str, Option(help="The address to listen on. Calls are not encrypted or checked.")]
-Port = Annotated[int, Option(min=0, max=65_535, help="0 takes a free port.")]
-TritonUrl = Annotated[
-    str | None, Option(help="host:port of a Triton that has loaded MODEL/model_repository.")
-]
-
-
+@with_option_groups
 def serve(
     model: ModelFolder,
     shards: ShardsFolder,
+    *,
     port: Port = 50051,
-    host: Host = LOOPBACK,
+    database: DatabaseOption = None,
     runtime: RuntimeOption = RuntimeName.EMBEDDED,
-    triton_url: TritonUrl = None,
     shard_servers: Annotated[
         int | None, Option(min=1, help="Default: one a region, up to the number of cores.")
     ] = None,
-    tier: TierOption = None,
-    ranker: RankerOption = None,
-    search: SearchOption = SearchMethod.AUTO,
-    at: ServingDate = None,
+    replicas: Annotated[int, Option(min=1, max=100, help="Copies of each shard server.")] = 1,
+    answering: Answering,
+    searching: Searching,
+    triton: Triton,
+    listening: Listening,
+    security: Security,
+    telemetry: Telemetry,
 ) -> None:
-    """Run a whole cluster on this machine, until Ctrl-C or SIGTERM."""
+    """Run a whole cluster on this machine. By default its catalogue is SHARDS.sqlite."""
     from muse_jobs.model.folder import Model
     from muse_jobs.processes import READY
     from muse_jobs.ranking.rankers import ranker_name
-    from muse_server.cluster import local_cluster
+    from muse_server.cluster import LocalCluster, Plan
+    from muse_server.hosting.security import require_protection
+    from muse_server.observability.logs import log_as_json
+    from muse_server.supervisor import supervise
 
-    opened = Model.open(model)
-    shared = [f"--triton-url={triton_url}"] if triton_url else []
-    own = [f"--host={host}", f"--port={port}", f"--ranker={ranker_name(opened, tier, ranker)}"]
-    if at:
-        own.append(f"--at={at.date()}")
-    with (
-        suppress(KeyboardInterrupt),
-        local_cluster(
-            opened,
-            shards,
-            servers=shard_servers,
-            start_triton=runtime is RuntimeName.TRITON and not triton_url,
-            shard_options=[*shared, f"--search={search}"],
-            gateway_options=[*shared, *own],
-        ) as cluster,
-    ):
-        echo(f"{READY}{cluster.address}")
-        cluster.watch()
+    require_protection(listening.host, security)
+    if security.tls_ca and not security.tls_cert:
+        raise InvalidInputError("--tls-ca secures the links inside, and needs --tls-cert")
+    opened, level = Model.open(model), telemetry.log_level or LogLevel.WARNING
+    ranker_name(opened, answering.tier, answering.ranker)
+    log_as_json("serve", level)
+    plan = Plan(
+        model=opened,
+        shards=shards,
+        database=database or f"{shards.resolve()}.sqlite",
+        port=port,
+        servers=shard_servers,
+        replicas=replicas,
+        start_triton=runtime is RuntimeName.TRITON and not triton.triton_url,
+        listening=listening,
+        security=security,
+        telemetry=replace(telemetry, log_level=level),
+        triton=triton,
+        answering=answering,
+        searching=searching,
+    )
+    with suppress(KeyboardInterrupt), LocalCluster(plan) as cluster:
+        echo(f"{READY}{cluster.start()}")
+        supervise(cluster.children)
 
 
+@with_option_groups
 def gateway(
     model: ModelFolder,
-    shard_server: Annotated[list[str], Option(help="host:port. Repeat it for each server.")],
+    *,
+    shard_server: Annotated[
+        list[str] | None,
+        Option(help="host:port; a name stands for all of its addresses. Repeat it for more."),
+    ] = None,
+    topology: Annotated[
+        Path | None, Option(help="A TOML file of `shard_servers`, which may change at any time.")
+    ] = None,
     port: Port = 50051,
-    host: Host = LOOPBACK,
-    triton_url: TritonUrl = None,
-    tier: TierOption = None,
-    ranker: RankerOption = None,
-    at: ServingDate = None,
+    database: DatabaseOption = None,
+    answering: Answering,
+    triton: Triton,
+    listening: Listening,
+    security: Security,
+    telemetry: Telemetry,
 ) -> None:
-    """Run the gateway alone, in front of shard servers."""
+    """Run a gateway alone. Its token for the shard servers, if any, is in MUSE_SHARD_TOKEN."""
+    from muse_jobs.connection import bearer, channel_credentials
     from muse_jobs.model.folder import Model
-    from muse_jobs.ranking.rankers import ranker_name
+    from muse_server.gateway.fleet import Fleet
     from muse_server.gateway.main import serve_gateway
-    from muse_server.hosting import open_runtime, run_process
+    from muse_server.gateway.replica import Access
+    from muse_server.gateway.store import Store
+    from muse_server.gateway.topology import Topology
+    from muse_server.hosting.process import Host
+    from muse_server.hosting.runtimes import Runtimes
+    from muse_server.hosting.security import outgoing_tls
 
-    opened = Model.open(model)
-    name, day = ranker_name(opened, tier, ranker), at.date() if at else None
-    with closing(open_runtime(opened, triton_url)) as runtime:
-        run_process(
-            serve_gateway(opened, runtime, shard_server, ranker=name, at=day, host=host, port=port)
-        )
+    host = Host("gateway", listening, security, telemetry)
+    credentials = channel_credentials(outgoing_tls(security)) if security.tls_ca else None
+    access = Access(credentials, bearer(os.environ.get(SHARD_TOKEN_VARIABLE)))
+    fleet = Fleet(Topology(shard_server or (), topology), access)
+    opened, store, runtimes = Model.open(model), Store(database), Runtimes(triton, security)
+    host.run(serve_gateway(host, port, opened, fleet, store, runtimes, answering))
 
 
+@with_option_groups
 def shard_server(
     model: ModelFolder,
     shards: ShardsFolder,
+    *,
     shard: Annotated[
-        list[str] | None, Option(help="A shard to hold; repeat it for more. Default: all.")
+        list[str] | None,
+        Option(help="A region or a shard to hold; repeat it for more. Default: all."),
     ] = None,
+    share: Annotated[
+        str, Option(help="Hold one of several even shares of those, as in 2/3.")
+    ] = "1/1",
     port: Port = 50061,
-    host: Host = LOOPBACK,
-    triton_url: TritonUrl = None,
-    search: SearchOption = SearchMethod.AUTO,
+    database: DatabaseOption = None,
+    searching: Searching,
+    triton: Triton,
+    listening: Listening,
+    security: Security,
+    telemetry: Telemetry,
 ) -> None:
-    """Run one shard server alone."""
+    """Run a shard server alone. With no catalogue, it serves SHARDS as they are."""
     from muse_jobs.model.folder import Model
-    from muse_jobs.search.snapshot import open_shards
-    from muse_server.hosting import open_runtime, run_process
-    from muse_server.shard_server import ShardServicer, serve_shards
+    from muse_server.catalogue.database import Database
+    from muse_server.hosting.process import Host
+    from muse_server.hosting.runtimes import Runtimes
+    from muse_server.shard.holdings import Holdings
+    from muse_server.shard.selection import Selection
+    from muse_server.shard.service import serve_shards
 
-    opened = Model.open(model)
-    held = open_shards(shards, opened, search, shard or ())
-    with closing(open_runtime(opened, triton_url)) as runtime:
-        run_process(serve_shards(ShardServicer(opened, runtime, held), host, port))
+    host = Host("shard-server", listening, security, telemetry)
+    selection, runtimes = Selection.parse(shard or (), share), Runtimes(triton, security)
+    opened, catalogue = Model.open(model), Database.open(database) if database else None
+    holdings = Holdings(opened, shards, selection, searching, runtimes, catalogue)
+    host.run(serve_shards(host, holdings, port))
 
 
 def install_triton(

@@ -1,6 +1,6 @@
 """Queries and candidates as they travel between gateway and shard."""
 
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from muse_jobs.v1.recommendation_pb2 import Filter
 
 _BAGS = ("skills", "past_words", "past_tokens")
 _NO_RULES = Rules()
-_MAX_MESSAGE_BYTES = 64 << 20
+_MAX_MESSAGE_BYTES = 128 << 20
 
 MESSAGE_LIMITS = [
     ("grpc.max_send_message_length", _MAX_MESSAGE_BYTES),
@@ -23,9 +23,10 @@ MESSAGE_LIMITS = [
 """Room for a full batch with the longest ids and filters."""
 
 
-def pack_query(query: Query, shards: Sequence[str]) -> shard_pb2.Query:
+def pack_query(query: Query, **address: Any) -> shard_pb2.Query:
+    """`address` is the message's other fields."""
     packed = shard_pb2.Query(
-        shards=shards,
+        **address,
         vector=query.vector.tobytes(),
         layers=query.layers.tobytes(),
         facts=query.facts.tobytes(),
@@ -63,6 +64,7 @@ def pack_candidates(candidates: Candidates) -> shard_pb2.Candidates:
         id_bytes=candidates.ad_ids.itemsize,
         first_scores=candidates.first_scores.tobytes(),
         final_scores=candidates.final_scores.tobytes(),
+        employers=candidates.employers.tobytes(),
     )
 
 
@@ -71,6 +73,7 @@ def unpack_candidates(packed: shard_pb2.Candidates) -> Candidates:
         np.frombuffer(packed.ad_ids, f"S{packed.id_bytes}"),
         np.frombuffer(packed.first_scores, np.float32),
         np.frombuffer(packed.final_scores, np.float32),
+        np.frombuffer(packed.employers, np.uint64),
     )
 
 

@@ -1,4 +1,4 @@
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 from hypothesis import given, settings
@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from muse_jobs.features.bags import NO_TERMS
 from muse_jobs.features.facts import SetVocabularies, facts_of
 from muse_jobs.search.eligibility import Openings
+from muse_jobs.search.layout import Layout
 from muse_jobs.search.query import Query, Rules
-from muse_jobs.search.routing import Coverage, Router, shard_names
+from muse_jobs.search.routing import Coverage, Router
 from muse_jobs.search.segment import geographic_order
 from muse_jobs.tables.table import Table
 from tests.support import obeys
@@ -53,9 +54,14 @@ def query_of(seeker, rules, at=None):
     return Query(np.zeros(1), np.zeros((1, 1)), facts, NO_TERMS, rules=rules, at=at)
 
 
+def shard_names(ads, max_ads=8):
+    table = Table.from_rows(ads)
+    return Layout.of(table, max_ads).shards_of(table)
+
+
 def sharded(ads):
     groups = defaultdict(list)
-    for name, ad in zip(shard_names(Table.from_rows(ads)), ads, strict=True):
+    for name, ad in zip(shard_names(ads), ads, strict=True):
         groups[name].append(ad)
     tables = {name: Table.from_rows(rows) for name, rows in groups.items()}
     return {name: table.take(geographic_order(table)) for name, table in tables.items()}
@@ -94,4 +100,9 @@ def test_remote_and_placeless_ads_do_not_cause_a_national_fan_out():
 
 
 def test_ads_keep_their_regions_when_none_has_a_place():
-    assert shard_names(Table.from_rows([{"region": "north"}, {}])) == ["north", "_default"]
+    assert shard_names([{"region": "north"}, {}]) == ["north", "_default"]
+
+
+def test_a_large_region_is_split_evenly_even_if_its_ads_share_one_place():
+    ads = [{"ad_id": str(n), "region": "city", "latitude": 48, "longitude": 2} for n in range(90)]
+    assert Counter(shard_names(ads, 40)) == {"city/1": 30, "city/2": 30, "city/3": 30}

@@ -120,11 +120,13 @@ def test_the_planner_goes_by_how_many_ads_pass():
 
 def test_the_merge_cuts_by_the_first_tier_then_adds_the_rank_term():
     def part(ids, first, final):
-        return Candidates(np.array(ids, "S"), np.float32(first), np.float32(final))
+        return Candidates(
+            np.array(ids, "S"), np.float32(first), np.float32(final), np.zeros(len(ids))
+        )
 
     filler = part([f"f{n}" for n in range(997)], [5] * 997, [0] * 997)
     ads = part(["top", "b", "a", "too-low"], [9, 8, 8, 1], [1, 3, 3, 99])
     rank_term = np.zeros(CANDIDATES, np.float32)
     rank_term[0] = 10
-    ad_ids, scores = merge([filler, ads], rank_term, 3)
+    ad_ids, scores, _ = merge([filler, ads], rank_term, 3)
     assert (ad_ids.tolist(), scores.tolist()) == ([b"top", b"a", b"b"], [11, 3, 3])

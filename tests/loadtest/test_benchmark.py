@@ -7,13 +7,24 @@ import pytest
 from tests.support import simulate, succeed, write_shards
 
 
-def test_the_serving_benchmark_reports_both_costs(model, tmp_path):
-    data = simulate(tmp_path / "data", seekers=1_000, ads=1_500, weeks=1, today=date(2026, 1, 5))
-    write_shards(model, pl.read_parquet(data / "open_ads.parquet"), tmp_path / "shards")
-    (tmp_path / "model").symlink_to(model.folder)
-    figures = json.loads(
-        succeed("benchmark", "serving", "--work", tmp_path, "--requests", 800).stdout
-    )
+@pytest.fixture(scope="module")
+def work(model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("work")
+    data = simulate(folder / "data", seekers=1_000, ads=1_500, weeks=1, today=date(2026, 1, 5))
+    write_shards(model, pl.read_parquet(data / "open_ads.parquet"), folder / "shards")
+    (folder / "model").symlink_to(model.folder)
+    return folder
+
+
+def test_the_catalogue_benchmark_sees_each_probe_offered(work):
+    figures = json.loads(succeed("benchmark", "catalogue", "--work", work, "--seconds", 2).stdout)
+    assert figures["probes"] == 10
+    assert 0 < figures["visible_p50_seconds"] <= figures["visible_p99_seconds"]
+    assert min(figures["unpaced_ads_a_second"], figures["replica_ready_seconds"]) > 0
+
+
+def test_the_serving_benchmark_reports_both_costs(work):
+    figures = json.loads(succeed("benchmark", "serving", "--work", work, "--requests", 800).stdout)
     assert figures["open_ads"] == 1_500
     assert figures["cpu_ms"] > 0
     assert figures["ratio"] == pytest.approx(

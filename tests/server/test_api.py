@@ -18,6 +18,7 @@ from muse_jobs.processes import serving
 from muse_jobs.ranking.encoder import PastAds
 from muse_jobs.search.query import Rules
 from muse_jobs.tables.messages import to_message
+from tests.server.harness import ids_of
 from tests.support import TODAY, InProcess, family, listening_hosts, obeys, survivors, write_shards
 
 SERVICE = "muse_jobs.v1.RecommendationService"
@@ -58,10 +59,6 @@ def cluster(request, model, reference):
 def client(cluster):
     with Client(cluster[1]) as connected:
         yield connected
-
-
-def ids_of(answer):
-    return [match.ad_id for match in answer.matches]
 
 
 def test_concurrent_callers_get_what_the_batch_path_gives(cluster, reference, seekers, model):

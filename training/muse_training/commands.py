@@ -9,6 +9,8 @@ from typer import Argument, Exit, Option, echo
 
 from muse_jobs.options import (
     DATE_FORMATS,
+    MAX_SHARD_ADS,
+    DatabaseOption,
     ModelFolder,
     RankerOption,
     SearchMethod,
@@ -150,24 +152,37 @@ def train(
     )
 
 
-def shard(model: ModelFolder, ads: AdsFile, out: NewFolder, address: RayAddress = None) -> None:
-    """Index ads for serving: one snapshot a region."""
+def shard(
+    model: ModelFolder,
+    out: NewFolder,
+    ads: Annotated[Path | None, Option(help="The ads to index, as Parquet or CSV.")] = None,
+    database: DatabaseOption = None,
+    at: Annotated[
+        datetime | None,
+        Option(formats=DATE_FORMATS, help="Leave out the ads that closed before this date."),
+    ] = None,
+    max_ads: Annotated[
+        int, Option(min=1, help="Split a region with more ads than this into several shards.")
+    ] = MAX_SHARD_ADS,
+    address: RayAddress = None,
+) -> None:
+    """Index the ads of a file or of a catalogue for serving: one snapshot a region."""
     from muse_jobs.files import new_folder
     from muse_jobs.model.folder import Model
-    from muse_jobs.tables.columns import ADS
-    from muse_jobs.tables.reading import read_table
     from muse_training.jobs.cluster import ray_session
     from muse_training.jobs.shard import build_shards
+    from muse_training.jobs.shard_source import read_ads
 
-    opened, rows = Model.open(model), read_table(ads, ADS)
-    with new_folder(out) as draft, ray_session(address):
-        cards = build_shards(opened, rows, draft)
-    for card in cards:
+    opened = Model.open(model)
+    with new_folder(out) as draft:
+        rows, origin = read_ads(ads, database, at.date() if at else None)
+        with ray_session(address):
+            listing, cards = build_shards(opened, rows, origin, draft, max_ads=max_ads)
+    for (name, entry), card in zip(listing.shards.items(), cards, strict=True):
         use = (
             f"at {card.graph_overfetch}x over-fetch" if card.graph_overfetch else "so it will scan"
         )
-        coverage = card.coverage
-        echo(f"{coverage.shard}: {coverage.ads:,} ads, HNSW recall {card.graph_recall:.3f} {use}")
+        echo(f"{name}: {entry.ads:,} ads, HNSW recall {card.graph_recall:.3f} {use}")
 
 
 def recommend(

@@ -1,55 +1,49 @@
 """Starting a gateway: its links to the shard servers, then its services."""
 
 import asyncio
-from collections.abc import Sequence
-from datetime import date
-from functools import partial
 
 from muse_jobs.model.folder import Model
-from muse_jobs.ranking.encoder import Encoder
-from muse_jobs.ranking.rankers import open_ranker
-from muse_jobs.runtimes import Runtime
-from muse_jobs.v1.recommendation_pb2 import RecommendRequest
-from muse_jobs.v1.recommendation_pb2_grpc import add_RecommendationServiceServicer_to_server
-from muse_jobs.v1.titles_pb2_grpc import add_TitleServiceServicer_to_server
-from muse_server.gateway.links import ShardLink
+from muse_server.gateway.admin import AdminServicer
+from muse_server.gateway.catalogue import CatalogueServicer
+from muse_server.gateway.fleet import Fleet
 from muse_server.gateway.recommender import Recommender
-from muse_server.gateway.requests import read_request
+from muse_server.gateway.rollout import Rollouts
 from muse_server.gateway.service import RecommendationServicer
+from muse_server.gateway.serving import Serving
+from muse_server.gateway.store import Store
 from muse_server.gateway.titles import TitleServicer
-from muse_server.hosting import serve_until_stopped
+from muse_server.hosting.process import Host
+from muse_server.hosting.runtimes import Runtimes
+from muse_server.options import Answering
 
 
 async def serve_gateway(
-    model: Model,
-    runtime: Runtime,
-    shard_servers: Sequence[str],
-    *,
-    ranker: str,
-    at: date | None,
-    host: str,
+    host: Host,
     port: int,
+    model: Model,
+    fleet: Fleet,
+    store: Store,
+    runtimes: Runtimes,
+    answering: Answering,
 ) -> None:
-    links = [ShardLink(address, model.card.id, ranker) for address in shard_servers]
+    serving = Serving(model, fleet, runtimes, answering)
+    recommender = Recommender(serving, store, answering.max_requests)
+    servicers = {
+        "muse_jobs.v1.RecommendationService": RecommendationServicer(recommender),
+        "muse_jobs.v1.TitleService": TitleServicer(lambda: serving.current.encoder.read_titles),
+        "muse_jobs.v1.CatalogueService": CatalogueServicer(store),
+        "muse_jobs.v1.AdminService": AdminServicer(
+            serving, fleet, Rollouts(serving, fleet, store, recommender)
+        ),
+    }
+    tasks = [asyncio.create_task(fleet.discover())]
     try:
-        described = await asyncio.gather(*(link.describe() for link in links))
-        shards = [
-            (each, link) for link, held in zip(links, described, strict=True) for each in held
-        ]
-        rank_term = open_ranker(ranker, model, runtime).rank_term
-        encoder = Encoder.of(model, runtime)
-        recommender = Recommender(encoder, shards, model.card.radius_km, rank_term, at)
-        # The first request loads the networks; let it not be a caller's.
-        await recommender.recommend(read_request(RecommendRequest(seeker={})), 60.0)
-        services = {
-            "muse_jobs.v1.RecommendationService": partial(
-                add_RecommendationServiceServicer_to_server,
-                RecommendationServicer(recommender, model.card.id),
-            ),
-            "muse_jobs.v1.TitleService": partial(
-                add_TitleServiceServicer_to_server, TitleServicer(encoder.read_titles)
-            ),
-        }
-        await serve_until_stopped(services, host, port)
+        await serving.start()
+        tasks += map(asyncio.create_task, (serving.follow(), host.serve(servicers, port)))
+        # A gateway that has stopped following the cluster must end, not go on with old routes.
+        (ended, *_), _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        ended.result()
     finally:
-        await asyncio.gather(*(link.close() for link in links))
+        for task in tasks:
+            task.cancel()
+        await fleet.close()

@@ -1,99 +1,93 @@
 """One request's way through the cluster."""
 
-import asyncio
+import logging
 import time
-from collections import defaultdict
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from datetime import date
-from functools import partial
 from typing import NamedTuple
 
-from muse_jobs.arrays import Floats
 from muse_jobs.errors import (
     DeadlineExceededError,
-    InvalidInputError,
-    MuseError,
+    NotFoundError,
     OverloadedError,
     UnavailableError,
 )
-from muse_jobs.ranking.encoder import Encoder
-from muse_jobs.ranking.merge import Candidates, Matches, merge
-from muse_jobs.search.query import Query
-from muse_jobs.search.routing import Coverage, Router
-from muse_jobs.tables.columns import day_number
-from muse_jobs.tables.table import Table
-from muse_server import wire
-from muse_server.batcher import Batcher
-from muse_server.gateway.links import ShardLink
-from muse_server.gateway.requests import Ask, past_ads_of
-from muse_server.hosting import run_model_work
+from muse_jobs.features.history import MAX_PAST_ADS
+from muse_jobs.ranking.rankers import SIMILAR
+from muse_jobs.v1.records_pb2 import Ad
+from muse_server.gateway.fan_out import FanOut
+from muse_server.gateway.pages import Page
+from muse_server.gateway.requests import Ask
+from muse_server.gateway.serving import Loaded, Serving
+from muse_server.gateway.store import Store
+from muse_server.observability import metrics, traces
 
 _WAITING_SHARE = 0.9
-"""Of the time left, what the shards get. The rest is for answering without those that are late."""
+"""Of the time left, what a stage may wait. The rest is for answering without what is late."""
+_log = logging.getLogger(__name__)
 
 
 class Answer(NamedTuple):
-    matches: Matches
+    page: Page
+    model_id: str
     unavailable: list[str]
+    ads: dict[str, Ad] | None
+    """By id, if they were asked for. `None` if the catalogue did not answer."""
 
 
 class Recommender:
-    def __init__(
-        self,
-        encoder: Encoder,
-        shards: Sequence[tuple[Coverage, ShardLink]],
-        radius_km: float | None,
-        rank_term: Floats,
-        at: date | None,
-    ) -> None:
-        self._links: dict[str, ShardLink] = {}
-        for coverage, link in shards:
-            if coverage.shard in self._links:
-                raise InvalidInputError(f"two shard servers hold {coverage.shard!r}")
-            self._links[coverage.shard] = link
-        self._router = Router([coverage for coverage, _ in shards], radius_km)
-        self._encoder, self._rank_term, self._at = encoder, rank_term, at
-        self._encoding = Batcher[Ask, Query](
-            partial(run_model_work, ThreadPoolExecutor(1), self._encode)
-        )
+    def __init__(self, serving: Serving, store: Store, max_requests: int) -> None:
+        self._serving, self._store, self._places = serving, store, max_requests
 
-    async def recommend(self, ask: Ask, seconds: float) -> Answer:
-        deadline = time.monotonic() + seconds * _WAITING_SHARE
-        query = await self._encoding.submit(ask)
-        routes: defaultdict[ShardLink, list[str]] = defaultdict(list)
-        for shard in self._router.route(query):
-            routes[self._links[shard]].append(shard)
-        calls = {
-            link.search(wire.pack_query(query, shards), deadline): shards
-            for link, shards in routes.items()
-        }
+    async def recommend(self, ask: Ask, seconds: float, using: Loaded | None = None) -> Answer:
+        if not self._places:
+            raise OverloadedError("too many requests are waiting; try again later")
+        self._places -= 1
         try:
-            if calls:
-                await asyncio.wait(calls, timeout=deadline - time.monotonic())
+            return await self._answer(
+                using or self._serving.current, ask, time.monotonic() + seconds
+            )
         finally:
-            for call in calls:
-                call.cancel()
-        failed = {call: error for call in calls if (error := _failure(call))}
-        if calls and len(failed) == len(calls):
-            raise _for_the_caller(list(failed.values()))
-        found = [call.result() for call in calls if call not in failed]
-        unavailable = sorted(shard for call in failed for shard in calls[call])
-        return Answer(merge(found, self._rank_term, ask.page_size), unavailable)
+            self._places += 1
 
-    def _encode(self, asks: list[Ask]) -> list[Query]:
-        seekers = Table.from_rows([ask.seeker for ask in asks])
-        days = [day_number(self._at or date.today())] * len(asks)
-        return self._encoder.queries(seekers, [ask.rules for ask in asks], days, past_ads_of(asks))
+    async def _answer(self, loaded: Loaded, ask: Ask, deadline: float) -> Answer:
+        def allowance() -> float:
+            return (deadline - time.monotonic()) * _WAITING_SHARE
 
+        if ask.stored_id:
+            ask = await self._with_subject(ask, allowance())
+        with traces.stage("encode"):
+            query = await loaded.encode(ask)
+        if loaded.routes is None:
+            raise UnavailableError("no shard is available; try again")
+        ranker = ask.ranker or loaded.default_ranker
+        with traces.stage("fan_out"):
+            parts, unavailable = await FanOut(
+                loaded.routes, loaded.release.id, ranker, query, time.monotonic() + allowance()
+            ).gather()
+        if unavailable:
+            if ask.require_complete:
+                raise UnavailableError(f"these regions did not answer: {', '.join(unavailable)}")
+            metrics.PARTIAL_ANSWERS.inc()
+            _log.info("partial answer", extra={"fields": {"unavailable_regions": unavailable}})
+        with traces.stage("merge"):
+            page = ask.paging.cut(parts, loaded.rank_terms[ranker])
+        ads = await self._ads_of(page, ask, allowance()) if ask.ad_fields and page.matches else {}
+        return Answer(page, loaded.release.model_id, unavailable, ads)
 
-def _failure(call: asyncio.Future[Candidates]) -> BaseException | None:
-    return DeadlineExceededError() if call.cancelled() else call.exception()
+    async def _with_subject(self, ask: Ask, seconds: float) -> Ask:
+        id_, read = ask.stored_id, self._store.read
+        if ask.ranker != SIMILAR:
+            return ask.with_profile(
+                await read(lambda stores: stores.seekers.profile(id_, MAX_PAST_ADS), seconds)
+            )
+        if not (found := await read(lambda stores: stores.ads.ever.get([id_]), seconds)):
+            raise NotFoundError("ad_id is not in the catalogue")
+        return ask.with_ad(found[id_])
 
-
-def _for_the_caller(errors: Sequence[BaseException]) -> MuseError:
-    """Says what to do about it, and nothing of the cluster's addresses."""
-    if all(isinstance(error, DeadlineExceededError) for error in errors):
-        return DeadlineExceededError("no shard answered in time")
-    overloaded = (error for error in errors if isinstance(error, OverloadedError))
-    return next(overloaded, UnavailableError("no shard in reach is available; try again"))
+    async def _ads_of(self, page: Page, ask: Ask, seconds: float) -> dict[str, Ad] | None:
+        try:
+            ids = list(page.matches)
+            return await self._store.read(lambda stores: stores.ads.ever.get(ids), seconds)
+        except (UnavailableError, DeadlineExceededError, OverloadedError):
+            if ask.require_complete:
+                raise
+            return None

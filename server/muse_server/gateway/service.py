@@ -1,35 +1,82 @@
 """`muse_jobs.v1.RecommendationService`."""
 
-import uuid
+import asyncio
+from collections.abc import Container
 
-import grpc
-
-from muse_jobs.v1.recommendation_pb2 import Match, RecommendRequest, RecommendResponse
+from muse_jobs.errors import InvalidInputError, MuseError
+from muse_jobs.v1.recommendation_pb2 import (
+    BatchRecommendRequest,
+    BatchRecommendResponse,
+    RecommendRequest,
+    RecommendResponse,
+    RecommendSimilarRequest,
+)
+from muse_jobs.v1.records_pb2 import Ad
 from muse_server.gateway.recommender import Recommender
-from muse_server.gateway.requests import read_request
-from muse_server.hosting import with_status_codes
+from muse_server.gateway.requests import Ask, read_page_size, read_request, read_similar_request
+from muse_server.hosting.rpc import Context, rpc, seconds_left
+from muse_server.observability import logs
 
-_DEFAULT_DEADLINE_SECONDS = 10.0
+MAX_BATCH_REQUESTS = 100
+MAX_BATCH_MATCHES = 10_000
 
 
 class RecommendationServicer:
-    def __init__(self, recommender: Recommender, model_id: str) -> None:
-        self._recommender, self._model_id = recommender, model_id
+    def __init__(self, recommender: Recommender) -> None:
+        self._recommender = recommender
 
-    @with_status_codes
-    async def Recommend(
-        self, request: RecommendRequest, context: grpc.aio.ServicerContext
+    @rpc("read")
+    async def Recommend(self, request: RecommendRequest, context: Context) -> RecommendResponse:
+        return await self._respond(read_request(request), seconds_left(context))
+
+    @rpc("read")
+    async def RecommendSimilar(
+        self, request: RecommendSimilarRequest, context: Context
     ) -> RecommendResponse:
-        seconds = context.time_remaining()
-        (ad_ids, scores), unavailable = await self._recommender.recommend(
-            read_request(request), _DEFAULT_DEADLINE_SECONDS if seconds is None else seconds
-        )
-        return RecommendResponse(
-            matches=[
-                Match(ad_id=ad_id.decode(), score=score)
-                for ad_id, score in zip(ad_ids.tolist(), scores.tolist(), strict=True)
-            ],
-            request_id=uuid.uuid4().hex,
-            model_id=self._model_id,
+        return await self._respond(read_similar_request(request), seconds_left(context))
+
+    @rpc("read")
+    async def BatchRecommend(
+        self, request: BatchRecommendRequest, context: Context
+    ) -> BatchRecommendResponse:
+        if len(request.requests) > MAX_BATCH_REQUESTS:
+            raise InvalidInputError(f"requests must have at most {MAX_BATCH_REQUESTS} items")
+        sizes = (read_page_size(max(each.page_size, 0)) for each in request.requests)
+        if sum(sizes) > MAX_BATCH_MATCHES:
+            raise InvalidInputError(f"requests must ask for at most {MAX_BATCH_MATCHES:,} matches")
+        seconds, batch_id = seconds_left(context), logs.request_id.get()
+
+        async def result_of(number: int, one: RecommendRequest) -> BatchRecommendResponse.Result:
+            logs.request_id.set(f"{batch_id}-{number}")
+            try:
+                response = await self._respond(read_request(one), seconds)
+            except MuseError as error:
+                failure = {"code": error.status.value[0], "message": str(error)}
+                return BatchRecommendResponse.Result(failure=failure)
+            return BatchRecommendResponse.Result(response=response)
+
+        results = await asyncio.gather(*(result_of(*each) for each in enumerate(request.requests)))
+        return BatchRecommendResponse(results=results)
+
+    async def _respond(self, ask: Ask, seconds: float) -> RecommendResponse:
+        page, model_id, unavailable, ads = await self._recommender.recommend(ask, seconds)
+        response = RecommendResponse(
+            request_id=logs.request_id.get(),
+            model_id=model_id,
             unavailable_regions=unavailable,
+            next_page_token=page.next_token,
+            ad_fields_unavailable=ads is None,
         )
+        for ad_id, score in page.matches.items():
+            match = response.matches.add(ad_id=ad_id, score=score)
+            if ads and ad_id in ads:
+                _copy_fields(ads[ad_id], match.ad, ask.ad_fields)
+        return response
+
+
+def _copy_fields(source: Ad, target: Ad, names: Container[str]) -> None:
+    """`FieldMask.MergeMessage` would turn an unknown wage into a wage of 0."""
+    target.CopyFrom(source)
+    for descriptor, _ in source.ListFields():
+        if descriptor.name not in names:
+            target.ClearField(descriptor.name)

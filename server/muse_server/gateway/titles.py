@@ -1,12 +1,9 @@
 """`muse_jobs.v1.TitleService`."""
 
 import asyncio
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import NamedTuple
-
-import grpc
 
 from muse_jobs.errors import FailedPreconditionError, InvalidInputError
 from muse_jobs.tables.columns import TITLE
@@ -20,7 +17,7 @@ from muse_jobs.v1.titles_pb2 import (
     TitleMatch,
 )
 from muse_server.batcher import Batcher
-from muse_server.hosting import run_model_work, with_status_codes
+from muse_server.hosting.rpc import Context, Workers, rpc
 
 MAX_TITLES = 256
 MAX_CANDIDATES = 100
@@ -32,24 +29,22 @@ class _Ask(NamedTuple):
 
 
 class TitleServicer:
-    def __init__(self, reader: TitleReader) -> None:
+    def __init__(self, reader: Callable[[], TitleReader]) -> None:
         self._reader = reader
         # A thread of its own, so that a large batch holds up no recommendation.
-        worker = ThreadPoolExecutor(1)
+        worker = Workers("the model")
         self._batcher = Batcher[_Ask, list[TitleMatch]](
-            lambda asks: run_model_work(worker, self._match, asks), max_batch=8, max_waiting=256
+            lambda asks: worker.run(self._match, asks), max_batch=8, max_waiting=256
         )
 
-    @with_status_codes
-    async def MatchTitle(
-        self, request: MatchTitleRequest, context: grpc.aio.ServicerContext
-    ) -> TitleMatch:
+    @rpc("read")
+    async def MatchTitle(self, request: MatchTitleRequest, context: Context) -> TitleMatch:
         (match,) = await self._submit({"title": request.title}, request.candidate_count)
         return match
 
-    @with_status_codes
+    @rpc("read")
     async def BatchMatchTitles(
-        self, request: BatchMatchTitlesRequest, context: grpc.aio.ServicerContext
+        self, request: BatchMatchTitlesRequest, context: Context
     ) -> BatchMatchTitlesResponse:
         if len(request.titles) > MAX_TITLES:
             raise InvalidInputError(f"titles must have at most {MAX_TITLES} items")
@@ -66,7 +61,7 @@ class TitleServicer:
         return self._batcher.submit(_Ask(list(titles.values()), listed))
 
     def _match(self, asks: list[_Ask]) -> list[list[TitleMatch]]:
-        matcher = self._reader.matcher
+        matcher = self._reader().matcher
         if matcher is None:
             raise FailedPreconditionError("the model has no taxonomy; train it with --taxonomy")
         titles = [title for ask in asks for title in ask.titles]

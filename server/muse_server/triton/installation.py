@@ -50,7 +50,7 @@ class Installation:
     def environment(self) -> dict[str, str]:
         """Triton's Python finds its packages through PATH, and ignores PYTHONPATH."""
         libraries = [sysconfig.get_config_var("LIBDIR"), os.environ.get("LD_LIBRARY_PATH")]
-        return os.environ | {
+        return {
             "PATH": os.pathsep.join([str(self.home / "bin"), os.environ.get("PATH", "")]),
             "LD_LIBRARY_PATH": os.pathsep.join(filter(None, libraries)),
             "OPENBLAS_NUM_THREADS": "1",

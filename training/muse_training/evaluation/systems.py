@@ -14,8 +14,9 @@ from muse_jobs.ranking.engine import Engine
 from muse_jobs.ranking.merge import Candidates
 from muse_jobs.ranking.rankers import RANKERS, FirstTier, Ranker, Search, open_ranker
 from muse_jobs.runtimes.embedded import EmbeddedRuntime
+from muse_jobs.search.layout import DEFAULT_SHARD
 from muse_jobs.search.query import Rules
-from muse_jobs.search.routing import DEFAULT_SHARD, Coverage
+from muse_jobs.search.routing import Coverage
 from muse_jobs.search.shard import CANDIDATES, Shard
 from muse_jobs.tables.table import Table
 from muse_jobs.titles.reader import TitleReader
@@ -102,7 +103,7 @@ def run_family(family: Family, cases: Cases, advance: Callable[[int], None]) -> 
             run, started = runs[name], time.process_time()
             lists = engine.recommend(queries, ranker, CANDIDATES)
             run.cpu_seconds += encoding + time.process_time() - started
-            for query, (ad_ids, _) in enumerate(lists, first):
+            for query, (ad_ids, *_) in enumerate(lists, first):
                 run.shown.append(ad_ids[:SHOWN].copy())
                 places = {ad_id: place for place, ad_id in enumerate(ad_ids.tolist(), 1)}
                 span = slice(edges[query], edges[query + 1])

@@ -16,7 +16,7 @@ from muse_jobs.ranking.engine import Engine
 from muse_jobs.ranking.rankers import Ranker, open_ranker
 from muse_jobs.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.search.query import Rules
-from muse_jobs.search.snapshot import open_shards
+from muse_jobs.search.snapshot import Origin, open_shards
 from muse_jobs.tables.columns import ADS, SEEKERS, day_from_number
 from muse_jobs.tables.dataset import Dataset, distinct_pairs, read_dataset
 from muse_jobs.tables.reading import check_table, read_pieces, read_table
@@ -57,7 +57,7 @@ def recommend_to_file(
     )
     answered = 0
     with scratch_beside(out) as shards, ray_session(address), table_writer(out) as write:
-        build_shards(model, ad_frame, shards, only_for=request.method)
+        build_shards(model, ad_frame, Origin(stamp=""), shards, only_for=request.method)
         with progress_bar("Recommending", total) as advance:
             for size, matches in map_tasks(partial(recommend_piece, request, shards), pieces):
                 write(matches)

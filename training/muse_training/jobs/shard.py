@@ -1,70 +1,80 @@
-"""`muse shard`: one snapshot a region, each built by a Ray task."""
+"""`muse shard`: one snapshot a shard, each built by a Ray task."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 import polars as pl
 
 from muse_jobs.model.folder import Model
-from muse_jobs.options import SearchMethod
+from muse_jobs.options import MAX_SHARD_ADS, SearchMethod
 from muse_jobs.progress import progress_bar
 from muse_jobs.ranking.encoder import Encoder
 from muse_jobs.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.search import planner, snapshot
-from muse_jobs.search.graph import Graph
-from muse_jobs.search.routing import Coverage, shard_names
+from muse_jobs.search.graph import MeasuredGraph, build_and_measure
+from muse_jobs.search.layout import Layout
+from muse_jobs.search.routing import Coverage
 from muse_jobs.search.shard import CANDIDATES
-from muse_jobs.search.snapshot import ShardEntry, SnapshotCard
+from muse_jobs.search.snapshot import Origin, ShardEntry, ShardList, SnapshotCard
 from muse_jobs.tables.table import Table
 from muse_training.jobs.cluster import map_tasks
 
-_PROBES_MEASURED = 64
-
 
 def build_shards(
-    model: Model, ads: pl.DataFrame, folder: Path, *, only_for: SearchMethod | None = None
-) -> list[SnapshotCard]:
+    model: Model,
+    ads: pl.DataFrame,
+    origin: Origin,
+    folder: Path,
+    *,
+    max_ads: int = MAX_SHARD_ADS,
+    only_for: SearchMethod | None = None,
+    spread: Callable[..., Iterator[SnapshotCard]] = map_tasks,
+) -> tuple[ShardList, list[SnapshotCard]]:
     """Fills the empty `folder`. With `only_for`, skips graphs that this search would not use."""
-    parts = list(split_ads(ads))
+    places = _places(ads)
+    layout = Layout.of(places, max_ads)
+    named = ads.with_columns(_shard=pl.Series(layout.shards_of(places)))
+    parts = named.partition_by("_shard", as_dict=True, include_key=False)
+    # Largest first, so that no long task starts last.
+    ordered = sorted(parts.items(), key=lambda part: (-len(part[1]), part[0]))
+    entries = {
+        name: ShardEntry(
+            folder=snapshot.folder_name(number, name),
+            ads=len(part),
+            coverage=Coverage.of(name, _places(part)),
+        )
+        for number, ((name,), part) in enumerate(ordered)
+    }
+    tasks = [(folder / entries[name].folder, part) for (name,), part in ordered]
     cards = []
     with progress_bar("Indexing ads", len(ads)) as advance:
-        for card in map_tasks(partial(build_snapshot, model, folder, only_for), parts):
+        built = spread(partial(_build_snapshot, model, origin, only_for), tasks)
+        for card, entry in zip(built, entries.values(), strict=True):
             cards.append(card)
-            advance(card.coverage.ads)
-    snapshot.write_shard_list(folder, model, [entry for entry, _ in parts])
-    return cards
+            advance(entry.ads)
+    listing = ShardList(model_id=model.card.id, origin=origin, layout=layout, shards=entries)
+    snapshot.write_shard_list(folder, listing)
+    return listing, cards
 
 
-def split_ads(ads: pl.DataFrame) -> Iterator[tuple[ShardEntry, pl.DataFrame]]:
-    """Largest first, so that no long task starts last."""
-    where = ads.select(pl.selectors.matches("^(ad_id|latitude|remote|region)$"))
-    named = ads.with_columns(_shard=pl.Series(shard_names(Table.from_frame(where))))
-    parts = named.partition_by("_shard", as_dict=True, include_key=False)
-    ordered = sorted(parts.items(), key=lambda part: (-len(part[1]), part[0]))
-    for number, ((name,), part) in enumerate(ordered):
-        yield ShardEntry(name=name, folder=snapshot.folder_name(number, name), ads=len(part)), part
+def _places(ads: pl.DataFrame) -> Table:
+    return Table.from_frame(ads.select(pl.col("^(ad_id|latitude|longitude|remote|region)$")))
 
 
-def build_snapshot(
-    model: Model, parent: Path, only_for: SearchMethod | None, part: tuple[ShardEntry, pl.DataFrame]
+def _build_snapshot(
+    model: Model, origin: Origin, only_for: SearchMethod | None, task: tuple[Path, pl.DataFrame]
 ) -> SnapshotCard:
-    entry, ads = part
-    table = Table.from_frame(ads)
-    segment = Encoder.of(model, EmbeddedRuntime(model)).index(table)
-    graph = overfetch = recall = None
-    if only_for is None or planner.graph_can_win(only_for, len(ads), CANDIDATES):
-        # Other probes shape the graph than measure it.
-        measuring, shaping = model.probes[:_PROBES_MEASURED], model.probes[_PROBES_MEASURED:]
-        graph = Graph.build(segment.vectors, shaping if len(shaping) else measuring)
-        overfetch, recall = graph.calibrate(segment.vectors, measuring, CANDIDATES)
-    card = SnapshotCard(
-        model_id=model.card.id,
-        coverage=Coverage.of(entry.name, table),
-        graph_overfetch=overfetch,
-        graph_recall=recall,
+    folder, ads = task
+    segment = Encoder.of(model, EmbeddedRuntime(model)).index(Table.from_frame(ads))
+    graph, overfetch, recall = (
+        build_and_measure(segment.vectors, model.probes, CANDIDATES)
+        if only_for is None or planner.graph_can_win(only_for, len(ads), CANDIDATES)
+        else MeasuredGraph()
     )
-    folder = parent / entry.folder
+    card = SnapshotCard(
+        model_id=model.card.id, origin=origin, graph_overfetch=overfetch, graph_recall=recall
+    )
     folder.mkdir(exist_ok=True)  # Ray runs a task again if its worker dies.
     ads.write_parquet(folder / snapshot.ADS_FILE)
     snapshot.write_snapshot(folder, card, segment, graph)

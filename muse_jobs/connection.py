@@ -1,0 +1,76 @@
+"""How every link is secured and kept alive."""
+
+import os
+import re
+import ssl
+from dataclasses import dataclass
+from pathlib import Path
+
+import grpc
+
+from muse_jobs.errors import InvalidInputError
+
+KEEPALIVE = [
+    ("grpc.keepalive_time_ms", 20_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.max_pings_without_data", 0),
+]
+QUICK_RECONNECTS = [
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1_000),
+]
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Tls:
+    """Paths of PEM files. With no `ca`, the public authorities are trusted.
+
+    `certificate` and `key` are the caller's own, for a server that asks for mutual TLS.
+    """
+
+    ca: PathLike | None = None
+    certificate: PathLike | None = None
+    key: PathLike | None = None
+
+
+def channel_credentials(tls: Tls) -> grpc.ChannelCredentials:
+    return grpc.ssl_channel_credentials(read_authority(tls.ca), *read_identity(tls))
+
+
+def read_authority(path: PathLike | None) -> bytes | None:
+    if path is None:
+        return None
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(path)
+    except OSError as error:
+        raise InvalidInputError(f"{path}: {_reason(error, 'not a PEM certificate')}") from error
+    return Path(path).read_bytes()
+
+
+def read_identity(tls: Tls) -> tuple[bytes, bytes] | tuple[None, None]:
+    """The key and the certificate. Of a wrong pair, gRPC would say only that it cannot connect."""
+    if tls.certificate is None and tls.key is None:
+        return None, None
+    if tls.certificate is None or tls.key is None:
+        raise InvalidInputError("give a TLS certificate and its key together")
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_cert_chain(tls.certificate, tls.key, "")
+    except OSError as error:
+        reason = _reason(error, "not a PEM certificate and its unencrypted key")
+        raise InvalidInputError(f"{tls.certificate} and {tls.key}: {reason}") from error
+    return Path(tls.key).read_bytes(), Path(tls.certificate).read_bytes()
+
+
+def bearer(token: str | None) -> tuple[tuple[str, str], ...]:
+    """A call's metadata."""
+    if not token:
+        return ()
+    if not re.fullmatch(r"[!-~]+", token := token.strip()):
+        raise InvalidInputError("a token must be printable ASCII with no spaces")
+    return (("authorization", f"Bearer {token}"),)
+
+
+def _reason(error: OSError, if_unreadable: str) -> str | None:
+    return if_unreadable if isinstance(error, ssl.SSLError) else error.strerror

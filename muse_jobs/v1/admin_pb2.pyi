@@ -1,0 +1,70 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class GetStatusRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class RollOutRequest(_message.Message):
+    __slots__ = ("model_folder", "shards_folder")
+    MODEL_FOLDER_FIELD_NUMBER: _ClassVar[int]
+    SHARDS_FOLDER_FIELD_NUMBER: _ClassVar[int]
+    model_folder: str
+    shards_folder: str
+    def __init__(self, model_folder: _Optional[str] = ..., shards_folder: _Optional[str] = ...) -> None: ...
+
+class RollBackRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ClusterStatus(_message.Message):
+    __slots__ = ("release_id", "model_id", "shards", "other_servers")
+    RELEASE_ID_FIELD_NUMBER: _ClassVar[int]
+    MODEL_ID_FIELD_NUMBER: _ClassVar[int]
+    SHARDS_FIELD_NUMBER: _ClassVar[int]
+    OTHER_SERVERS_FIELD_NUMBER: _ClassVar[int]
+    release_id: str
+    model_id: str
+    shards: _containers.RepeatedCompositeFieldContainer[ShardStatus]
+    other_servers: _containers.RepeatedCompositeFieldContainer[ReplicaStatus]
+    def __init__(self, release_id: _Optional[str] = ..., model_id: _Optional[str] = ..., shards: _Optional[_Iterable[_Union[ShardStatus, _Mapping]]] = ..., other_servers: _Optional[_Iterable[_Union[ReplicaStatus, _Mapping]]] = ...) -> None: ...
+
+class ShardStatus(_message.Message):
+    __slots__ = ("shard", "replicas")
+    SHARD_FIELD_NUMBER: _ClassVar[int]
+    REPLICAS_FIELD_NUMBER: _ClassVar[int]
+    shard: str
+    replicas: _containers.RepeatedCompositeFieldContainer[ReplicaStatus]
+    def __init__(self, shard: _Optional[str] = ..., replicas: _Optional[_Iterable[_Union[ReplicaStatus, _Mapping]]] = ...) -> None: ...
+
+class ReplicaStatus(_message.Message):
+    __slots__ = ("address", "state", "ads", "position", "lag_seconds")
+    class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        STATE_UNSPECIFIED: _ClassVar[ReplicaStatus.State]
+        SERVING: _ClassVar[ReplicaStatus.State]
+        LAGGING: _ClassVar[ReplicaStatus.State]
+        DRAINING: _ClassVar[ReplicaStatus.State]
+        DOWN: _ClassVar[ReplicaStatus.State]
+    STATE_UNSPECIFIED: ReplicaStatus.State
+    SERVING: ReplicaStatus.State
+    LAGGING: ReplicaStatus.State
+    DRAINING: ReplicaStatus.State
+    DOWN: ReplicaStatus.State
+    ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    ADS_FIELD_NUMBER: _ClassVar[int]
+    POSITION_FIELD_NUMBER: _ClassVar[int]
+    LAG_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    address: str
+    state: ReplicaStatus.State
+    ads: int
+    position: int
+    lag_seconds: float
+    def __init__(self, address: _Optional[str] = ..., state: _Optional[_Union[ReplicaStatus.State, str]] = ..., ads: _Optional[int] = ..., position: _Optional[int] = ..., lag_seconds: _Optional[float] = ...) -> None: ...

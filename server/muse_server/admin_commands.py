@@ -1,0 +1,94 @@
+"""The commands that talk to a running gateway. They need only the plain install."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from google.protobuf.json_format import MessageToJson
+from typer import Exit, Option, echo
+
+from muse_jobs import Client, Tls
+from muse_jobs.options import ModelFolder
+from muse_jobs.v1.admin_pb2 import ClusterStatus, ReplicaStatus
+from muse_server.option_groups import with_option_groups
+from muse_server.options import ShardsFolder
+
+TOKEN_VARIABLE = "MUSE_TOKEN"
+DEGRADED = 3
+
+Patience = Annotated[float, Option(min=1, help="Seconds to wait for every server to load it.")]
+
+
+@dataclass(frozen=True)
+class Gateway:
+    server: Annotated[
+        str, Option(help=f"A gateway's host:port. A token for it goes in {TOKEN_VARIABLE}.")
+    ] = "127.0.0.1:50051"
+    tls: Annotated[bool, Option("--tls", help="Use TLS. The next three imply it.")] = False
+    tls_ca: Annotated[Path | None, Option(help="Trust this authority.")] = None
+    tls_cert: Annotated[Path | None, Option(help="Your certificate, for mutual TLS.")] = None
+    tls_key: Annotated[Path | None, Option(help="Its private key.")] = None
+
+    def client(self, timeout: float = 10.0) -> Client:
+        files = self.tls_ca, self.tls_cert, self.tls_key
+        tls = Tls(*files) if self.tls or any(files) else None
+        return Client(self.server, timeout=timeout, tls=tls, token=os.environ.get(TOKEN_VARIABLE))
+
+
+@with_option_groups
+def status(
+    gateway: Gateway, as_json: Annotated[bool, Option("--json", help="For scripts.")] = False
+) -> None:
+    """Show each shard's replicas, release, ads and lag. Exit with 3 if one has none serving."""
+    with gateway.client() as client:
+        cluster = client.status()
+    if as_json:
+        echo(
+            MessageToJson(
+                cluster, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
+            )
+        )
+    else:
+        _show(cluster)
+    states = [{replica.state for replica in shard.replicas} for shard in cluster.shards]
+    if not states or any(ReplicaStatus.SERVING not in each for each in states):
+        raise Exit(DEGRADED)
+
+
+@with_option_groups
+def rollout(
+    model: ModelFolder, shards: ShardsFolder, gateway: Gateway, timeout: Patience = 600
+) -> None:
+    """Move the traffic to another model or other shards, once every server has warmed them up."""
+    with gateway.client(timeout) as client:
+        _show(client.roll_out(model.absolute(), shards.absolute()))
+
+
+@with_option_groups
+def rollback(gateway: Gateway, timeout: Patience = 600) -> None:
+    """Move the traffic back to the release that served before."""
+    with gateway.client(timeout) as client:
+        _show(client.roll_back())
+
+
+def _show(cluster: ClusterStatus) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    echo(f"Release {cluster.release_id}, of model {cluster.model_id}")
+    table = Table("Shard", "Replica", "State", "Ads", "Position", "Lag", box=box.SIMPLE)
+    for shard in cluster.shards:
+        if not shard.replicas:
+            table.add_row(shard.shard, "none")
+        for each in shard.replicas:
+            figures = f"{each.ads:,}", str(each.position), f"{each.lag_seconds:.1f} s"
+            table.add_row(shard.shard, each.address, _state(each), *figures)
+    for each in cluster.other_servers:
+        table.add_row("none", each.address, _state(each))
+    Console(markup=False, emoji=False).print(table)
+
+
+def _state(replica: ReplicaStatus) -> str:
+    return ReplicaStatus.State.Name(replica.state).lower()

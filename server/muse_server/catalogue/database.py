@@ -1,0 +1,152 @@
+"""Connections and transactions: all that differs between SQLite and PostgreSQL."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from muse_jobs.errors import InvalidInputError, UnavailableError, first_line
+from muse_server.catalogue import schema
+
+CONNECTIONS = 8
+_WAIT_SECONDS = 10
+_MIGRATION_LOCK = 0x4D555345
+_SQLITE_PRAGMAS = "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"
+_POSTGRESQL_DEFAULTS = {
+    "connect_timeout": "5",
+    "keepalives_idle": "10",
+    "keepalives_interval": "3",
+    "tcp_user_timeout": str(_WAIT_SECONDS * 1_000),
+}
+
+
+class DatabaseError(UnavailableError):
+    """Its message names the database, so it is for operators and not for callers."""
+
+
+class Database:
+    def __init__(self, location: str) -> None:
+        url = _url_of(location)
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        self.name = str(url.database) if self.is_sqlite else str(url.set(query={}))
+        """With no password."""
+        self._engine = sa.create_engine(
+            url,
+            hide_parameters=True,
+            pool_pre_ping=not self.is_sqlite,
+            pool_size=CONNECTIONS,
+            pool_timeout=_WAIT_SECONDS,
+            connect_args={"timeout": _WAIT_SECONDS} if self.is_sqlite else {},
+        )
+        if self.is_sqlite:
+            sa.event.listen(self._engine, "connect", _prepare_sqlite)
+
+    @classmethod
+    def open(cls, location: str, *, create: bool = True) -> Self:
+        database = cls(location)
+        database.prepare(create=create)
+        return database
+
+    def prepare(self, *, create: bool) -> None:
+        """Creates the tables, or migrates them to this release's."""
+        absent = DatabaseError(f"{self.name}: there is no catalogue here")
+        if self.is_sqlite and not create and not Path(self.name).is_file():
+            raise absent
+        with self.reading() as connection:
+            revision = _revision(connection)
+        if revision is None and not create:
+            raise absent
+        if revision != schema.REVISION:
+            self._migrate()
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        """All of its statements see the catalogue as it was at one moment."""
+        with self._connected() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        """Commits, durably, if the block ends well."""
+        with self._connected() as connection:
+            connection.exec_driver_sql(
+                "BEGIN IMMEDIATE"
+                if self.is_sqlite
+                # A frozen writer must not hold the log's lock for ever.
+                else f"SET LOCAL idle_in_transaction_session_timeout = '{3 * _WAIT_SECONDS}s'"
+            )
+            yield connection
+            connection.commit()
+
+    def insert(self, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+        """With `on_conflict_do_update` and `on_conflict_do_nothing`."""
+        return (sqlite if self.is_sqlite else postgresql).insert(table)
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def _connected(self) -> Iterator[sa.Connection]:
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+            # Later lines of a driver's message can quote a row.
+            reason = first_line(getattr(error, "orig", error))
+            raise DatabaseError(f"{self.name}: the catalogue failed: {reason}") from error
+
+    def _migrate(self) -> None:
+        from alembic import command, config, util
+
+        with self.writing() as connection:
+            if not self.is_sqlite:
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            settings = config.Config(attributes={"connection": connection})
+            settings.set_main_option("script_location", f"{__package__}:migrations")
+            try:
+                command.upgrade(settings, "head")
+            except util.CommandError as error:
+                raise InvalidInputError(
+                    f"{self.name}: its schema is revision {_revision(connection)}, and this "
+                    f"release reads up to {schema.REVISION}; upgrade muse-jobs"
+                ) from error
+
+
+def now() -> int:
+    return time.time_ns() // 1_000
+
+
+def _url_of(location: str) -> sa.URL:
+    if "://" not in location:
+        return sa.URL.create("sqlite", database=location)
+    wrong = InvalidInputError("--database must be a postgresql:// URL or a SQLite file")
+    try:
+        url = sa.make_url(location)
+    except (sa.exc.ArgumentError, ValueError) as error:
+        raise wrong from error
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        query = {**_POSTGRESQL_DEFAULTS, **url.query}
+        return url.set(drivername="postgresql+psycopg", query=query)
+    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return sa.URL.create("sqlite", database=url.database)
+    raise wrong
+
+
+def _prepare_sqlite(connection: Any, _: object) -> None:
+    connection.isolation_level = None  # We say BEGIN ourselves.
+    for pragma in _SQLITE_PRAGMAS:
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _revision(connection: sa.Connection) -> str | None:
+    if not sa.inspect(connection).has_table("alembic_version"):
+        return None
+    return connection.scalar(sa.text("SELECT version_num FROM alembic_version"))

@@ -1,0 +1,74 @@
+"""The tables. A change here needs a migration, and a test holds the two together.
+
+Records are kept as `muse_jobs.v1` messages, whose encoding every later release reads. Times are
+microseconds since 1970.
+"""
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+)
+
+REVISION = "1"
+metadata = MetaData()
+
+head = Table(
+    "head",
+    metadata,
+    Column("catalogue_id", String, primary_key=True),
+    Column("position", BigInteger, nullable=False),
+    Column("releases", String, nullable=False),
+)
+"""One row. Every write of ads locks it, so positions follow the order of commits."""
+
+log = Table(
+    "log",
+    metadata,
+    Column("position", BigInteger, primary_key=True, autoincrement=False),
+    Column("stamp", String, nullable=False),
+    Column("time", BigInteger, nullable=False),
+)
+
+ads = Table(
+    "ads",
+    metadata,
+    Column("ad_id", String, primary_key=True),
+    Column("message", LargeBinary, nullable=False),
+    Column("position", BigInteger, nullable=False),
+    Column("deleted", BigInteger),
+    Index("ads_by_position", "position"),
+)
+"""In order of position, this is the change log, with only the last change of each ad."""
+
+seekers = Table(
+    "seekers",
+    metadata,
+    Column("seeker_id", String, primary_key=True),
+    Column("message", LargeBinary, nullable=False),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("seeker_id", ForeignKey(seekers.c.seeker_id, ondelete="CASCADE"), primary_key=True),
+    Column("kind", Integer, primary_key=True),
+    Column("ad_id", ForeignKey(ads.c.ad_id), primary_key=True),
+    Column("request_id", String, primary_key=True),
+    Column("time", BigInteger, nullable=False),
+    Index("events_by_ad", "ad_id"),
+)
+
+write_keys = Table(
+    "write_keys",
+    metadata,
+    Column("key", String, primary_key=True),
+    Column("digest", LargeBinary, nullable=False),
+    Column("time", BigInteger, nullable=False),
+)

@@ -1,0 +1,94 @@
+"""Seekers and their events."""
+
+from collections.abc import Sequence
+from datetime import UTC, date, datetime
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from muse_jobs.errors import NotFoundError
+from muse_jobs.v1.catalogue_pb2 import Event, StoredSeeker
+from muse_jobs.v1.recommendation_pb2 import PastAd
+from muse_jobs.v1.records_pb2 import Ad, Seeker
+from muse_server.catalogue.database import Database, now
+from muse_server.catalogue.records import Records, WriteKey, is_retry
+from muse_server.catalogue.schema import ads, events, seekers
+
+MAX_LEFT_OUT = 10_000
+_IN_HISTORY = (Event.APPLIED, Event.HIRED)
+
+
+class Profile(NamedTuple):
+    """All that ranking may know of a stored seeker."""
+
+    seeker: Seeker
+    history: list[PastAd]
+    left_out: list[str]
+
+
+class SeekerStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.current = Records(database, StoredSeeker, sa.select(*seekers.columns))
+
+    def upsert(self, written: Sequence[StoredSeeker], key: WriteKey | None = None) -> None:
+        # In one order, so that two batches cannot each wait for a row of the other.
+        rows = sorted((each.seeker.seeker_id, each.SerializeToString()) for each in written)
+        insert = self._database.insert(seekers)
+        upsert = insert.on_conflict_do_update(
+            index_elements=[seekers.c.seeker_id], set_={"message": insert.excluded.message}
+        )
+        with self._database.writing() as connection:
+            if rows and not is_retry(self._database, connection, key):
+                connection.execute(upsert, [{"seeker_id": i, "message": each} for i, each in rows])
+
+    def delete(self, seeker_ids: Sequence[str], key: WriteKey | None = None) -> None:
+        with self._database.writing() as connection:
+            if not is_retry(self._database, connection, key):
+                connection.execute(seekers.delete().where(seekers.c.seeker_id.in_(seeker_ids)))
+
+    def record(self, happened: Sequence[Event]) -> None:
+        rows = [
+            {name: getattr(event, name) for name in ("seeker_id", "kind", "ad_id", "request_id")}
+            | {"time": event.time.ToMicroseconds() if event.HasField("time") else now()}
+            for event in happened
+        ]
+        with self._database.writing() as connection:
+            for key in (seekers.c.seeker_id, ads.c.ad_id):
+                named = [row[key.name] for row in rows]
+                known = set(connection.scalars(sa.select(key).where(key.in_(set(named)))))
+                for number, id_ in enumerate(named):
+                    if id_ not in known:
+                        raise NotFoundError(f"events[{number}].{key.name} is not in the catalogue")
+            if rows:
+                rows.sort(key=lambda row: tuple(row.values()))
+                connection.execute(self._database.insert(events).on_conflict_do_nothing(), rows)
+
+    def profile(self, seeker_id: str, history_length: int) -> Profile:
+        """As in training, an ad is in the history once, dated by its first event."""
+        own = sa.select(events.c.ad_id).where(events.c.seeker_id == seeker_id)
+        first = sa.func.min(events.c.time).filter(events.c.kind.in_(_IN_HISTORY))
+        done_with = (
+            own.add_columns(first)
+            .where(events.c.kind.in_((*_IN_HISTORY, Event.DISMISSED)))
+            .group_by(events.c.ad_id)
+            .order_by(sa.func.max(events.c.time).desc())
+            .limit(MAX_LEFT_OUT)
+        )
+        with self._database.reading() as connection:
+            stored = sa.select(seekers.c.message).where(seekers.c.seeker_id == seeker_id)
+            if (message := connection.scalar(stored)) is None:
+                raise NotFoundError("seeker_id is not in the catalogue")
+            times: dict[str, int | None] = dict(connection.execute(done_with).all())
+            applied = {ad_id: day_of(time) for ad_id, time in times.items() if time is not None}
+            latest = sorted(sorted(applied), key=applied.__getitem__, reverse=True)[:history_length]
+            contents = sa.select(ads.c.ad_id, ads.c.message).where(ads.c.ad_id.in_(latest))
+            history = [
+                PastAd(ad=Ad.FromString(ad), date=applied[ad_id].isoformat())
+                for ad_id, ad in sorted(connection.execute(contents) if latest else ())
+            ]
+        return Profile(StoredSeeker.FromString(message).seeker, history, list(times))
+
+
+def day_of(microseconds: int) -> date:
+    return datetime.fromtimestamp(microseconds // 10**6, UTC).date()

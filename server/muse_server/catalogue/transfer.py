@@ -1,0 +1,125 @@
+"""A catalogue as it stands at one moment, written out as a dataset or into another database."""
+
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import sqlalchemy as sa
+
+from muse_jobs.errors import InvalidInputError
+from muse_jobs.search.snapshot import ADS_FILE, ORIGIN_FILE
+from muse_jobs.tables.columns import ADS, SEEKERS, Kind, Schema, day_number
+from muse_jobs.tables.messages import read_ad, read_seeker
+from muse_jobs.v1.catalogue_pb2 import Event, StoredSeeker
+from muse_jobs.v1.records_pb2 import Ad
+from muse_server.catalogue import schema
+from muse_server.catalogue.ads import head_of
+from muse_server.catalogue.database import Database
+from muse_server.catalogue.seekers import day_of
+
+_ROWS_A_PIECE = 10_000
+_TYPES = {
+    Kind.TEXT: pl.String,
+    Kind.LIST: pl.List(pl.String),
+    Kind.NUMBER: pl.Float64,
+    Kind.FLAG: pl.Boolean,
+    Kind.DATE: pl.Date,
+}
+_EVENT_TYPES = dict.fromkeys(("request_id", "seeker_id", "ad_id", "kind"), pl.String) | {
+    "time": pl.Datetime("us", "UTC")
+}
+_INTERACTIONS = {"applied": "application", "hired": "hire"}
+Row = dict[str, Any]
+
+
+def dump_ads(database: Database, folder: Path) -> int:
+    """The ads that are not deleted, and the point in the log at which they stand."""
+    query = sa.select(schema.ads.c.message).where(schema.ads.c.deleted.is_(None))
+    with database.reading() as connection:
+        (folder / ORIGIN_FILE).write_text(head_of(connection).model_dump_json())
+        return _write(connection, query, _ad_row, _types(ADS), folder / ADS_FILE)
+
+
+def dump_dataset(database: Database, folder: Path) -> dict[str, int]:
+    """Returns the rows of each table. A deleted ad is kept, as closed on the day that it went."""
+    ads, events = schema.ads.c, schema.events.c
+    tables: dict[str, tuple[sa.Select[Any], Callable[..., Row], dict[str, Any]]] = {
+        "seekers": (sa.select(schema.seekers.c.message), _seeker_row, _types(SEEKERS)),
+        "ads": (sa.select(ads.message, ads.deleted), _ad_row, _types(ADS)),
+        "events": (sa.select(*(events[name] for name in _EVENT_TYPES)), _event_row, _EVENT_TYPES),
+    }
+    with database.reading() as connection:
+        counts = {
+            name: _write(connection, *table, folder / f"{name}.parquet")
+            for name, table in tables.items()
+        }
+    interactions = (
+        pl.scan_parquet(folder / "events.parquet", glob=False)
+        .filter(pl.col("kind").is_in(list(_INTERACTIONS)))
+        .group_by("seeker_id", "ad_id", pl.col("kind").replace(_INTERACTIONS))
+        .agg(date=pl.col("time").min().dt.date())
+        .sort("date", "seeker_id", "ad_id", "kind")
+        .collect()
+    )
+    interactions.write_parquet(folder / "interactions.parquet")
+    return counts | {"interactions": len(interactions)}
+
+
+def copy(source: Database, target: Database) -> None:
+    """The copy is the same catalogue to every snapshot and replica."""
+    with source.reading() as reading, target.writing() as writing:
+        if head_of(writing).position or writing.scalar(schema.seekers.select().limit(1)):
+            raise InvalidInputError(f"{target.name}: already holds a catalogue; give an empty one")
+        writing.execute(schema.head.delete())
+        for table in schema.metadata.sorted_tables:
+            for piece in _pieces(reading, table.select()):
+                writing.execute(table.insert(), [row._asdict() for row in piece])
+
+
+def _write(
+    connection: sa.Connection,
+    query: sa.Select[Any],
+    row_of: Callable[..., Row],
+    types: dict[str, Any],
+    path: Path,
+) -> int:
+    """Piece by piece. A column that no row fills is left out, as it would be from a user's file."""
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        files, filled, count = list[Path](), set[str](), 0
+        for piece in _pieces(connection, query):
+            frame = pl.DataFrame([row_of(*row) for row in piece], types)
+            filled |= {column.name for column in frame if column.count()}
+            count += len(frame)
+            files.append(Path(scratch) / f"{len(files)}.parquet")
+            frame.write_parquet(files[-1])
+        whole = pl.scan_parquet(files, glob=False) if files else pl.LazyFrame(schema=types)
+        whole.select(name for name in types if name in filled or not files).sink_parquet(path)
+    return count
+
+
+def _pieces(connection: sa.Connection, query: sa.Select[Any]) -> Iterable[Any]:
+    return connection.execute(query.execution_options(yield_per=_ROWS_A_PIECE)).partitions()
+
+
+def _types(table: Schema) -> dict[str, Any]:
+    return {column.name: _TYPES[column.kind] for column in table.columns}
+
+
+def _ad_row(message: bytes, deleted: int | None = None) -> Row:
+    row = read_ad(Ad.FromString(message), "ad")
+    if deleted is not None:
+        day = max(day_number(day_of(deleted)), row.get("opens", 0))
+        row["closes"] = min(day, row.get("closes", day))
+    return row
+
+
+def _seeker_row(message: bytes) -> Row:
+    stored = StoredSeeker.FromString(message)
+    return read_seeker(stored.seeker, "seeker") | {"gender": stored.gender or None}
+
+
+def _event_row(request_id: str, seeker_id: str, ad_id: str, kind: int, time: int) -> Row:
+    values = request_id, seeker_id, ad_id, Event.Kind.Name(kind).lower(), time
+    return dict(zip(_EVENT_TYPES, values, strict=True))

@@ -1,0 +1,81 @@
+"""Cutting a page from a ranking, under a cap on employers.
+
+A page token lists the ads already given. So it needs no state in any gateway, and it holds while
+ads come and go or the model changes, when an offset or a last score would not.
+"""
+
+import base64
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from muse_jobs.arrays import Floats
+from muse_jobs.errors import InvalidInputError
+from muse_jobs.ranking.merge import Candidates, Matches, merge
+from muse_jobs.search.shard import CANDIDATES
+
+_MARK_BYTES = 6
+_LONGEST_TOKEN = (CANDIDATES + 1) * _MARK_BYTES * 4 // 3
+
+
+class Page(NamedTuple):
+    matches: dict[str, float]
+    """Scores by ad id, best first."""
+    next_token: str
+
+
+@dataclass(frozen=True)
+class Paging:
+    size: int
+    cap: int
+    question: bytes
+    """A mark of the request, less what may change from page to page."""
+    given: tuple[bytes, ...]
+
+    @classmethod
+    def of(cls, size: int, cap: int, question: bytes, token: str) -> Self:
+        question = _mark(question)
+        wrong = InvalidInputError("page_token is not from an answer to this request")
+        try:
+            packed = base64.b64decode(token[: _LONGEST_TOKEN + 1], b"-_", validate=True)
+        except ValueError as error:
+            raise wrong from error
+        if token and (not packed.startswith(question) or len(packed) % _MARK_BYTES):
+            raise wrong
+        starts = range(_MARK_BYTES, len(packed), _MARK_BYTES)
+        given = tuple(packed[start : start + _MARK_BYTES] for start in starts)
+        return cls(min(size, CANDIDATES - len(given)), cap, question, given)
+
+    def cut(self, parts: Sequence[Candidates], rank_term: Floats) -> Page:
+        # Most requests need only the head of the ranking, and one ad more to know that it goes on.
+        depth = CANDIDATES if self.given or self.cap else self.size + 1
+        found = self._unseen(ranking := merge(parts, rank_term, depth))
+        if len(found) <= self.size and len(ranking.ad_ids) == depth < CANDIDATES:
+            found = self._unseen(merge(parts, rank_term, CANDIDATES))
+        page = list(found.items())[: self.size]
+        token = ""
+        if len(found) > self.size and len(self.given) + self.size < CANDIDATES:
+            marks = self.question, *self.given, *(_mark(ad_id) for ad_id, _ in page)
+            token = base64.urlsafe_b64encode(b"".join(marks)).decode()
+        return Page({ad_id.decode(): score for ad_id, score in page}, token)
+
+    def _unseen(self, ranking: Matches) -> dict[bytes, float]:
+        """Up to one more than a page. An ad that is moving between shards can be in both."""
+        rows = list(zip(*(column.tolist() for column in ranking), strict=True))
+        given = set(self.given)
+        seen = {ad_id: employer for ad_id, _, employer in rows if given and _mark(ad_id) in given}
+        counts, found = Counter(seen.values()), dict[bytes, float]()
+        for ad_id, score, employer in rows:
+            if ad_id in seen or ad_id in found or (employer and 0 < self.cap <= counts[employer]):
+                continue
+            found[ad_id] = score
+            counts[employer] += 1
+            if len(found) > self.size:
+                break
+        return found
+
+
+def _mark(content: bytes) -> bytes:
+    return hashlib.blake2b(content, digest_size=_MARK_BYTES).digest()

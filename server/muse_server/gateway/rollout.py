@@ -1,0 +1,109 @@
+"""Moving the cluster to another release: stage it, wait until all is warm, then switch."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from muse_jobs.errors import DeadlineExceededError, FailedPreconditionError, MuseError
+from muse_jobs.model.folder import Model
+from muse_jobs.search.snapshot import list_shards, read_snapshot_card
+from muse_jobs.v1.recommendation_pb2 import RecommendRequest
+from muse_server.gateway.fleet import Fleet
+from muse_server.gateway.recommender import Recommender
+from muse_server.gateway.requests import read_request
+from muse_server.gateway.serving import TICK_SECONDS, Serving
+from muse_server.gateway.store import Store
+from muse_server.release import Release, Rollout
+
+_STEP_SECONDS = 10.0
+_OVERTAKEN = "another rollout has begun since this one"
+
+
+class Rollouts:
+    def __init__(
+        self, serving: Serving, fleet: Fleet, store: Store, recommender: Recommender
+    ) -> None:
+        self._serving, self._fleet = serving, fleet
+        self._store, self._recommender = store, recommender
+
+    async def roll_back(self, seconds: float) -> None:
+        now = await self._store.read(lambda stores: stores.rollout.read(), _STEP_SECONDS)
+        if now.previous is None:
+            raise FailedPreconditionError("no release has served before this one")
+        await self.roll_out(now.previous.model, now.previous.shards, seconds)
+
+    async def roll_out(self, model: Path, shards: Path, seconds: float) -> None:
+        head = await self._store.read(lambda stores: stores.ads.head(), _STEP_SECONDS)
+        release = await asyncio.to_thread(_verified, model, shards, head.catalogue_id)
+        generation = (await self._change(lambda now: now.staging(release))).generation
+
+        def activate(now: Rollout) -> Rollout:
+            if now.generation != generation:
+                raise FailedPreconditionError(_OVERTAKEN)
+            return now.activating(release)
+
+        try:
+            await self._until_warm(release, generation, seconds)
+            await self._change(activate)
+        except BaseException:
+            with contextlib.suppress(MuseError):
+                await self._change(
+                    lambda now: now.staging(None) if now.generation == generation else now
+                )
+            raise
+        while self._serving.current.release.id != release.id:
+            if any(each.generation > generation + 1 for each in self._fleet.rollouts):
+                raise FailedPreconditionError(_OVERTAKEN)
+            await asyncio.sleep(TICK_SECONDS)
+
+    async def _change(self, step: Callable[[Rollout], Rollout]) -> Rollout:
+        return await self._store.write(lambda stores: stores.rollout.change(step), _STEP_SECONDS)
+
+    async def _until_warm(self, release: Release, generation: int, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while waiting := self._not_yet_warm(release, generation):
+            if time.monotonic() > deadline:
+                raise DeadlineExceededError(
+                    f"{', '.join(waiting)} did not load the release in time"
+                )
+            await asyncio.sleep(TICK_SECONDS)
+        loaded = self._serving.loaded[release.id]
+        self._serving.refresh_routes()
+        if loaded.routes is None or loaded.routes.unserved:
+            shards = ", ".join(loaded.routes.unserved) if loaded.routes else "any shard"
+            raise FailedPreconditionError(f"no server holds {shards} of the new release")
+        trial = read_request(RecommendRequest(seeker={}, require_complete=True))
+        await self._recommender.recommend(trial, _STEP_SECONDS, using=loaded)
+
+    def _not_yet_warm(self, release: Release, generation: int) -> list[str]:
+        """Raises if someone has failed. A server that is down loads the release when it returns."""
+        if failure := self._serving.failures.get((release.id, generation)):
+            raise FailedPreconditionError(failure)
+        waiting = [] if release.id in self._serving.loaded else ["the gateway"]
+        for replica in self._fleet.replicas:
+            if (report := replica.report) is None or not replica.is_worth_trying or report.draining:
+                continue
+            if report.rollout.generation == 0:
+                raise FailedPreconditionError(f"{replica.address} was started with no --database")
+            if report.rollout.generation > generation:
+                raise FailedPreconditionError(_OVERTAKEN)
+            if report.rollout.generation == generation and release.id in report.failures:
+                raise FailedPreconditionError(f"{replica.address}: {report.failures[release.id]}")
+            if release.id not in report.releases:
+                waiting.append(replica.address)
+        return waiting
+
+
+def _verified(model_folder: Path, shards: Path, catalogue_id: str | None) -> Release:
+    try:
+        model = Model.open(model_folder)
+        listing = list_shards(shards, model)
+        for entry in listing.shards.values():
+            read_snapshot_card(shards / entry.folder)
+    except (MuseError, OSError) as error:
+        raise FailedPreconditionError(str(error)) from error
+    if listing.origin.catalogue_id not in (None, catalogue_id):
+        raise FailedPreconditionError(f"{shards}: built from another catalogue than this cluster's")
+    return Release.of(model, shards, listing)

@@ -1,0 +1,1 @@
+"""What both servers share: listening, security, error codes, runtimes and a clean stop."""

@@ -1,0 +1,110 @@
+"""A server process from start to stop: listening, health, reflection and draining."""
+
+import asyncio
+import gc
+import logging
+import signal
+from collections.abc import Coroutine, Mapping, Sequence
+from typing import Any
+
+import grpc
+import uvloop
+from google.protobuf import descriptor_pool, message_factory
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+from threadpoolctl import threadpool_limits
+
+from muse_jobs.connection import KEEPALIVE
+from muse_jobs.errors import MuseError
+from muse_jobs.processes import READY
+from muse_server.hosting.security import Scope, TokenCheck, require_protection, server_credentials
+from muse_server.observability.logs import log_as_json
+from muse_server.observability.metrics import serve_metrics
+from muse_server.observability.traces import export_traces
+from muse_server.options import Listening, Security, Telemetry
+
+_GRACE_SECONDS = 10.0
+_OPTIONS = [
+    ("grpc.so_reuseport", 0),  # By default, two servers would share one port without a word.
+    ("grpc.max_connection_age_ms", 300_000),  # Callers look up DNS only when they reconnect.
+    ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+    *KEEPALIVE,
+]
+_log = logging.getLogger(__name__)
+
+
+class Host:
+    def __init__(
+        self, role: str, listening: Listening, security: Security, telemetry: Telemetry
+    ) -> None:
+        require_protection(listening.host, security)
+        self._listening, self._security = listening, security
+        self.ready = False
+        log_as_json(role, telemetry.log_level or "info")
+        if telemetry.otlp_endpoint:
+            export_traces(role, telemetry.otlp_endpoint)
+        if telemetry.metrics_port is not None:
+            serve_metrics(telemetry.metrics_host, telemetry.metrics_port, lambda: self.ready)
+
+    def run(self, main: Coroutine[Any, Any, None]) -> None:
+        """A server answers on one core. To use more, run more of them."""
+        threadpool_limits(1)
+        uvloop.run(main)
+
+    async def serve(
+        self, servicers: Mapping[str, object], port: int, options: Sequence[tuple[str, Any]] = ()
+    ) -> None:
+        """Until SIGTERM or Ctrl-C. `servicers` are by their service's full name."""
+        scopes: dict[str, Scope] = {}
+        handlers = [_handlers(name, servicer, scopes) for name, servicer in servicers.items()]
+        tokens = self._security.tokens
+        server = grpc.aio.server(
+            handlers=handlers,
+            interceptors=[TokenCheck(tokens, scopes)] if tokens else None,
+            options=[*_OPTIONS, *options],
+        )
+        status = health.aio.HealthServicer()
+        health_pb2_grpc.add_HealthServicer_to_server(status, server)
+        for name in servicers:
+            await status.set(name, health_pb2.HealthCheckResponse.SERVING)
+        names = *servicers, health.SERVICE_NAME, reflection.SERVICE_NAME
+        reflection.enable_server_reflection(names, server)
+        address = self._bind(server, port)
+
+        stopping = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+        await server.start()
+        gc.freeze()  # What start-up built lives for good; collections need not walk it.
+        self.ready = True
+        print(f"{READY}{address}", flush=True)
+        await stopping.wait()
+        _log.info("draining")
+        self.ready = False
+        await status.enter_graceful_shutdown()
+        await asyncio.sleep(self._listening.drain_seconds)
+        await server.stop(_GRACE_SECONDS)
+
+    def _bind(self, server: grpc.aio.Server, port: int) -> str:
+        host, credentials = self._listening.host, server_credentials(self._security)
+        host = f"[{host}]" if ":" in host else host
+        try:
+            if credentials:
+                return f"{host}:{server.add_secure_port(f'{host}:{port}', credentials)}"
+            return f"{host}:{server.add_insecure_port(f'{host}:{port}')}"
+        except RuntimeError as error:
+            raise MuseError(f"cannot listen on {host}:{port}; is the port in use?") from error
+
+
+def _handlers(name: str, servicer: object, scopes: dict[str, Scope]) -> grpc.GenericRpcHandler:
+    """Adds to `scopes`. A method that lacks `@rpc` has none, and the server does not start."""
+    handlers = {}
+    for method in descriptor_pool.Default().FindServiceByName(name).methods:
+        handler = getattr(servicer, method.name)
+        scopes[f"/{name}/{method.name}"] = handler.scope
+        handlers[method.name] = grpc.unary_unary_rpc_method_handler(
+            handler,
+            message_factory.GetMessageClass(method.input_type).FromString,
+            message_factory.GetMessageClass(method.output_type).SerializeToString,
+        )
+    return grpc.method_handlers_generic_handler(name, handlers)

@@ -1,0 +1,108 @@
+"""What surrounds every call: its scope, status code, request id, span, metrics and log line."""
+
+import asyncio
+import functools
+import logging
+import time
+import uuid
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeAlias, TypeVar
+
+import grpc
+from opentelemetry.trace import StatusCode
+
+from muse_jobs.errors import DeadlineExceededError, MuseError, OverloadedError, UnavailableError
+from muse_server.hosting.security import Scope
+from muse_server.observability import logs, metrics, traces
+
+ResultT = TypeVar("ResultT")
+Context: TypeAlias = grpc.aio.ServicerContext
+Handler = Callable[[Any, Any, Context], Awaitable[ResultT]]
+
+_DEFAULT_DEADLINE_SECONDS = 10.0
+_QUIET_SECONDS = 10.0
+_log = logging.getLogger(__name__)
+
+
+def seconds_left(context: Context, default: float = _DEFAULT_DEADLINE_SECONDS) -> float:
+    seconds = context.time_remaining()
+    return default if seconds is None else seconds
+
+
+def rpc(scope: Scope, *, public: bool = True) -> Callable[[Handler[ResultT]], Handler[ResultT]]:
+    """A `MuseError` becomes its status. Of any other error, the caller gets only the request id.
+
+    A call that is not `public` carries many requests, so it has no span and no log line.
+    """
+
+    def decorate(handler: Handler[ResultT]) -> Handler[ResultT]:
+        method = handler.__name__
+
+        @functools.wraps(handler)
+        async def guarded(self: Any, request: Any, context: Context) -> ResultT:
+            logs.request_id.set(request_id := uuid.uuid4().hex)
+            started, code = time.perf_counter(), grpc.StatusCode.OK
+            with traces.current_span(method, _metadata(context), wanted=public) as span:
+                try:
+                    return await handler(self, request, context)
+                except MuseError as error:
+                    code, message = error.status, str(error)
+                except asyncio.CancelledError:
+                    late = seconds_left(context) < 0.005
+                    code = grpc.StatusCode.DEADLINE_EXCEEDED if late else grpc.StatusCode.CANCELLED
+                    raise
+                except Exception:
+                    _log.exception("%s failed", method)
+                    code, message = grpc.StatusCode.INTERNAL, f"internal error in {request_id}"
+                finally:
+                    seconds = time.perf_counter() - started
+                    metrics.REQUESTS.labels(method, code.name).inc()
+                    metrics.REQUEST_SECONDS.labels(method).observe(seconds)
+                    span.set_attributes({"muse.request_id": request_id, "muse.code": code.name})
+                    if code is not grpc.StatusCode.OK:
+                        span.set_status(StatusCode.ERROR)
+                    if public:
+                        fields = {"code": code.name, "ms": round(seconds * 1e3, 2)}
+                        _log.info(method, extra={"fields": fields})
+            return await context.abort(code, message, (("request-id", request_id),))
+
+        guarded.scope = scope  # type: ignore[attr-defined]
+        return guarded
+
+    return decorate
+
+
+def _metadata(context: Context) -> Any:
+    """Lazily: it is read only for a span."""
+    yield from context.invocation_metadata() or ()
+
+
+class Workers:
+    """Threads for blocking work, with a bounded queue.
+
+    If `what` they depend on fails, its address goes to the log and not to the caller.
+    """
+
+    def __init__(self, what: str, *, threads: int = 1, max_waiting: int = 64) -> None:
+        self._what, self._most = what, threads + max_waiting
+        self._pool, self._admitted, self._warned_at = ThreadPoolExecutor(threads), 0, -1e9
+
+    async def run(
+        self, work: Callable[..., ResultT], *arguments: object, seconds: float | None = None
+    ) -> ResultT:
+        if self._admitted >= self._most:
+            raise OverloadedError(f"too many calls are waiting for {self._what}; try again later")
+        loop, self._admitted = asyncio.get_running_loop(), self._admitted + 1
+        try:
+            async with asyncio.timeout(seconds):
+                return await loop.run_in_executor(self._pool, work, *arguments)
+        except TimeoutError as error:
+            raise DeadlineExceededError(f"{self._what} did not answer in time") from error
+        except UnavailableError as error:
+            if time.monotonic() - self._warned_at > _QUIET_SECONDS:
+                self._warned_at = time.monotonic()
+                _log.warning("%s", error)
+            raise UnavailableError(f"{self._what} is unavailable; try again") from error
+        finally:
+            self._admitted -= 1

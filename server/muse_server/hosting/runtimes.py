@@ -1,0 +1,45 @@
+"""The runtime of each model that a process holds."""
+
+import threading
+from collections.abc import Collection
+
+from muse_jobs.model.folder import Model
+from muse_jobs.runtimes import Runtime
+from muse_server.hosting.security import outgoing_tls
+from muse_server.options import Security, Triton
+
+_TLS_SCHEME = "grpcs://"
+
+
+class Runtimes:
+    """Releases of one model share its runtime."""
+
+    def __init__(self, triton: Triton, security: Security) -> None:
+        self._triton, self._security = triton, security
+        self._opened: dict[str, Runtime] = {}
+        self._lock = threading.Lock()
+
+    def of(self, model: Model) -> Runtime:
+        with self._lock:
+            if model.card.id not in self._opened:
+                self._opened[model.card.id] = self._open(model)
+            return self._opened[model.card.id]
+
+    def keep_only(self, model_ids: Collection[str]) -> None:
+        for model_id in self._opened.keys() - set(model_ids):
+            self._opened.pop(model_id).close()
+
+    def _open(self, model: Model) -> Runtime:
+        url, repository = self._triton.triton_url, self._triton.triton_repository
+        if url is None:
+            from muse_jobs.runtimes.embedded import EmbeddedRuntime
+
+            return EmbeddedRuntime(model)
+        from muse_jobs.runtimes.triton import TritonRuntime
+        from muse_server.triton.repository import LinkedRuntime
+
+        tls = outgoing_tls(self._security) if url.startswith(_TLS_SCHEME) else None
+        url = url.removeprefix(_TLS_SCHEME)
+        if repository:
+            return LinkedRuntime(model, url, repository, tls)
+        return TritonRuntime(model, url, tls=tls)

@@ -1,0 +1,80 @@
+"""Every Prometheus metric, and the port that serves them."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from socketserver import ThreadingMixIn
+from typing import Any
+from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
+
+import prometheus_client as prometheus
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from muse_jobs.errors import MuseError
+
+prometheus.disable_created_metrics()
+_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
+
+
+def _histogram(name: str, meaning: str, label: str) -> prometheus.Histogram:
+    return prometheus.Histogram(name, meaning, [label], buckets=_SECONDS)
+
+
+REQUESTS = prometheus.Counter("muse_requests", "Calls answered.", ["method", "code"])
+REQUEST_SECONDS = _histogram("muse_request_seconds", "The time to answer a call.", "method")
+STAGE_SECONDS = _histogram("muse_stage_seconds", "The time in one stage, with its queue.", "stage")
+PARTIAL_ANSWERS = prometheus.Counter("muse_partial_answers", "Answers that lacked a region.")
+SHARD_CALLS = prometheus.Counter(
+    "muse_shard_calls", "Queries sent to a shard, by how they ended.", ["shard", "code"]
+)
+SHARD_SECONDS = _histogram("muse_shard_seconds", "The gateway's wait for a shard.", "shard")
+
+
+class Gauge(Collector):
+    """Read at each scrape, so that a shard or a release that has gone leaves no series behind."""
+
+    def __init__(self, name: str, meaning: str, *labels: str) -> None:
+        self._name, self._meaning, self._labels = name, meaning, labels
+        self.read: Callable[[], Iterable[tuple[Any, ...]]] = tuple
+        """Gives each series' labels, then its value."""
+        prometheus.REGISTRY.register(self)
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        family = GaugeMetricFamily(self._name, self._meaning, labels=self._labels)
+        for *labels, value in self.read():
+            family.add_metric(labels, value)
+        yield family
+
+
+RELEASE = Gauge("muse_release", "1 for the release that a gateway serves.", "release", "model")
+SHARD_REPLICAS = Gauge("muse_shard_replicas", "Replicas that a gateway can use.", "shard")
+SHARD_ADS = Gauge("muse_shard_ads", "Ads in a shard that this server holds.", "release", "shard")
+LAG_SECONDS = Gauge("muse_lag_seconds", "Time since level with the catalogue.", "release")
+
+
+def serve_metrics(host: str, port: int, is_ready: Callable[[], bool]) -> None:
+    """With /ready, for probes that cannot speak gRPC over TLS."""
+    metrics = prometheus.make_wsgi_app()
+
+    def application(environ: dict[str, Any], start: Callable[..., Any]) -> Iterable[bytes]:
+        if environ["PATH_INFO"] != "/ready":
+            return metrics(environ, start)
+        start("200 OK" if is_ready() else "503 Service Unavailable", [])
+        return []
+
+    try:
+        server = make_server(host, port, application, _Server, _QuietHandler)
+    except OSError as error:
+        raise MuseError(f"cannot serve metrics on {host}:{port}: {error.strerror}") from error
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+
+
+class _Server(ThreadingMixIn, WSGIServer):
+    daemon_threads = True
+
+
+class _QuietHandler(WSGIRequestHandler):
+    timeout = 10
+
+    def log_message(self, *_: object) -> None:
+        pass

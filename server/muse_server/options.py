@@ -1,0 +1,86 @@
+"""The servers' command-line options, in groups that several commands share."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from muse_jobs.options import RankerOption, SearchMethod, SearchOption, ServingDate, TierOption
+
+LOOPBACK = "127.0.0.1"
+SHARD_TOKEN_VARIABLE = "MUSE_SHARD_TOKEN"
+
+ShardsFolder = Annotated[Path, Argument(metavar="SHARDS", help="A folder written by `muse shard`.")]
+Port = Annotated[int, Option(min=0, max=65_535, help="0 takes a free port.")]
+
+
+class LogLevel(StrEnum):
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+@dataclass(frozen=True)
+class Listening:
+    host: Annotated[str, Option(help="The address to listen on.")] = LOOPBACK
+    drain_seconds: Annotated[
+        float, Option(min=0, max=600, help="After SIGTERM, go on answering as NOT_SERVING.")
+    ] = 0.0
+
+
+@dataclass(frozen=True)
+class Security:
+    tls_cert: Annotated[Path | None, Option(help="This server's PEM certificate.")] = None
+    tls_key: Annotated[Path | None, Option(help="Its private key.")] = None
+    tls_client_ca: Annotated[
+        Path | None, Option(help="Take only callers with a certificate from this authority.")
+    ] = None
+    tls_ca: Annotated[
+        Path | None, Option(help="Call shard servers over TLS, and trust this authority.")
+    ] = None
+    tokens: Annotated[Path | None, Option(help="A TOML file of tokens and their scopes.")] = None
+    insecure: Annotated[
+        bool, Option("--insecure", help="Listen beyond loopback without TLS or tokens.")
+    ] = False
+
+
+@dataclass(frozen=True)
+class Telemetry:
+    log_level: Annotated[LogLevel | None, Option(help="`info` logs every call.")] = None
+    metrics_port: Annotated[
+        int | None, Option(min=1, max=65_535, help="Serve /metrics and /ready over HTTP.")
+    ] = None
+    metrics_host: Annotated[str, Option(help="The address of that port.")] = LOOPBACK
+    otlp_endpoint: Annotated[
+        str | None, Option(help="Send traces to this OTLP/gRPC collector: http(s)://host:port.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class Triton:
+    triton_url: Annotated[
+        str | None, Option(help="host:port of a running Triton, or grpcs://host:port for TLS.")
+    ] = None
+    triton_repository: Annotated[
+        Path | None, Option(help="A folder that this Triton polls; releases are linked into it.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class Answering:
+    tier: TierOption = None
+    ranker: RankerOption = None
+    at: ServingDate = None
+    max_requests: Annotated[
+        int, Option(min=1, help="Refuse recommendations beyond this many at once.")
+    ] = 1_024
+
+
+@dataclass(frozen=True)
+class Searching:
+    search: SearchOption = SearchMethod.AUTO
+    compact_after: Annotated[
+        int, Option(min=1, help="Compact a shard after this many changes, or a tenth of its ads.")
+    ] = 2_000

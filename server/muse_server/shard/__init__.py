@@ -1,0 +1,1 @@
+"""The shard server: snapshots, kept level with the catalogue, and searched in batches."""

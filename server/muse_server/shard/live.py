@@ -1,0 +1,108 @@
+"""A shard that takes writes: immutable segments and their tombstones, behind one swapped view."""
+
+import threading
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from muse_jobs.arrays import Integers
+from muse_jobs.model.folder import Model
+from muse_jobs.search import planner
+from muse_jobs.search.graph import MeasuredGraph, build_and_measure
+from muse_jobs.search.segment import Segment, merged
+from muse_jobs.search.shard import CANDIDATES, Shard
+from muse_jobs.search.snapshot import memory_mapped
+from muse_server.options import Searching
+
+_CHANGED_SHARE = 0.1
+
+
+class LiveShard:
+    """One thread may `apply` while another `compact`s, and any number read `view`."""
+
+    def __init__(self, model: Model, searching: Searching, snapshot: Shard) -> None:
+        self._model, self._searching = model, searching
+        self._lock = threading.Lock()
+        self._sealed = [snapshot]
+        self._recent: list[Shard] = []
+        """At most one: the ads written since the last compaction began, which are scanned."""
+        self._gone_meanwhile: list[str] | None = None
+        """While a compaction runs, the ids that its result must not bring back."""
+        self._resets = 0
+        self.view: tuple[Shard, ...] = (snapshot,)
+
+    @property
+    def ads(self) -> int:
+        return sum(len(_living(part)) for part in self.view)
+
+    def apply(self, touched: Collection[str] | None, written: Sequence[Segment]) -> None:
+        """Drops the `touched` ids, or with `None` every ad, and adds the `written` ads."""
+        with self._lock:
+            if touched is None:
+                self._sealed, self._recent, self._resets = [], [], self._resets + 1
+            else:
+                self._sealed = _without(self._sealed, touched)
+                self._recent = _without(self._recent, touched)
+                if self._gone_meanwhile is not None:
+                    self._gone_meanwhile += touched
+            if written:
+                kept = [(part.segment, _living(part)) for part in self._recent]
+                added = [(segment, np.arange(len(segment))) for segment in written]
+                self._recent = [self._shard(merged(kept + added))]
+            self.view = (*self._sealed, *self._recent)
+
+    def needs_compaction(self, today: int | None) -> bool:
+        with self._lock:
+            sealed, recent = self._sealed, self._recent
+        changed = sum(len(part.segment) - len(_living(part, today)) for part in sealed)
+        changed += sum(len(part.segment) for part in recent)
+        size = sum(len(part.segment) for part in sealed)
+        return changed >= max(self._searching.compact_after, _CHANGED_SHARE * size)
+
+    def compact(self, today: int | None) -> None:
+        """Makes one segment of the living ads, with a graph if it is worth one, and swaps it in."""
+        with self._lock:
+            self._sealed, self._recent = list(self.view), []
+            parts, resets, self._gone_meanwhile = self._sealed, self._resets, []
+        compacted = None
+        try:
+            kept = [(part.segment, rows) for part in parts if len(rows := _living(part, today))]
+            compacted = [self._sealed_shard(merged(kept))] if kept else []
+        finally:
+            with self._lock:
+                if compacted is not None and resets == self._resets:
+                    self._sealed = _without(compacted, self._gone_meanwhile)
+                    self.view = (*self._sealed, *self._recent)
+                self._gone_meanwhile = None
+
+    def _shard(self, segment: Segment) -> Shard:
+        return Shard(segment, self._model.card.radius_km, method=self._searching.search)
+
+    def _sealed_shard(self, segment: Segment) -> Shard:
+        graph, overfetch, _ = (
+            build_and_measure(segment.vectors, self._model.probes, CANDIDATES)
+            if planner.graph_can_win(self._searching.search, len(segment), CANDIDATES)
+            else MeasuredGraph()
+        )
+        shard = self._shard(memory_mapped(segment))
+        return replace(shard, graph=graph, overfetch=overfetch) if overfetch else shard
+
+
+def _living(part: Shard, today: int | None = None) -> Integers:
+    """Given a day, less the ads that closed before the day before: gateways' clocks may differ."""
+    living = np.ones(len(part.segment), np.bool_) if part.alive is None else part.alive
+    if today is not None:
+        living = living & ~(part.segment.openings.closes < today - 1)
+    return np.flatnonzero(living)
+
+
+def _without(parts: Sequence[Shard], ad_ids: Collection[str]) -> list[Shard]:
+    kept = []
+    for part in parts:
+        gone = part.segment.openings.ids.among(ad_ids)
+        if gone.any():
+            part = replace(part, alive=~gone if part.alive is None else part.alive & ~gone)
+        if part.alive is None or part.alive.any():
+            kept.append(part)
+    return kept

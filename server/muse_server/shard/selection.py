@@ -1,0 +1,42 @@
+"""Which shards of a release one server holds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from muse_jobs.errors import InvalidInputError
+from muse_jobs.search.snapshot import ShardList
+
+
+@dataclass(frozen=True)
+class Selection:
+    """It must hold for releases to come, whose regions may be split another way."""
+
+    names: Sequence[str] = ()
+    """Regions or single shards. Empty is all."""
+    share: int = 1
+    shares: int = 1
+
+    @classmethod
+    def parse(cls, names: Sequence[str], share: str) -> Self:
+        first, _, second = share.partition("/")
+        if not (first.isdecimal() and second.isdecimal() and 1 <= int(first) <= int(second) <= 999):
+            raise InvalidInputError("--share must be like 2/3: the second share of three")
+        return cls(names, int(first), int(second))
+
+    def of(self, listing: ShardList) -> list[str]:
+        """Shares are even in ads."""
+        regions, loads, own = listing.layout.regions, [0] * self.shares, []
+        for name in sorted(listing.shards, key=lambda name: (-listing.shards[name].ads, name)):
+            if not self.names or name in self.names or regions[name] in self.names:
+                lightest = loads.index(min(loads))
+                loads[lightest] += listing.shards[name].ads
+                own += [name] * (lightest == self.share - 1)
+        return own
+
+    def require_known(self, listing: ShardList, folder: Path) -> None:
+        for name in self.names:
+            if name not in listing.shards and name not in listing.layout.cuts:
+                known = ", ".join(listing.shards)
+                raise InvalidInputError(f"{folder}: no shard {name!r}; it has {known}")

@@ -1,0 +1,123 @@
+"""`kill -9` while several callers write: what was acknowledged stays, and replicas agree on it."""
+
+import itertools
+import threading
+
+import polars as pl
+import pytest
+
+from muse_jobs import Ad, Client, MuseError, Seeker, UnavailableError
+from muse_jobs.options import SearchMethod
+from muse_jobs.tables.messages import to_message
+from muse_server.catalogue.ads import AdStore
+from muse_server.catalogue.database import Database
+from muse_server.catalogue.transfer import dump_ads
+from tests.server.harness import Cluster, Traffic, attempt, eventually, ids_of, is_level
+from tests.server.postgres import Postgres
+from tests.support import InProcess, write_shards
+
+pytestmark = pytest.mark.faults
+IDS_A_WRITER = 25
+
+
+class Writers(Traffic):
+    """Each thread rewrites, moves and deletes ads of its own, and all of them fight over one more.
+
+    A write that failed may have been made all the same, so each ad has a set of possible states.
+    """
+
+    def __init__(self, client, contents):
+        super().__init__(self._write)
+        self._client, self._contents, self.possible = client, contents, {}
+        self._counts = {}
+
+    def _write(self, number):
+        writer = threading.current_thread().name
+        turn = next(self._counts.setdefault(writer, itertools.count()))
+        ad_id, content = f"{writer}/{turn % IDS_A_WRITER}", self._contents[number % 600]
+        ad = None if turn % 7 == 6 else to_message(Ad, content | {"ad_id": ad_id})
+        self.possible.setdefault(ad_id, [None]).append(ad)
+        if ad is None:
+            self._client.delete_ads([ad_id])
+        else:
+            self._client.upsert_ads([ad, to_message(Ad, content | {"ad_id": "contested"})])
+        self.possible[ad_id] = [ad]
+
+    def assert_nothing_acknowledged_is_lost(self):
+        assert all(isinstance(error, MuseError) for error in self.errors)
+        stored = {ad.ad_id: ad for ad in self._client.get_ads(list(self.possible))}
+        assert len(stored) > IDS_A_WRITER
+        assert all(stored.get(ad_id) in states for ad_id, states in self.possible.items())
+
+
+@pytest.fixture
+def assert_converges(model, seekers, tmp_path):
+    """Each replica alone answers as shards built afresh from the catalogue do."""
+
+    def check(cluster, location, servers):
+        database = Database.open(location)
+        dump_ads(database, tmp_path)
+        position, ads = AdStore(database).head().position, pl.read_parquet(tmp_path / "ads.parquet")
+        database.close()
+        fresh = InProcess(model, write_shards(model, ads, tmp_path / "fresh", SearchMethod.EXACT))
+        asking = pl.concat([seekers[:8], pl.DataFrame({"seeker_id": ["anyone"]})], how="diagonal")
+        expected = fresh.matches(asking, top=1_000)
+        for client in map(cluster.client, [cluster.gateway([server]) for server in servers]):
+            eventually(lambda client=client: is_level(client, position))
+            for row, (ad_ids, scores, _) in zip(asking.to_dicts(), expected, strict=True):
+                answer = client.recommend(to_message(Seeker, row), page_size=1_000)
+                assert {match.ad_id: match.score for match in answer.matches} == pytest.approx(
+                    dict(zip(map(bytes.decode, ad_ids), scores, strict=True)), abs=0.02
+                )
+        assert len(expected[-1].ad_ids) == len(ads)
+
+    return check
+
+
+def test_killing_the_gateway_or_a_shard_during_writes_loses_none(
+    model, few_shards, few_ads, new_database, assert_converges
+):
+    location = new_database()
+    with Cluster(model, few_shards, location) as cluster:
+        servers = [cluster.shard_server("--compact-after=30"), cluster.shard_server()]
+        gateway = cluster.gateway(servers)
+        with Writers(cluster.client(gateway), few_ads.to_dicts()) as writers:
+            for role in (gateway, servers[1]):
+                writers.go_on(60)
+                role.kill()
+                cluster.restart(role)
+            writers.go_on(60)
+        assert writers.errors
+        writers.assert_nothing_acknowledged_is_lost()
+        assert_converges(cluster, location, servers)
+
+
+@pytest.mark.usefixtures("postgres")
+def test_reads_go_on_while_the_database_is_killed_and_no_write_is_lost(
+    model, few_shards, few_ads, assert_converges
+):
+    with Postgres() as own, Cluster(model, few_shards, location := own.new_database()) as cluster:
+        servers = [cluster.shard_server(), cluster.shard_server()]
+        gateway = cluster.gateway(servers)
+        client = cluster.client(gateway)
+        with Traffic.of_seekers(client) as readers, Writers(client, few_ads.to_dicts()) as writers:
+            writers.go_on(60)
+            own.kill()
+            readers.go_on(40)
+            assert_degrades(gateway)
+            own.start()
+            writers.go_on(60)
+        assert readers.errors == []
+        assert not [answer for answer in readers.results if answer.unavailable_regions]
+        assert {type(error) for error in writers.errors} == {UnavailableError}
+        eventually(lambda: attempt(client.list_ads))
+        writers.assert_nothing_acknowledged_is_lost()
+        assert_converges(cluster, location, servers)
+
+
+def assert_degrades(gateway):
+    with Client(gateway.address, timeout=60) as client:
+        answer = client.recommend(Seeker(), ad_fields=["title"])
+        assert (len(ids_of(answer)), answer.ad_fields_unavailable) == (10, True)
+        with pytest.raises(UnavailableError, match=r"^the catalogue is unavailable; try again$"):
+            client.recommend(seeker_id="stored")

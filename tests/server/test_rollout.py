@@ -1,0 +1,110 @@
+"""Changing the model or the shards under traffic, with the commands that an operator types."""
+
+import json
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+
+from muse_jobs import Ad, Client, FailedPreconditionError, Filter, Seeker
+from muse_jobs.model.folder import RANK_TERMS_FILE, Model
+from muse_jobs.model.manifest import write_manifest
+from muse_jobs.options import SearchMethod
+from muse_jobs.processes import serving
+from muse_jobs.search.snapshot import list_shards
+from tests.server.harness import Cluster, Traffic, eventually, ids_of, serving_replicas
+from tests.support import TODAY, InProcess, muse, succeed, write_shards
+
+pytestmark = pytest.mark.faults
+ANYONE = pl.DataFrame({"seeker_id": ["anyone"]})
+
+
+@pytest.fixture(scope="module")
+def next_shards(next_model, few_ads, tmp_path_factory):
+    """Its regions are split, too."""
+    folder = tmp_path_factory.mktemp("next-shards")
+    return write_shards(next_model, few_ads, folder, SearchMethod.AUTO, max_ads=200)
+
+
+@pytest.fixture(scope="module")
+def assert_unmixed(model, few_shards, next_model, next_shards):
+    releases = (model, few_shards), (next_model, next_shards)
+    expected = {each.card.id: InProcess(each, ads).ad_ids(ANYONE)[0] for each, ads in releases}
+
+    def check(traffic, models):
+        assert traffic.errors == []
+        assert {answer.model_id for answer in traffic.results} == {each.card.id for each in models}
+        assert all(ids_of(answer) == expected[answer.model_id] for answer in traffic.results)
+
+    return check
+
+
+@pytest.mark.parametrize("runtime", ["embedded", "triton"])
+def test_a_rollout_and_a_rollback_fail_no_request_and_never_mix_models(
+    model, few_shards, next_model, next_shards, assert_unmixed, runtime, tmp_path
+):
+    options = "--database", tmp_path / "muse.sqlite", "--runtime", runtime, "--shard-servers=2"
+    with (
+        serving(model.folder, few_shards, *options, "--at", TODAY, "--tier=2") as (_, address),
+        Client(address, timeout=60) as client,
+        Traffic.of_seekers(client, require_complete=True) as traffic,
+    ):
+        assert "no release has served before" in muse("rollback", "--server", address).stderr
+        shown = succeed("rollout", next_model.folder, next_shards, "--server", address).stdout
+        assert next_model.card.id in shown
+        assert client.recommend(Seeker()).model_id == next_model.card.id
+        traffic.go_on()
+        status = json.loads(succeed("status", "--json", "--server", address).stdout)
+        ads = {shard["shard"]: int(shard["replicas"][0]["ads"]) for shard in status["shards"]}
+        assert ads == {k: v.ads for k, v in list_shards(next_shards, next_model).shards.items()}
+        assert "region-01/2" in ads
+        succeed("rollback", "--server", address)
+        assert client.recommend(Seeker()).model_id == model.card.id
+        traffic.go_on()
+    assert_unmixed(traffic, [model, next_model])
+
+
+def test_every_role_follows_a_rollout_with_the_writes_made_before_it(
+    model, few_shards, next_model, next_shards, tmp_path
+):
+    with Cluster(model, few_shards, tmp_path / "muse.sqlite") as cluster:
+        up, down = servers = [cluster.shard_server(), cluster.shard_server()]
+        asked, other = map(cluster.client, [cluster.gateway(servers), cluster.gateway(servers)])
+        asked.upsert_ads([Ad(ad_id="written", contract="odd")])
+        down.kill()
+        eventually(lambda: serving_replicas(asked)["_anywhere"] == {up.address})
+        asked.roll_out(next_model.folder, next_shards)
+        eventually(lambda: other.recommend(Seeker()).model_id == next_model.card.id)
+        cluster.restart(down)  # Its command line still names the first model.
+        up.kill()
+        eventually(lambda: serving_replicas(other)["_anywhere"] == {down.address})
+        answer = other.recommend(Seeker(), filter=Filter(contracts=["odd"]))
+        assert (answer.model_id, ids_of(answer)) == (next_model.card.id, ["written"])
+
+
+def test_a_release_that_is_damaged_or_fails_its_warm_up_never_takes_traffic(
+    model, few_shards, few_ads, next_model, next_shards, assert_unmixed, tmp_path
+):
+    damaged = shutil.copytree(next_shards, tmp_path / "damaged")
+    vectors = next(damaged.glob("*/segment.vectors.npy"))
+    vectors.write_bytes(vectors.read_bytes()[:-4] + b"\1\2\3\4")
+    broken = shutil.copytree(next_model.folder, tmp_path / "broken")
+    terms = {name: each * np.nan for name, each in next_model.rank_terms.items()}
+    np.savez(broken / RANK_TERMS_FILE, **terms)
+    (broken / "manifest.json").unlink()
+    write_manifest(broken, "model", next_model.card)
+    refusals = [
+        (next_model.folder, damaged, f"{vectors}: the snapshot is damaged: wrong checksum"),
+        (next_model.folder, few_shards, f"built with model {model.card.id}"),
+        (tmp_path / "absent", next_shards, "no such folder"),
+        (Model.open(broken).folder, next_shards, "failed its warm-up"),
+    ]
+    with Cluster(model, few_shards, tmp_path / "muse.sqlite") as cluster:
+        client = cluster.client(cluster.gateway([cluster.shard_server()]))
+        with Traffic.of_seekers(client) as traffic:
+            for *release, cause in refusals:
+                with pytest.raises(FailedPreconditionError, match=cause):
+                    client.roll_out(*release)
+            traffic.go_on()
+        assert_unmixed(traffic, [model])

@@ -1,0 +1,49 @@
+"""The ads that `muse shard` indexes, from a file or from a catalogue."""
+
+import hashlib
+import os
+import tempfile
+from datetime import date
+from pathlib import Path
+
+import polars as pl
+
+from muse_jobs.errors import InvalidInputError
+from muse_jobs.options import DATABASE_VARIABLE
+from muse_jobs.processes import run_muse
+from muse_jobs.search.snapshot import ADS_FILE, ORIGIN_FILE, Origin
+from muse_jobs.tables.columns import ADS
+from muse_jobs.tables.reading import read_table
+
+
+def read_ads(
+    path: Path | None, database: str | None, at: date | None
+) -> tuple[pl.DataFrame, Origin]:
+    """Given a day, less the ads that closed before it. A file wins over the environment."""
+    if path and database == os.environ.get(DATABASE_VARIABLE):
+        ads = _unexpired(read_table(path, ADS), at)
+        return ads, origin_of_file(ads)
+    if path or not database:
+        raise InvalidInputError("give --ads or --database, and not both")
+    with tempfile.TemporaryDirectory() as scratch:
+        dump = Path(scratch) / "dump"
+        command = "catalogue", "dump", "--only-ads", "--out", dump
+        run_muse(*command, environment={DATABASE_VARIABLE: database})
+        origin = Origin.model_validate_json((dump / ORIGIN_FILE).read_bytes())
+        return _unexpired(read_table(dump / ADS_FILE, ADS), at), origin
+
+
+def origin_of_file(ads: pl.DataFrame) -> Origin:
+    """The same ads have one origin, so another model's shards fit the catalogue they seeded."""
+    digest = hashlib.sha256()
+    for piece in ads.sort("ad_id").iter_slices():
+        digest.update(piece.write_ndjson().encode())
+    return Origin(stamp=digest.hexdigest()[:32])
+
+
+def _unexpired(ads: pl.DataFrame, at: date | None) -> pl.DataFrame:
+    if at and "closes" in ads.columns:
+        ads = ads.filter(pl.col("closes").is_null() | (pl.col("closes") >= at))
+    if ads.is_empty():
+        raise InvalidInputError(f"every ad closed before {at}")
+    return ads
