@@ -9,7 +9,7 @@ demo: setup
 	$(BIN)/muse demo
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

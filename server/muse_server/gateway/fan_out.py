@@ -120,6 +120,8 @@ class FanOut:
                 self._parts = [distinct(self._parts)]
             self._missing.difference_update(call.shards)
         code = "OK" if error is None else getattr(error, "status", MuseError.status).name
+        if future.cancelled() and time.monotonic() < self._deadline:
+            code = "CANCELLED"  # Its double answered, or the caller left.
         for shard in call.shards:
             metrics.SHARD_CALLS.labels(shard, code).inc()
             metrics.SHARD_SECONDS.labels(shard).observe(time.monotonic() - call.sent_at)
