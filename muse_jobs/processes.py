@@ -33,6 +33,7 @@ def child(
     environment: Mapping[str, str] | None = None,
     stdout: int | None = subprocess.PIPE,
     stderr: int | None = None,
+    extra_grace: float = 0,
 ) -> Iterator[subprocess.Popen[str]]:
     """Runs `command` for the length of the block, then ends it: politely at first.
 
@@ -57,7 +58,7 @@ def child(
         finally:
             process.terminate()
             try:
-                process.wait(_GRACE_SECONDS)
+                process.wait(_GRACE_SECONDS + extra_grace)
             except subprocess.TimeoutExpired:
                 process.kill()
 

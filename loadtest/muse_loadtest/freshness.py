@@ -5,6 +5,7 @@ import itertools
 import time
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -35,7 +36,8 @@ def measure_freshness(folder: Path, database: str, load: Load) -> dict[str, floa
     """`database` must be empty. Any call that fails ends the measurement."""
     release = folder / "model", folder / "shards"
     seekers, ads = first_seekers(folder, 5_000), open_ads(folder)
-    with serving(*release, "--database", database, "--tier", 2, "--at", TODAY) as (_, address):
+    options = "--database", database, "--shard-servers=1", "--tier=2", "--at", TODAY
+    with serving(*release, *options) as (_, address):
         figures = {"replica_ready_seconds": _replica_seconds(release, database)}
         figures |= asyncio.run(_under_load(address, seekers, ads, load))
         figures["replica_ready_after_writes_seconds"] = _replica_seconds(release, database)
@@ -80,10 +82,11 @@ async def _under_load(
         started = time.monotonic()
         for _ in range(batches):
             await write()
-        await probe()  # The log is applied in order, so all before it is offered too.
+        await probe()  # One server holds every shard, and applies the log in order.
         seconds = time.monotonic() - started
-        if not serving_on.cancel():
-            serving_on.result()
+        serving_on.cancel()
+        with suppress(asyncio.CancelledError):
+            await serving_on
     return {
         "probes": len(delays),
         "visible_p50_seconds": float(np.median(delays)),

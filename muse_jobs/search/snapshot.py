@@ -94,6 +94,11 @@ def open_shards(folder: Path, model: Model, method: SearchMethod) -> list[tuple[
     return [(each.coverage, open_snapshot(folder / each.folder, model, method)) for each in entries]
 
 
+def verify_snapshots(folder: Path, listing: ShardList) -> None:
+    for entry in listing.shards.values():
+        read_snapshot_card(folder / entry.folder)
+
+
 def read_snapshot_card(folder: Path) -> SnapshotCard:
     return read_manifest(folder, "snapshot", SnapshotCard)
 

@@ -52,11 +52,13 @@ class ReplicaStatus(_message.Message):
         LAGGING: _ClassVar[ReplicaStatus.State]
         DRAINING: _ClassVar[ReplicaStatus.State]
         DOWN: _ClassVar[ReplicaStatus.State]
+        STRAY: _ClassVar[ReplicaStatus.State]
     STATE_UNSPECIFIED: ReplicaStatus.State
     SERVING: ReplicaStatus.State
     LAGGING: ReplicaStatus.State
     DRAINING: ReplicaStatus.State
     DOWN: ReplicaStatus.State
+    STRAY: ReplicaStatus.State
     ADDRESS_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     ADS_FIELD_NUMBER: _ClassVar[int]

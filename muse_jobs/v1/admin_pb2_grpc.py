@@ -64,9 +64,9 @@ class AdminServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def RollOut(self, request, context):
-        """Has every server load and warm up a release, then moves the traffic to it. If that fails, with
-        FAILED_PRECONDITION and the cause, or outlasts the call (10 minutes with no deadline), the
-        traffic stays where it was.
+        """Has this gateway and every shard server load and warm up a release, then moves the traffic to
+        it. If that fails, with FAILED_PRECONDITION and the cause, or outlasts the call (10 minutes with
+        no deadline), the traffic stays where it was. Each other gateway follows once it is warm too.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

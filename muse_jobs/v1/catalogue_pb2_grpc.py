@@ -32,6 +32,7 @@ class CatalogueServiceStub:
 
     A write is acknowledged once it is committed, and a batch is written whole or not at all. Every
     call may be retried. A batch holds at most 1,000 items, each id once, and a request 4 MiB.
+    The answer to a BatchGet of long records can be larger: raise the client's limit, or ask for fewer.
     Reading needs the `read` scope and writing the `write` scope.
 
     Errors:
@@ -130,6 +131,7 @@ class CatalogueServiceServicer:
 
     A write is acknowledged once it is committed, and a batch is written whole or not at all. Every
     call may be retried. A batch holds at most 1,000 items, each id once, and a request 4 MiB.
+    The answer to a BatchGet of long records can be larger: raise the client's limit, or ask for fewer.
     Reading needs the `read` scope and writing the `write` scope.
 
     Errors:
@@ -328,6 +330,7 @@ class CatalogueService:
 
     A write is acknowledged once it is committed, and a batch is written whole or not at all. Every
     call may be retried. A batch holds at most 1,000 items, each id once, and a request 4 MiB.
+    The answer to a BatchGet of long records can be larger: raise the client's limit, or ask for fewer.
     Reading needs the `read` scope and writing the `write` scope.
 
     Errors:

@@ -29,7 +29,8 @@ class RecommendationServiceStub:
     """Ranks open ads for job seekers. Every call needs the `read` scope.
 
     A call with no deadline gets 10 seconds. A request is at most 4 MiB; gRPC itself refuses a larger
-    one, with RESOURCE_EXHAUSTED.
+    one, with RESOURCE_EXHAUSTED. An answer with the texts of many ads can be larger: raise the
+    client's limit, or ask for fewer.
 
     Errors:
     INVALID_ARGUMENT    the message names the field
@@ -66,7 +67,8 @@ class RecommendationServiceServicer:
     """Ranks open ads for job seekers. Every call needs the `read` scope.
 
     A call with no deadline gets 10 seconds. A request is at most 4 MiB; gRPC itself refuses a larger
-    one, with RESOURCE_EXHAUSTED.
+    one, with RESOURCE_EXHAUSTED. An answer with the texts of many ads can be larger: raise the
+    client's limit, or ask for fewer.
 
     Errors:
     INVALID_ARGUMENT    the message names the field
@@ -128,7 +130,8 @@ class RecommendationService:
     """Ranks open ads for job seekers. Every call needs the `read` scope.
 
     A call with no deadline gets 10 seconds. A request is at most 4 MiB; gRPC itself refuses a larger
-    one, with RESOURCE_EXHAUSTED.
+    one, with RESOURCE_EXHAUSTED. An answer with the texts of many ads can be larger: raise the
+    client's limit, or ask for fewer.
 
     Errors:
     INVALID_ARGUMENT    the message names the field

@@ -7,13 +7,14 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from muse_jobs.model.folder import Model
 from muse_jobs.options import DATABASE_VARIABLE
 from muse_jobs.processes import address_when_ready, child, muse_command, usable_cores
 from muse_jobs.search.layout import ANYWHERE_SHARD
-from muse_jobs.search.snapshot import ShardList, list_shards
+from muse_jobs.search.snapshot import ShardList, list_shards, verify_snapshots
 from muse_server.catalogue.database import Database
 from muse_server.catalogue.releases import RolloutStore
 from muse_server.catalogue.seeding import seed_or_check
@@ -28,7 +29,6 @@ from muse_server.options import (
     Telemetry,
     Triton,
 )
-from muse_server.release import Release
 from muse_server.supervisor import Process, Supervised
 
 _log = logging.getLogger(__name__)
@@ -63,7 +63,7 @@ class LocalCluster(ExitStack):
         """Returns the gateway's address."""
         plan = self._plan
         listing = list_shards(plan.shards, plan.model)
-        self._make_active(listing)
+        self._prepare_catalogue(listing)
         scratch = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="muse-serve-")))
         if plan.start_triton:
             self._start_triton(scratch / "triton")
@@ -80,15 +80,14 @@ class LocalCluster(ExitStack):
         own = flags_of(plan.listening, plan.security, plan.answering)
         return self._spawn("gateway", 0, plan.port, *links, *own)()
 
-    def _make_active(self, listing: ShardList) -> None:
-        """Unlike one role alone, the whole cluster serves what it is given."""
+    def _prepare_catalogue(self, listing: ShardList) -> None:
         plan = self._plan
+        # One server must not activate a release of which another's share is damaged.
+        verify_snapshots(plan.shards, listing)
         with closing(Database.open(plan.database)) as database:
             seed_or_check(database, plan.shards, listing)
-            store, release = RolloutStore(database), Release.of(plan.model, plan.shards, listing)
-            if (before := store.read().active) and before.id != release.id:
-                _log.warning("release %s, of %s, is no longer served", before.id, before.shards)
-            store.change(lambda now: now.activating(release))
+            if (before := RolloutStore(database).read().active) and before.id != listing.release_id:
+                _log.warning("replacing release %s, of %s", before.id, before.shards)
 
     def _inner_security(self, scratch: Path) -> Security:
         """Shard servers stay on loopback, and ask of the gateway what it asks of its callers."""
@@ -112,12 +111,15 @@ class LocalCluster(ExitStack):
         # Other users can read a command line, but not an environment.
         secret = {DATABASE_VARIABLE: plan.database, SHARD_TOKEN_VARIABLE: self._token}
         name = f"{role} {number}" if number else role
-        server = self._adopt(name, child([*command, f"--port={port}"], environment=secret))
+        start = partial(child, environment=secret, extra_grace=plan.listening.drain_seconds)
+        # The cluster starts on what it is given. A child that restarts follows the catalogue.
+        first = [*command, f"--port={port}", *["--activate"] * bool(number)]
+        server = self._adopt(name, start(first))
 
         def address_of() -> str:
             address = address_when_ready(server.process, name)
             again = [*command, f"--port={address.rpartition(':')[2]}"]
-            server.restart = lambda: child(again, environment=secret, stdout=subprocess.DEVNULL)
+            server.restart = lambda: start(again, stdout=subprocess.DEVNULL)
             return address
 
         return address_of

@@ -130,6 +130,9 @@ def shard_server(
     share: Annotated[
         str, Option(help="Hold one of several even shares of those, as in 2/3.")
     ] = "1/1",
+    activate: Annotated[
+        bool, Option("--activate", help="Make the whole cluster serve this release from now on.")
+    ] = False,
     port: Port = 50061,
     database: DatabaseOption = None,
     searching: Searching,
@@ -150,7 +153,9 @@ def shard_server(
     host = Host("shard-server", listening, security, telemetry)
     selection, runtimes = Selection.parse(shard or (), share), Runtimes(triton, security)
     opened, catalogue = Model.open(model), Database.open(database) if database else None
-    holdings = Holdings(opened, shards, selection, searching, runtimes, catalogue)
+    holdings = Holdings(
+        opened, shards, selection, searching, runtimes, catalogue, activate=activate
+    )
     host.run(serve_shards(host, holdings, port))
 
 

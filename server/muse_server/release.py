@@ -72,6 +72,7 @@ class ReleaseReport(BaseModel, frozen=True):
 class Report(BaseModel, frozen=True):
     """What a shard server says of itself."""
 
+    catalogue_id: str | None
     rollout: Rollout
     releases: dict[str, ReleaseReport]
     """Those that are loaded and warm, by id."""

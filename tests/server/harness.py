@@ -135,7 +135,10 @@ class Traffic(contextlib.AbstractContextManager):
     def __enter__(self):
         for thread in self._threads:
             thread.start()
-        self.go_on()
+        with contextlib.ExitStack() as on_failure:
+            on_failure.push(self)
+            self.go_on()
+            on_failure.pop_all()
         return self
 
     def __exit__(self, *_):

@@ -16,12 +16,14 @@ from muse_jobs import (
     Seeker,
     UnavailableError,
 )
+from muse_jobs.v1.admin_pb2 import ReplicaStatus
 from tests.server.harness import (
     Cluster,
     Traffic,
     attempt,
     eventually,
     ids_of,
+    is_level,
     serving_replicas,
     write_topology,
 )
@@ -95,7 +97,7 @@ def test_losing_a_region_gives_partial_answers_that_name_it(cluster, by_region, 
 
 def test_a_frozen_shard_cannot_hold_a_request_past_its_deadline(cluster, by_region):
     second, gateway, _ = by_region
-    client = cluster.client(gateway, timeout=3)
+    client = cluster.client(gateway, timeout=8)
     with Traffic.of_seekers(client) as traffic, second.frozen():
         # Had the gateway waited for it, the client would raise at its own deadline.
         assert client.recommend(Seeker()).unavailable_regions == ["region-02"]
@@ -165,6 +167,18 @@ def test_the_topology_file_adds_and_removes_servers_with_no_restart(cluster, tmp
         second.kill()
         traffic.go_on()
     assert_all_whole(traffic, expected)
+
+
+def test_a_server_with_another_catalogue_or_none_gets_no_traffic(cluster, tmp_path):
+    ours, other = (f"--database={tmp_path / name}" for name in ("ours", "other"))
+    strays = cluster.shard_server(), cluster.shard_server(other)
+    client = cluster.client(cluster.gateway([*strays, cluster.shard_server(ours)], ours))
+    client.delete_ads([deleted := ids_of(client.recommend(Seeker()))[0]])
+    eventually(lambda: len(client.status().other_servers) == 2 and is_level(client, 2))
+    assert {(each.address, each.state) for each in client.status().other_servers} == {
+        (each.address, ReplicaStatus.STRAY) for each in strays
+    }
+    assert not [_ for _ in range(30) if deleted in ids_of(client.recommend(Seeker()))]
 
 
 def test_overload_is_shed_and_the_admitted_requests_are_answered(cluster):

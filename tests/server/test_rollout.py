@@ -8,13 +8,15 @@ import polars as pl
 import pytest
 
 from muse_jobs import Ad, Client, FailedPreconditionError, Filter, Seeker
-from muse_jobs.model.folder import RANK_TERMS_FILE, Model
+from muse_jobs.model.folder import RANK_TERMS_FILE
 from muse_jobs.model.manifest import write_manifest
 from muse_jobs.options import SearchMethod
 from muse_jobs.processes import serving
 from muse_jobs.search.snapshot import list_shards
+from muse_server.catalogue.database import Database
+from muse_server.catalogue.releases import RolloutStore
 from tests.server.harness import Cluster, Traffic, eventually, ids_of, serving_replicas
-from tests.support import TODAY, InProcess, muse, succeed, write_shards
+from tests.support import TODAY, InProcess, muse, refusal, succeed, write_shards
 
 pytestmark = pytest.mark.faults
 ANYONE = pl.DataFrame({"seeker_id": ["anyone"]})
@@ -84,7 +86,7 @@ def test_every_role_follows_a_rollout_with_the_writes_made_before_it(
 
 
 def test_a_release_that_is_damaged_or_fails_its_warm_up_never_takes_traffic(
-    model, few_shards, few_ads, next_model, next_shards, assert_unmixed, tmp_path
+    model, few_shards, next_model, next_shards, assert_unmixed, tmp_path
 ):
     damaged = shutil.copytree(next_shards, tmp_path / "damaged")
     vectors = next(damaged.glob("*/segment.vectors.npy"))
@@ -98,13 +100,30 @@ def test_a_release_that_is_damaged_or_fails_its_warm_up_never_takes_traffic(
         (next_model.folder, damaged, f"{vectors}: the snapshot is damaged: wrong checksum"),
         (next_model.folder, few_shards, f"built with model {model.card.id}"),
         (tmp_path / "absent", next_shards, "no such folder"),
-        (Model.open(broken).folder, next_shards, "failed its warm-up"),
+        (broken, next_shards, "failed its warm-up"),
     ]
-    with Cluster(model, few_shards, tmp_path / "muse.sqlite") as cluster:
+    with Cluster(model, few_shards, database := tmp_path / "muse.sqlite") as cluster:
         client = cluster.client(cluster.gateway([cluster.shard_server()]))
         with Traffic.of_seekers(client) as traffic:
             for *release, cause in refusals:
                 with pytest.raises(FailedPreconditionError, match=cause):
                     client.roll_out(*release)
+            for release in ((next_model.folder, damaged), (broken, next_shards)):
+                assert muse("serve", *release, "--database", database, "--port=0").returncode
             traffic.go_on()
         assert_unmixed(traffic, [model])
+    assert RolloutStore(Database.open(str(database))).read().active.shards == few_shards
+
+
+def test_a_cluster_whose_shards_are_lost_starts_again_from_rebuilt_ones(
+    model, few_shards, next_model, next_shards, tmp_path
+):
+    lost, database = shutil.copytree(few_shards, tmp_path / "lost"), tmp_path / "muse.sqlite"
+    with Cluster(model, lost, database) as cluster:
+        assert cluster.shard_server().address
+    shutil.rmtree(lost)
+    line = refusal("shard-server", next_model.folder, next_shards, "--database", database)
+    assert line.startswith(f"error: {lost}: no such folder; that is the catalogue's active release")
+    with Cluster(next_model, next_shards, database) as cluster:
+        client = cluster.client(cluster.gateway([cluster.shard_server("--activate")]))
+        assert client.recommend(Seeker()).model_id == next_model.card.id

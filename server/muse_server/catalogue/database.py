@@ -1,15 +1,16 @@
 """Connections and transactions: all that differs between SQLite and PostgreSQL."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Self
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from muse_jobs.errors import InvalidInputError, UnavailableError, first_line
+from muse_jobs.errors import DeadlineExceededError, InvalidInputError, UnavailableError, first_line
 from muse_server.catalogue import schema
 
 CONNECTIONS = 8
@@ -22,6 +23,9 @@ _POSTGRESQL_DEFAULTS = {
     "keepalives_interval": "3",
     "tcp_user_timeout": str(_WAIT_SECONDS * 1_000),
 }
+
+caller_gave_up: ContextVar[Callable[[], bool]] = ContextVar("caller_gave_up", default=lambda: False)
+"""A write that was reported as failed must not commit after one that its caller has made since."""
 
 
 class DatabaseError(UnavailableError):
@@ -84,6 +88,8 @@ class Database:
                 else f"SET LOCAL idle_in_transaction_session_timeout = '{3 * _WAIT_SECONDS}s'"
             )
             yield connection
+            if caller_gave_up.get()():
+                raise DeadlineExceededError("the catalogue did not answer in time")
             connection.commit()
 
     def insert(self, table: sa.Table) -> sqlite.Insert | postgresql.Insert:

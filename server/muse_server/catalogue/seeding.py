@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.search.snapshot import ADS_FILE, ShardList, read_snapshot_card
+from muse_jobs.search.snapshot import ADS_FILE, ShardList, verify_snapshots
 from muse_jobs.tables.messages import to_message
 from muse_jobs.v1.records_pb2 import Ad
 from muse_server.catalogue.ads import AdStore
@@ -26,7 +26,7 @@ def seed_or_check(database: Database, folder: Path, listing: ShardList) -> None:
 
 
 def _ads_of(folder: Path, listing: ShardList) -> Iterator[list[Ad]]:
+    verify_snapshots(folder, listing)
     for entry in listing.shards.values():
-        read_snapshot_card(folder / entry.folder)
         for piece in pl.read_parquet(folder / entry.folder / ADS_FILE, glob=False).iter_slices():
             yield [to_message(Ad, row) for row in piece.iter_rows(named=True)]

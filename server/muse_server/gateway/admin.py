@@ -57,7 +57,13 @@ class AdminServicer:
                 v1.ShardStatus(shard=shard, replicas=_statuses(holders[shard], release.id, shard))
                 for shard in sorted(holders)
             ],
-            other_servers=_statuses(others, release.id, None),
+            other_servers=[
+                *_statuses(others, release.id, None),
+                *(
+                    v1.ReplicaStatus(address=each.address, state=v1.ReplicaStatus.STRAY)
+                    for each in self._fleet.strays
+                ),
+            ],
         )
 
 

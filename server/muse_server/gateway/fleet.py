@@ -2,6 +2,7 @@
 
 import asyncio
 import operator
+import statistics
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -45,10 +46,22 @@ class Fleet:
         self._topology, self._access = topology, access
         self._replicas: dict[Endpoint, Replica] = {}
         self._parting: set[asyncio.Task[None]] = set()
+        self.catalogue_id: str | None = None
+        """The gateway's own, once its database has answered."""
+        self._followed: str | None = None
 
     @property
     def replicas(self) -> Collection[Replica]:
-        return self._replicas.values()
+        strays = self.strays
+        return [each for each in self._replicas.values() if each not in strays]
+
+    @property
+    def strays(self) -> Collection[Replica]:
+        """Servers that would miss the cluster's writes, and offer deleted ads for ever."""
+        ids = {each: each.report.catalogue_id for each in self._replicas.values() if each.report}
+        if self._followed is None or self._followed not in ids.values():
+            self._followed = statistics.mode([*filter(None, ids.values())] or [None])
+        return {each for each, id_ in ids.items() if id_ != (self.catalogue_id or self._followed)}
 
     @property
     def rollouts(self) -> list[Rollout]:
@@ -69,7 +82,7 @@ class Fleet:
             await asyncio.sleep(_DISCOVERY_SECONDS)
 
     async def close(self) -> None:
-        await asyncio.gather(*(replica.close() for replica in self.replicas))
+        await asyncio.gather(*(replica.close() for replica in self._replicas.values()))
 
     def routes(
         self, release_id: str, radius_km: float | None, last: Routes | None

@@ -36,7 +36,7 @@ async def serve_gateway(
             serving, fleet, Rollouts(serving, fleet, store, recommender)
         ),
     }
-    tasks = [asyncio.create_task(fleet.discover())]
+    tasks = [*map(asyncio.create_task, (fleet.discover(), _identify(store, fleet)))]
     try:
         await serving.start()
         tasks += map(asyncio.create_task, (serving.follow(), host.serve(servicers, port)))
@@ -47,3 +47,10 @@ async def serve_gateway(
         for task in tasks:
             task.cancel()
         await fleet.close()
+
+
+async def _identify(store: Store, fleet: Fleet) -> None:
+    """Runs until it is cancelled."""
+    while True:
+        fleet.catalogue_id = fleet.catalogue_id or await store.catalogue_id()
+        await asyncio.sleep(1)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from muse_jobs.errors import DeadlineExceededError, FailedPreconditionError, MuseError
 from muse_jobs.model.folder import Model
-from muse_jobs.search.snapshot import list_shards, read_snapshot_card
+from muse_jobs.search.snapshot import list_shards, verify_snapshots
 from muse_jobs.v1.recommendation_pb2 import RecommendRequest
 from muse_server.gateway.fleet import Fleet
 from muse_server.gateway.recommender import Recommender
@@ -85,8 +85,6 @@ class Rollouts:
         for replica in self._fleet.replicas:
             if (report := replica.report) is None or not replica.is_worth_trying or report.draining:
                 continue
-            if report.rollout.generation == 0:
-                raise FailedPreconditionError(f"{replica.address} was started with no --database")
             if report.rollout.generation > generation:
                 raise FailedPreconditionError(_OVERTAKEN)
             if report.rollout.generation == generation and release.id in report.failures:
@@ -100,8 +98,7 @@ def _verified(model_folder: Path, shards: Path, catalogue_id: str | None) -> Rel
     try:
         model = Model.open(model_folder)
         listing = list_shards(shards, model)
-        for entry in listing.shards.values():
-            read_snapshot_card(shards / entry.folder)
+        verify_snapshots(shards, listing)
     except (MuseError, OSError) as error:
         raise FailedPreconditionError(str(error)) from error
     if listing.origin.catalogue_id not in (None, catalogue_id):

@@ -92,6 +92,8 @@ class Serving:
             self._fleet.rollouts
             and all(each.report or each.problem for each in self._fleet.replicas)
         ):
+            if self._fleet.strays and not self._fleet.replicas:
+                raise InvalidInputError("no shard server has this gateway's --database")
             if time.monotonic() > deadline:
                 problems = (f"{each.address}: {each.problem}" for each in self._fleet.replicas)
                 raise UnavailableError(f"no shard server answers: {next(problems, 'none found')}")

@@ -1,11 +1,13 @@
 """The catalogue as the event loop uses it."""
 
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
-from muse_jobs.errors import FailedPreconditionError
+from muse_jobs.errors import FailedPreconditionError, MuseError
 from muse_server.catalogue.ads import AdStore
-from muse_server.catalogue.database import CONNECTIONS, Database
+from muse_server.catalogue.database import CONNECTIONS, Database, caller_gave_up
 from muse_server.catalogue.releases import RolloutStore
 from muse_server.catalogue.seekers import SeekerStore
 from muse_server.hosting.rpc import Workers
@@ -38,8 +40,23 @@ class Store:
             return await self._readers.run(lambda: work(self._opened()), seconds=seconds)
 
     async def write(self, work: Callable[[Stores], ResultT], seconds: float) -> ResultT:
-        with traces.stage("catalogue_write"):
-            return await self._writers.run(lambda: work(self._opened()), seconds=seconds)
+        given_up = threading.Event()
+
+        def attempt() -> ResultT:
+            caller_gave_up.set(given_up.is_set)
+            return work(self._opened())
+
+        try:
+            with traces.stage("catalogue_write"):
+                return await self._writers.run(attempt, seconds=seconds)
+        finally:
+            given_up.set()
+
+    async def catalogue_id(self) -> str | None:
+        """`None` while there is none to be had."""
+        with suppress(MuseError):
+            return await self._readers.run(lambda: self._opened().ads.head().catalogue_id)
+        return None
 
     def _opened(self) -> Stores:
         if (database := self._database) is None:

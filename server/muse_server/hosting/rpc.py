@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import logging
+import threading
 import time
 import uuid
 from collections.abc import Awaitable, Callable
@@ -85,18 +86,27 @@ class Workers:
     """
 
     def __init__(self, what: str, *, threads: int = 1, max_waiting: int = 64) -> None:
-        self._what, self._most = what, threads + max_waiting
-        self._pool, self._admitted, self._warned_at = ThreadPoolExecutor(threads), 0, -1e9
+        self._what, self._places = what, threading.Semaphore(threads + max_waiting)
+        self._pool, self._warned_at = ThreadPoolExecutor(threads), -1e9
 
     async def run(
         self, work: Callable[..., ResultT], *arguments: object, seconds: float | None = None
     ) -> ResultT:
-        if self._admitted >= self._most:
+        if not self._places.acquire(blocking=False):
             raise OverloadedError(f"too many calls are waiting for {self._what}; try again later")
-        loop, self._admitted = asyncio.get_running_loop(), self._admitted + 1
+        wanted = True
+
+        def in_turn() -> Any:
+            """Work that no one waits for any more is skipped, but keeps its place until then."""
+            try:
+                return work(*arguments) if wanted else None
+            finally:
+                self._places.release()
+
+        queued = asyncio.get_running_loop().run_in_executor(self._pool, in_turn)
         try:
             async with asyncio.timeout(seconds):
-                return await loop.run_in_executor(self._pool, work, *arguments)
+                return await asyncio.shield(queued)
         except TimeoutError as error:
             raise DeadlineExceededError(f"{self._what} did not answer in time") from error
         except UnavailableError as error:
@@ -105,4 +115,4 @@ class Workers:
                 _log.warning("%s", error)
             raise UnavailableError(f"{self._what} is unavailable; try again") from error
         finally:
-            self._admitted -= 1
+            wanted = False

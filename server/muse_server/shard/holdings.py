@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from muse_jobs.errors import InvalidInputError
 from muse_jobs.model.folder import Model
 from muse_jobs.search.snapshot import list_shards
 from muse_server.catalogue.ads import AdStore
@@ -30,7 +31,10 @@ class _Failure(NamedTuple):
 
 
 class Holdings:
-    """Starts with the catalogue's active release. The one given is for a catalogue with none."""
+    """Starts with the catalogue's active release, or makes the one given active.
+
+    It does the latter if told to `activate`, or if there is none, and only once that has loaded.
+    """
 
     def __init__(
         self,
@@ -40,6 +44,8 @@ class Holdings:
         searching: Searching,
         runtimes: Runtimes,
         database: Database | None,
+        *,
+        activate: bool = False,
     ) -> None:
         listing = list_shards(shards, model)
         selection.require_known(listing, shards)
@@ -47,23 +53,27 @@ class Holdings:
         self._selection, self._searching = selection, searching
         self._runtimes, self._database = runtimes, database
         self._failures: dict[str, _Failure] = {}
-        self._rollout = Rollout(active=self._given)
+        self._rollout, self._catalogue_id, first = Rollout(active=self._given), None, self._given
         if database:
             seed_or_check(database, shards, listing)
-            store = RolloutStore(database)
-            self._rollout = store.change(
-                lambda now: now if now.active else now.activating(self._given)
+            store, self._catalogue_id = (
+                RolloutStore(database),
+                AdStore(database).head().catalogue_id,
             )
-        assert self._rollout.active is not None
-        self.releases = {self._rollout.active.id: self._load(self._rollout.active)}
+            first = self._given if activate else store.read().active or self._given
+        self.releases = {first.id: self._load_first(first)}
         """Replaced whole, never changed."""
         if database:
+            self._rollout = store.change(
+                lambda now: now if now.active and not activate else now.activating(first)
+            )
             follow = lambda: self._obey(store.read()), _POLL_SECONDS, threading.Event()
             threading.Thread(target=repeat, args=follow, daemon=True).start()
 
     def report(self, *, draining: bool) -> Report:
         rollout = self._rollout
         return Report(
+            catalogue_id=self._catalogue_id,
             rollout=rollout,
             releases={id_: held.report() for id_, held in self.releases.items()},
             failures={
@@ -102,6 +112,16 @@ class Holdings:
             failure = _Failure(generation, time.monotonic(), failure_of(release, error))
             self._failures = self._failures | {release.id: failure}
             _log.error("%s", failure.reason)
+
+    def _load_first(self, release: Release) -> HeldRelease:
+        try:
+            return self._load(release)
+        except InvalidInputError as error:
+            if release.id == self._given.id:
+                raise
+            raise InvalidInputError(
+                f"{error}; that is the catalogue's active release, which --activate would replace"
+            ) from error
 
     def _load(self, release: Release) -> HeldRelease:
         # Our own folders come first: the same release may have been moved since it was recorded.
