@@ -12,6 +12,7 @@ from rapidfuzz.distance import OSA
 from muse_jobs.titles.wording import gendered_forms, joined, key_of, tidy, words
 
 _LONGEST_PHRASE = 4
+_LONGEST_ACRONYM = 4
 _SHORTEST_TO_CORRECT = 7
 """A shorter word is too often one letter from another: `Maler` and `maker`, `Bauer` and `baker`."""
 
@@ -70,7 +71,8 @@ class Cleaner(BaseModel, frozen=True):
     idioms: frozenset[str] = frozenset()
     """A droppable phrase with its neighbour in some label, as in `stage manager`. These stay, and
     so does a label that is all such words, as `intern` is."""
-    corrects_typing: bool = True
+    as_typed: bool = False
+    """For the reference method: no typing error is corrected, and an acronym keeps its capitals."""
 
     def __call__(self, title: str) -> str:
         text = gendered_forms(tidy(_AMOUNTS.sub(" ", _GENDERS.sub(" ", tidy(title)))))[0]
@@ -92,6 +94,10 @@ class Cleaner(BaseModel, frozen=True):
         kept = [place for place in range(len(keys)) if place not in dropped]
         if not kept and " ".join(keys) in self.idioms:
             kept = list(range(len(keys)))
+        if self.as_typed and not text.isupper():
+            capitals = {word.lower() for word in words(text) if word.isupper()}
+            acronyms = {word for word in capitals if len(word) <= _LONGEST_ACRONYM}
+            typed = [word.upper() if word in acronyms else word for word in typed]
         return joined([self._spelt(keys[place]) or typed[place] for place in kept])
 
     def may_drop(self, phrase: str) -> bool:
@@ -99,7 +105,7 @@ class Cleaner(BaseModel, frozen=True):
         return any(phrase in kind for kind in kinds)
 
     def _spelt(self, key: str) -> str | None:
-        if key not in self.spellings and self.corrects_typing and len(key) >= _SHORTEST_TO_CORRECT:
+        if key not in self.spellings and not self.as_typed and len(key) >= _SHORTEST_TO_CORRECT:
             near = process.extractOne(key, self._keys, scorer=OSA.distance, score_cutoff=1)
             key = near[0] if near else key
         return self.spellings.get(key)

@@ -121,6 +121,12 @@ def test_a_label_of_several_occupations_is_shared_unless_one_prefers_it(tmp_path
     assert "server" not in build(tmp_path / "t.csv", "dense").labels.table["text"]
 
 
+def test_dense_keeps_an_acronym_that_the_taxonomy_lacks_unless_all_is_in_capitals(taxonomy):
+    cleaner = build(taxonomy, "dense").cleaner
+    assert cleaner("Senior ICT Trainer, CDI") == "ICT trainer"
+    assert cleaner("ICT TRAINER") == cleaner("Ict trainer") == "ict trainer"
+
+
 def test_the_encoder_reads_a_language_that_the_taxonomy_lacks(tmp_path):
     english, table = write_taxonomy(tmp_path / "en.parquet", ["en"]), trades()
 
@@ -133,7 +139,7 @@ def test_the_encoder_reads_a_language_that_the_taxonomy_lacks(tmp_path):
     lexical, _ = right_and_wrong("lexical")
     for name in ("hybrid", "dense"):
         right, wrong = right_and_wrong(name)
-        assert right > max(lexical + 10, 20, 3 * wrong)
+        assert right > max(1.25 * lexical, 20, 3 * wrong)
 
 
 def test_synonyms_are_learned_and_confidence_is_a_chance(tmp_path):

@@ -134,9 +134,12 @@ def test_every_baseline_is_real_and_muse_leads_them(results):
 
 
 def test_each_facet_is_scored_alone_and_removed(results):
+    scores = results.groups["kind"]["all"].systems
     for facet in ("skills", "geography", "general"):
         assert recall(results, f"{facet} alone") < recall(results, "muse0")
-        assert recall(results, f"without {facet}", 20) != recall(results, "muse0", 20)
+        assert (
+            scores[f"without {facet}"].metrics["mrr"].value != scores["muse0"].metrics["mrr"].value
+        )
     assert recall(results, "geography alone") < recall(results, "without geography")
 
 

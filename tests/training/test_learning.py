@@ -164,6 +164,6 @@ def test_a_bad_setting_is_named(text, message, tmp_path):
 
 
 def test_the_training_guide_describes_every_setting():
-    guide = (ROOT / "docs/training.md").read_text()
+    guide = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("training", "titles"))
     sections = [part for part in Settings().model_dump().values() if isinstance(part, dict)]
     assert [name for part in sections for name in part if f"`{name}`" not in guide] == []

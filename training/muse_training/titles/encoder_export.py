@@ -13,7 +13,7 @@ from muse_jobs.errors import InvalidInputError
 from muse_jobs.runtimes.embedded import OnnxNetwork
 from muse_jobs.titles.encoding import NETWORK_FILE, TOKENIZER_FILE, TextEncoder
 from muse_training.onnx_export import to_onnx
-from muse_training.titles.quantisation import quantise
+from muse_training.titles.quantisation import quantise, smooth
 
 _MOST_TOKENS = 128
 _LEAST_AGREEMENT = 0.98
@@ -39,6 +39,11 @@ def load_encoder(name: str, **options: object) -> SentenceTransformer:
 def export_encoder(name: str, folder: Path) -> None:
     model = load_encoder(name, attn_implementation="eager", dtype=torch.float32)
     expected = model.encode(_TRIALS, normalize_embeddings=True)
+    seeded = torch.Generator().manual_seed(0)
+    babble = model.tokenizer.batch_decode(
+        torch.randint(len(model.tokenizer), (64, 8), generator=seeded)
+    )
+    smooth(model, lambda: model.encode(babble, batch_size=len(babble)))
     inputs = {each: torch.ones(3, 5, dtype=torch.int64) for each in ("input_ids", "attention_mask")}
     shapes = {each: dict.fromkeys((0, 1), Dim.DYNAMIC) for each in inputs}
     graph = to_onnx(_Pooled(model), inputs, shapes, list(inputs), ["vectors"])

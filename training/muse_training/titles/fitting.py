@@ -33,7 +33,7 @@ def fit_matcher(
     dense = name is MatcherName.DENSE
     labels = Labels(_searched(published, as_published=dense))
     texts = labels.table["text"].to_list()
-    cleaner = _cleaner(texts, corrects_typing=not dense)
+    cleaner = _cleaner(texts, as_typed=dense)
     meanings = encoder.label_vectors(texts) if encoder else None
     asked, kept = hold_out(labels.table, "text", _CALIBRATION_TITLES, seed=0)
     seen, everything = np.flatnonzero(kept), np.arange(len(texts))
@@ -55,7 +55,7 @@ def fit_matcher(
             name, searched, arrays(seen, _EPOCHS - 1), encoder.text_encoder if encoder else None
         )
         trial = Matcher(
-            _cleaner(searched.table["text"].to_list(), corrects_typing=not dense),
+            _cleaner(searched.table["text"].to_list(), as_typed=dense),
             searched,
             comparer,
             PRIORS[name],
@@ -92,7 +92,7 @@ def _searched(labels: pl.DataFrame, *, as_published: bool) -> pl.DataFrame:
     return labels.select("occupation", "text", "key", "language", "preferred", "name")
 
 
-def _cleaner(texts: list[str], *, corrects_typing: bool) -> Cleaner:
+def _cleaner(texts: list[str], *, as_typed: bool) -> Cleaner:
     split = [words(text) for text in texts]
     spellings: dict[str, str] = {}
     for word, _ in Counter(word for each in split for word in each).most_common():
@@ -107,7 +107,7 @@ def _cleaner(texts: list[str], *, corrects_typing: bool) -> Cleaner:
         spellings=spellings,
         cities=frozenset(place for place, people in places if people >= _CITY),
         towns=frozenset(place for place, people in places if people < _CITY),
-        corrects_typing=corrects_typing,
+        as_typed=as_typed,
     )
     idioms = {
         idiom

@@ -4,11 +4,13 @@ ONNX Runtime's own quantiser scales a whole batch by its largest activation, so 
 would depend on its neighbours in the batch. Here each token has its own scale.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import onnx
+import torch
 from onnx import helper, numpy_helper
+from torch import Tensor, nn
 
 from muse_jobs.arrays import Array
 
@@ -16,6 +18,30 @@ _ACTIVATION_STEPS = 127
 _WEIGHT_STEPS = 63
 """Without VNNI, x86 adds pairs of 8-bit products in 16 bits, which wider weights would overflow."""
 _FEWEST_TABLE_ROWS = 5_000
+_SMOOTHING = 0.3
+
+
+def smooth(network: nn.Module, run_a_batch: Callable[[], object]) -> None:
+    """Moves part of each input channel's size into the weights, leaving the outputs as they are.
+
+    A few channels of a transformer dwarf the rest, and would take most of a token's 8 bits. This is
+    SmoothQuant (Xiao et al., 2023).
+    """
+    scales: dict[nn.Module, Tensor] = {}
+
+    def measure(layer: nn.Module, inputs: tuple[Tensor]) -> None:
+        sizes = inputs[0].flatten(0, -2).square().mean(0).sqrt()
+        scales[layer] = sizes.clamp(min=0.01) ** _SMOOTHING
+
+    layers = [each for each in network.modules() if isinstance(each, nn.Linear)]
+    hooks = [layer.register_forward_pre_hook(measure) for layer in layers]
+    run_a_batch()
+    for layer, hook in zip(layers, hooks, strict=True):
+        hook.remove()
+        if layer in scales:
+            layer.weight.data *= scales[layer]
+            layer.shrink = nn.Buffer(1 / scales[layer])
+            layer.register_forward_pre_hook(lambda layer, inputs: inputs[0] * layer.shrink)
 
 
 def quantise(model: onnx.ModelProto) -> None:
