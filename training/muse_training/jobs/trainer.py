@@ -1,11 +1,12 @@
 """Running the training schedule on Ray Train. Import this only inside `ray_session`."""
 
+import copy
 import signal
 import tempfile
 import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -140,6 +141,8 @@ def _work(config: dict[str, Any]) -> None:
     result: Trained | MuseError
     try:
         market = ray.get(job.market)
+        # Ray's arrays are read-only, and NumPy permutes an empty one in place.
+        market = replace(market, roles=copy.deepcopy(market.roles))
         result = fit(market, job.settings, device=device, resume=resume, after_epoch=after_epoch)
     except MuseError as error:
         result = error
