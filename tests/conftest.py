@@ -1,13 +1,15 @@
-"""One simulated market, trained, exported and sharded once for the whole run."""
+"""One simulated market, trained, exported and sharded once for the whole run, on any worker."""
 
 import os
 
 import polars as pl
 import pytest
 import torch
+from filelock import FileLock
 from hypothesis import settings as hypothesis_settings
 from threadpoolctl import threadpool_limits
 
+from muse_jobs.files import written_aside
 from muse_jobs.model.folder import Model
 from muse_jobs.tables.dataset import read_dataset
 from muse_server.triton.process import local_triton
@@ -24,18 +26,36 @@ torch.set_num_threads(1)
 threadpool_limits(1)
 # Tests start servers while calls are in flight. Each fork is followed by an exec.
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+# Hundreds of processes start, and each would compile the project afresh.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+@pytest.fixture(scope="session")
+def common(tmp_path_factory):
+    """A folder that all of this run's workers see."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
+def made_once(path, make):
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            with written_aside(path) as draft:
+                make(draft)
+    return path
 
 
 @pytest.fixture(scope="session", autouse=True)
-def empty_cache(tmp_path_factory):
+def empty_cache(common):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("MUSE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("MUSE_CACHE", str(common / "cache"))
         yield
 
 
 @pytest.fixture(scope="session")
-def data(tmp_path_factory):
-    return simulate(tmp_path_factory.mktemp("data"), seekers=12_000, ads=6_000, regions=4, weeks=12)
+def data(common):
+    scenario = {"seekers": 12_000, "ads": 6_000, "regions": 4, "weeks": 12}
+    return made_once(common / "data", lambda draft: simulate(draft, **scenario))
 
 
 @pytest.fixture(scope="session")
@@ -66,14 +86,16 @@ def market(data, settings):
 
 
 @pytest.fixture(scope="session")
-def trained(market, settings):
-    return fit(market, settings)
+def trained(market, settings, common):
+    saved = made_once(common / "trained", lambda draft: torch.save(fit(market, settings), draft))
+    return torch.load(saved, weights_only=False)
 
 
 @pytest.fixture(scope="session")
-def model(trained, market, settings, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("model")
-    export_model(trained, market, settings, folder)
+def model(trained, market, settings, common):
+    folder = made_once(
+        common / "model", lambda draft: export_model(trained, market, settings, draft)
+    )
     return Model.open(folder)
 
 

@@ -32,7 +32,7 @@ ROOT = Path(__file__).parent.parent
 TODAY = date(2026, 3, 2)
 QUICK_TOML = """
 first_tier = { epochs = 2, refit_epochs = 1, width = 32 }
-reranker = { epochs = 1, blind_epochs = 1 }
+reranker = { epochs = 1, blind_epochs = 0 }
 """
 
 

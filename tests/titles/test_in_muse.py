@@ -28,12 +28,10 @@ from muse_training.learning.schedule import fit
 from muse_training.networks.muse import Tower
 from muse_training.titles.titling import Titling
 from tests.support import (
-    QUICK_TOML,
     TODAY,
     InProcess,
     family,
     quick_settings,
-    succeed,
     write_shards,
 )
 from tests.titles.trades import trades
@@ -59,13 +57,12 @@ def uncoded(small_data):
 @pytest.fixture(scope="module")
 def titled_model(uncoded, taxonomy, tmp_path_factory):
     folder = tmp_path_factory.mktemp("titled")
-    for name, table in vars(uncoded).items():
-        table.write_parquet(folder / f"{name}.parquet")
-    (folder / "quick.toml").write_text(QUICK_TOML)
     (folder / "fixes.csv").write_text("title,occupation\nmitron,urn:job:baker\n")
-    options = "--settings", folder / "quick.toml", "--corrections", folder / "fixes.csv"
-    result = succeed("train", folder, "--out", folder / "model", "--taxonomy", taxonomy, *options)
-    assert "100% of seekers and 100% of ads have an occupation" in result.stdout
+    settings = quick_settings()
+    titling = Titling.of(taxonomy, folder / "fixes.csv", settings.titles)
+    market = prepare_market(uncoded, settings, titling.knowledge)
+    assert all(side.facts["lineage"].any(axis=1).all() for side in (market.seekers, market.ads))
+    export_model(fit(market, settings), market, settings, folder / "model", titling)
     return Model.open(folder / "model")
 
 

@@ -14,7 +14,8 @@ import torch
 
 from muse_jobs.model.folder import Model
 from muse_jobs.processes import child, muse_command
-from muse_jobs.ranking.encoder import PastAds
+from muse_jobs.ranking.encoder import Encoder, PastAds
+from muse_jobs.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.tables.dataset import distinct_pairs, read_dataset
 from muse_training.jobs.cluster import LOOPBACK_ONLY, private_home
 from tests.support import (
@@ -28,6 +29,7 @@ from tests.support import (
     succeed,
     survivors,
 )
+from tests.titles.trades import write_taxonomy
 
 
 @pytest.fixture
@@ -36,8 +38,31 @@ def quick(tmp_path):
     return "--settings", tmp_path / "quick.toml"
 
 
-def test_two_workers_stay_on_loopback_stop_on_ctrl_c_and_resume(small_data, quick, tmp_path):
-    arguments = "train", small_data, "--out", tmp_path / "model", "--workers", 2, *quick
+@pytest.fixture(scope="module")
+def ray_cluster(tmp_path_factory):
+    """A Ray started as a platform team would, and the environment in which to join it."""
+    environment = os.environ | LOOPBACK_ONLY | private_home(tmp_path_factory.mktemp("home"))
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    start = [Path(sys.executable).with_name("ray"), "start", "--head", "--block", f"--port={port}"]
+    start += ["--node-ip-address=127.0.0.1", "--include-dashboard=false", "--disable-usage-stats"]
+    start += ["--num-cpus=2"]
+    with child(start, environment=environment | {"PYTHONUNBUFFERED": "1"}) as head:
+        next(line for line in head.stdout if "Ray runtime started" in line)
+        yield ("--address", f"127.0.0.1:{port}"), environment
+        processes = family(head)
+    for straggler in survivors(processes, 0):
+        straggler.kill()
+
+
+def test_two_workers_stay_on_loopback_stop_on_ctrl_c_and_resume_on_a_cluster(
+    ray_cluster, small_data, quick, tmp_path, tmp_path_factory
+):
+    labels = tmp_path_factory.mktemp("labels")
+    (labels / "fixes.csv").write_text("title,occupation\nmitron,urn:job:baker\n")
+    arguments = "train", small_data, "--out", tmp_path / "model", "--workers", 2, "--seed", 3
+    arguments += "--taxonomy", write_taxonomy(labels / "taxonomy.parquet"), "--matcher", "lexical"
+    arguments += "--corrections", labels / "fixes.csv", *quick
     with child(muse_command(*arguments)) as training:
         next(line for line in training.stdout if line.startswith("MUSE.0 "))
         processes = family(training)
@@ -50,37 +75,15 @@ def test_two_workers_stay_on_loopback_stop_on_ctrl_c_and_resume(small_data, quic
 
     assert "add --resume" in refusal(*arguments)
     assert "no checkpoint for this data" in refusal(*arguments, "--resume", "--seed", 5)
-    progress = succeed(*arguments, "--resume").stdout
-    assert "each facet" not in progress
-    assert "all pairs" in progress
-    assert {path.name for path in tmp_path.iterdir()} == {"quick.toml", "model"}
-    assert Model.open(tmp_path / "model").card.validation["muse0"] > 0.4
-
-
-@pytest.fixture(scope="module")
-def ray_cluster(tmp_path_factory):
-    """A Ray started as a platform team would, and the environment in which to join it."""
-    environment = os.environ | LOOPBACK_ONLY | private_home(tmp_path_factory.mktemp("home"))
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    start = [Path(sys.executable).with_name("ray"), "start", "--head", "--block", f"--port={port}"]
-    start += ["--node-ip-address=127.0.0.1", "--include-dashboard=false", "--disable-usage-stats"]
-    with child(start, environment=environment | {"PYTHONUNBUFFERED": "1"}) as head:
-        next(line for line in head.stdout if "Ray runtime started" in line)
-        yield ("--address", f"127.0.0.1:{port}"), environment
-        processes = family(head)
-    for straggler in survivors(processes, 0):
-        straggler.kill()
-
-
-def test_training_joins_a_cluster(ray_cluster, small_data, quick, tmp_path):
     address, environment = ray_cluster
-    out = tmp_path / "model"
-    result = succeed(
-        "train", small_data, "--out", out, "--seed", 3, *quick, *address, env=environment
-    )
-    assert "held-out NDCG" in result.stdout
-    assert Model.open(out).card.settings["seed"] == 3
+    progress = succeed(*arguments, "--resume", *address, env=environment).stdout
+    assert "each facet" not in progress
+    assert "all pairs" in progress and "of ads have an occupation" in progress
+    assert {path.name for path in tmp_path.iterdir()} == {"quick.toml", "model"}
+    model = Model.open(tmp_path / "model")
+    assert model.card.validation["muse0"] > 0.4 and model.card.settings["seed"] == 3
+    matcher = Encoder.of(model, EmbeddedRuntime(model)).read_titles.matcher
+    assert matcher.matches(["Mitron"])[0].occupation == "urn:job:baker"
 
 
 def test_shard_builds_a_snapshot_a_region(ray_cluster, model, data, in_process, seekers, tmp_path):

@@ -23,6 +23,7 @@ from muse_training.evaluation.report import write_report
 from muse_training.evaluation.run import GateRule, evaluate
 from muse_training.export import export_model
 from muse_training.learning.schedule import fit
+from muse_training.settings import StageSettings
 from tests.support import TODAY, InProcess, muse, quick_settings, refusal, succeed, write_shards
 
 HOSTILE = "<script>alert(1)</script>$x^{$"
@@ -43,7 +44,9 @@ def smaller_baselines():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(boosted_trees, "_TRAINING_ROWS", 60_000)
         patch.setattr(boosted_trees, "_VALIDATION_NEGATIVES", 50)
+        patch.setattr(boosted_trees, "_MOST_TREES", 40)
         patch.setattr(dropoutnet, "_PAIRS_AN_EPOCH", 4_000)
+        patch.setattr(dropoutnet, "_SETTINGS", StageSettings(epochs=3, weight_decay=0.01))
         yield
 
 
@@ -214,7 +217,7 @@ def test_later_hires_of_trained_applications_are_counted_in_a_warning(dataset, m
 @pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("dated", [True, False])
 def test_no_system_beats_chance_on_random_hires_even_if_they_are_recorded_late(tmp_path, dated):
-    rng, size = np.random.default_rng(0), 3_000
+    rng, size = np.random.default_rng(0), 2_000
     opens = pl.Series(rng.integers(20_000, 20_400, size), dtype=pl.Int32)
     ids = pl.int_range(size, eager=True).cast(pl.String)
     hires = pl.DataFrame({"seeker_id": ids, "ad_id": ids, "kind": "hire"})

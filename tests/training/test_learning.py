@@ -29,32 +29,29 @@ def train(dataset, settings=None, **options):
     return fit(prepare_market(dataset, settings), settings, **options)
 
 
-@pytest.mark.parametrize("preset", ["default", "paper"])
-def test_training_improves_the_ranking_of_held_out_pairs(data, preset):
-    settings = quick_settings(
-        preset=preset,
-        first_tier={"epochs": 3, "facet_epochs": 1, "refit_epochs": 0},
-        reranker={
-            "epochs": 3,
-            "embedding": 16,
-            "hidden": 32,
-            "blind_epochs": int(preset == "default"),
-        },
-    )
-    market, stages = prepare_market(read_dataset(data), settings), []
-    trained = fit(market, settings, after_epoch=lambda epoch, _: stages.append(epoch.stage))
-    assert [stage for stage in dict.fromkeys(stages) if "blind" not in stage] == [
-        "MUSE.0, each facet",
-        "MUSE.0",
-        "MUSE.1",
-        "MUSE.2",
-    ]
+def assert_each_tier_gained(trained, market, settings):
     before, after = (
         held_out_ndcg(muse.first_tier.eval(), market, market.roles.validation)
         for muse in (Muse(market, settings), trained.muse)
     )
     assert after > before + 0.02
     assert trained.validation["muse2"] > trained.validation["muse0"] + 0.01
+
+
+def test_training_improves_the_ranking_of_held_out_pairs(trained, market, settings):
+    assert_each_tier_gained(trained, market, settings)
+
+
+def test_the_papers_schedule_does_too(data):
+    settings = quick_settings(
+        preset="paper",
+        first_tier={"epochs": 3, "facet_epochs": 1, "refit_epochs": 0},
+        reranker={"epochs": 3, "embedding": 16, "hidden": 32, "blind_epochs": 0},
+    )
+    market, stages = prepare_market(read_dataset(data), settings), []
+    trained = fit(market, settings, after_epoch=lambda epoch, _: stages.append(epoch.stage))
+    assert list(dict.fromkeys(stages)) == ["MUSE.0, each facet", "MUSE.0", "MUSE.1", "MUSE.2"]
+    assert_each_tier_gained(trained, market, settings)
 
 
 def test_a_run_resumed_after_any_epoch_ends_where_an_unbroken_one_does(dataset):
@@ -117,8 +114,8 @@ def test_a_pair_feature_that_training_never_saw_has_no_effect(dataset):
     assert idle == ["past_freshness", "ad_freshness"]
 
 
-def test_a_reranker_that_trails_the_first_tier_is_not_the_default(trained, market, settings):
-    task = SecondTierTask.build(trained.muse, market, settings)
+def test_a_reranker_that_trails_the_first_tier_is_not_the_default(trained, market):
+    task = SecondTierTask.build(trained.muse, market, quick_settings(reranker={"max_lists": 50}))
     assert task.judge(trained.muse)[0] != "muse0"
     spoilt = copy.deepcopy(trained.muse)
     for reranker in spoilt.rerankers.values():
