@@ -17,6 +17,7 @@ from muse_jobs.search.segment import Segment
 CANDIDATES = 1_000
 """How many ads the first tier keeps."""
 
+_ROWS_A_GATHER = 1_024
 _SCORES_A_SCAN = 8_000_000
 _ROUNDING = 1e-4
 
@@ -66,7 +67,7 @@ class Shard:
                 fetch=fetch if self.graph else None,
             )
             if plan is Plan.GATHER:
-                found[number] = _contenders(rows, vectors.take(rows, axis=0) @ query.vector)
+                found[number] = _contenders(rows, _gathered_scores(vectors, rows, query.vector))
             elif plan is Plan.GRAPH and (near := self._from_graph(query, rows, fetch)) is not None:
                 found[number] = near
             else:
@@ -108,6 +109,12 @@ def best_of(shortlist: Shortlist) -> Shortlist:
 def cut_score(scores: Floats) -> np.float32:
     """The score of the last candidate, among more than `CANDIDATES` scores."""
     return np.partition(scores, -CANDIDATES)[-CANDIDATES]
+
+
+def _gathered_scores(vectors: Floats, rows: Integers, query: Floats) -> Floats:
+    """In pieces, so that each copy is still in cache when it is multiplied."""
+    pieces = (rows[start : start + _ROWS_A_GATHER] for start in range(0, len(rows), _ROWS_A_GATHER))
+    return np.concatenate([vectors.take(piece, axis=0) @ query for piece in pieces])
 
 
 def _contenders(rows: Integers, scores: Floats) -> Integers:

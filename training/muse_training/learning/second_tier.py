@@ -64,9 +64,8 @@ class SecondTierTask:
 
     @cached_property
     def used_features(self) -> Mask:
-        return np.logical_or(
-            *(lists.pairs.any(axis=(0, 1)) for lists in (self.training, self.blind))
-        )
+        used = [lists.pairs.any(axis=(0, 1)) for lists in (self.training, self.blind)]
+        return np.array(used).sum(axis=0) > 0
 
     def batches(self, network: Muse1 | Muse2, rng: np.random.Generator) -> list[Integers]:
         usable = self.training.hired | (not all(network.learns_from_hires))
