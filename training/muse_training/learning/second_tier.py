@@ -64,8 +64,8 @@ class SecondTierTask:
 
     @cached_property
     def used_features(self) -> Mask:
-        used = [lists.pairs.any(axis=(0, 1)) for lists in (self.training, self.blind)]
-        return np.array(used).sum(axis=0) > 0
+        training, blind = (lists.pairs.any(axis=(0, 1)) for lists in (self.training, self.blind))
+        return np.asarray(training | blind)
 
     def batches(self, network: Muse1 | Muse2, rng: np.random.Generator) -> list[Integers]:
         usable = self.training.hired | (not all(network.learns_from_hires))
