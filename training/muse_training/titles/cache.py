@@ -22,7 +22,7 @@ from muse_jobs.progress import progress_bar
 from muse_jobs.runtimes.embedded import OnnxNetwork
 from muse_jobs.titles.encoding import NETWORK_FILE, TextEncoder
 
-_RECIPE = 1
+_RECIPE = 2
 """Raise it when an export or a fit changes, so that older entries are not used."""
 _LABELS_A_FILE = 10_000
 
