@@ -64,7 +64,8 @@ def test_two_workers_stay_on_loopback_stop_on_ctrl_c_and_resume_on_a_cluster(
     arguments += "--taxonomy", write_taxonomy(labels / "taxonomy.parquet"), "--matcher", "lexical"
     arguments += "--corrections", labels / "fixes.csv", *quick
     with child(muse_command(*arguments)) as training:
-        next(line for line in training.stdout if line.startswith("MUSE.0 "))
+        epoch = next(line for line in training.stdout if line.startswith("MUSE.0 "))
+        assert "held-out NDCG" in epoch
         processes = family(training)
         assert sum("RayTrainWorker" in " ".join(each.cmdline()) for each in processes) == 2
         assert listening_hosts(processes) == {"127.0.0.1"}
