@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from scipy.sparse import csr_array
 
 from muse_jobs.arrays import Floats, Integers
+from muse_jobs.kernels import kernel
 
 
 class Terms(NamedTuple):
@@ -74,4 +75,15 @@ def overlap(bags: csr_array, rows: Integers, terms: Terms) -> Floats:
         return np.zeros(len(rows), np.float32)
     dense = np.zeros(bags.shape[1], np.float32)
     dense[terms.ids] = terms.weights
-    return bags[rows] @ dense
+    return _products(bags.indptr, bags.indices, bags.data, rows, dense)
+
+
+@kernel()
+def _products(
+    offsets: Integers, ids: Integers, weights: Floats, rows: Integers, dense: Floats
+) -> Floats:
+    products = np.zeros(len(rows), np.float32)
+    for number, row in enumerate(rows):
+        for entry in range(offsets[row], offsets[row + 1]):
+            products[number] += weights[entry] * dense[ids[entry]]
+    return products

@@ -3,6 +3,7 @@
 A position is a unit vector, so nothing special happens at a pole or at the date line.
 """
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -30,7 +31,7 @@ def distance_km(cosines: Doubles) -> Doubles:
 
 def cosine_of(kilometres: float) -> float:
     """Positions within this distance have at least this inner product, rounding allowed for."""
-    return float(np.cos(min(kilometres / EARTH_RADIUS_KM, np.pi))) - 1e-15
+    return math.cos(min(kilometres / EARTH_RADIUS_KM, math.pi)) - 1e-15
 
 
 def occupied_cells(latitudes: Doubles, longitudes: Doubles, degrees: float) -> Doubles:

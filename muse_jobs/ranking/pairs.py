@@ -1,12 +1,14 @@
 """Pair features: how well each of some ads fits one seeker."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from muse_jobs.arrays import Array, Floats, Integers
 from muse_jobs.features.bags import overlap
-from muse_jobs.features.geography import distance_km
+from muse_jobs.features.geography import EARTH_RADIUS_KM
+from muse_jobs.kernels import kernel
 from muse_jobs.search.query import Query
 from muse_jobs.search.segment import Segment
 
@@ -47,76 +49,123 @@ class Fit(NamedTuple):
 
 
 PAIR_FEATURES = Fit._fields
-_UNKNOWN = np.float32(np.nan)
+_FIT = np.dtype([(name, np.float32) for name in PAIR_FEATURES])
 
 
 def fit_of(query: Query, segment: Segment, rows: Integers) -> Fit:
-    seeker, ads = query.facts, segment.facts.take(rows)
-    log_km = np.log1p(distance_km(ads["position"] @ seeker["position"]).astype(np.float32))
-    spare_distance = np.log1p(seeker["max_distance_km"]) - log_km
-    skills = overlap(segment.skills, rows, query.skills)
-    asked = segment.skills.indptr[rows + 1] - segment.skills.indptr[rows]
-    # Skill bags are binary with unit length, so the cosine gives the count in common.
-    covered = skills * np.sqrt(len(query.skills.ids) / np.maximum(asked, 1), dtype=np.float32)
-    tree = _met(ads["lineage"] == seeker["lineage"], (ads["lineage"] > 0) & (seeker["lineage"] > 0))
-    other_occupation = np.zeros(len(rows), np.bool_)
-    for job in filter(None, seeker["other_occupations"]):
-        other_occupation |= ads["lineage"][:, 2] == job
-    education = seeker["education"] - ads["education"]
-    experience = np.log1p(seeker["experience_months"]) - np.log1p(ads["experience_months"])
-    wage = np.log1p(ads["wage"]) - np.log1p(seeker["wage"])
-    today = _UNKNOWN if query.at is None else np.float32(query.at)
-    return Fit(
-        nearness=2.5 - log_km / 4,
-        distance_ratio=spare_distance / 2,
-        distance_met=_reached(spare_distance),
-        remote=ads["remote"],
-        skills_cosine=skills,
-        skills_covered=np.where((asked > 0) & (len(query.skills.ids) > 0), covered, _UNKNOWN),
-        sector_met=tree[:, 0],
-        domain_met=tree[:, 1],
-        occupation_met=tree[:, 2],
-        other_occupation=other_occupation,
-        education_gap=education / 3,
-        education_met=_reached(education),
-        experience_gap=experience / 3,
-        experience_met=_reached(experience),
-        contract_met=_met(
-            ads["contracts"] & seeker["contracts"] > 0,
-            (ads["contracts"] > 0) & (seeker["contracts"] > 0),
-        ),
-        languages_met=_holds_all(seeker["languages"], ads["languages"]),
-        licences_met=_holds_all(seeker["licences"], ads["licences"]),
-        wage_gap=np.clip(wage * 4, -3, 3),
-        wage_met=_reached(wage),
-        hours_fit=1 / (1 + np.abs(ads["hours"] - seeker["hours"]) / 5),
-        past_words=overlap(segment.words, rows, query.past_words),
-        past_tokens=overlap(segment.tokens, rows, query.past_tokens),
-        past_freshness=np.full(len(rows), _freshness(today - seeker["last_active"])),
-        ad_freshness=_freshness(today - ads["opens"]),
-    )
+    return Fit(*_fits(query, segment, rows).T)
 
 
 def pair_features(query: Query, segment: Segment, rows: Integers) -> Floats:
     """[rows, PAIR_FEATURES], as the reranker reads them: 0 where unknown."""
-    features = np.array(fit_of(query, segment, rows), np.float32)
-    features[np.isnan(features)] = 0
-    return features.T
+    features = _fits(query, segment, rows)
+    _zero_unknown(features.reshape(-1))
+    return features
 
 
-def _met(holds: Array, known: Array) -> Floats:
-    return np.where(known, holds * np.float32(2) - 1, _UNKNOWN)
+def _fits(query: Query, segment: Segment, rows: Integers) -> Floats:
+    rows = np.ascontiguousarray(rows, np.int64)
+    fits = np.empty((len(rows), len(PAIR_FEATURES)), np.float32)
+    _compare(
+        query.facts,
+        # Gathered first: in a loop that only copies, many reads wait for memory at once.
+        segment.facts.take(rows),
+        len(query.skills.ids),
+        segment.skills.indptr[rows + 1] - segment.skills.indptr[rows],
+        overlap(segment.skills, rows, query.skills),
+        overlap(segment.words, rows, query.past_words),
+        overlap(segment.tokens, rows, query.past_tokens),
+        math.nan if query.at is None else float(query.at),
+        fits.view(_FIT).reshape(-1),
+    )
+    return fits
 
 
-def _reached(surplus: Array) -> Floats:
-    return np.sign(surplus + np.float32(1e-6))
+def _met(holds: bool, known: bool) -> float:
+    return 2.0 * holds - 1 if known else math.nan
 
 
-def _holds_all(held: np.uint64, asked: Array) -> Floats:
+def _reached(surplus: float) -> float:
+    return _met(surplus > -1e-6, not math.isnan(surplus))
+
+
+def _holds_all(held: int, asked: int) -> float:
     """A seeker who lists nothing may have nothing or may not have said: half a miss."""
-    return _met(asked & ~held == 0, asked > 0) * np.float32(1 if held else 0.5)
+    return _met(asked & ~held == 0, asked > 0) * (1 if held else 0.5)
 
 
-def _freshness(days: Array) -> Floats:
+def _same_node(seeker: Any, ad: Any, level: int) -> float:
+    own, wanted = seeker["lineage"][level], ad["lineage"][level]
+    return _met(own == wanted, own > 0 and wanted > 0)
+
+
+def _log1p(value: float) -> float:
+    """Several times as fast as the library's, and as exact as a feature needs."""
+    return np.log(np.float32(1 + value))
+
+
+def _freshness(days: float) -> float:
     """1 on the day, falling towards 0."""
-    return 1 / (1 + np.log1p(np.maximum(days, 0) / 7))
+    return 1.0 if days < 0 else 1 / (1 + _log1p(days / 7))
+
+
+@kernel(_met, _reached, _holds_all, _same_node, _log1p, _freshness)
+def _compare(
+    seeker: Any,
+    ads: Array,
+    skills_held: int,
+    skills_asked: Integers,
+    skills_cosines: Floats,
+    past_words: Floats,
+    past_tokens: Floats,
+    today: float,
+    out: Array,
+) -> None:
+    log_reach, log_wage = _log1p(seeker["max_distance_km"]), _log1p(seeker["wage"])
+    log_experience = _log1p(seeker["experience_months"])
+    past_freshness = _freshness(today - seeker["last_active"])
+    here = seeker["position"]
+    for number in range(len(ads)):
+        ad, fit, asked = ads[number], out[number], skills_asked[number]
+
+        there = ad["position"]
+        cosine = here[0] * there[0] + here[1] * there[1] + here[2] * there[2]
+        log_km = _log1p(EARTH_RADIUS_KM * np.arccos(np.maximum(np.minimum(cosine, 1), -1)))
+        fit["nearness"] = 2.5 - log_km / 4
+        fit["distance_ratio"] = (log_reach - log_km) / 2
+        fit["distance_met"] = _reached(log_reach - log_km)
+        fit["remote"] = ad["remote"]
+
+        fit["skills_cosine"] = skills_cosines[number]
+        # Skill bags are binary with unit length, so the cosine gives the count in common.
+        covered = skills_cosines[number] * np.sqrt(skills_held / max(asked, 1))
+        fit["skills_covered"] = covered if asked and skills_held else math.nan
+        fit["sector_met"] = _same_node(seeker, ad, 0)
+        fit["domain_met"] = _same_node(seeker, ad, 1)
+        fit["occupation_met"] = _same_node(seeker, ad, 2)
+        fit["other_occupation"] = 0
+        for job in seeker["other_occupations"]:
+            if job and job == ad["lineage"][2]:
+                fit["other_occupation"] = 1
+
+        education = seeker["education"] - ad["education"]
+        fit["education_gap"], fit["education_met"] = education / 3, _reached(education)
+        experience = log_experience - _log1p(ad["experience_months"])
+        fit["experience_gap"], fit["experience_met"] = experience / 3, _reached(experience)
+        wanted, offered = seeker["contracts"], ad["contracts"]
+        fit["contract_met"] = _met(wanted & offered > 0, wanted > 0 and offered > 0)
+        fit["languages_met"] = _holds_all(seeker["languages"], ad["languages"])
+        fit["licences_met"] = _holds_all(seeker["licences"], ad["licences"])
+        wage = _log1p(ad["wage"]) - log_wage
+        fit["wage_gap"], fit["wage_met"] = np.maximum(np.minimum(wage * 4, 3), -3), _reached(wage)
+        fit["hours_fit"] = 1 / (1 + abs(ad["hours"] - seeker["hours"]) / 5)
+
+        fit["past_words"], fit["past_tokens"] = past_words[number], past_tokens[number]
+        fit["past_freshness"] = past_freshness
+        fit["ad_freshness"] = _freshness(today - ad["opens"])
+
+
+@kernel()
+def _zero_unknown(out: Floats) -> None:
+    for place in range(len(out)):
+        out[place] = 0 if np.isnan(out[place]) else out[place]

@@ -1,5 +1,6 @@
 """Rankers: from queries to scored candidates, over the shards that one process holds."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -152,11 +153,15 @@ def retrieve(searches: Sequence[Search]) -> list[list[Shortlist]]:
         for shard in search.shards:
             visitors.setdefault(id(shard), (shard, []))[1].append(number)
     found: list[list[Shortlist]] = [[] for _ in searches]
-    for shard, numbers in visitors.values():
-        shortlists = shard.search([searches[number].query for number in numbers])
+    floors = [-math.inf] * len(searches)
+    # The largest shard is the likeliest to set a cut that spares the others their scoring.
+    for shard, numbers in sorted(visitors.values(), key=lambda each: -len(each[0].segment)):
+        queries = [searches[number].query for number in numbers]
+        shortlists = shard.search(queries, [floors[number] for number in numbers])
         for number, shortlist in zip(numbers, shortlists, strict=True):
-            found[number].append(shortlist)
-    return [[part for part in _cut(parts) if len(part.rows)] for parts in found]
+            if len(shortlist.rows):
+                found[number], floors[number] = _cut([*found[number], shortlist])
+    return found
 
 
 def as_candidates(shortlists: Sequence[Shortlist]) -> Candidates:
@@ -168,15 +173,17 @@ def as_candidates(shortlists: Sequence[Shortlist]) -> Candidates:
     )
 
 
-def _cut(shortlists: list[Shortlist]) -> list[Shortlist]:
-    """Drops the ads that cannot make the global cut, so that they are not reranked."""
-    if sum(len(shortlist.rows) for shortlist in shortlists) <= CANDIDATES:
-        return shortlists
-    least = cut_score(np.concatenate([shortlist.scores for shortlist in shortlists]))
+def _cut(shortlists: list[Shortlist]) -> tuple[list[Shortlist], float]:
+    """Less the ads that cannot make the global cut, so that they are not reranked; and that cut."""
+    all_scores = np.concatenate([shortlist.scores for shortlist in shortlists])
+    if len(all_scores) <= CANDIDATES:
+        return shortlists, float(all_scores.min()) if len(all_scores) == CANDIDATES else -math.inf
+    least = float(cut_score(all_scores))
     return [
-        Shortlist(segment, rows[scores >= least], scores[scores >= least])
+        Shortlist(segment, rows[kept], scores[kept])
         for segment, rows, scores in shortlists
-    ]
+        if (kept := scores >= least).any()
+    ], least
 
 
 def _cosines(query: Query, segment: Segment, rows: Integers) -> Floats:

@@ -4,32 +4,39 @@ import hashlib
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from muse_jobs.arrays import Array, Doubles, Integers, Mask
-from muse_jobs.features.geography import KM_PER_DEGREE, cosine_of, positions
+from muse_jobs.features.geography import cosine_of, distance_km, positions
+from muse_jobs.kernels import kernel
 from muse_jobs.search.query import Query
 from muse_jobs.tables.table import Table
 
 _BAND_DEGREES = 0.1
 _ANYWHERE_BAND = 10_000
+_BLOCK = 64
+_ROUNDING_KM = 0.01
 
 
-def is_open(opens: Array, closes: Array, first: Array | int, last: Array | int) -> Mask:
+def is_open(opens: Array, closes: Array, first: Array | float, last: Array | float) -> Mask:
     """Open on some day from `first` to `last`. An unknown date sets no bound. Broadcasts."""
     return ~((opens > last) | (closes < first))
 
 
-def in_reach(cosines: Doubles, remote: Mask, radius_km: float | None, *, strict: bool) -> Mask:
+def least_cosine(radius_km: float | None) -> float:
+    return -math.inf if radius_km is None else cosine_of(radius_km)
+
+
+def in_reach(cosines: Doubles, remote: Mask, least: float, strict: bool) -> Mask:
     """Remote ads pass any radius, and an unknown distance fails only a `strict` one. Broadcasts."""
-    least = -np.inf if radius_km is None else cosine_of(radius_km)
     return (cosines >= least if strict else ~(cosines < least)) | remote
 
 
 def latitude_bands(ads: Table) -> Integers:
-    """Ads stored in order of band let a radius query read one slice, and the remote ads after."""
+    """In order of band, then of longitude, a radius takes or leaves most runs of rows whole."""
     latitudes = ads.numbers("latitude")
     anywhere = np.isnan(latitudes) | (ads.numbers("remote") == 1)
     return np.where(anywhere, _ANYWHERE_BAND, latitudes // _BAND_DEGREES).astype(np.int64)
@@ -98,23 +105,30 @@ class Openings:
             employers=_hashes(ads.texts("employer")),
         )
 
-    def eligible(self, query: Query, fitted_radius_km: float | None) -> Integers:
-        """The rows that pass every rule, in order."""
+    def eligible(
+        self, query: Query, fitted_radius_km: float | None, among: Integers | None = None
+    ) -> Integers:
+        """The rows that pass every rule, in their order `among` those given, or in row order."""
         rules, position = query.rules, query.facts["position"]
-        radius_km = None if np.isnan(position[0]) else rules.radius_km(fitted_radius_km)
-        found = []
-        for span in self._spans(position, radius_km):
-            passing = np.ones(span.stop - span.start, np.bool_)
-            if radius_km is not None:
-                strict = rules.max_distance_km is not None
-                cosines = self.positions[span] @ position
-                passing &= in_reach(cosines, self.remote[span], radius_km, strict=strict)
-            if query.at is not None:
-                passing &= is_open(self.opens[span], self.closes[span], query.at, query.at)
-            if rules.min_wage is not None:
-                passing &= ~(self.wages[span] < rules.min_wage)
-            found.append(passing.nonzero()[0] + span.start)
-        rows = np.concatenate(found)
+        radius_km = None if math.isnan(position[0]) else rules.radius_km(fitted_radius_km)
+        runs = (
+            (*self._blocks_in_reach(position, radius_km), _BLOCK)
+            if among is None
+            else (among, np.zeros(len(among), np.bool_), 1)
+        )
+        rows = _passing(
+            *runs,
+            self.positions,
+            self.remote,
+            self.opens,
+            self.closes,
+            self.wages,
+            position.copy(),
+            least_cosine(radius_km),
+            radius_km is not None and rules.max_distance_km is not None,
+            math.nan if query.at is None else float(query.at),
+            math.nan if rules.min_wage is None else float(rules.min_wage),
+        )
         for labels, wanted in (
             (self.regions, rules.regions),
             (self.contracts, rules.contracts),
@@ -126,17 +140,55 @@ class Openings:
             rows = rows[~self.ids.among(rules.excluded_ad_ids, rows)]
         return rows
 
-    def _spans(self, position: Doubles, radius_km: float | None) -> list[slice]:
-        size = len(self.bands)
+    def _blocks_in_reach(self, position: Doubles, radius_km: float | None) -> tuple[Integers, Mask]:
+        """The first row of each, and whether all of its ads are."""
+        centres, spreads = self._blocks
         if radius_km is None:
-            return [slice(0, size)]
-        latitude, reach = math.degrees(math.asin(position[2])), radius_km / KM_PER_DEGREE + 1e-6
-        south, north = (latitude - reach) // _BAND_DEGREES, (latitude + reach) // _BAND_DEGREES
-        start, stop, anywhere = self.bands.searchsorted(
-            [int(south), int(north) + 1, _ANYWHERE_BAND]
-        )
-        near = [slice(start, stop)]
-        return near if anywhere == size else [*near, slice(anywhere, size)]
+            return np.arange(len(spreads)) * _BLOCK, np.ones(len(spreads), np.bool_)
+        beyond = distance_km(centres @ position) - radius_km
+        (blocks,) = (~(beyond > spreads)).nonzero()
+        return blocks * _BLOCK, (-beyond > spreads)[blocks]
+
+    @cached_property
+    def _blocks(self) -> tuple[Doubles, Doubles]:
+        """A place in each run of rows, and the farthest from it: NaN with a remote or unknown."""
+        starts = np.arange(0, len(self.positions), _BLOCK)
+        centres = self.positions[(starts + _BLOCK // 2).clip(max=len(self.positions) - 1)]
+        own = centres.repeat(_BLOCK, axis=0)[: len(self.positions)]
+        away = np.where(self.remote, np.nan, distance_km((own * self.positions).sum(axis=1)))
+        return centres, np.maximum.reduceat(away, starts) + _ROUNDING_KM
+
+
+@kernel(is_open, in_reach)
+def _passing(
+    starts: Integers,
+    all_near: Mask,
+    length: int,
+    positions: Doubles,
+    remote: Mask,
+    opens: Array,
+    closes: Array,
+    wages: Doubles,
+    place: Doubles,
+    least: float,
+    strict: bool,
+    day: float,
+    min_wage: float,
+) -> Integers:
+    """Of the runs of `length` rows at `starts`. A `day` or `min_wage` of NaN rules nothing out."""
+    found, count = np.empty(len(starts) * length, np.int64), 0
+    x, y, z = place
+    for run, start in enumerate(starts):
+        for row in range(np.uint64(start), np.uint64(min(start + length, len(opens)))):
+            passes = is_open(opens[row], closes[row], day, day)
+            if not all_near[run]:
+                cosine = positions[row, 0] * x + positions[row, 1] * y + positions[row, 2] * z
+                passes &= in_reach(cosine, remote[row], least, strict)
+            if not np.isnan(min_wage):
+                passes &= not wages[row] < min_wage
+            found[np.uint64(count)] = row
+            count += passes
+    return found[:count]
 
 
 def _hashes(names: Sequence[str | None]) -> Array:

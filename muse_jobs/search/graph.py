@@ -5,7 +5,8 @@ nearest ad by Euclidean distance is the ad with the best score:
 
 1. Ads are centred and stretched by how much seekers vary in each direction, so two ads are close
    when seekers score them alike. Seekers are shrunk to match, which leaves every ranking as it was.
-2. An added coordinate gives every ad the same length (Bachrach et al., RecSys 2014).
+2. Only the directions in which ads differ most are kept, which halves the time and the memory.
+3. An added coordinate gives every ad the same length (Bachrach et al., RecSys 2014).
 """
 
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ import numpy as np
 
 from muse_jobs.arrays import Floats, Integers
 
+_WIDTH = 64
 _LINKS = 32
 _BUILD_WIDTH = 100
 _TARGET_RECALL = 0.975
@@ -28,7 +30,7 @@ _OVERFETCH_STEPS = (1.0, 1.25, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 16.0)
 class Graph:
     index: hnswlib.Index
     projection: Floats
-    """[width, width + 1]: takes a seeker's vector into the graph's space."""
+    """[width, up to _WIDTH]: takes a seeker's vector into the graph's space."""
 
     @classmethod
     def build(cls, vectors: Floats, probes: Floats, threads: int = 1) -> Self:
@@ -36,6 +38,8 @@ class Graph:
         spread, axes = np.linalg.eigh(probes.T.astype(np.float64) @ probes / len(probes))
         stretch = np.sqrt(spread.clip(0) + 0.05 * spread.mean() + 1e-12)
         points = (vectors - vectors.mean(axis=0)) @ (axes * stretch).astype(np.float32)
+        kept = np.linalg.eigh(points.T @ points).eigenvectors[:, -(_WIDTH - 1) :]
+        points = points @ kept
         lengths = np.square(points).sum(axis=1, keepdims=True)
         points = np.hstack([points, np.sqrt(lengths.max() - lengths)])
         index = hnswlib.Index("l2", points.shape[1])
@@ -43,7 +47,7 @@ class Graph:
         # Ads arrive in geographic order, and a graph grown one town at a time has poor long links.
         order = np.random.default_rng(0).permutation(len(points))
         index.add_items(points[order], order, num_threads=threads)
-        return cls(index, np.pad(axes / stretch, ((0, 0), (0, 1))).astype(np.float32))
+        return cls(index, np.pad(axes / stretch @ kept, ((0, 0), (0, 1))).astype(np.float32))
 
     @classmethod
     def load(cls, folder: Path) -> Self:

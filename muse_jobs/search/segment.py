@@ -1,7 +1,7 @@
 """Indexed ads: all the ad-side work, done once."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy.sparse import csr_array, vstack
 from muse_jobs.arrays import Array, Floats, Integers
 from muse_jobs.features.space import Features, FeatureSpace
 from muse_jobs.search.eligibility import Labels, Openings, latitude_bands
+from muse_jobs.search.sketch import Sketch
 from muse_jobs.tables.table import Table
 
 
@@ -33,6 +34,7 @@ class Segment:
     words: csr_array
     tokens: csr_array
     openings: Openings
+    sketch: Sketch
 
     def __len__(self) -> int:
         return len(self.vectors)
@@ -54,14 +56,15 @@ def index_ads(ads: Table, space: FeatureSpace, embed: Callable[[Features], Embed
 def segment_of(features: Features, embeddings: Embeddings, openings: Openings) -> Segment:
     """For ads that are already in geographic order."""
     bags = features.skills, features.words, features.tokens
-    return Segment(*embeddings, features.facts, *bags, openings)
+    return Segment(*embeddings, features.facts, *bags, openings, Sketch.of(embeddings.vectors))
 
 
 def merged(parts: Sequence[tuple[Segment, Integers]]) -> Segment:
     """One segment of the given rows of each. No ad is embedded again."""
     segments, rows = zip(*parts, strict=True)
     bands = np.concatenate([segment.openings.bands[own] for segment, own in parts])
-    order = np.argsort(bands, kind="stable")
+    places = np.concatenate([segment.openings.positions[own] for segment, own in parts])
+    order = np.lexsort((np.arctan2(places[:, 1], places[:, 0]), bands))
 
     def stack(columns: Sequence[Any]) -> Any:
         first, chosen = columns[0], zip(columns, rows, strict=True)
@@ -70,8 +73,12 @@ def merged(parts: Sequence[tuple[Segment, Integers]]) -> Segment:
         if isinstance(first, csr_array):
             return vstack([each[own] for each, own in chosen], format="csr")[order]
         if is_dataclass(first):
-            inner = {name: [getattr(each, name) for each in columns] for name in vars(first)}
-            return type(first)(**{name: stack(each) for name, each in inner.items()})  # type: ignore[misc]
+            names = (field.name for field in fields(first))
+            return type(first)(
+                *(stack([getattr(each, name) for each in columns]) for name in names)
+            )  # type: ignore[misc]
         return np.concatenate([each[own] for each, own in chosen])[order]
 
-    return stack(segments)
+    names = vars(segments[0]).keys() - {"sketch"}
+    whole = {name: stack([getattr(each, name) for each in segments]) for name in names}
+    return Segment(**whole, sketch=Sketch.of(whole["vectors"]))

@@ -1,5 +1,6 @@
 """Searching the ads of one shard."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,19 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from muse_jobs.arrays import Floats, Integers, Mask
+from muse_jobs.kernels import kernel
 from muse_jobs.options import SearchMethod
 from muse_jobs.search import planner
 from muse_jobs.search.graph import Graph
-from muse_jobs.search.planner import Plan
 from muse_jobs.search.query import Query
 from muse_jobs.search.segment import Segment
 
 CANDIDATES = 1_000
 """How many ads the first tier keeps."""
 
-_ROWS_A_GATHER = 1_024
-_SCORES_A_SCAN = 8_000_000
-_ROUNDING = 1e-4
+_LIKELY = 1_400
+"""About how many ads a scan scores in full to learn where the cut is."""
+_SAMPLE, _BEST_OF_SAMPLE = 1_024, 24
 
 
 class Shortlist(NamedTuple):
@@ -41,60 +42,56 @@ class Shard:
     alive: Mask | None = None
     """False for an ad that has been deleted or replaced since. `None` while none has."""
 
-    def eligible(self, query: Query) -> Integers:
-        rows = self.segment.openings.eligible(query, self.radius_km)
+    def eligible(self, query: Query, among: Integers | None = None) -> Integers:
+        rows = self.segment.openings.eligible(query, self.radius_km, among)
         return rows if self.alive is None else rows[self.alive[rows]]
 
-    def search(self, queries: Sequence[Query]) -> list[Shortlist]:
-        """Each query's best `CANDIDATES` eligible ads by MUSE.0."""
-        step = max(1, _SCORES_A_SCAN // len(self.segment))
-        batches = (queries[start : start + step] for start in range(0, len(queries), step))
-        return [shortlist for batch in batches for shortlist in self._search_batch(batch)]
+    def search(
+        self, queries: Sequence[Query], floors: Sequence[float] | None = None
+    ) -> list[Shortlist]:
+        """Each query's best `CANDIDATES` eligible ads by MUSE.0.
 
-    def _search_batch(self, queries: Sequence[Query]) -> list[Shortlist]:
-        vectors = self.segment.vectors
-        found = [self.eligible(query) for query in queries]
-        scanned = []
-        for number, (query, rows) in enumerate(zip(queries, found, strict=True)):
-            if len(rows) <= CANDIDATES:
-                continue
-            fetch = planner.fetch_size(CANDIDATES, self.overfetch, len(rows), len(vectors))
-            plan = planner.choose(
-                self.method,
-                eligible=len(rows),
-                ads=len(vectors),
-                batch=len(queries),
-                fetch=fetch if self.graph else None,
-            )
-            if plan is Plan.GATHER:
-                found[number] = _contenders(rows, _gathered_scores(vectors, rows, query.vector))
-            elif plan is Plan.GRAPH and (near := self._from_graph(query, rows, fetch)) is not None:
-                found[number] = near
-            else:
-                scanned.append(number)
-        if scanned:
-            scores = np.stack([queries[number].vector for number in scanned]) @ vectors.T
-            for number, all_scores in zip(scanned, scores, strict=True):
-                found[number] = _contenders(found[number], all_scores.take(found[number]))
-        return [self._shortlist(query, rows) for query, rows in zip(queries, found, strict=True)]
+        An ad that scores below its query's floor may be left out.
+        """
+        return [
+            best_of(self._from_graph(query) or self._scan(query, floor))
+            for query, floor in zip(queries, floors or [-math.inf] * len(queries), strict=True)
+        ]
 
-    def _from_graph(self, query: Query, eligible: Integers, fetch: int) -> Integers | None:
-        """`None` when too few eligible ads turn up for the measured recall to hold."""
-        assert self.graph is not None
-        rows = self.graph.nearest(query.vector, fetch)
-        if rows is None:
+    def scored(self, query: Query, rows: Integers) -> Shortlist:
+        return Shortlist(self.segment, rows, _scores(self.segment.vectors, rows, query.vector))
+
+    def _scan(self, query: Query, floor: float) -> Shortlist:
+        rows = self.eligible(query)
+        ceilings = self.segment.sketch.ceilings(rows, query.vector)
+        bar = max(_sampled_bar(ceilings), floor)
+        likely = self.scored(query, rows[ceilings >= bar])
+        if len(likely.rows) >= CANDIDATES:
+            floor = max(floor, float(cut_score(likely.scores)))
+        if floor >= bar:
+            return likely
+        rest = self.scored(query, rows[(ceilings >= floor) & (ceilings < bar)])
+        return Shortlist(self.segment, *map(np.concatenate, zip(likely[1:], rest[1:], strict=True)))
+
+    def _from_graph(self, query: Query) -> Shortlist | None:
+        """`None` if a scan costs less, or too few ads pass for the measured recall to hold."""
+        if self.graph is None or self.method is SearchMethod.EXACT:
             return None
-        passing = np.zeros(len(self.segment), np.bool_)
-        passing[eligible] = True
-        rows = rows[passing[rows]]
-        needed = min(round(CANDIDATES * self.overfetch), len(eligible))
-        return rows[:needed] if len(rows) >= needed else None
-
-    def _shortlist(self, query: Query, rows: Integers) -> Shortlist:
-        # BLAS rounds differently by batch size and row position. einsum does not, so an ad gets the
-        # same score under every plan and in every shard, and identical ads tie exactly.
-        scores = np.einsum("ad,d->a", self.segment.vectors.take(rows, axis=0), query.vector)
-        return best_of(Shortlist(self.segment, rows, scores))
+        ads = len(self.segment)
+        sample = np.arange(0, ads, ads // _SAMPLE + 1)
+        # A seeker's best ads are mostly near them, so a radius drops fewer of those than of all.
+        best = np.argsort(self.segment.sketch.ceilings(sample, query.vector))[-_BEST_OF_SAMPLE:]
+        passing = np.zeros(len(sample), np.bool_)
+        passing[sample.searchsorted(self.eligible(query, sample))] = True
+        if not passing[best].any():
+            return None
+        fetch = planner.fetch_size(CANDIDATES, self.overfetch, passing[best].mean(), ads)
+        if not planner.takes_graph(self.method, passing.mean() * ads, fetch):
+            return None
+        if (near := self.graph.nearest(query.vector, fetch)) is None:
+            return None
+        rows, needed = self.eligible(query, near), round(CANDIDATES * self.overfetch)
+        return self.scored(query, rows[:needed]) if len(rows) >= needed else None
 
 
 def best_of(shortlist: Shortlist) -> Shortlist:
@@ -102,21 +99,37 @@ def best_of(shortlist: Shortlist) -> Shortlist:
     segment, rows, scores = shortlist
     if len(rows) <= CANDIDATES:
         return shortlist
-    best = np.lexsort((segment.openings.ids.codes[rows], -scores))[:CANDIDATES]
+    best = (scores >= cut_score(scores)).nonzero()[0]
+    if len(best) > CANDIDATES:
+        best = best[
+            np.lexsort((segment.openings.ids.codes[rows[best]], -scores[best]))[:CANDIDATES]
+        ]
     return Shortlist(segment, rows[best], scores[best])
 
 
 def cut_score(scores: Floats) -> np.float32:
-    """The score of the last candidate, among more than `CANDIDATES` scores."""
+    """The score of the last candidate, among at least `CANDIDATES` scores."""
     return np.partition(scores, -CANDIDATES)[-CANDIDATES]
 
 
-def _gathered_scores(vectors: Floats, rows: Integers, query: Floats) -> Floats:
-    """In pieces, so that each copy is still in cache when it is multiplied."""
-    pieces = (rows[start : start + _ROWS_A_GATHER] for start in range(0, len(rows), _ROWS_A_GATHER))
-    return np.concatenate([vectors.take(piece, axis=0) @ query for piece in pieces])
+def _sampled_bar(ceilings: Floats) -> float:
+    """What about `_LIKELY` of them reach. A poor guess costs time, and changes no result."""
+    if len(ceilings) <= _LIKELY:
+        return -math.inf
+    stride = min(len(ceilings) // _LIKELY, 8)
+    place = -(_LIKELY // stride)
+    return float(np.partition(ceilings[::stride], place)[place])
 
 
-def _contenders(rows: Integers, scores: Floats) -> Integers:
-    """The rows that make the cut, or miss it by no more than rounding could."""
-    return rows[scores >= cut_score(scores) - _ROUNDING]
+@kernel()
+def _scores(vectors: Floats, rows: Integers, query: Floats) -> Floats:
+    """BLAS rounds differently by batch size and row position. This does not, so an ad gets the
+    same score under every plan and in every shard, and identical ads tie exactly.
+    """
+    scores = np.empty(len(rows), np.float32)
+    for number, row in enumerate(rows):
+        own, total = vectors[row], np.float32(0)
+        for place in range(len(query)):
+            total += own[place] * query[place]
+        scores[number] = total
+    return scores

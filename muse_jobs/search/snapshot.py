@@ -107,7 +107,7 @@ def open_snapshot(folder: Path, model: Model, method: SearchMethod) -> Shard:
     overfetch = read_snapshot_card(folder).graph_overfetch
     segment = _load(Segment, folder, "segment")
     # hnswlib reads a graph into private memory, so leave on disk one that no query would take.
-    wanted = overfetch and planner.graph_can_win(method, len(segment), int(CANDIDATES * overfetch))
+    wanted = overfetch and planner.takes_graph(method, len(segment), int(CANDIDATES * overfetch))
     graph = Graph.load(folder) if wanted else None
     return Shard(segment, model.card.radius_km, graph, overfetch or 1.0, method)
 
@@ -124,7 +124,7 @@ def _save(value: Any, folder: Path, name: str) -> None:
     if isinstance(value, csr_array):
         parts = {part: getattr(value, part) for part in _SPARSE_PARTS}
     elif dataclasses.is_dataclass(value):
-        parts = vars(value)
+        parts = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     else:
         np.save(folder / f"{name}.npy", value, allow_pickle=False)
         return

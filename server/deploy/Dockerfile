@@ -19,6 +19,8 @@ RUN pip wheel --no-cache-dir --constraint constraints.txt --wheel-dir /wheels \
 FROM python:3.11-slim-bookworm AS base
 RUN useradd --uid 10001 --user-group --create-home muse
 WORKDIR /home/muse
+# The search kernels compile for the CPU that they find, and the rest may be read-only.
+ENV NUMBA_CACHE_DIR=/tmp/numba
 
 FROM base AS training
 # KubeRay's probes call wget.

@@ -1,6 +1,7 @@
 from collections import Counter, defaultdict
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -85,6 +86,30 @@ def test_routing_and_filters_leave_exactly_the_ads_that_obey(data, centre, rules
         for row in Openings.of(tables[name]).eligible(query, fitted)
     }
     assert found == {ad["ad_id"] for ad in ads if obeys(ad, seeker, rules, fitted, at)}
+
+
+@pytest.mark.parametrize("centre", [(46, 3), (-17, 180), (89.7, 0)])
+@pytest.mark.parametrize("radius", [0.5, 9.3, 31.7, 77.7, 30_000.0])
+def test_runs_of_rows_that_are_taken_or_left_whole_obey_the_radius(centre, radius):
+    rng = np.random.default_rng(0)
+    towns = centre + rng.uniform(-0.3, 0.3, (12, 2))
+    places = rng.choice(towns, 3_000) + rng.normal(0, 0.002, (3_000, 2))
+    ads = [
+        {"ad_id": str(number), "remote": number % 97 == 0}
+        | (
+            {"latitude": min(north, 90), "longitude": (east + 180) % 360 - 180}
+            if number % 89
+            else {}
+        )
+        for number, (north, east) in enumerate(places)
+    ]
+    ads = [ads[row] for row in geographic_order(Table.from_rows(ads))]
+    openings, seeker, among = Openings.of(Table.from_rows(ads)), ads[500], rng.permutation(3_000)
+    for rules in (Rules(), Rules(max_distance_km=radius)):
+        expected = np.array([obeys(ad, seeker, rules, radius, None) for ad in ads])
+        query = query_of(seeker, rules)
+        assert openings.eligible(query, radius).tolist() == expected.nonzero()[0].tolist()
+        assert openings.eligible(query, radius, among).tolist() == among[expected[among]].tolist()
 
 
 def test_remote_and_placeless_ads_do_not_cause_a_national_fan_out():

@@ -8,7 +8,7 @@ from muse_jobs.options import SearchMethod
 from muse_jobs.ranking.merge import Candidates, merge
 from muse_jobs.ranking.rankers import RANKERS
 from muse_jobs.search.graph import Graph
-from muse_jobs.search.planner import Plan, choose
+from muse_jobs.search.planner import takes_graph
 from muse_jobs.search.query import Rules
 from muse_jobs.search.shard import CANDIDATES
 from tests.support import InProcess, write_shards
@@ -108,14 +108,21 @@ def test_thousands_of_identical_ads_are_ranked_by_id(model, open_ads, seekers, m
         assert found == sorted(ids)[:10]
 
 
-def test_the_planner_goes_by_how_many_ads_pass():
-    def plan(method=SearchMethod.AUTO, eligible=2_000_000, fetch=2_000):
-        return choose(method, eligible=eligible, ads=2_000_000, batch=1, fetch=fetch)
+@pytest.mark.parametrize("bar", [-np.inf, 0.0, np.inf])
+def test_a_scan_is_exact_however_poor_its_first_guess(large, seekers, bar, monkeypatch):
+    shard = replace(large.opened[0][1], method=SearchMethod.EXACT)
+    queries = large.queries(seekers[:5], NATIONAL)
+    expected = [set(each.rows) for each in shard.search(queries)]
+    monkeypatch.setattr("muse_jobs.search.shard._sampled_bar", lambda ceilings: bar)
+    assert [set(each.rows) for each in shard.search(queries)] == expected
 
-    assert plan() is Plan.GRAPH
-    assert plan(eligible=5_000, fetch=800_000) is Plan.GATHER
-    assert plan(fetch=None) is plan(SearchMethod.EXACT) is Plan.SCAN
-    assert plan(SearchMethod.HNSW, eligible=5_000, fetch=800_000) is Plan.GRAPH
+
+def test_the_planner_goes_by_how_many_ads_pass():
+    assert takes_graph(SearchMethod.AUTO, eligible=2_000_000, fetch=2_000)
+    assert not takes_graph(SearchMethod.AUTO, eligible=5_000, fetch=2_000)
+    assert not takes_graph(SearchMethod.AUTO, eligible=2_000_000, fetch=800_000)
+    assert not takes_graph(SearchMethod.EXACT, eligible=2_000_000, fetch=2_000)
+    assert takes_graph(SearchMethod.HNSW, eligible=5_000, fetch=800_000)
 
 
 def test_the_merge_cuts_by_the_first_tier_then_adds_the_rank_term():

@@ -5,10 +5,12 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from muse_jobs.errors import FailedPreconditionError, MuseError
+from muse_jobs.features.bags import Terms
 from muse_jobs.model.folder import Model
 from muse_jobs.ranking.encoder import Encoder
 from muse_jobs.ranking.rankers import RANKERS, SIMILAR, Search, open_ranker
@@ -28,6 +30,7 @@ from muse_server.shard.selection import Selection
 
 _FOLLOW_SECONDS = 0.2
 _COMPACT_SECONDS = 2.0
+_ONE_SKILL = Terms(np.zeros(1, np.int32), np.ones(1, np.float32))
 _log = logging.getLogger(__name__)
 
 
@@ -67,6 +70,7 @@ class HeldRelease:
         anyone = Table.from_rows([{}])
         (query,) = self._encoder.queries(anyone, [Rules()], [None])
         outputs = [self._encoder.index(anyone).vectors, query.vector]
+        query = replace(query, skills=_ONE_SKILL)  # So that every kernel is compiled now.
         search = Search(query, [part for shard in self.shards.values() for part in shard.view])
         for ranker in self.rankers.values():
             outputs += [ranker.candidates([search])[0].final_scores, ranker.rank_term]

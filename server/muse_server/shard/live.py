@@ -82,7 +82,7 @@ class LiveShard:
     def _sealed_shard(self, segment: Segment) -> Shard:
         graph, overfetch, _ = (
             build_and_measure(segment.vectors, self._model.probes, CANDIDATES)
-            if planner.graph_can_win(self._searching.search, len(segment), CANDIDATES)
+            if planner.takes_graph(self._searching.search, len(segment), CANDIDATES)
             else MeasuredGraph()
         )
         shard = self._shard(memory_mapped(segment))

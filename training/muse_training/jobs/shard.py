@@ -69,7 +69,7 @@ def _build_snapshot(
     segment = Encoder.of(model, EmbeddedRuntime(model)).index(Table.from_frame(ads))
     graph, overfetch, recall = (
         build_and_measure(segment.vectors, model.probes, CANDIDATES)
-        if only_for is None or planner.graph_can_win(only_for, len(ads), CANDIDATES)
+        if only_for is None or planner.takes_graph(only_for, len(ads), CANDIDATES)
         else MeasuredGraph()
     )
     card = SnapshotCard(

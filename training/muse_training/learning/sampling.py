@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from muse_jobs.arrays import Doubles, Floats, Integers, Mask
-from muse_jobs.search.eligibility import in_reach, is_open
+from muse_jobs.search.eligibility import in_reach, is_open, least_cosine
 from muse_training.data.market import Market
 from muse_training.data.pairs import Pairs
 
@@ -53,7 +53,7 @@ def draw_pool(
     cosines = market.seekers.facts["position"][pairs.seekers] @ openings.positions[ads].T
     allowed = ~market.matched[pairs.seekers][:, ads].toarray()
     allowed &= is_open(openings.opens[ads], openings.closes[ads], mondays, mondays + 6)
-    allowed &= in_reach(cosines, openings.remote[ads], market.radius_km, strict=False)
+    allowed &= in_reach(cosines, openings.remote[ads], least_cosine(market.radius_km), strict=False)
     return Pool(ads, np.log(chances).astype(np.float32), allowed, cosines)
 
 
