@@ -54,14 +54,23 @@ class Reranker(nn.Module):
         Takes embeddings [seekers, embedding] and [seekers, candidates, embedding], pair features
         [seekers, candidates, features] and MUSE.0's scores [seekers, candidates].
         """
-        first_scores = first_scores[..., None]
-        pairs = torch.cat([pairs, first_scores / _SCORE_SCALE], dim=-1)
-        # Folding the seeker into the weights spares an elementwise product for every candidate.
-        folded = self.from_ad + seeker[:, :, None] * self.from_product
-        hidden = ads @ folded + self.from_pairs(pairs) + self.from_seeker(seeker)[:, None]
-        return first_scores + self.heads(self.output(torch.relu(hidden)) + self.shortcut(pairs))
+        # Laid out for ONNX Runtime, where each step is a pass over memory. The seeker is folded
+        # into the weights, so that a layer is one product; narrow steps run along the candidates.
+        first = first_scores[..., None] / _SCORE_SCALE
+        inputs = torch.cat([ads, pairs, first, torch.ones_like(first)], dim=-1)
+        weights = [
+            self.from_ad + seeker[:, :, None] * self.from_product,
+            self.from_pairs.weight.T.expand(seeker.shape[0], -1, -1),
+            self.from_seeker(seeker)[:, None],
+        ]
+        hidden = torch.relu(inputs @ torch.cat(weights, dim=1))
+        no_ads = self.from_ad.new_zeros(len(self.output.bias), len(self.from_ad))
+        shortcut = torch.cat([no_ads, self.shortcut.weight, self.output.bias[:, None]], dim=1)
+        outputs = self.output.weight @ hidden.mT + shortcut @ inputs.mT
+        return (first_scores[:, None] + self.heads(outputs)).mT
 
     def heads(self, outputs: Tensor) -> Tensor:
+        """From [seekers, outputs, candidates] to [seekers, heads, candidates]."""
         raise NotImplementedError
 
     @torch.no_grad()
@@ -101,14 +110,18 @@ class Muse2(Reranker):
 
     def __init__(self, width: int, settings: RerankerSettings) -> None:
         super().__init__(width, settings, outputs=2, heads=3)
-        self.top = nn.Sequential(
-            nn.Linear(2, _TOP_HEAD_HIDDEN), nn.ReLU(), _zeroed(nn.Linear(_TOP_HEAD_HIDDEN, 1))
-        )
+        self.top_hidden = nn.Linear(2, _TOP_HEAD_HIDDEN)
+        self.top_output = _zeroed(nn.Linear(_TOP_HEAD_HIDDEN, 1))
 
     def heads(self, outputs: Tensor) -> Tensor:
         # Hires are few, so their head learns only how they differ from applications.
-        both = torch.cat([outputs[..., :1], outputs.sum(dim=-1, keepdim=True)], dim=-1)
-        return torch.cat([both, both[..., 1:] + self.top(both)], dim=-1)
+        both = torch.cat([outputs[:, :1], outputs[:, :1] + outputs[:, 1:]], dim=1)
+        hidden = torch.relu(_by_column(self.top_hidden, both))
+        return torch.cat([both, both[:, 1:] + _by_column(self.top_output, hidden)], dim=1)
+
+
+def _by_column(layer: nn.Linear, columns: Tensor) -> Tensor:
+    return layer.weight @ columns + layer.bias[:, None]
 
 
 def _zeroed(layer: nn.Linear) -> nn.Linear:
