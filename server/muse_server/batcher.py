@@ -13,7 +13,10 @@ ResultT = TypeVar("ResultT")
 
 
 class Batcher(Generic[ItemT, ResultT]):
-    """`work` returns one result an item. If it raises, every item of that batch gets the error."""
+    """`work` returns one result an item. If it raises, every item of that batch gets the error.
+
+    `linger` says for how many seconds a batch that is not full may wait for more items.
+    """
 
     def __init__(
         self,
@@ -21,11 +24,12 @@ class Batcher(Generic[ItemT, ResultT]):
         *,
         max_batch: int = 32,
         max_waiting: int = 1_024,
+        linger: Callable[[], float] = lambda: 0,
     ) -> None:
         self._work, self._max_batch, self._max_waiting = work, max_batch, max_waiting
         self._waiting: deque[tuple[ItemT, asyncio.Future[ResultT]]] = deque()
         self._drainer: asyncio.Task[None] | None = None
-        self._in_flight = 0
+        self._linger, self._in_flight = linger, 0
 
     @property
     def load(self) -> int:
@@ -45,6 +49,8 @@ class Batcher(Generic[ItemT, ResultT]):
 
     async def _drain(self) -> None:
         while self._waiting:
+            if len(self._waiting) < self._max_batch and (seconds := self._linger()):
+                await asyncio.sleep(seconds)
             taken = (
                 self._waiting.popleft() for _ in range(min(self._max_batch, len(self._waiting)))
             )

@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+import socket
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
@@ -10,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from muse_jobs.errors import MuseError
 from muse_jobs.model.folder import Model
 from muse_jobs.options import DATABASE_VARIABLE
 from muse_jobs.processes import address_when_ready, child, muse_command, usable_cores
@@ -42,6 +44,7 @@ class Plan:
     port: int
     servers: int | None
     replicas: int
+    gateways: int
     start_triton: bool
     listening: Listening
     security: Security
@@ -77,8 +80,16 @@ class LocalCluster(ExitStack):
             for number in range(shares * plan.replicas)
         ]
         links = [f"--shard-server={address_of()}" for address_of in servers]
-        own = flags_of(plan.listening, plan.security, plan.answering)
-        return self._spawn("gateway", 0, plan.port, *links, *own)()
+        own = [*links, *flags_of(plan.listening, plan.security, plan.answering)]
+        if plan.gateways > 1:
+            _require_free(plan.listening.host, plan.port)
+            own.append("--share-port")
+        address = self._spawn("gateway", 0, plan.port, *own)()
+        port, first = int(address.rpartition(":")[2]), len(servers) + 1
+        others = [self._spawn("gateway", first + n, port, *own) for n in range(plan.gateways - 1)]
+        for address_of in others:
+            address_of()
+        return address
 
     def _prepare_catalogue(self, listing: ShardList) -> None:
         plan = self._plan
@@ -113,7 +124,7 @@ class LocalCluster(ExitStack):
         name = f"{role} {number}" if number else role
         start = partial(child, environment=secret, extra_grace=plan.listening.drain_seconds)
         # The cluster starts on what it is given. A child that restarts follows the catalogue.
-        first = [*command, f"--port={port}", *["--activate"] * bool(number)]
+        first = [*command, f"--port={port}", *["--activate"] * (role == "shard-server")]
         server = self._adopt(name, start(first))
 
         def address_of() -> str:
@@ -136,7 +147,8 @@ class LocalCluster(ExitStack):
         @contextmanager
         def running(port: int) -> Iterator[Process]:
             with local_triton(repository, port=port, tls=tls, wait=not port) as (process, url):
-                self._triton = Triton(f"grpcs://{url}" if tls else url, repository)
+                url = f"grpcs://{url}" if tls else url
+                self._triton = replace(self._triton, triton_url=url, triton_repository=repository)
                 yield process
 
         triton = self._adopt("Triton", running(0))
@@ -145,3 +157,12 @@ class LocalCluster(ExitStack):
     def _adopt(self, name: str, first: AbstractContextManager[Process]) -> Supervised:
         self.children.append(self.enter_context(Supervised(name, first)))
         return self.children[-1]
+
+
+def _require_free(host: str, port: int) -> None:
+    """Gateways that share their port would join another cluster's without a word."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        socket.create_server((host, port), family=family).close()
+    except OSError as error:
+        raise MuseError(f"cannot listen on {host}:{port}; is the port in use?") from error

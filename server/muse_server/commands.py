@@ -37,6 +37,9 @@ def serve(
         int | None, Option(min=1, help="Default: one a region, up to the number of cores.")
     ] = None,
     replicas: Annotated[int, Option(min=1, max=100, help="Copies of each shard server.")] = 1,
+    gateways: Annotated[
+        int, Option(min=1, max=100, help="Processes on the one port, for a core each.")
+    ] = 1,
     answering: Answering,
     searching: Searching,
     triton: Triton,
@@ -66,6 +69,7 @@ def serve(
         port=port,
         servers=shard_servers,
         replicas=replicas,
+        gateways=gateways,
         start_triton=runtime is RuntimeName.TRITON and not triton.triton_url,
         listening=listening,
         security=security,
@@ -91,6 +95,9 @@ def gateway(
         Path | None, Option(help="A TOML file of `shard_servers`, which may change at any time.")
     ] = None,
     port: Port = 50051,
+    share_port: Annotated[
+        bool, Option("--share-port", help="Split connections with other gateways given this flag.")
+    ] = False,
     database: DatabaseOption = None,
     answering: Answering,
     triton: Triton,
@@ -110,7 +117,7 @@ def gateway(
     from muse_server.hosting.runtimes import Runtimes
     from muse_server.hosting.security import outgoing_tls
 
-    host = Host("gateway", listening, security, telemetry)
+    host = Host("gateway", listening, security, telemetry, share_port=share_port)
     credentials = channel_credentials(outgoing_tls(security)) if security.tls_ca else None
     access = Access(credentials, bearer(os.environ.get(SHARD_TOKEN_VARIABLE)))
     fleet = Fleet(Topology(shard_server or (), topology), access)

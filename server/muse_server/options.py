@@ -66,6 +66,9 @@ class Triton:
     triton_repository: Annotated[
         Path | None, Option(help="A folder that this Triton polls; releases are linked into it.")
     ] = None
+    no_shared_memory: Annotated[
+        bool, Option("--no-shared-memory", help="Send Triton every tensor in the call.")
+    ] = False
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,9 @@ class Answering:
     max_requests: Annotated[
         int, Option(min=1, help="Refuse recommendations beyond this many at once.")
     ] = 1_024
+    latency_target_ms: Annotated[
+        int, Option(min=1, help="Under overload, refuse enough to answer the rest within this.")
+    ] = 100
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,15 @@ def test_a_lone_item_goes_at_once_and_later_ones_form_the_next_batches():
     assert run(scenario, max_batch=2) == ([2, 4, 6, 8], [[1], [2, 3], [4]])
 
 
+def test_a_lingering_batch_takes_the_items_that_come_meanwhile():
+    async def scenario(batcher):
+        first = batcher.submit(1)
+        await asyncio.sleep(0)
+        return [first, batcher.submit(2)]
+
+    assert run(scenario, linger=lambda: 0.05) == ([2, 4], [[1, 2]])
+
+
 def test_a_withdrawn_item_is_not_worked_on():
     async def scenario(batcher):
         batcher.submit(1).cancel()

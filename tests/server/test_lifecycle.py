@@ -85,9 +85,23 @@ def test_a_damaged_snapshot_is_refused_by_name(model, shards, tmp_path):
         assert line.startswith(f"error: {path}: the snapshot is damaged")
 
 
-def test_a_port_in_use_is_reported(release):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        result = muse("serve", *release, "--port", taken.getsockname()[1])
+def test_several_gateways_answer_on_one_port(release):
+    with serving(*release, "--gateways=2", "--shard-servers=1") as (process, address):
+        ports = [
+            {each.laddr.port for each in gateway.net_connections() if each.status == "LISTEN"}
+            for gateway in family(process)
+            if "gateway" in gateway.cmdline()
+        ]
+        assert ports == [{int(address.rpartition(":")[2])}] * 2
+        with Client(address) as client:
+            assert len(client.recommend(Seeker()).matches) == 10
+
+
+@pytest.mark.parametrize("gateways", [1, 2])
+def test_a_port_in_use_is_reported(release, gateways):
+    with socket.create_server(("127.0.0.1", 0), reuse_port=True) as taken:
+        port = taken.getsockname()[1]
+        result = muse("serve", *release, "--port", port, "--gateways", gateways)
     assert result.returncode == 1
     assert "is the port in use?" in result.stderr
     assert "Traceback" not in result.stderr

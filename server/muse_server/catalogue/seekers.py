@@ -17,6 +17,20 @@ from muse_server.catalogue.schema import ads, events, seekers
 MAX_LEFT_OUT = 10_000
 _IN_HISTORY = (Event.APPLIED, Event.HIRED)
 
+# Built once: building a statement costs more than running it.
+_STORED = sa.select(seekers.c.message).where(seekers.c.seeker_id == sa.bindparam("seeker_id"))
+_DONE_WITH = (
+    sa.select(events.c.ad_id, sa.func.min(events.c.time).filter(events.c.kind.in_(_IN_HISTORY)))
+    .where(events.c.seeker_id == sa.bindparam("seeker_id"))
+    .where(events.c.kind.in_((*_IN_HISTORY, Event.DISMISSED)))
+    .group_by(events.c.ad_id)
+    .order_by(sa.func.max(events.c.time).desc())
+    .limit(MAX_LEFT_OUT)
+)
+_CONTENTS = sa.select(ads.c.ad_id, ads.c.message).where(
+    ads.c.ad_id.in_(sa.bindparam("ad_ids", expanding=True))
+)
+
 
 class Profile(NamedTuple):
     """All that ranking may know of a stored seeker."""
@@ -66,26 +80,17 @@ class SeekerStore:
 
     def profile(self, seeker_id: str, history_length: int) -> Profile:
         """As in training, an ad is in the history once, dated by its first event."""
-        own = sa.select(events.c.ad_id).where(events.c.seeker_id == seeker_id)
-        first = sa.func.min(events.c.time).filter(events.c.kind.in_(_IN_HISTORY))
-        done_with = (
-            own.add_columns(first)
-            .where(events.c.kind.in_((*_IN_HISTORY, Event.DISMISSED)))
-            .group_by(events.c.ad_id)
-            .order_by(sa.func.max(events.c.time).desc())
-            .limit(MAX_LEFT_OUT)
-        )
+        key = {"seeker_id": seeker_id}
         with self._database.reading() as connection:
-            stored = sa.select(seekers.c.message).where(seekers.c.seeker_id == seeker_id)
-            if (message := connection.scalar(stored)) is None:
+            if (message := connection.scalar(_STORED, key)) is None:
                 raise NotFoundError("seeker_id is not in the catalogue")
-            times: dict[str, int | None] = dict(connection.execute(done_with).all())
+            times: dict[str, int | None] = dict(connection.execute(_DONE_WITH, key).all())
             applied = {ad_id: day_of(time) for ad_id, time in times.items() if time is not None}
             latest = sorted(sorted(applied), key=applied.__getitem__, reverse=True)[:history_length]
-            contents = sa.select(ads.c.ad_id, ads.c.message).where(ads.c.ad_id.in_(latest))
+            contents = connection.execute(_CONTENTS, {"ad_ids": latest}) if latest else ()
             history = [
                 PastAd(ad=Ad.FromString(ad), date=applied[ad_id].isoformat())
-                for ad_id, ad in sorted(connection.execute(contents) if latest else ())
+                for ad_id, ad in sorted(contents)
             ]
         return Profile(StoredSeeker.FromString(message).seeker, history, list(times))
 

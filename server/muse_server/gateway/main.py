@@ -4,6 +4,7 @@ import asyncio
 
 from muse_jobs.model.folder import Model
 from muse_server.gateway.admin import AdminServicer
+from muse_server.gateway.admission import Admission
 from muse_server.gateway.catalogue import CatalogueServicer
 from muse_server.gateway.fleet import Fleet
 from muse_server.gateway.recommender import Recommender
@@ -27,7 +28,8 @@ async def serve_gateway(
     answering: Answering,
 ) -> None:
     serving = Serving(model, fleet, runtimes, answering)
-    recommender = Recommender(serving, store, answering.max_requests)
+    admission = Admission(answering.max_requests, answering.latency_target_ms / 1e3)
+    recommender = Recommender(serving, store, admission)
     servicers = {
         "muse_jobs.v1.RecommendationService": RecommendationServicer(recommender),
         "muse_jobs.v1.TitleService": TitleServicer(lambda: serving.current.encoder.read_titles),

@@ -13,6 +13,7 @@ from muse_jobs.errors import (
 from muse_jobs.features.history import MAX_PAST_ADS
 from muse_jobs.ranking.rankers import SIMILAR
 from muse_jobs.v1.records_pb2 import Ad
+from muse_server.gateway.admission import Admission
 from muse_server.gateway.fan_out import FanOut
 from muse_server.gateway.pages import Page
 from muse_server.gateway.requests import Ask
@@ -34,19 +35,13 @@ class Answer(NamedTuple):
 
 
 class Recommender:
-    def __init__(self, serving: Serving, store: Store, max_requests: int) -> None:
-        self._serving, self._store, self._places = serving, store, max_requests
+    def __init__(self, serving: Serving, store: Store, admission: Admission) -> None:
+        self._serving, self._store, self.admission = serving, store, admission
 
     async def recommend(self, ask: Ask, seconds: float, using: Loaded | None = None) -> Answer:
-        if not self._places:
-            raise OverloadedError("too many requests are waiting; try again later")
-        self._places -= 1
-        try:
-            return await self._answer(
-                using or self._serving.current, ask, time.monotonic() + seconds
-            )
-        finally:
-            self._places += 1
+        with self.admission.place():
+            deadline = time.monotonic() + seconds
+            return await self._answer(using or self._serving.current, ask, deadline)
 
     async def _answer(self, loaded: Loaded, ask: Ask, deadline: float) -> Answer:
         def allowance() -> float:

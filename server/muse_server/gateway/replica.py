@@ -57,6 +57,7 @@ class Replica:
         )
         self._stub = shard_pb2_grpc.ShardServiceStub(self._channel)
         self._batcher = Batcher(self._call)
+        self._seconds_a_query = 0.0
         self.report: Report | None = None
         """The latest, which may be old."""
         self.coverages: dict[str, Coverage] = {}
@@ -69,6 +70,11 @@ class Replica:
     @property
     def load(self) -> int:
         return self._batcher.load
+
+    @property
+    def queue_seconds(self) -> float:
+        """About how long it needs for the queries that it has."""
+        return self.load * self._seconds_a_query
 
     @property
     def is_worth_trying(self) -> bool:
@@ -126,9 +132,8 @@ class Replica:
 
     async def _call(self, batch: list[_Pending]) -> list[Candidates]:
         request = shard_pb2.SearchRequest(queries=[each.query for each in batch])
-        seconds = min(
-            max(each.deadline for each in batch) - time.monotonic(), _LONGEST_CALL_SECONDS
-        )
+        started = time.monotonic()
+        seconds = min(max(each.deadline for each in batch) - started, _LONGEST_CALL_SECONDS)
         try:
             answer = await self._stub.Search(request, timeout=seconds, metadata=self._metadata)
         except grpc.RpcError as error:
@@ -136,4 +141,5 @@ class Replica:
                 self._failed_at = time.monotonic()
             raise from_rpc_error(error) from error
         self.answered_at = time.monotonic()
+        self._seconds_a_query = (self.answered_at - started) / len(batch)
         return [wire.unpack_candidates(candidates) for candidates in answer.candidates]

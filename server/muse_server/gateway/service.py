@@ -27,6 +27,7 @@ class RecommendationServicer:
 
     @rpc("read")
     async def Recommend(self, request: RecommendRequest, context: Context) -> RecommendResponse:
+        self._recommender.admission.require_room()
         return await self._respond(read_request(request), seconds_left(context))
 
     @rpc("read")

@@ -28,6 +28,7 @@ from muse_server.release import IDLE_SECONDS, Release, Rollout, failure_of
 TICK_SECONDS = 0.1
 _START_SECONDS = 60.0
 _RETRY_SECONDS = 30.0
+_LINGER_SHARE, _LONGEST_LINGER_SECONDS = 0.4, 0.015
 _log = logging.getLogger(__name__)
 
 
@@ -46,7 +47,9 @@ class Loaded:
         self.routes: Routes | None = None
         self.needed_at = time.monotonic()
         run, most = Workers("the model").run, answering.max_requests
-        self._seekers = Batcher[Ask, Query](partial(run, self._encode_seekers), max_waiting=most)
+        self._seekers = Batcher[Ask, Query](
+            partial(run, self._encode_seekers), max_waiting=most, linger=self._spare_seconds
+        )
         self._ads = Batcher[Ask, Query](partial(run, self._encode_ads), max_waiting=most)
 
     def encode(self, ask: Ask) -> asyncio.Future[Query]:
@@ -59,6 +62,14 @@ class Loaded:
                 raise FailedPreconditionError(
                     f"{self.release.model}: failed its warm-up: a vector is not finite"
                 )
+
+    def _spare_seconds(self) -> float:
+        """A batch costs as much to encode as a dozen seekers, and a query that would only queue at
+        the shards can as well wait here for others. With a server idle, none waits.
+        """
+        holders = self.routes.holders.values() if self.routes else ()
+        queues = (each.queue_seconds for replicas in holders for each in replicas)
+        return min(_LINGER_SHARE * min(queues, default=0), _LONGEST_LINGER_SECONDS)
 
     def _encode_seekers(self, asks: list[Ask]) -> list[Query]:
         return self.encoder.queries(*self._columns(asks), past_ads_of(asks))

@@ -25,7 +25,6 @@ from muse_server.options import Listening, Security, Telemetry
 
 _GRACE_SECONDS = 10.0
 _OPTIONS = [
-    ("grpc.so_reuseport", 0),  # By default, two servers would share one port without a word.
     ("grpc.max_connection_age_ms", 300_000),  # Callers look up DNS only when they reconnect.
     ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
     *KEEPALIVE,
@@ -35,10 +34,16 @@ _log = logging.getLogger(__name__)
 
 class Host:
     def __init__(
-        self, role: str, listening: Listening, security: Security, telemetry: Telemetry
+        self,
+        role: str,
+        listening: Listening,
+        security: Security,
+        telemetry: Telemetry,
+        *,
+        share_port: bool = False,
     ) -> None:
         require_protection(listening.host, security)
-        self._listening, self._security = listening, security
+        self._listening, self._security, self._share_port = listening, security, share_port
         self.ready = False
         log_as_json(role, telemetry.log_level or "info")
         if telemetry.otlp_endpoint:
@@ -61,7 +66,8 @@ class Host:
         server = grpc.aio.server(
             handlers=handlers,
             interceptors=[TokenCheck(tokens, scopes)] if tokens else None,
-            options=[*_OPTIONS, *options],
+            # By gRPC's default, two servers would share one port without a word.
+            options=[("grpc.so_reuseport", int(self._share_port)), *_OPTIONS, *options],
         )
         status = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(status, server)

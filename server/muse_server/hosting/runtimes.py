@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Collection
+from functools import partial
 
 from muse_jobs.model.folder import Model
 from muse_jobs.runtimes import Runtime
@@ -40,6 +41,6 @@ class Runtimes:
 
         tls = outgoing_tls(self._security) if url.startswith(_TLS_SCHEME) else None
         url = url.removeprefix(_TLS_SCHEME)
-        if repository:
-            return LinkedRuntime(model, url, repository, tls)
-        return TritonRuntime(model, url, tls=tls)
+        shared = not self._triton.no_shared_memory
+        connect = partial(TritonRuntime, model, url, tls=tls, shared_memory=shared)
+        return LinkedRuntime(model, repository, connect) if repository else connect()

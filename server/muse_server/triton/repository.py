@@ -6,11 +6,10 @@ place. A Triton that restarts finds them all again.
 
 import contextlib
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from muse_jobs.arrays import Array
-from muse_jobs.connection import Tls
 from muse_jobs.errors import MuseError, UnavailableError
 from muse_jobs.model.folder import Model
 from muse_jobs.runtimes.triton import TritonRuntime
@@ -27,13 +26,15 @@ def link_networks(model: Model, repository: Path) -> None:
 
 
 class LinkedRuntime:
-    def __init__(self, model: Model, url: str, repository: Path, tls: Tls | None) -> None:
+    def __init__(
+        self, model: Model, repository: Path, connect: Callable[[], TritonRuntime]
+    ) -> None:
         self._model, self._repository = model, repository
         link_networks(model, repository)
         deadline = time.monotonic() + _LOAD_SECONDS
         while True:
             try:
-                self._runtime = TritonRuntime(model, url, tls=tls)
+                self._runtime = connect()
                 return
             except MuseError:
                 if time.monotonic() > deadline:
