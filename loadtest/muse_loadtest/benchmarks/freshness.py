@@ -14,8 +14,8 @@ import numpy as np
 
 from muse_jobs import Ad, AsyncClient, Filter, MuseError, Seeker
 from muse_jobs.options import DATABASE_VARIABLE
-from muse_jobs.processes import address_when_ready, child, muse_command, serving
-from muse_loadtest.workload import TODAY, first_seekers, open_ads
+from muse_jobs.processes import address_when_ready, child, muse_command
+from muse_loadtest.benchmarks.workload import Workload
 
 ResultT = TypeVar("ResultT")
 
@@ -32,12 +32,11 @@ class Load:
     requests_a_second: float
 
 
-def measure_freshness(folder: Path, database: str, load: Load) -> dict[str, float]:
+def measure_freshness(workload: Workload, database: str, load: Load) -> dict[str, float]:
     """`database` must be empty. Any call that fails ends the measurement."""
-    release = folder / "model", folder / "shards"
-    seekers, ads = first_seekers(folder, 5_000), open_ads(folder)
-    options = "--database", database, "--shard-servers=1", "--tier=2", "--at", TODAY
-    with serving(*release, *options) as (_, address):
+    release = workload.model, workload.shards
+    seekers, ads = list(itertools.islice(workload.seekers(), 5_000)), workload.open_ads()
+    with workload.served("--database", database, "--shard-servers=1") as (_, address):
         figures = {"replica_ready_seconds": _replica_seconds(release, database)}
         figures |= asyncio.run(_under_load(address, seekers, ads, load))
         figures["replica_ready_after_writes_seconds"] = _replica_seconds(release, database)

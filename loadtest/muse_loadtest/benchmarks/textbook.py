@@ -14,6 +14,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from muse_jobs.search.shard import CANDIDATES
+from muse_loadtest.benchmarks.meters import cheapest_ms
 
 _WIDTH, _GENERAL, _EMBEDDING, _HIDDEN, _PAIR_FEATURES = 128, 500, 200, 400, 24
 _OCCUPATIONS = 531
@@ -22,14 +23,9 @@ _REQUESTS, _ROUNDS, _CALLS = 100, 5, 1_000
 
 def textbook_cpu_ms(ads: int) -> float:
     request = _request(ads, np.random.default_rng(0))
-    rounds = []
     with threadpool_limits(1):
-        for _ in range(_ROUNDS):
-            started = time.process_time()
-            for number in range(_REQUESTS):
-                request(number)
-            rounds.append((time.process_time() - started) / _REQUESTS)
-    return (min(rounds) + 2 * asyncio.run(_hop_seconds())) * 1e3
+        ranking = cheapest_ms(lambda: list(map(request, range(_REQUESTS))), _REQUESTS, _ROUNDS)
+    return ranking + 2 * asyncio.run(_hop_seconds()) * 1e3
 
 
 def _request(ads: int, rng: np.random.Generator) -> Callable[[int], object]:

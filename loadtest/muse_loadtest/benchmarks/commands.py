@@ -1,0 +1,164 @@
+"""The benchmark commands. Each ends with its figures, as a line of JSON."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, Typer, echo
+
+from muse_jobs.options import RuntimeName, RuntimeOption
+
+benchmark = Typer(help="Measure this machine.", no_args_is_help=True)
+
+Work = Annotated[Path, Option(help="Where the workload is built, or found from a past run.")]
+Ads = Annotated[int, Option(min=10, help="Open ads, when building.")]
+Seekers = Annotated[int, Option(min=100, help="Seekers, when building.")]
+Seconds = Annotated[float, Option(min=1, max=3_600, help="At each rate that is tried.")]
+Reports = Annotated[Path, Option(help="A folder to create, for the load tests' reports.")]
+_ADS, _SEEKERS = 70_000, 20_000
+
+
+@benchmark.command()
+def serving(
+    work: Work,
+    ads: Ads = _ADS,
+    seekers: Seekers = _SEEKERS,
+    requests: Annotated[int, Option(min=100, help="In all, over a warm-up and 3 rounds.")] = 16_000,
+    callers: Annotated[int, Option(min=1)] = 32,
+    runtime: RuntimeOption = RuntimeName.EMBEDDED,
+    shared_memory: Annotated[bool, Option(help="Between Triton and the servers.")] = True,
+    grow_to: Annotated[
+        int | None, Option(min=10, help="Serve this many ads in one shard, with the same model.")
+    ] = None,
+) -> None:
+    """CPU a request, by process and by stage, and a lone request's wait, beside the textbook's."""
+    from muse_loadtest.benchmarks.serving_cost import measure_cost
+    from muse_loadtest.benchmarks.stages import InProcess
+    from muse_loadtest.benchmarks.textbook import textbook_cpu_ms
+    from muse_loadtest.benchmarks.workload import Workload
+
+    region = Workload.region(work, ads, seekers)
+    workload = region.grown(grow_to) if grow_to else region
+    options = ["--runtime", runtime, *["--no-shared-memory"] * (not shared_memory)]
+    cost = measure_cost(workload, options, requests, callers)
+    textbook = textbook_cpu_ms(region.count())
+    _report(
+        runtime=runtime,
+        open_ads=workload.count(),
+        callers=callers,
+        **cost,
+        stages=InProcess(workload).stage_costs(),
+        textbook_cpu_ms=textbook,
+        ratio=cost["cpu_ms"] / textbook,
+        lone_ratio=cost["lone_median_ms"] / textbook,
+    )
+
+
+@benchmark.command()
+def search(
+    work: Work,
+    ads: Ads = _ADS,
+    seekers: Seekers = _SEEKERS,
+    grow_to: Annotated[
+        list[int] | None, Option(min=10, help="Also with this many ads in one shard. Repeatable.")
+    ] = None,
+) -> None:
+    """Recall against time for the scan and HNSW, and the planner's two costs."""
+    from muse_loadtest.benchmarks.stages import InProcess
+    from muse_loadtest.benchmarks.workload import Workload
+
+    region = Workload.region(work, ads, seekers)
+    workloads = [region, *map(region.grown, grow_to or ())]
+    _report(searches=[row for each in workloads for row in InProcess(each).search_costs()])
+
+
+@benchmark.command()
+def batch(
+    work: Work,
+    ads: Ads = _ADS,
+    seekers: Seekers = _SEEKERS,
+    ranked: Annotated[int, Option(min=100, help="Seekers in the smaller of two runs.")] = 10_000,
+) -> None:
+    """The time and memory of `muse recommend`, beside XGBoost's time."""
+    from muse_loadtest.benchmarks.jobs import measure_batch
+    from muse_loadtest.benchmarks.trees import xgboost_cpu_ms
+    from muse_loadtest.benchmarks.workload import Workload
+
+    workload = Workload.region(work, ads, seekers)
+    cost, trees = measure_batch(workload, ranked), xgboost_cpu_ms(workload.count())
+    _report(**cost, xgboost_cpu_ms=trees, ratio=cost["core_ms_a_seeker"] / trees)
+
+
+@benchmark.command()
+def training(
+    work: Work,
+    ads: Ads = _ADS,
+    seekers: Seekers = _SEEKERS,
+    workers: Annotated[int, Option(min=1)] = 1,
+) -> None:
+    """The time of `muse train`, in all and by stage."""
+    from muse_loadtest.benchmarks.jobs import measure_training
+    from muse_loadtest.benchmarks.workload import region_data
+
+    _report(**measure_training(region_data(work, ads, seekers), workers))
+
+
+@benchmark.command()
+def overload(
+    work: Work, out: Reports, ads: Ads = _ADS, seekers: Seekers = _SEEKERS, seconds: Seconds = 10
+) -> None:
+    """The highest rate with p99 within 100 ms, what twice that does, and the recovery."""
+    from muse_jobs.files import new_folder
+    from muse_loadtest.benchmarks.capacity import measure_overload
+    from muse_loadtest.benchmarks.workload import Workload
+
+    with new_folder(out) as draft:
+        _report(**measure_overload(Workload.region(work, ads, seekers), seconds, draft))
+
+
+@benchmark.command()
+def country(
+    work: Work,
+    out: Reports,
+    ads: Ads = 1_000_000,
+    seekers: Seekers = 2_000_000,
+    regions: Annotated[int, Option(min=1, max=100, help="When building.")] = 13,
+    seconds: Seconds = 15,
+) -> None:
+    """Build time, memory and the highest rate, for stored seekers in a whole country."""
+    from muse_jobs.files import new_folder
+    from muse_loadtest.benchmarks.capacity import measure_country
+    from muse_loadtest.benchmarks.workload import Workload
+
+    with new_folder(out) as draft:
+        workload = Workload.country(work, ads, seekers, regions)
+        figures = measure_country(workload, ["--national=0.05"], seconds, draft)
+        _report(open_ads=workload.count(), seekers=workload.count("seekers"), **figures)
+
+
+@benchmark.command()
+def catalogue(
+    work: Work,
+    ads: Ads = _ADS,
+    seekers: Seekers = _SEEKERS,
+    seconds: Annotated[float, Option(min=1, max=3_600, help="Of paced writing.")] = 60,
+    write_rate: Annotated[float, Option(min=1, help="Ads a second, in batches of 250.")] = 500,
+    request_rate: Annotated[float, Option(min=1, help="Recommendations a second.")] = 50,
+) -> None:
+    """How soon a write is recommended, and a new replica ready."""
+    from muse_loadtest.benchmarks.freshness import Load, measure_freshness
+    from muse_loadtest.benchmarks.workload import Workload
+
+    workload, load = Workload.region(work, ads, seekers), Load(seconds, write_rate, request_rate)
+    with tempfile.TemporaryDirectory(dir=work) as scratch:
+        figures = measure_freshness(workload, f"{scratch}/muse.sqlite", load)
+    _report(open_ads=workload.count(), **vars(load), **figures)
+
+
+def _report(**figures: object) -> None:
+    echo(json.dumps(json.loads(json.dumps(figures), parse_float=_four_digits)))
+
+
+def _four_digits(number: str) -> float:
+    return float(f"{float(number):.4g}")

@@ -1,0 +1,117 @@
+"""The ranking code alone, in this process and on one core: each stage, and each kind of search."""
+
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from threadpoolctl import threadpool_limits
+
+from muse_jobs.model.folder import Model
+from muse_jobs.options import SearchMethod
+from muse_jobs.ranking.encoder import Encoder
+from muse_jobs.ranking.merge import merge
+from muse_jobs.ranking.pairs import pair_features
+from muse_jobs.ranking.rankers import Search, open_ranker, retrieve
+from muse_jobs.runtimes.embedded import EmbeddedRuntime
+from muse_jobs.search import planner
+from muse_jobs.search.query import Query, Rules
+from muse_jobs.search.routing import Router
+from muse_jobs.search.shard import CANDIDATES, Shard
+from muse_jobs.search.snapshot import open_shards
+from muse_jobs.tables.columns import day_number
+from muse_jobs.tables.table import Table
+from muse_loadtest.benchmarks.meters import cheapest_ms
+from muse_loadtest.benchmarks.workload import TODAY, Workload
+
+_SEEKERS, _BATCH = 192, 16
+_RULES = {"local": Rules(), "national": Rules(max_distance_km=40_000.0)}
+
+
+@dataclass(frozen=True)
+class InProcess:
+    workload: Workload
+
+    def stage_costs(self) -> dict[str, float]:
+        """CPU milliseconds a seeker, in batches of 16."""
+        opened = open_shards(self.workload.shards, self._model, SearchMethod.AUTO)
+        router = Router([coverage for coverage, _ in opened], self._model.card.radius_km)
+        shards = {coverage.shard: shard for coverage, shard in opened}
+        ranker = open_ranker("muse2", self._model, self._encoder.runtime)
+        searches = [
+            Search(query, [shards[name] for name in router.route(query)])
+            for query in self._queries(Rules())
+        ]
+        batches = [searches[start : start + _BATCH] for start in range(0, len(searches), _BATCH)]
+        found, candidates = retrieve(searches), ranker.candidates(searches)
+        steps = {
+            "encode": lambda: self._queries(Rules()),
+            "search": lambda: [len(retrieve(batch)) for batch in batches],
+            "pair_features": lambda: [
+                len(pair_features(search.query, segment, rows))
+                for search, parts in zip(searches, found, strict=True)
+                for segment, rows, _ in parts
+            ],
+            "reranker": lambda: [len(ranker.candidates(batch)) for batch in batches],
+            "merge": lambda: [merge([each], ranker.rank_term, 10) for each in candidates],
+        }
+        with threadpool_limits(1):
+            costs = {name: cheapest_ms(step, len(searches)) for name, step in steps.items()}
+        costs["reranker"] -= costs["search"] + costs["pair_features"]
+        return {f"{name}_ms": cost for name, cost in costs.items()}
+
+    def search_costs(self) -> list[dict[str, object]]:
+        """In the largest shard: each method's CPU a query, and its recall of the top 1,000."""
+        shard = open_shards(self.workload.shards, self._model, SearchMethod.HNSW)[0][1]
+        with threadpool_limits(1):
+            return [
+                {"ads": len(shard.segment), "filter": name, **_compare(shard, self._queries(rules))}
+                for name, rules in _RULES.items()
+            ]
+
+    @cached_property
+    def _model(self) -> Model:
+        return Model.open(self.workload.model)
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return Encoder.of(self._model, EmbeddedRuntime(self._model))
+
+    @cached_property
+    def _batches(self) -> list[Table]:
+        seekers = pl.read_parquet(self.workload.seekers_file, n_rows=_SEEKERS)
+        return [Table.from_frame(piece) for piece in seekers.iter_slices(_BATCH)]
+
+    def _queries(self, rules: Rules) -> list[Query]:
+        day = day_number(date.fromisoformat(TODAY))
+        return [
+            query
+            for batch in self._batches
+            for query in self._encoder.queries(batch, [rules] * batch.size, [day] * batch.size)
+        ]
+
+
+def _compare(shard: Shard, queries: list[Query]) -> dict[str, float]:
+    """The oracle multiplies every eligible vector, and sorts."""
+    cuts, eligible = [], []
+    for query in queries:
+        scores = shard.scored(query, shard.eligible(query)).scores
+        cuts.append(np.sort(scores)[-CANDIDATES:])
+        eligible.append(len(scores))
+    figures = {"eligible": float(np.mean(eligible))}
+    for method in SearchMethod:
+        search = replace(shard, method=method).search
+        found = search(queries)
+        recalls = [
+            (each.scores >= best[0]).sum() / len(best)
+            for each, best in zip(found, cuts, strict=True)
+            if len(best)
+        ]
+        figures[f"{method}_ms"] = cheapest_ms(lambda: search(queries), len(queries))  # noqa: B023
+        figures[f"{method}_recall"] = float(np.mean(recalls))
+    fetch = planner.fetch_size(CANDIDATES, shard.overfetch, 1, len(shard.segment))
+    return figures | {
+        "scan_ns_an_ad": figures["exact_ms"] * 1e6 / figures["eligible"],
+        "graph_ns_a_fetch": figures["hnsw_ms"] * 1e6 / fetch,
+    }
