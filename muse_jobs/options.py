@@ -1,11 +1,15 @@
 """Command-line arguments that several packages' commands share."""
 
+import os
+from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
+
+from muse_jobs.connection import Tls
 
 
 class RuntimeName(StrEnum):
@@ -61,3 +65,23 @@ RankerOption = Annotated[
     str | None,
     Option("--ranker", help="Rank with this one, such as muse2-hire; see docs/model.md."),
 ]
+TOKEN_VARIABLE = "MUSE_TOKEN"
+
+
+@dataclass(frozen=True)
+class Credentials:
+    """How a command proves itself to a gateway."""
+
+    tls: Annotated[bool, Option("--tls", help="Use TLS. The next three imply it.")] = False
+    tls_ca: Annotated[Path | None, Option(help="Trust this authority.")] = None
+    tls_cert: Annotated[Path | None, Option(help="Your certificate, for mutual TLS.")] = None
+    tls_key: Annotated[Path | None, Option(help="Its private key.")] = None
+
+    @property
+    def transport(self) -> Tls | None:
+        files = self.tls_ca, self.tls_cert, self.tls_key
+        return Tls(*files) if self.tls or any(files) else None
+
+    @property
+    def token(self) -> str | None:
+        return os.environ.get(TOKEN_VARIABLE)

@@ -1,39 +1,30 @@
 """The commands that talk to a running gateway. They need only the plain install."""
 
-import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated
 
 from google.protobuf.json_format import MessageToJson
 from typer import Exit, Option, echo
 
-from muse_jobs import Client, Tls
-from muse_jobs.options import ModelFolder
+from muse_jobs import Client
+from muse_jobs.option_groups import with_option_groups
+from muse_jobs.options import TOKEN_VARIABLE, Credentials, ModelFolder
 from muse_jobs.v1.admin_pb2 import ClusterStatus, ReplicaStatus
-from muse_server.option_groups import with_option_groups
 from muse_server.options import ShardsFolder
 
-TOKEN_VARIABLE = "MUSE_TOKEN"
 DEGRADED = 3
 
 Patience = Annotated[float, Option(min=1, help="Seconds to wait for every server to load it.")]
 
 
 @dataclass(frozen=True)
-class Gateway:
+class Gateway(Credentials):
     server: Annotated[
         str, Option(help=f"A gateway's host:port. A token for it goes in {TOKEN_VARIABLE}.")
     ] = "127.0.0.1:50051"
-    tls: Annotated[bool, Option("--tls", help="Use TLS. The next three imply it.")] = False
-    tls_ca: Annotated[Path | None, Option(help="Trust this authority.")] = None
-    tls_cert: Annotated[Path | None, Option(help="Your certificate, for mutual TLS.")] = None
-    tls_key: Annotated[Path | None, Option(help="Its private key.")] = None
 
     def client(self, timeout: float = 10.0) -> Client:
-        files = self.tls_ca, self.tls_cert, self.tls_key
-        tls = Tls(*files) if self.tls or any(files) else None
-        return Client(self.server, timeout=timeout, tls=tls, token=os.environ.get(TOKEN_VARIABLE))
+        return Client(self.server, timeout=timeout, tls=self.transport, token=self.token)
 
 
 @with_option_groups

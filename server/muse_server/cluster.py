@@ -13,6 +13,7 @@ from pathlib import Path
 
 from muse_jobs.errors import MuseError
 from muse_jobs.model.folder import Model
+from muse_jobs.option_groups import flags_of
 from muse_jobs.options import DATABASE_VARIABLE
 from muse_jobs.processes import address_when_ready, child, muse_command, usable_cores
 from muse_jobs.search.layout import ANYWHERE_SHARD
@@ -21,7 +22,6 @@ from muse_server.catalogue.database import Database
 from muse_server.catalogue.releases import RolloutStore
 from muse_server.catalogue.seeding import seed_or_check
 from muse_server.hosting.security import outgoing_tls
-from muse_server.option_groups import flags_of
 from muse_server.options import (
     SHARD_TOKEN_VARIABLE,
     Answering,

@@ -9,8 +9,8 @@ from typing import Annotated
 from typer import Option, echo
 
 from muse_jobs.errors import InvalidInputError
+from muse_jobs.option_groups import with_option_groups
 from muse_jobs.options import DatabaseOption, ModelFolder, RuntimeName, RuntimeOption
-from muse_server.option_groups import with_option_groups
 from muse_server.options import (
     SHARD_TOKEN_VARIABLE,
     Answering,
