@@ -236,8 +236,8 @@ def evaluate(
 ) -> None:
     """Score a model on the pairs that it did not train on, beside baselines."""
     from muse_jobs.model.folder import Model
+    from muse_jobs.reports.page import page_path
     from muse_training.evaluation import report, run
-    from muse_training.evaluation.page import page_path
 
     page = page_path(out)
     results = run.evaluate(

@@ -7,8 +7,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from muse_jobs.reports.page import as_svg, write_page
 from muse_training.evaluation.metrics import METRICS, RESAMPLES
-from muse_training.evaluation.page import as_svg, write_page
 from muse_training.evaluation.plots import overview
 from muse_training.evaluation.results import Results
 
@@ -20,7 +20,12 @@ def write_report(results: Results, page: Path) -> None:
         kind: as_svg(partial(overview, results, group)) for kind, group in results.kinds.items()
     }
     write_page(
-        page, "evaluation/report.html", results, metrics=METRICS, resamples=RESAMPLES, plots=drawn
+        page,
+        "muse_training/evaluation/report.html",
+        results,
+        metrics=METRICS,
+        resamples=RESAMPLES,
+        plots=drawn,
     )
 
 

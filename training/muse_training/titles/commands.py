@@ -77,7 +77,7 @@ def evaluate(
     settings: SettingsFile = None,
 ) -> None:
     """Report top 1, top 5, MRR and precision against coverage, by language."""
-    from muse_training.evaluation.page import page_path
+    from muse_jobs.reports.page import page_path
     from muse_training.settings import load_settings
     from muse_training.titles import report, trials
     from muse_training.titles.taxonomy import read_taxonomy

@@ -11,7 +11,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from muse_training.evaluation.page import ACCENT, GREY, GRID, PALE, as_svg, write_page
+from muse_jobs.reports.page import ACCENT, GREY, GRID, PALE, as_svg, write_page
 from muse_training.settings import TitleSettings
 from muse_training.titles.trials import DEPTH, Outcome
 
@@ -94,7 +94,14 @@ def scores_of(rows: pl.DataFrame, threshold: float) -> Scores:
 
 def write_report(results: Results, page: Path) -> None:
     plot = as_svg(partial(_draw, results))
-    write_page(page, "titles/report.html", results, plot=plot, headings=_HEADINGS, depth=DEPTH)
+    write_page(
+        page,
+        "muse_training/titles/report.html",
+        results,
+        plot=plot,
+        headings=_HEADINGS,
+        depth=DEPTH,
+    )
 
 
 def print_summary(results: Results) -> None:

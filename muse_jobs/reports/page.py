@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, PrefixLoader, StrictUndefined
 from matplotlib.figure import Figure
 from pydantic import BaseModel
 
@@ -41,9 +41,10 @@ def as_svg(draw: Callable[[Figure], None]) -> str:
 
 
 def write_page(page: Path, template: str, results: BaseModel, **context: object) -> None:
-    """`template` is a path within this package."""
+    """`template` is a path that starts with a package's name."""
+    packages = "muse_jobs", template.partition("/")[0]
     templates = Environment(
-        loader=PackageLoader("muse_training", "."),
+        loader=PrefixLoader({name: PackageLoader(name, ".") for name in packages}),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -1,0 +1,1 @@
+"""What the HTML reports of every package have in common."""
