@@ -45,7 +45,7 @@ def main() -> None:
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
     except ModuleNotFoundError as error:
-        remedy = "in the project's folder, run: pip install '.[train,server]'"
+        remedy = "in the project's folder, run: pip install '.[train,server,loadtest]'"
         _fail(f"this command needs {error.name}; {remedy}", 1)
 
 

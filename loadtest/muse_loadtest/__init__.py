@@ -1,1 +1,1 @@
-"""Benchmarks. Private: use them through the `muse` command."""
+"""The load generator and the benchmarks. Private: use them through the `muse` command."""

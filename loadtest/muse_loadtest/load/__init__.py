@@ -1,0 +1,1 @@
+"""`muse loadtest`: open-loop traffic against any gateway."""
