@@ -49,7 +49,7 @@ def _compile(
     import numba
     from numba.extending import register_jitable
 
-    options = {"error_model": "numpy", "fastmath": _ARITHMETIC}
+    options: dict[str, Any] = {"error_model": "numpy", "fastmath": _ARITHMETIC}
     for helper in helpers:
         register_jitable(**options, forceinline=True)(helper)
     dispatcher = numba.njit(**options, nogil=True)(function)

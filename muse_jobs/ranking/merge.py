@@ -52,8 +52,11 @@ def merge(parts: Sequence[Candidates], rank_term: Floats, top: int) -> Matches:
     """
     ad_ids, first_scores, final_scores, employers = joined(parts)
     kept = _best_first(first_scores, ad_ids, CANDIDATES)
-    ad_ids, scores = ad_ids[kept], final_scores[kept] + rank_term[: len(kept)]
-    best = _best_first(scores, ad_ids, top)
+    scores = final_scores[kept] + rank_term[: len(kept)]
+    if top < len(kept):
+        contenders = ~(scores < np.partition(scores, -top)[-top])
+        kept, scores = kept[contenders], scores[contenders]
+    best = np.lexsort((ad_ids := ad_ids[kept], -scores))[:top]
     return Matches(ad_ids[best], scores[best], employers[kept[best]])
 
 

@@ -56,22 +56,25 @@ def fit_of(query: Query, segment: Segment, rows: Integers) -> Fit:
     return Fit(*_fits(query, segment, rows).T)
 
 
-def pair_features(query: Query, segment: Segment, rows: Integers) -> Floats:
+def pair_features(
+    query: Query, segment: Segment, rows: Integers, out: Floats | None = None
+) -> Floats:
     """[rows, PAIR_FEATURES], as the reranker reads them: 0 where unknown."""
-    features = _fits(query, segment, rows)
+    features = _fits(query, segment, rows, out)
     _zero_unknown(features.reshape(-1))
     return features
 
 
-def _fits(query: Query, segment: Segment, rows: Integers) -> Floats:
+def _fits(query: Query, segment: Segment, rows: Integers, out: Floats | None = None) -> Floats:
     rows = np.ascontiguousarray(rows, np.int64)
-    fits = np.empty((len(rows), len(PAIR_FEATURES)), np.float32)
+    fits = np.empty((len(rows), len(PAIR_FEATURES)), np.float32) if out is None else out
     _compare(
         query.facts,
         # Gathered first: in a loop that only copies, many reads wait for memory at once.
         segment.facts.take(rows),
         len(query.skills.ids),
-        segment.skills.indptr[rows + 1] - segment.skills.indptr[rows],
+        segment.skills.indptr,
+        rows,
         overlap(segment.skills, rows, query.skills),
         overlap(segment.words, rows, query.past_words),
         overlap(segment.tokens, rows, query.past_tokens),
@@ -114,7 +117,8 @@ def _compare(
     seeker: Any,
     ads: Array,
     skills_held: int,
-    skills_asked: Integers,
+    skill_offsets: Integers,
+    rows: Integers,
     skills_cosines: Floats,
     past_words: Floats,
     past_tokens: Floats,
@@ -125,8 +129,8 @@ def _compare(
     log_experience = _log1p(seeker["experience_months"])
     past_freshness = _freshness(today - seeker["last_active"])
     here = seeker["position"]
-    for number in range(len(ads)):
-        ad, fit, asked = ads[number], out[number], skills_asked[number]
+    for number, row in enumerate(rows):
+        ad, fit, asked = ads[number], out[number], skill_offsets[row + 1] - skill_offsets[row]
 
         there = ad["position"]
         cosine = here[0] * there[0] + here[1] * there[1] + here[2] * there[2]

@@ -9,6 +9,7 @@ import numpy as np
 
 from muse_jobs.arrays import Array, Floats, Integers
 from muse_jobs.errors import InvalidInputError
+from muse_jobs.kernels import kernel
 from muse_jobs.model.folder import RERANKERS, Model
 from muse_jobs.ranking.merge import Candidates, joined
 from muse_jobs.ranking.pairs import PAIR_FEATURES, pair_features
@@ -132,17 +133,19 @@ class Reranker:
         layer = RERANKERS.index(self.head.network)
         seekers = np.stack([query.layers[layer] for query, _ in group])
         shape = len(group), max(sum(len(part.rows) for part in parts) for _, parts in group)
-        ads = np.zeros((*shape, seekers.shape[1]), np.float32)
-        pairs = np.zeros((*shape, len(PAIR_FEATURES)), np.float32)
-        first_scores = np.zeros(shape, np.float32)
+        ads = np.empty((*shape, seekers.shape[1]), np.float32)
+        pairs = np.empty((*shape, len(PAIR_FEATURES)), np.float32)
+        first_scores = np.empty(shape, np.float32)
         for number, (query, shortlists) in enumerate(group):
             start = 0
             for segment, rows, scores in shortlists:
                 span = number, slice(start, start + len(rows))
-                ads[span] = segment.layers[rows, layer]
-                pairs[span] = pair_features(query, segment, rows)
+                _copy_layer(segment.layers, layer, rows, ads[span])
+                pair_features(query, segment, rows, out=pairs[span])
                 first_scores[span] = scores
                 start += len(rows)
+            if start < shape[1]:
+                ads[number, start:] = pairs[number, start:] = first_scores[number, start:] = 0
         return {"seeker": seekers, "ads": ads, "pairs": pairs, "first_scores": first_scores}
 
 
@@ -184,6 +187,13 @@ def _cut(shortlists: list[Shortlist]) -> tuple[list[Shortlist], float]:
         for segment, rows, scores in shortlists
         if (kept := scores >= least).any()
     ], least
+
+
+@kernel()
+def _copy_layer(layers: Floats, layer: int, rows: Integers, out: Floats) -> None:
+    for number, row in enumerate(rows):
+        for place in range(out.shape[1]):
+            out[number, place] = layers[row, layer, place]
 
 
 def _cosines(query: Query, segment: Segment, rows: Integers) -> Floats:

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from muse_jobs.arrays import Array, Doubles, Integers, Mask
-from muse_jobs.features.geography import cosine_of, distance_km, positions
+from muse_jobs.features.geography import cosine_of, positions
 from muse_jobs.kernels import kernel
 from muse_jobs.search.query import Query
 from muse_jobs.tables.table import Table
@@ -18,7 +18,8 @@ from muse_jobs.tables.table import Table
 _BAND_DEGREES = 0.1
 _ANYWHERE_BAND = 10_000
 _BLOCK = 64
-_ROUNDING_KM = 0.01
+_ROUNDING = 1e-6
+"""In Earth radii: 6 metres."""
 
 
 def is_open(opens: Array, closes: Array, first: Array | float, last: Array | float) -> Mask:
@@ -109,22 +110,24 @@ class Openings:
         self, query: Query, fitted_radius_km: float | None, among: Integers | None = None
     ) -> Integers:
         """The rows that pass every rule, in their order `among` those given, or in row order."""
-        rules, position = query.rules, query.facts["position"]
+        rules, position = query.rules, query.facts["position"].copy()
         radius_km = None if math.isnan(position[0]) else rules.radius_km(fitted_radius_km)
-        runs = (
-            (*self._blocks_in_reach(position, radius_km), _BLOCK)
-            if among is None
-            else (among, np.zeros(len(among), np.bool_), 1)
-        )
+        least = least_cosine(radius_km)
+        if among is None:
+            starts, all_near = _blocks_in_reach(*self._blocks, position, least)
+        else:
+            starts, all_near = among, np.zeros(len(among), np.bool_)
         rows = _passing(
-            *runs,
+            starts,
+            all_near,
+            _BLOCK if among is None else 1,
             self.positions,
             self.remote,
             self.opens,
             self.closes,
             self.wages,
-            position.copy(),
-            least_cosine(radius_km),
+            position,
+            least,
             radius_km is not None and rules.max_distance_km is not None,
             math.nan if query.at is None else float(query.at),
             math.nan if rules.min_wage is None else float(rules.min_wage),
@@ -140,23 +143,32 @@ class Openings:
             rows = rows[~self.ids.among(rules.excluded_ad_ids, rows)]
         return rows
 
-    def _blocks_in_reach(self, position: Doubles, radius_km: float | None) -> tuple[Integers, Mask]:
-        """The first row of each, and whether all of its ads are."""
-        centres, spreads = self._blocks
-        if radius_km is None:
-            return np.arange(len(spreads)) * _BLOCK, np.ones(len(spreads), np.bool_)
-        beyond = distance_km(centres @ position) - radius_km
-        (blocks,) = (~(beyond > spreads)).nonzero()
-        return blocks * _BLOCK, (-beyond > spreads)[blocks]
-
     @cached_property
     def _blocks(self) -> tuple[Doubles, Doubles]:
-        """A place in each run of rows, and the farthest from it: NaN with a remote or unknown."""
+        """A place in each run of rows, and the longest chord from it, or NaN if there is none."""
         starts = np.arange(0, len(self.positions), _BLOCK)
         centres = self.positions[(starts + _BLOCK // 2).clip(max=len(self.positions) - 1)]
         own = centres.repeat(_BLOCK, axis=0)[: len(self.positions)]
-        away = np.where(self.remote, np.nan, distance_km((own * self.positions).sum(axis=1)))
-        return centres, np.maximum.reduceat(away, starts) + _ROUNDING_KM
+        away = np.where(self.remote, np.nan, np.linalg.norm(own - self.positions, axis=1))
+        return centres, np.maximum.reduceat(away, starts) + _ROUNDING
+
+
+@kernel()
+def _blocks_in_reach(
+    centres: Doubles, spreads: Doubles, place: Doubles, least: float
+) -> tuple[Integers, Mask]:
+    """The first row of each, and whether all of its ads are. NaN settles nothing."""
+    starts, all_near = np.empty(len(centres), np.int64), np.empty(len(centres), np.bool_)
+    x, y, z = place
+    reach, count = math.sqrt(2 - 2 * least), 0
+    for block in range(len(centres)):
+        apart = centres[block, 0] - x, centres[block, 1] - y, centres[block, 2] - z
+        beyond = math.sqrt(apart[0] ** 2 + apart[1] ** 2 + apart[2] ** 2) - reach
+        if not beyond > spreads[block]:
+            starts[count] = block * _BLOCK
+            all_near[count] = math.isinf(reach) or -beyond > spreads[block]
+            count += 1
+    return starts[:count], all_near[:count]
 
 
 @kernel(is_open, in_reach)
@@ -187,7 +199,7 @@ def _passing(
             if not np.isnan(min_wage):
                 passes &= not wages[row] < min_wage
             found[np.uint64(count)] = row
-            count += passes
+            count += int(passes)
     return found[:count]
 
 

@@ -65,13 +65,14 @@ class Shard:
         rows = self.eligible(query)
         ceilings = self.segment.sketch.ceilings(rows, query.vector)
         bar = max(_sampled_bar(ceilings), floor)
-        likely = self.scored(query, rows[ceilings >= bar])
+        likely = self.scored(query, _between(rows, ceilings, bar, math.inf))
         if len(likely.rows) >= CANDIDATES:
             floor = max(floor, float(cut_score(likely.scores)))
         if floor >= bar:
             return likely
-        rest = self.scored(query, rows[(ceilings >= floor) & (ceilings < bar)])
-        return Shortlist(self.segment, *map(np.concatenate, zip(likely[1:], rest[1:], strict=True)))
+        rest = self.scored(query, _between(rows, ceilings, floor, bar))
+        scores = np.concatenate([likely.scores, rest.scores])
+        return Shortlist(self.segment, np.concatenate([likely.rows, rest.rows]), scores)
 
     def _from_graph(self, query: Query) -> Shortlist | None:
         """`None` if a scan costs less, or too few ads pass for the measured recall to hold."""
@@ -119,6 +120,16 @@ def _sampled_bar(ceilings: Floats) -> float:
     stride = min(len(ceilings) // _LIKELY, 8)
     place = -(_LIKELY // stride)
     return float(np.partition(ceilings[::stride], place)[place])
+
+
+@kernel()
+def _between(rows: Integers, ceilings: Floats, low: float, high: float) -> Integers:
+    found, count = np.empty(len(rows), np.int64), 0
+    for number in range(len(rows)):
+        if low <= ceilings[number] < high:
+            found[count] = rows[number]
+            count += 1
+    return found[:count]
 
 
 @kernel()

@@ -57,7 +57,8 @@ class Sketch:
 
     def ceilings(self, rows: Integers, query: Floats) -> Floats:
         """For each of `rows`, a number that its score does not exceed."""
-        return _ceilings(*vars(self).values(), rows, query)
+        parts = self.centre, self.axes, self.steps, self.codes, self.remainders, self.error
+        return _ceilings(*parts, rows, query)
 
 
 def _lengths(vectors: Floats) -> Floats:

@@ -50,7 +50,7 @@ async def _call(
     address: str, seekers: Sequence[Seeker], callers: int, gap: float = 0
 ) -> list[float]:
     """Returns how long each waited."""
-    waiting, waits = iter(seekers), []
+    waiting, waits = iter(seekers), list[float]()
 
     async def caller() -> None:
         for seeker in waiting:

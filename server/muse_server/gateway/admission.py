@@ -51,7 +51,8 @@ class Admission:
             self._inside -= 1
 
     def _open_window(self, now: float) -> None:
-        self._opened, self._answered, self._refused, self._quickest = now, 0, 0, math.inf
+        self._opened, self._answered, self._refused = now, 0, 0
+        self._quickest: float = math.inf
 
     def _next_limit(self, seconds: float) -> int:
         if not self._answered:  # A stall says nothing of how fast answers come.
