@@ -90,7 +90,9 @@ class FanOut:
                 if replica.is_worth_trying and (shard, replica) not in self._tried
             ]
             if untried:
-                best = min(untried, key=lambda replica: self._cost(replica, replica in chosen))
+                best = untried[0]
+                if len(untried) > 1:
+                    best = min(untried, key=lambda replica: self._cost(replica, replica in chosen))
                 chosen[best].append(shard)
                 self._tried.add((shard, best))
         for replica, own in chosen.items():
@@ -123,8 +125,8 @@ class FanOut:
         if future.cancelled() and time.monotonic() < self._deadline:
             code = "CANCELLED"  # Its double answered, or the caller left.
         for shard in call.shards:
-            metrics.SHARD_CALLS.labels(shard, code).inc()
-            metrics.SHARD_SECONDS.labels(shard).observe(time.monotonic() - call.sent_at)
+            metrics.series(metrics.SHARD_CALLS, shard, code).inc()
+            metrics.series(metrics.SHARD_SECONDS, shard).observe(time.monotonic() - call.sent_at)
         call.span.set_attributes(
             {"muse.shards": call.shards, "server.address": call.replica.address, "muse.code": code}
         )

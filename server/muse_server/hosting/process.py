@@ -24,9 +24,12 @@ from muse_server.observability.traces import export_traces
 from muse_server.options import Listening, Security, Telemetry
 
 _GRACE_SECONDS = 10.0
+_OBJECTS_A_COLLECTION = 20_000
+"""At the default of 700, the objects of requests in flight are walked again and again."""
 _OPTIONS = [
     ("grpc.max_connection_age_ms", 300_000),  # Callers look up DNS only when they reconnect.
     ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+    ("grpc.enable_channelz", 0),
     *KEEPALIVE,
 ]
 _log = logging.getLogger(__name__)
@@ -82,6 +85,7 @@ class Host:
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
         await server.start()
         gc.freeze()  # What start-up built lives for good; collections need not walk it.
+        gc.set_threshold(_OBJECTS_A_COLLECTION)
         self.ready = True
         print(f"{READY}{address}", flush=True)
         await stopping.wait()

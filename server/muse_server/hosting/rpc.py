@@ -3,9 +3,9 @@
 import asyncio
 import functools
 import logging
+import random
 import threading
 import time
-import uuid
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias, TypeVar
@@ -42,7 +42,7 @@ def rpc(scope: Scope, *, public: bool = True) -> Callable[[Handler[ResultT]], Ha
 
         @functools.wraps(handler)
         async def guarded(self: Any, request: Any, context: Context) -> ResultT:
-            logs.request_id.set(request_id := uuid.uuid4().hex)
+            logs.request_id.set(request_id := f"{random.getrandbits(128):032x}")
             started, code = time.perf_counter(), grpc.StatusCode.OK
             with traces.current_span(method, _metadata(context), wanted=public) as span:
                 try:
@@ -58,8 +58,8 @@ def rpc(scope: Scope, *, public: bool = True) -> Callable[[Handler[ResultT]], Ha
                     code, message = grpc.StatusCode.INTERNAL, f"internal error in {request_id}"
                 finally:
                     seconds = time.perf_counter() - started
-                    metrics.REQUESTS.labels(method, code.name).inc()
-                    metrics.REQUEST_SECONDS.labels(method).observe(seconds)
+                    metrics.series(metrics.REQUESTS, method, code.name).inc()
+                    metrics.series(metrics.REQUEST_SECONDS, method).observe(seconds)
                     span.set_attributes({"muse.request_id": request_id, "muse.code": code.name})
                     if code is not grpc.StatusCode.OK:
                         span.set_status(StatusCode.ERROR)

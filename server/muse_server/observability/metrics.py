@@ -1,9 +1,10 @@
 """Every Prometheus metric, and the port that serves them."""
 
+import functools
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from socketserver import ThreadingMixIn
-from typing import Any
+from typing import Any, TypeVar
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
 
 import prometheus_client as prometheus
@@ -11,6 +12,8 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from muse_jobs.errors import MuseError
+
+MetricT = TypeVar("MetricT", prometheus.Counter, prometheus.Histogram)
 
 prometheus.disable_created_metrics()
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
@@ -28,6 +31,12 @@ SHARD_CALLS = prometheus.Counter(
     "muse_shard_calls", "Queries sent to a shard, by how they ended.", ["shard", "code"]
 )
 SHARD_SECONDS = _histogram("muse_shard_seconds", "The gateway's wait for a shard.", "shard")
+
+
+@functools.lru_cache(maxsize=4_096)
+def series(metric: MetricT, *labels: str) -> MetricT:
+    """`metric.labels`, which checks and locks on every call, for the request path."""
+    return metric.labels(*labels)
 
 
 class Gauge(Collector):

@@ -8,7 +8,7 @@ from opentelemetry import trace
 from opentelemetry.trace import INVALID_SPAN, Span, SpanKind
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from muse_server.observability.metrics import STAGE_SECONDS
+from muse_server.observability.metrics import STAGE_SECONDS, series
 
 _PROPAGATOR = TraceContextTextMapPropagator()
 _NO_SPAN = nullcontext(INVALID_SPAN)
@@ -51,7 +51,7 @@ def stage(name: str) -> Iterator[None]:
         with current_span(name):
             yield
     finally:
-        STAGE_SECONDS.labels(name).observe(time.perf_counter() - started)
+        series(STAGE_SECONDS, name).observe(time.perf_counter() - started)
 
 
 def sending_span(name: str) -> tuple[Span, dict[str, str]]:
