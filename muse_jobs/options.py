@@ -85,3 +85,20 @@ class Credentials:
     @property
     def token(self) -> str | None:
         return os.environ.get(TOKEN_VARIABLE)
+
+
+CHECK_FAILED = 3
+"""The exit code of a check that ran, and found a fault."""
+ToleranceOption = Annotated[
+    float | None,
+    Option(
+        "--tolerance",
+        min=0,
+        help="The most that a network may differ from the CPU, as a share of its largest output. "
+        "Default: 0.002, or 0.02 in 8 or 16 bits.",
+    ),
+]
+BatchOption = Annotated[
+    list[int] | None, Option("--batch", help="A batch size. Repeatable. Default: 1, 8 and 64.")
+]
+CallsOption = Annotated[int, Option("--calls", min=1, help="Timed calls at each batch size.")]

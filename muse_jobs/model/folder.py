@@ -65,6 +65,8 @@ class ModelCard(BaseModel, frozen=True):
     """Each ranker's NDCG on the pairs that training held out."""
     split: Split
     settings: dict[str, Any]
+    half_precision: bool = False
+    """Of the rerankers' products. Inputs and outputs are always float32."""
 
 
 @dataclass(frozen=True)

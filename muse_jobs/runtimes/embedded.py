@@ -8,17 +8,21 @@ import onnxruntime
 from muse_jobs.arrays import Array
 from muse_jobs.model.folder import Model
 
+Provider = tuple[str, dict[str, str]]
+"""An execution provider's name and options."""
+
 
 class OnnxNetwork:
     """One ONNX file. A call takes one core, and threads may call at once."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, provider: Provider = ("CPUExecutionProvider", {})) -> None:
         options = onnxruntime.SessionOptions()
         # The default counts the host's cores, not the container's.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(
-            path, options, providers=["CPUExecutionProvider"]
+            path, options, providers=[provider], enable_fallback=False
         )
+        self.provider: str = self._session.get_providers()[0]
         self._outputs = [output.name for output in self._session.get_outputs()]
 
     def __call__(self, inputs: Mapping[str, Array]) -> dict[str, Array]:

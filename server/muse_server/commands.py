@@ -1,4 +1,4 @@
-"""The commands that run servers."""
+"""The commands that run servers, and those that install and check Triton."""
 
 import os
 from contextlib import suppress
@@ -6,11 +6,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option, echo
+from typer import Argument, Exit, Option, echo
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.option_groups import with_option_groups
-from muse_jobs.options import DatabaseOption, ModelFolder, RuntimeName, RuntimeOption
+from muse_jobs.options import (
+    CHECK_FAILED,
+    BatchOption,
+    CallsOption,
+    DatabaseOption,
+    ModelFolder,
+    RuntimeName,
+    RuntimeOption,
+    ToleranceOption,
+)
 from muse_server.options import (
     SHARD_TOKEN_VARIABLE,
     Answering,
@@ -23,6 +32,8 @@ from muse_server.options import (
     Telemetry,
     Triton,
 )
+
+TLS_SCHEME = "grpcs://"
 
 
 @with_option_groups
@@ -180,3 +191,34 @@ def install_triton(
     if not installation.is_complete:
         installation.install()
     echo(f"Triton is installed in {installation.home}")
+
+
+def check_triton(
+    model: ModelFolder,
+    url: Annotated[str, Argument(metavar="URL", help="host:port, or grpcs://host:port for TLS.")],
+    tolerance: ToleranceOption = None,
+    batch: BatchOption = None,
+    calls: CallsOption = 20,
+    shared_memory: Annotated[bool, Option(help="Use it for large inputs, if Triton can.")] = True,
+    tls_ca: Annotated[Path | None, Option(help="The authority that signed Triton's key.")] = None,
+    tls_cert: Annotated[Path | None, Option(help="Our PEM certificate, if Triton asks.")] = None,
+    tls_key: Annotated[Path | None, Option(help="Its private key.")] = None,
+) -> None:
+    """Compare a running Triton with the CPU, and time it. Exit with 3 if they disagree."""
+    from muse_jobs.connection import Tls
+    from muse_jobs.model.folder import Model
+    from muse_jobs.runtimes.comparison import Trial
+    from muse_server.triton.check import check_server
+
+    tls = Tls(tls_ca, tls_cert, tls_key)
+    if not url.startswith(TLS_SCHEME) and tls != Tls():
+        raise InvalidInputError(f"the --tls options need a URL that starts with {TLS_SCHEME}")
+    passed = check_server(
+        Model.open(model),
+        url.removeprefix(TLS_SCHEME),
+        Trial(calls, batch, tolerance),
+        tls=tls if url.startswith(TLS_SCHEME) else None,
+        shared_memory=shared_memory,
+        say=echo,
+    )
+    raise Exit(0 if passed else CHECK_FAILED)

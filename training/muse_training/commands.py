@@ -5,7 +5,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option, echo
+from typer import Exit, Option, echo
 
 from muse_jobs.options import (
     DATE_FORMATS,
@@ -19,8 +19,10 @@ from muse_jobs.options import (
 )
 from muse_training.options import (
     CorrectionsFile,
+    DatasetFolder,
     LanguagesOption,
     MatcherOption,
+    NewFolder,
     OptionalTaxonomy,
     ReportPath,
     SettingsFile,
@@ -51,11 +53,7 @@ class PairKind(StrEnum):
 
 GATE_FAILED = 3
 
-DatasetFolder = Annotated[
-    Path, Argument(metavar="DATASET", help="A folder with seekers, ads and interactions.")
-]
 AdsFile = Annotated[Path, Option("--ads", help="The ads to choose from, as Parquet or CSV.")]
-NewFolder = Annotated[Path, Option("--out", help="The folder to create.")]
 RayAddress = Annotated[
     str | None, Option(help="A Ray cluster to join, as host:port. Default: start one here.")
 ]
@@ -200,18 +198,27 @@ def recommend(
         datetime | None, Option(formats=DATE_FORMATS, help="Keep only the ads open on this date.")
     ] = None,
     search: SearchOption = SearchMethod.AUTO,
+    device: Annotated[
+        Device, Option(help="With cuda, one process feeds one GPU, with no Ray.")
+    ] = Device.CPU,
     address: RayAddress = None,
 ) -> None:
     """Write the best ads for every seeker in a file."""
     from muse_jobs.model.folder import Model
     from muse_jobs.ranking.rankers import ranker_name
     from muse_jobs.tables.columns import day_number
-    from muse_training.jobs.recommend import Request, recommend_to_file
+    from muse_training.jobs.recommend import Request, on_ray, recommend_to_file
 
     name = ranker_name(Model.open(model), tier, ranker)
     request = Request(model.resolve(), name, top, day_number(at) if at else None, search)
+    if device is Device.CUDA:
+        from muse_training.gpu.recommend import on_gpu
+
+        workers = on_gpu(request, address)
+    else:
+        workers = on_ray(request, address, out)
     total, answered = recommend_to_file(
-        request, seekers=seekers, ads=ads, history=history, out=out, address=address
+        workers, request.at, seekers=seekers, ads=ads, history=history, out=out
     )
     unanswered = f"; {total - answered:,} have no eligible ad" if answered < total else ""
     echo(f"{out}: the top {top} by {name} for {answered:,} seekers{unanswered}")

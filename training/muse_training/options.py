@@ -3,12 +3,16 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from muse_jobs.options import MatcherName
 
 _TAXONOMY = Option("--taxonomy", help="A table of labels, or an ESCO or ROME download.")
 
+DatasetFolder = Annotated[
+    Path, Argument(metavar="DATASET", help="A folder with seekers, ads and interactions.")
+]
+NewFolder = Annotated[Path, Option("--out", help="The folder to create.")]
 SettingsFile = Annotated[
     Path | None, Option("--settings", help="A TOML file; see docs/training.md.")
 ]

@@ -1,8 +1,11 @@
 """`muse recommend`: seekers spread over Ray in pieces, and matches written as they come."""
 
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -37,33 +40,55 @@ class Request:
     method: SearchMethod = SearchMethod.AUTO
 
 
+Piece = tuple[pl.DataFrame, pl.DataFrame | None]
+"""Some seekers, and their past events."""
+Answers = Iterator[tuple[int, pl.DataFrame]]
+"""For each piece, its size and its matches."""
+Workers = Callable[[pl.DataFrame, Iterable[Piece]], AbstractContextManager[Answers]]
+"""Indexes the ads, then answers the pieces in order."""
+
+
+class Recommender(NamedTuple):
+    encoder: Encoder
+    engine: Engine
+    ranker: Ranker
+
+
 def recommend_to_file(
-    request: Request,
-    *,
-    seekers: Path,
-    ads: Path,
-    history: Path | None,
-    out: Path,
-    address: str | None,
+    workers: Workers, at: int | None, *, seekers: Path, ads: Path, history: Path | None, out: Path
 ) -> tuple[int, int]:
     """Returns how many seekers there were, and how many got at least one ad."""
     require_writable(out)
-    model, total = Model.open(request.model), check_table(seekers, SEEKERS)
-    ad_frame = read_table(ads, ADS)
-    events = past_events(read_dataset(history), request.at) if history else None
+    total, ad_frame = check_table(seekers, SEEKERS), read_table(ads, ADS)
+    events = past_events(read_dataset(history), at) if history else None
     pieces = (
         (piece, None if events is None else events.join(_numbered(piece), "seeker_id"))
         for piece in read_pieces(seekers, SEEKERS, _SEEKERS_A_TASK)
     )
     answered = 0
-    with scratch_beside(out) as shards, ray_session(address), table_writer(out) as write:
-        build_shards(model, ad_frame, Origin(stamp=""), shards, only_for=request.method)
-        with progress_bar("Recommending", total) as advance:
-            for size, matches in map_tasks(partial(recommend_piece, request, shards), pieces):
-                write(matches)
-                advance(size)
-                answered += matches["seeker_id"].n_unique()
+    with (
+        workers(ad_frame, pieces) as answers,
+        table_writer(out) as write,
+        progress_bar("Recommending", total) as advance,
+    ):
+        for size, matches in answers:
+            write(matches)
+            advance(size)
+            answered += matches["seeker_id"].n_unique()
     return total, answered
+
+
+def on_ray(request: Request, address: str | None, out: Path) -> Workers:
+    """The workers share shards that are written beside `out`."""
+
+    @contextmanager
+    def workers(ads: pl.DataFrame, pieces: Iterable[Piece]) -> Iterator[Answers]:
+        model = Model.open(request.model)
+        with scratch_beside(out) as shards, ray_session(address):
+            build_shards(model, ads, Origin(stamp=""), shards, only_for=request.method)
+            yield map_tasks(partial(recommend_piece, request, shards), pieces)
+
+    return workers
 
 
 def past_events(history: Dataset, at: int | None) -> pl.DataFrame:
@@ -74,11 +99,13 @@ def past_events(history: Dataset, at: int | None) -> pl.DataFrame:
     return pairs.join(history.ads, "ad_id", maintain_order="left")
 
 
-def recommend_piece(
-    request: Request, shards: Path, piece: tuple[pl.DataFrame, pl.DataFrame | None]
-) -> tuple[int, pl.DataFrame]:
+def recommend_piece(request: Request, shards: Path, piece: Piece) -> tuple[int, pl.DataFrame]:
+    return answer(request, _opened(request, shards), piece)
+
+
+def answer(request: Request, recommender: Recommender, piece: Piece) -> tuple[int, pl.DataFrame]:
     seekers, events = piece
-    encoder, engine, ranker = _opened(request, shards)
+    encoder, engine, ranker = recommender
     past = None if events is None else PastAds.of_events(events)
     size = len(seekers)
     queries = encoder.queries(
@@ -102,9 +129,10 @@ def _numbered(seekers: pl.DataFrame) -> pl.DataFrame:
 
 
 @lru_cache(maxsize=1)
-def _opened(request: Request, shards: Path) -> tuple[Encoder, Engine, Ranker]:
+def _opened(request: Request, shards: Path) -> Recommender:
     """Once a worker process. The workers of a machine share the mapped shards."""
     model = Model.open(request.model)
     runtime = EmbeddedRuntime(model)
     engine = Engine(open_shards(shards, model, request.method), model.card.radius_km)
-    return Encoder.of(model, runtime), engine, open_ranker(request.ranker, model, runtime)
+    ranker = open_ranker(request.ranker, model, runtime)
+    return Recommender(Encoder.of(model, runtime), engine, ranker)

@@ -6,8 +6,6 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-import torch
-
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.files import new_folder, require_vacant
 from muse_jobs.model.folder import Model
@@ -15,6 +13,7 @@ from muse_jobs.progress import progress_bar
 from muse_jobs.tables.dataset import Dataset, read_dataset
 from muse_training.data.market import Market, prepare_market
 from muse_training.export import export_model
+from muse_training.gpu.device import require_gpu
 from muse_training.jobs.cluster import ray_session
 from muse_training.learning.loop import Epoch
 from muse_training.settings import Settings
@@ -36,8 +35,8 @@ def train_model(
     say: Callable[[str], None],
 ) -> Model:
     require_vacant(out)
-    if gpu and address is None and not torch.cuda.is_available():
-        raise InvalidInputError("--device cuda: torch finds no CUDA device on this machine")
+    if gpu and address is None:
+        require_gpu()
     dataset = read_dataset(dataset_folder)
     titling = Titling.of(taxonomy, corrections, settings.titles)
     storage = (

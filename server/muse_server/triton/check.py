@@ -1,0 +1,63 @@
+"""`muse check-triton`: any Triton server beside the CPU runtime."""
+
+from collections.abc import Callable
+from contextlib import closing
+
+import tritonclient.grpc as triton
+from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
+from tritonclient.utils import InferenceServerException
+
+from muse_jobs.connection import Tls, channel_credentials
+from muse_jobs.errors import UnavailableError, first_line
+from muse_jobs.model.folder import Model
+from muse_jobs.runtimes.comparison import Trial, compare, table_of
+from muse_jobs.runtimes.triton import TritonRuntime
+
+_TIMEOUT_SECONDS = 10.0
+
+
+def check_server(
+    model: Model,
+    url: str,
+    trial: Trial,
+    *,
+    tls: Tls | None,
+    shared_memory: bool,
+    say: Callable[[str], None],
+) -> bool:
+    """Whether every network agreed with the CPU at every batch size."""
+    with closing(TritonRuntime(model, url, tls=tls, shared_memory=shared_memory)) as runtime:
+        version, devices = _describe(model, url, tls)
+        comparisons = list(compare(model, runtime, trial))
+        sharing = "with" if runtime.shares_memory else "without"
+    say(f"Triton {version} at {url}, {sharing} shared memory; the median of {trial.calls} calls")
+    say(table_of(comparisons, devices))
+    failed = list(dict.fromkeys(each.network for each in comparisons if not each.passed))
+    say(f"differs from the CPU: {', '.join(failed)}" if failed else "agrees with the CPU")
+    return not failed
+
+
+def devices_of(config: ModelConfig) -> str:
+    """Triton has replaced KIND_AUTO with the devices that it found."""
+    return " + ".join(
+        f"GPU {','.join(map(str, group.gpus))}"
+        if group.kind == ModelInstanceGroup.KIND_GPU
+        else ModelInstanceGroup.Kind.Name(group.kind).removeprefix("KIND_")
+        for group in config.instance_group
+    )
+
+
+def _describe(model: Model, url: str, tls: Tls | None) -> tuple[str, dict[str, str]]:
+    """The server's version, and each network's devices."""
+    try:
+        with triton.InferenceServerClient(url, creds=tls and channel_credentials(tls)) as client:
+            version = client.get_server_metadata(client_timeout=_TIMEOUT_SECONDS).version
+            replies = {
+                network: client.get_model_config(
+                    model.network_name(network), client_timeout=_TIMEOUT_SECONDS
+                )
+                for network in model.networks
+            }
+    except InferenceServerException as error:
+        raise UnavailableError(f"Triton at {url} failed: {first_line(error)}") from error
+    return version, {network: devices_of(reply.config) for network, reply in replies.items()}

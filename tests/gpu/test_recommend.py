@@ -1,0 +1,73 @@
+import numpy as np
+import onnxruntime
+import polars as pl
+import pytest
+import torch
+
+from muse_jobs import InvalidInputError
+from muse_jobs.options import SearchMethod
+from muse_jobs.runtimes import cuda
+from muse_jobs.runtimes.cuda import CudaRuntime
+from muse_jobs.runtimes.embedded import EmbeddedRuntime
+from muse_jobs.tables.columns import day_number
+from muse_training.commands import Device, recommend
+from muse_training.gpu.commands import check_gpu
+from muse_training.gpu.recommend import in_this_process, on_gpu
+from muse_training.jobs.recommend import Request, recommend_to_file
+from tests.support import TODAY
+
+
+def test_one_process_ranks_as_the_shards_do(model, data, seekers, in_process, device, tmp_path):
+    few, out = seekers[:40], tmp_path / "out.parquet"
+    few.write_parquet(tmp_path / "seekers.parquet")
+    request = Request(model.folder, "muse2", 10, day_number(TODAY))
+    runtime = CudaRuntime(model) if device.type == "cuda" else EmbeddedRuntime(model)
+    recommend_to_file(
+        in_this_process(request, model, runtime, device),
+        request.at,
+        seekers=tmp_path / "seekers.parquet",
+        ads=data / "open_ads.parquet",
+        history=None,
+        out=out,
+    )
+    found, expected = pl.read_parquet(out), in_process.matches(few)
+    ad_ids = [ad_id.decode() for each in expected for ad_id in each.ad_ids]
+    assert (found["ad_id"] == pl.Series(ad_ids)).mean() > 0.98
+    scores = np.concatenate([each.scores for each in expected])
+    np.testing.assert_allclose(found["score"], scores, atol=1e-2)
+
+
+@pytest.mark.parametrize(("built_for", "remedy"), [(None, "a CUDA build"), ("13.0", "nvidia-smi")])
+def test_with_no_gpu_the_commands_name_the_remedy(
+    model, data, monkeypatch, tmp_path, built_for, remedy
+):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.version, "cuda", built_for)
+    tables = data / "seekers.parquet", data / "open_ads.parquet"
+    with pytest.raises(InvalidInputError, match=f"no CUDA device.*{remedy}"):
+        recommend(model.folder, *tables, tmp_path / "out.csv", device=Device.CUDA)
+    with pytest.raises(InvalidInputError, match=f"no CUDA device.*{remedy}"):
+        check_gpu(model.folder, data)
+    assert not any(tmp_path.iterdir())
+
+
+def test_options_that_a_gpu_would_ignore_are_refused(model):
+    with pytest.raises(InvalidInputError, match="drop --address"):
+        on_gpu(Request(model.folder, "muse2", 10), "127.0.0.1:6379")
+    with pytest.raises(InvalidInputError, match="drop --search hnsw"):
+        on_gpu(Request(model.folder, "muse2", 10, method=SearchMethod.HNSW), None)
+
+
+def test_an_onnx_runtime_without_cuda_names_the_package(model, monkeypatch):
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CPUExecutionProvider"])
+    with pytest.raises(InvalidInputError, match=r"no CUDA provider.*onnxruntime-gpu"):
+        CudaRuntime(model)
+
+
+@pytest.mark.filterwarnings("ignore:Specified provider")
+def test_a_provider_that_does_not_start_is_an_error_and_not_the_cpu(model, monkeypatch):
+    """Asked for a provider that it cannot load, ONNX Runtime goes on with the CPU."""
+    monkeypatch.setattr(cuda, "_CUDA", "AbsentExecutionProvider")
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [cuda._CUDA])
+    with pytest.raises(InvalidInputError, match="could not use a GPU; check nvidia-smi"):
+        CudaRuntime(model)

@@ -1,0 +1,66 @@
+"""`muse check-gpu`: each part prints its table, and says whether it agreed with the CPU."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import polars as pl
+import torch
+
+from muse_jobs.model.folder import TITLE_ENCODER, Model
+from muse_jobs.processes import usable_cores
+from muse_jobs.ranking.encoder import Encoder
+from muse_jobs.runtimes import Runtime, comparison
+from muse_jobs.runtimes.embedded import EmbeddedRuntime
+from muse_jobs.search.query import Rules
+from muse_jobs.tables.dataset import Dataset
+from muse_jobs.tables.table import Table
+from muse_training.data.market import prepare_market
+from muse_training.gpu import scan_check, training_check
+from muse_training.settings import Settings
+
+_SEEKERS = 1_024
+_MOST_THREADS = 8
+"""As many as a Ray Train worker takes."""
+
+
+@dataclass(frozen=True)
+class Checks:
+    model: Model
+    device: torch.device
+    say: Callable[[str], None]
+
+    def networks(self, runtime: Runtime, trial: comparison.Trial) -> bool:
+        self.say(f"\nONNX networks: the median of {trial.calls} calls, copies included")
+        found = list(comparison.compare(self.model, runtime, trial))
+        devices = dict.fromkeys(self.model.networks, "GPU") | {TITLE_ENCODER: "CPU"}
+        self.say(comparison.table_of(found, devices))
+        return all(each.passed for each in found)
+
+    def scan(self, seekers: pl.DataFrame, ads: pl.DataFrame) -> bool:
+        table = Table.from_frame(seekers.head(_SEEKERS))
+        self.say(f"\nThe scan: {table.size:,} seekers, {len(ads):,} ads")
+        encoder = Encoder.of(self.model, EmbeddedRuntime(self.model))
+        queries = encoder.queries(table, [Rules()] * table.size, [None] * table.size)
+        segment, radius_km = encoder.index(Table.from_frame(ads)), self.model.card.radius_km
+        found = list(scan_check.check_scan(segment, queries, radius_km, self.device))
+        self.say(scan_check.table_of(found))
+        return all(each.passed for each in found)
+
+    def training(self, dataset: Dataset, epochs: int) -> bool:
+        settings = _with_epochs(Settings.model_validate(self.model.card.settings), epochs)
+        market = prepare_market(dataset, settings)
+        torch.set_flush_denormal(True)
+        torch.set_num_threads(min(torch.get_num_threads(), usable_cores(), _MOST_THREADS))
+        self.say(f"\nTraining: {len(market.pairs):,} pairs, {torch.get_num_threads()} CPU threads")
+        found = training_check.check_training(market, settings, self.device)
+        self.say(training_check.table_of(found))
+        return found.passed
+
+
+def _with_epochs(settings: Settings, epochs: int) -> Settings:
+    """With no early stop, so that both devices do the same work."""
+    fixed = {"epochs": epochs, "patience": epochs}
+    tiers = {"first_tier": settings.first_tier, "reranker": settings.reranker}
+    return settings.model_copy(
+        update={name: tier.model_copy(update=fixed) for name, tier in tiers.items()}
+    )

@@ -1,0 +1,81 @@
+"""The torch scan beside the NumPy one, on the same queries."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+
+from muse_jobs.options import SearchMethod
+from muse_jobs.runtimes.comparison import median_milliseconds
+from muse_jobs.search.query import Query
+from muse_jobs.search.segment import Segment
+from muse_jobs.search.shard import Shard, Shortlist
+from muse_training.gpu.scan import TorchShard
+
+_BATCH = 64
+_PASSES = 3
+_LEAST_OVERLAP = 0.999
+"""Not 1, since rounding can swap two ads at the cut."""
+_TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True)
+class ScanCheck:
+    radius_km: float | None
+    overlap: float
+    """The ads that both scans shortlisted, as a share of those that either did."""
+    difference: float
+    """The largest between the scores of one ad."""
+    milliseconds: float
+    cpu_milliseconds: float
+    """Both for one seeker, eligibility included."""
+
+    @property
+    def passed(self) -> bool:
+        return self.overlap >= _LEAST_OVERLAP and self.difference <= _TOLERANCE
+
+
+def check_scan(
+    segment: Segment, queries: Sequence[Query], radius_km: float | None, device: torch.device
+) -> Iterator[ScanCheck]:
+    """Within `radius_km`, then with no radius."""
+    for radius in dict.fromkeys([radius_km, None]):
+        shards = (
+            TorchShard(segment, radius, device=device),
+            Shard(segment, radius, method=SearchMethod.EXACT),
+        )
+        searches = [partial(_search, shard, queries) for shard in shards]
+        with threadpool_limits(1):
+            overlap, difference = agreement(*(search() for search in searches))
+            times = [median_milliseconds(search, _PASSES) / len(queries) for search in searches]
+        yield ScanCheck(radius, overlap, difference, *times)
+
+
+def agreement(found: Sequence[Shortlist], expected: Sequence[Shortlist]) -> tuple[float, float]:
+    """The `overlap` and the `difference` of a `ScanCheck`."""
+    shared, either, differences = 0, 0, []
+    for one, other in zip(found, expected, strict=True):
+        common, own, others = np.intersect1d(one.rows, other.rows, return_indices=True)
+        shared += len(common)
+        either += len(one.rows) + len(other.rows) - len(common)
+        differences.append(np.abs(one.scores[own] - other.scores[others]).max(initial=0))
+    return (shared / either if either else 1.0), float(np.max(differences))
+
+
+def table_of(checks: Sequence[ScanCheck]) -> str:
+    header = f"{'radius':<11}{'ms a seeker':>12}{'one core':>10}{'same ads':>10}{'difference':>12}"
+    lines = (
+        f"{'unlimited' if each.radius_km is None else f'{each.radius_km:.0f} km':<11}"
+        f"{each.milliseconds:>12.3f}{each.cpu_milliseconds:>10.3f}{each.overlap:>10.5f}"
+        f"{each.difference:>12.1e}{'' if each.passed else '  FAILED'}"
+        for each in checks
+    )
+    return "\n".join([header, *lines])
+
+
+def _search(shard: Shard, queries: Sequence[Query]) -> list[Shortlist]:
+    starts = range(0, len(queries), _BATCH)
+    return [found for start in starts for found in shard.search(queries[start : start + _BATCH])]

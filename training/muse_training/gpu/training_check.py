@@ -1,0 +1,121 @@
+"""Training on a device beside training on the CPU.
+
+Dropout draws differ by device, so two runs never end alike. One step with dropout off is compared
+closely, and whole runs loosely.
+"""
+
+import copy
+import time
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+from torch import Tensor
+
+from muse_training.data.market import Market
+from muse_training.learning.first_tier import FirstTierTask
+from muse_training.learning.loop import Epoch
+from muse_training.learning.schedule import Checkpoint, Trained, fit
+from muse_training.learning.second_tier import SecondTierTask
+from muse_training.networks.muse import Muse, device_of
+from muse_training.settings import Settings
+
+_GRADIENT_TOLERANCE = 1e-3
+_NDCG_TOLERANCE = 0.03
+_CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class Run:
+    trained: Trained
+    seconds: float
+    epoch_seconds: dict[str, float]
+    """By stage: the least time between two reports, since the first includes the set-up."""
+
+
+@dataclass(frozen=True)
+class TrainingCheck:
+    run: Run
+    cpu_run: Run
+    gradient_difference: float
+    """The largest for any loss: the length of the difference over that of the CPU's gradient."""
+
+    @property
+    def passed(self) -> bool:
+        own, cpu = self.run.trained.validation, self.cpu_run.trained.validation
+        learned = all(own.get(name, 0) >= ndcg - _NDCG_TOLERANCE for name, ndcg in cpu.items())
+        return learned and self.gradient_difference <= _GRADIENT_TOLERANCE
+
+
+def check_training(market: Market, settings: Settings, device: torch.device) -> TrainingCheck:
+    with threadpool_limits(1, "blas"):  # As in a Ray Train worker.
+        cpu_run = _timed_fit(market, settings, _CPU)
+        muse = cpu_run.trained.muse
+        # Before the timed run, which then does not pay for starting CUDA.
+        difference = _gradient_difference(muse, market, settings, device)
+        return TrainingCheck(_timed_fit(market, settings, device), cpu_run, difference)
+
+
+def table_of(check: TrainingCheck) -> str:
+    own, cpu = check.run, check.cpu_run
+    rows = [
+        *(
+            (f"{stage}: s an epoch", f"{seconds:.2f}", f"{cpu.epoch_seconds[stage]:.2f}")
+            for stage, seconds in own.epoch_seconds.items()
+            if stage in cpu.epoch_seconds
+        ),
+        ("whole run: s", f"{own.seconds:.1f}", f"{cpu.seconds:.1f}"),
+        *(
+            (f"{name}: NDCG", f"{own.trained.validation.get(name, np.nan):.4f}", f"{ndcg:.4f}")
+            for name, ndcg in cpu.trained.validation.items()
+        ),
+    ]
+    lines = [f"{label:<32}{one:>8}{other:>8}" for label, one, other in [("", "GPU", "CPU"), *rows]]
+    verdict = "" if check.passed else "  FAILED"
+    return "\n".join([*lines, f"gradients differ by {check.gradient_difference:.1e}{verdict}"])
+
+
+def _timed_fit(market: Market, settings: Settings, device: torch.device) -> Run:
+    times = defaultdict(list)
+    start = last = time.perf_counter()
+
+    def note(epoch: Epoch, _: Checkpoint) -> None:
+        nonlocal last
+        times[epoch.stage].append(time.perf_counter() - last)
+        last = time.perf_counter()
+
+    trained = fit(market, settings, device=device, after_epoch=note)
+    seconds = time.perf_counter() - start
+    return Run(
+        trained, seconds, {stage: min(each) for stage, each in times.items() if len(each) > 1}
+    )
+
+
+def _gradient_difference(
+    muse: Muse, market: Market, settings: Settings, device: torch.device
+) -> float:
+    few = settings.reranker.model_copy(update={"max_lists": 256, "blind_epochs": 0})
+    first = FirstTierTask(market, market.roles.first_tier, settings.first_tier)
+    second = SecondTierTask.build(muse, market, settings.model_copy(update={"reranker": few}))
+    found, expected = (
+        _gradients(copy.deepcopy(muse).to(each), first, second) for each in (device, _CPU)
+    )
+    shares = [
+        (one - other).norm() / other.norm().clamp(min=1e-12)
+        for one, other in zip(found, expected, strict=True)
+    ]
+    return float(torch.stack(shares).max())
+
+
+def _gradients(muse: Muse, first: FirstTierTask, second: SecondTierTask) -> list[Tensor]:
+    """One for each loss, on one batch."""
+    rng, second = np.random.default_rng(0), replace(second, ads=second.ads.to(device_of(muse)))
+    batch = first.batches(rng)[0]
+    losses = [loss(muse.first_tier, batch, rng) for loss in (first.facet_loss, first.joint_loss)]
+    for network in muse.rerankers.values():
+        losses += [second.loss(network, own, rng) for own in second.batches(network, rng)[:1]]
+    weights = [weight for weight in muse.parameters() if weight.requires_grad]
+    gradients = (torch.autograd.grad(loss, weights, materialize_grads=True) for loss in losses)
+    return [torch.cat([each.flatten() for each in own]).cpu() for own in gradients]
