@@ -7,7 +7,6 @@ import polars as pl
 import torch
 
 from muse_jobs.model.folder import TITLE_ENCODER, Model
-from muse_jobs.processes import usable_cores
 from muse_jobs.ranking.encoder import Encoder
 from muse_jobs.runtimes import Runtime, comparison
 from muse_jobs.runtimes.embedded import EmbeddedRuntime
@@ -19,8 +18,6 @@ from muse_training.gpu import scan_check, training_check
 from muse_training.settings import Settings
 
 _SEEKERS = 1_024
-_MOST_THREADS = 8
-"""As many as a Ray Train worker takes."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +46,6 @@ class Checks:
     def training(self, dataset: Dataset, epochs: int) -> bool:
         settings = _with_epochs(Settings.model_validate(self.model.card.settings), epochs)
         market = prepare_market(dataset, settings)
-        torch.set_flush_denormal(True)
-        torch.set_num_threads(min(torch.get_num_threads(), usable_cores(), _MOST_THREADS))
         self.say(f"\nTraining: {len(market.pairs):,} pairs, {torch.get_num_threads()} CPU threads")
         found = training_check.check_training(market, settings, self.device)
         self.say(training_check.table_of(found))

@@ -9,6 +9,9 @@ from typer import Exit, Option, echo
 from muse_jobs.options import CHECK_FAILED, BatchOption, CallsOption, ModelFolder, ToleranceOption
 from muse_training.options import DatasetFolder, NewFolder
 
+_MOST_THREADS = 8
+"""The CPU trains as a Ray Train worker would."""
+
 
 class Part(StrEnum):
     NETWORKS = "networks"
@@ -30,6 +33,7 @@ def check_gpu(
     import torch
 
     from muse_jobs.model.folder import Model
+    from muse_jobs.processes import usable_cores
     from muse_jobs.runtimes.comparison import Trial
     from muse_jobs.runtimes.cuda import CudaRuntime
     from muse_jobs.tables.columns import ADS
@@ -41,6 +45,8 @@ def check_gpu(
     device, opened, tables = require_gpu(), Model.open(model), read_dataset(dataset)
     scanned = read_table(ads, ADS) if ads else tables.ads
     echo(f"{torch.cuda.get_device_name(device)}, torch {torch.__version__}")
+    torch.set_flush_denormal(True)
+    torch.set_num_threads(min(usable_cores(), _MOST_THREADS))
     checks = Checks(opened, device, echo)
     parts = {
         Part.NETWORKS: lambda: checks.networks(CudaRuntime(opened), Trial(calls, batch, tolerance)),
