@@ -26,7 +26,10 @@ class TorchShard(Shard):
     def _device_vectors(self) -> Tensor:
         return torch.tensor(self.segment.vectors, device=self.device)
 
-    def search(self, queries: Sequence[Query]) -> list[Shortlist]:
+    def search(
+        self, queries: Sequence[Query], floors: Sequence[float] | None = None
+    ) -> list[Shortlist]:
+        """One product scores every ad, so `floors` would save nothing."""
         step = max(1, _SCORES_A_SCAN // len(self.segment))
         batches = (queries[start : start + step] for start in range(0, len(queries), step))
         return [shortlist for batch in batches for shortlist in self._scan_on_device(batch)]
