@@ -23,6 +23,8 @@ _CALM_SHARE, _CALM_SECONDS = 0.05, 1.0
 
 
 class Admission:
+    _quickest: float
+
     def __init__(
         self, most: int, target_seconds: float, clock: Callable[[], float] = time.monotonic
     ) -> None:
@@ -52,7 +54,7 @@ class Admission:
 
     def _open_window(self, now: float) -> None:
         self._opened, self._answered, self._refused = now, 0, 0
-        self._quickest: float = math.inf
+        self._quickest = math.inf
 
     def _next_limit(self, seconds: float) -> int:
         if not self._answered:  # A stall says nothing of how fast answers come.
