@@ -22,8 +22,8 @@ def kernel(*helpers: Callable[..., Any]) -> Callable[[FunctionT], FunctionT]:
     """Compiles a function, and the `helpers` that it calls, for the types of its first call.
 
     So a process that searches nothing never loads Numba, and one that has warmed up never stops to
-    compile. A kernel may write only to an argument named `out`. Keep helpers in the kernel's file,
-    since only a change to that file retires the code that is cached on disk.
+    compile. A kernel checks no index, and may write only to an argument named `out`. Keep
+    helpers in its file, since only a change to that file retires the code that is cached on disk.
     """
 
     def decorate(function: FunctionT) -> FunctionT:

@@ -191,6 +191,7 @@ def _cut(shortlists: list[Shortlist]) -> tuple[list[Shortlist], float]:
 
 @kernel()
 def _copy_layer(layers: Floats, layer: int, rows: Integers, out: Floats) -> None:
+    assert out.shape == (len(rows), layers.shape[2])
     for number, row in enumerate(rows):
         for place in range(out.shape[1]):
             out[number, place] = layers[row, layer, place]

@@ -2,7 +2,7 @@
 
 from muse_jobs.options import SearchMethod
 
-# Nanoseconds at a width of 128, as `muse benchmark search` fits them. Only their ratio matters.
+# Nanoseconds, from the national rows of `muse benchmark search`. Only their ratio matters.
 _SCAN_AN_AD = 25.0
 _FETCH_FROM_GRAPH = 2_500.0
 

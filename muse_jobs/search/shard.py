@@ -54,7 +54,7 @@ class Shard:
         An ad that scores below its query's floor may be left out.
         """
         return [
-            best_of(self._from_graph(query) or self._scan(query, floor))
+            best_of(self.from_graph(query) or self._scan(query, floor))
             for query, floor in zip(queries, floors or [-math.inf] * len(queries), strict=True)
         ]
 
@@ -74,7 +74,7 @@ class Shard:
         scores = np.concatenate([likely.scores, rest.scores])
         return Shortlist(self.segment, np.concatenate([likely.rows, rest.rows]), scores)
 
-    def _from_graph(self, query: Query) -> Shortlist | None:
+    def from_graph(self, query: Query) -> Shortlist | None:
         """`None` if a scan costs less, or too few ads pass for the measured recall to hold."""
         if self.graph is None or self.method is SearchMethod.EXACT:
             return None
@@ -137,6 +137,7 @@ def _scores(vectors: Floats, rows: Integers, query: Floats) -> Floats:
     """BLAS rounds differently by batch size and row position. This does not, so an ad gets the
     same score under every plan and in every shard, and identical ads tie exactly.
     """
+    assert len(query) == vectors.shape[1]
     scores = np.empty(len(rows), np.float32)
     for number, row in enumerate(rows):
         own, total = vectors[row], np.float32(0)

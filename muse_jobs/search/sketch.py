@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from muse_jobs.arrays import Array, Floats, Integers
+from muse_jobs.errors import FailedPreconditionError
 from muse_jobs.kernels import kernel
 
 _WIDTH = 64
@@ -37,10 +38,12 @@ class Sketch:
 
     @classmethod
     def of(cls, vectors: Floats) -> Self:
+        if not np.isfinite(vectors).all():  # One NaN would void every ad's ceiling.
+            raise FailedPreconditionError("the model gives some ads a vector that is not finite")
         ads, width = vectors.shape
         sample = vectors[:: ads // _ROWS_A_PIECE + 1].astype(np.float64)
         centre = sample.sum(axis=0) / max(len(sample), 1)
-        spread = np.nan_to_num((sample - centre).T @ (sample - centre))
+        spread = (sample - centre).T @ (sample - centre)
         axes = np.zeros((_WIDTH, width), np.float32)
         axes[:width] = np.linalg.eigh(spread).eigenvectors.T[::-1][:_WIDTH]
         points, remainders = np.empty((ads, _WIDTH), np.float32), np.empty(ads, np.float32)
@@ -50,7 +53,7 @@ class Sketch:
             points[piece] = centred @ axes.T
             remainders[piece] = _lengths(centred - points[piece] @ axes)
         steps = np.abs(points).max(axis=0, initial=1e-20) / np.float32(_LARGEST_CODE)
-        codes = np.nan_to_num(points / steps).round()
+        codes = (points / steps).round()
         error = _lengths(points - codes * steps).max(initial=0, keepdims=True)
         error += _FLOAT_ERROR * _lengths(vectors).max(initial=0)
         return cls(centre.astype(np.float32), axes, steps, codes.astype(np.int8), remainders, error)
@@ -76,6 +79,7 @@ def _ceilings(
     rows: Integers,
     query: Floats,
 ) -> Floats:
+    assert len(query) == len(centre)
     shift, square, square_on_axes, largest = 0.0, 0.0, 0.0, 1e-30
     for place in range(len(query)):
         shift += centre[place] * query[place]

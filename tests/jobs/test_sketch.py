@@ -1,7 +1,9 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from muse_jobs.errors import FailedPreconditionError
 from muse_jobs.search.sketch import Sketch
 
 
@@ -29,3 +31,10 @@ def test_ceilings_rule_out_most_ads_of_a_trained_model(in_process, seekers):
         cut = np.quantile(segment.vectors @ query.vector, 0.95)
         ceilings = segment.sketch.ceilings(np.arange(len(segment)), query.vector)
         assert (ceilings >= cut).mean() < 0.2
+
+
+def test_a_vector_that_is_not_finite_is_refused():
+    vectors = np.ones((5, 16), np.float32)
+    vectors[3, 2] = np.nan
+    with pytest.raises(FailedPreconditionError, match="not finite"):
+        Sketch.of(vectors)

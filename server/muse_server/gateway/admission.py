@@ -1,69 +1,82 @@
 """How many recommendations a gateway works on at once.
 
-A burst is queued, and so are callers who wait for one answer before they ask again. A queue that
-stands is overload: every answer would be late, so some are refused to keep the rest timely.
+A short burst is queued. A queue that stands is overload: every answer would be late, so some
+requests are refused to keep the rest timely.
 """
 
+import asyncio
 import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
-from muse_jobs.errors import OverloadedError
+from muse_jobs.errors import DeadlineExceededError, OverloadedError
 
 _WINDOW_SECONDS = 0.25
 _LONG_QUEUE = 64
-_STANDING = 5
-"""A queue stands when even the quickest answer of a window took this many times the target."""
+_LATE = 5
+"""A request is late once it has taken this many times the target, or its caller has given up."""
 _AIM = 0.55
 """The mean latency, as a share of the target, at which nearly all answers meet it."""
 _FEWEST = 8
-_CALM_SHARE, _CALM_SECONDS = 0.05, 1.0
-"""Overload is over once, for this long, no window has refused more than this share."""
+_CALM_SECONDS = 1.0
+
+
+@dataclass
+class _Window:
+    opened: float
+    refused: int = 0
+    ended: int = 0
+    answered: int = 0
+    late: int = 0
+    waited: float = 0
+    """Seconds, summed over the requests that ended."""
 
 
 class Admission:
-    _quickest: float
-
     def __init__(
         self, most: int, target_seconds: float, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self._most, self._target, self._clock = most, target_seconds, clock
         self._limit, self._inside, self._calm_seconds = most, 0, math.inf
-        self._open_window(clock())
+        self._window = _Window(clock())
 
     def require_room(self) -> None:
         """Call it before reading a request, so that a refusal costs little."""
-        if (now := self._clock()) - self._opened >= _WINDOW_SECONDS:
-            self._limit = self._next_limit(now - self._opened)
-            self._open_window(now)
+        if (now := self._clock()) - self._window.opened >= _WINDOW_SECONDS:
+            self._review(self._window, now - self._window.opened)
+            self._window = _Window(now)
         if self._inside >= self._limit:
-            self._refused += 1
+            self._window.refused += 1
             raise OverloadedError("too many requests are waiting; try again later")
 
     @contextmanager
     def place(self) -> Iterator[None]:
         self.require_room()
-        self._inside, started = self._inside + 1, self._clock()
+        self._inside, started, given_up = self._inside + 1, self._clock(), False
         try:
             yield
-            self._answered += 1
-            self._quickest = min(self._quickest, self._clock() - started)
+            self._window.answered += 1
+        except (DeadlineExceededError, asyncio.CancelledError):
+            given_up = True
+            raise
         finally:
+            window, waited = self._window, self._clock() - started
             self._inside -= 1
+            window.ended += 1
+            window.waited += waited
+            window.late += given_up or waited > _LATE * self._target
 
-    def _open_window(self, now: float) -> None:
-        self._opened, self._answered, self._refused = now, 0, 0
-        self._quickest = math.inf
-
-    def _next_limit(self, seconds: float) -> int:
-        if not self._answered:  # A stall says nothing of how fast answers come.
-            return self._limit
-        stands = self._inside > _LONG_QUEUE and self._quickest > _STANDING * self._target
-        goes_on = self._limit < self._most and self._refused > _CALM_SHARE * self._answered
-        self._calm_seconds = 0 if stands or goes_on else self._calm_seconds + seconds
-        if self._calm_seconds >= _CALM_SECONDS:
-            return self._most
-        # Little's law: this many inside, at the present pace, each wait as long as we aim for.
-        fitting = round(self._answered / seconds * _AIM * self._target)
-        return min(max(fitting, _FEWEST), self._most)
+    def _review(self, window: _Window, seconds: float) -> None:
+        stands = self._inside > _LONG_QUEUE and window.late > window.ended / 2
+        # Refusing a burst is no sign of overload, unless the places were mostly taken as well.
+        is_full = window.refused and window.waited / seconds > self._limit / 2
+        if stands or (is_full and self._limit < self._most):
+            # Little's law: this many inside, at the present pace, each wait as long as we aim for.
+            fitting = round(window.answered / seconds * _AIM * self._target)
+            self._limit, self._calm_seconds = min(max(fitting, _FEWEST), self._most), 0
+        else:
+            self._calm_seconds += seconds
+            if self._calm_seconds >= _CALM_SECONDS:
+                self._limit = self._most

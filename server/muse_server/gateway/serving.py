@@ -13,7 +13,6 @@ from muse_jobs.errors import FailedPreconditionError, InvalidInputError, Unavail
 from muse_jobs.model.folder import Model
 from muse_jobs.ranking.encoder import Encoder
 from muse_jobs.ranking.rankers import RANKERS, SIMILAR, open_ranker, ranker_name
-from muse_jobs.runtimes import Runtime
 from muse_jobs.search.query import Query, Rules
 from muse_jobs.tables.columns import day_number
 from muse_jobs.tables.table import Table
@@ -36,8 +35,9 @@ class Loaded:
     """One release. A request uses one from start to end, so vectors of two models never meet."""
 
     def __init__(
-        self, release: Release, model: Model, runtime: Runtime, answering: Answering
+        self, release: Release, model: Model, runtimes: Runtimes, answering: Answering
     ) -> None:
+        runtime = runtimes.of(model)
         self.release, self.radius_km = release, model.card.radius_km
         self.encoder, self._at = Encoder.of(model, runtime), answering.at
         self.default_ranker = ranker_name(model, answering.tier, answering.ranker)
@@ -46,11 +46,14 @@ class Loaded:
         }
         self.routes: Routes | None = None
         self.needed_at = time.monotonic()
-        run, most = Workers("the model").run, answering.max_requests
-        self._seekers = Batcher[Ask, Query](
-            partial(run, self._encode_seekers), max_waiting=most, linger=self._spare_seconds
+        self._worker, most = Workers("the model"), answering.max_requests
+        self._is_light = runtimes.are_embedded and not (
+            model.card.has_taxonomy or model.card.has_encoder
         )
-        self._ads = Batcher[Ask, Query](partial(run, self._encode_ads), max_waiting=most)
+        self._seekers = Batcher(self._encode_seekers, max_waiting=most, linger=self._spare_seconds)
+        self._ads = Batcher[Ask, Query](
+            partial(self._worker.run, self._encode_ads), max_waiting=most
+        )
 
     def encode(self, ask: Ask) -> asyncio.Future[Query]:
         return (self._ads if ask.ranker == SIMILAR else self._seekers).submit(ask)
@@ -71,8 +74,14 @@ class Loaded:
         queues = (each.queue_seconds for replicas in holders for each in replicas)
         return min(_LINGER_SHARE * min(queues, default=0), _LONGEST_LINGER_SECONDS)
 
-    def _encode_seekers(self, asks: list[Ask]) -> list[Query]:
-        return self.encoder.queries(*self._columns(asks), past_ads_of(asks))
+    async def _encode_seekers(self, asks: list[Ask]) -> list[Query]:
+        def encode() -> list[Query]:
+            return self.encoder.queries(*self._columns(asks), past_ads_of(asks))
+
+        # A millisecond or two of Python costs less here than in a thread that vies with this one.
+        if self._is_light and not any(ask.past for ask in asks):
+            return encode()
+        return await self._worker.run(encode)
 
     def _encode_ads(self, asks: list[Ask]) -> list[Query]:
         return self.encoder.ad_queries(*self._columns(asks))
@@ -171,7 +180,7 @@ class Serving:
         """The title matcher takes seconds to load. At a rollout, no caller should wait for that."""
         given = release.model_id == self._model.card.id
         model = self._model if given else Model.open(release.model)
-        loaded = Loaded(release, model, self._runtimes.of(model), self._answering)
+        loaded = Loaded(release, model, self._runtimes, self._answering)
         loaded.warm_up(with_titles=with_titles)
         return loaded
 

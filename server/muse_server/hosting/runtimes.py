@@ -20,6 +20,10 @@ class Runtimes:
         self._opened: dict[str, Runtime] = {}
         self._lock = threading.Lock()
 
+    @property
+    def are_embedded(self) -> bool:
+        return self._triton.triton_url is None
+
     def of(self, model: Model) -> Runtime:
         with self._lock:
             if model.card.id not in self._opened:
