@@ -2,23 +2,27 @@
 
 import asyncio
 import itertools
+import json
 import statistics
 import time
-from collections.abc import Sequence
 from pathlib import Path
 
 from muse_jobs import AsyncClient, MuseError
 from muse_jobs.processes import child, muse_command
-from muse_loadtest.benchmarks.meters import memory_samples
+from muse_jobs.search.query import Rules
+from muse_loadtest.benchmarks.meters import memory_mb, memory_samples
+from muse_loadtest.benchmarks.stages import InProcess
 from muse_loadtest.benchmarks.workload import Workload, build_seconds, note_built
 from muse_loadtest.load.results import Results
 
 _SEEKERS_A_WRITE = 1_000
+_NATIONAL_SHARE = 0.05
 
 
 def measure_overload(workload: Workload, seconds: float, out: Path) -> dict[str, object]:
     """Twice the highest rate for three times `seconds`, between two spells at half of it."""
     with workload.served() as (server, address):
+        memory_at_rest = memory_mb(server.pid)
         highest = _highest(_load(address, workload, out / "search", *_search(seconds)))
         calm = f"{highest / 2}x{seconds}"
         steps = f"--steps={calm},{2 * highest}x{3 * seconds},{calm}"
@@ -33,30 +37,33 @@ def measure_overload(workload: Workload, seconds: float, out: Path) -> dict[str,
         "refused": rush.reads.refused,
         "errors": rush.reads.errors,
         "recovery_seconds": max(missed, default=0),
-        "memory_before_mb": memory[0],
+        "memory_at_start_mb": memory_at_rest,
+        "memory_before_rush_mb": memory[0],
         "memory_peak_mb": max(memory),
     }
 
 
 def measure_country(
-    workload: Workload, mix: Sequence[object], seconds: float, out: Path
+    workload: Workload, radius_km: float, seconds: float, out: Path
 ) -> dict[str, object]:
     """Every request names a stored seeker."""
+    (filters := out / "filters.jsonl").write_text(json.dumps({"max_distance_km": radius_km}))
+    mix = "--stored=1", f"--national={_NATIONAL_SHARE}", f"--filters={filters}"
+    crossing = InProcess(workload).crossing_share(Rules(max_distance_km=radius_km))
     stored, started = workload.shards.with_name("catalogue"), time.monotonic()
     with workload.served() as (server, address):
-        if not (stored_before := stored.exists()):
+        if not (stored.exists()):
             asyncio.run(_store_seekers(address, workload))
             stored.touch()
             note_built(stored, started)
         with memory_samples(server.pid) as memory:
-            results = _load(
-                address, workload, out / "search", "--stored=1", *mix, *_search(seconds)
-            )
+            results = _load(address, workload, out / "search", *mix, *_search(seconds))
     best = next(step for step in results.steps if step.rate == _highest(results) and step.holds)
     return {
+        "crossing_share": crossing * (1 - _NATIONAL_SHARE),
+        "national_share": _NATIONAL_SHARE,
         "shard_seconds": build_seconds(workload.shards),
         "catalogue_seconds": build_seconds(stored),
-        "catalogue_reused": stored_before,
         "memory_peak_mb": max(memory),
         "highest_rate": best.rate,
         "latency_ms": best.reads.latency_ms,

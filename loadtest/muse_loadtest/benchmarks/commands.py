@@ -64,7 +64,7 @@ def search(
         list[int] | None, Option(min=10, help="Also with this many ads in one shard. Repeatable.")
     ] = None,
 ) -> None:
-    """Recall against time for the scan and HNSW, and the planner's two costs."""
+    """Recall against time for the scan and HNSW, from which the planner's costs come."""
     from muse_loadtest.benchmarks.stages import InProcess
     from muse_loadtest.benchmarks.workload import Workload
 
@@ -124,6 +124,7 @@ def country(
     ads: Ads = 1_000_000,
     seekers: Seekers = 2_000_000,
     regions: Annotated[int, Option(min=1, max=100, help="When building.")] = 13,
+    radius_km: Annotated[float, Option(min=0, max=40_000, help="Of all but the national 5%.")] = 20,
     seconds: Seconds = 15,
 ) -> None:
     """Build time, memory and the highest rate, for stored seekers in a whole country."""
@@ -133,7 +134,7 @@ def country(
 
     with new_folder(out) as draft:
         workload = Workload.country(work, ads, seekers, regions)
-        figures = measure_country(workload, ["--national=0.05"], seconds, draft)
+        figures = measure_country(workload, radius_km, seconds, draft)
         _report(open_ads=workload.count(), seekers=workload.count("seekers"), **figures)
 
 

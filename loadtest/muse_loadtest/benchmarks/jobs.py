@@ -4,7 +4,7 @@ import re
 import subprocess
 import tempfile
 import time
-from collections import Counter
+from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,14 +41,14 @@ def measure_batch(workload: Workload, seekers: int) -> dict[str, float]:
 
 def measure_training(data: Path, workers: int) -> dict[str, object]:
     """A stage's time runs from the last line of the stage before it, so it includes its set-up."""
-    stages: Counter[str] = Counter()
+    stages: defaultdict[str, float] = defaultdict(float)
     with tempfile.TemporaryDirectory(dir=data.parent) as scratch:
         out, started = Path(scratch) / "model", time.monotonic()
         command, last, line = muse_command("train", data, "--out", out), started, ""
         with child([*command, f"--workers={workers}"], stderr=subprocess.STDOUT) as process:
             for line in process.stdout or ():
                 if epoch := _EPOCH.match(line):
-                    stages[epoch[1]] += round((now := time.monotonic()) - last)
+                    stages[epoch[1]] += (now := time.monotonic()) - last
                     last = now
             if process.wait():
                 raise MuseError(f"muse train failed: {line.strip()}")

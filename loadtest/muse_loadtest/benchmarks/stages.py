@@ -15,17 +15,18 @@ from muse_jobs.ranking.merge import merge
 from muse_jobs.ranking.pairs import pair_features
 from muse_jobs.ranking.rankers import Search, open_ranker, retrieve
 from muse_jobs.runtimes.embedded import EmbeddedRuntime
-from muse_jobs.search import planner
+from muse_jobs.search.layout import ANYWHERE_SHARD
 from muse_jobs.search.query import Query, Rules
 from muse_jobs.search.routing import Router
 from muse_jobs.search.shard import CANDIDATES, Shard
-from muse_jobs.search.snapshot import open_shards
+from muse_jobs.search.snapshot import list_shards, open_shards
 from muse_jobs.tables.columns import day_number
 from muse_jobs.tables.table import Table
 from muse_loadtest.benchmarks.meters import cheapest_ms
 from muse_loadtest.benchmarks.workload import TODAY, Workload
 
 _SEEKERS, _BATCH = 192, 16
+_OVERFETCHES = 1.0, 1.25, 2.0
 _RULES = {"local": Rules(), "national": Rules(max_distance_km=40_000.0)}
 
 
@@ -61,6 +62,13 @@ class InProcess:
         costs["reranker"] -= costs["search"] + costs["pair_features"]
         return {f"{name}_ms": cost for name, cost in costs.items()}
 
+    def crossing_share(self, rules: Rules) -> float:
+        """Of requests, those that visit several shards besides the one of remote ads."""
+        entries = list_shards(self.workload.shards, self._model).shards.values()
+        router = Router([entry.coverage for entry in entries], self._model.card.radius_km)
+        routes = (set(router.route(query)) - {ANYWHERE_SHARD} for query in self._queries(rules))
+        return float(np.mean([len(route) > 1 for route in routes]))
+
     def search_costs(self) -> list[dict[str, object]]:
         """In the largest shard: each method's CPU a query, and its recall of the top 1,000."""
         shard = open_shards(self.workload.shards, self._model, SearchMethod.HNSW)[0][1]
@@ -92,26 +100,27 @@ class InProcess:
         ]
 
 
-def _compare(shard: Shard, queries: list[Query]) -> dict[str, float]:
+def _compare(shard: Shard, queries: list[Query]) -> dict[str, object]:
     """The oracle multiplies every eligible vector, and sorts."""
-    cuts, eligible = [], []
-    for query in queries:
-        scores = shard.scored(query, shard.eligible(query)).scores
-        cuts.append(np.sort(scores)[-CANDIDATES:])
-        eligible.append(len(scores))
-    figures = {"eligible": float(np.mean(eligible))}
-    for method in SearchMethod:
-        search = replace(shard, method=method).search
-        found = search(queries)
+    exact = [np.sort(shard.scored(query, shard.eligible(query)).scores) for query in queries]
+
+    def trial(method: SearchMethod, overfetch: float) -> dict[str, float]:
+        tried = replace(shard, method=method, overfetch=overfetch)
         recalls = [
-            (each.scores >= best[0]).sum() / len(best)
-            for each, best in zip(found, cuts, strict=True)
-            if len(best)
+            (found.scores >= best[0]).sum() / len(best)
+            for found, scores in zip(tried.search(queries), exact, strict=True)
+            if len(best := scores[-CANDIDATES:])
         ]
-        figures[f"{method}_ms"] = cheapest_ms(lambda: search(queries), len(queries))  # noqa: B023
-        figures[f"{method}_recall"] = float(np.mean(recalls))
-    fetch = planner.fetch_size(CANDIDATES, shard.overfetch, 1, len(shard.segment))
-    return figures | {
-        "scan_ns_an_ad": figures["exact_ms"] * 1e6 / figures["eligible"],
-        "graph_ns_a_fetch": figures["hnsw_ms"] * 1e6 / fetch,
+        return {
+            "ms": cheapest_ms(lambda: tried.search(queries), len(queries)),
+            "recall": float(np.mean(recalls)),
+            # Even when forced, HNSW leaves to the scan a query that it cannot fill.
+            "by_graph": sum(tried.from_graph(each) is not None for each in queries) / len(queries),
+        }
+
+    return {
+        "eligible": float(np.mean([len(scores) for scores in exact])),
+        "scan": trial(SearchMethod.EXACT, 1),
+        "auto": trial(SearchMethod.AUTO, shard.overfetch),
+        "hnsw_by_overfetch": {each: trial(SearchMethod.HNSW, each) for each in _OVERFETCHES},
     }
