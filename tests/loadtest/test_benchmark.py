@@ -30,3 +30,21 @@ def test_the_serving_benchmark_reports_both_costs(work):
     assert figures["ratio"] == pytest.approx(
         figures["cpu_ms"] / figures["textbook_cpu_ms"], abs=0.01
     )
+    by_process = [cost for name, cost in figures.items() if name.endswith("_cpu_ms")]
+    assert sum(by_process) - figures["textbook_cpu_ms"] == pytest.approx(
+        figures["cpu_ms"], rel=0.01
+    )
+    assert min(figures["gateway_cpu_ms"], figures["shard_server_cpu_ms"], figures["socket_kb"]) > 0
+
+
+def test_the_search_benchmark_tells_the_graph_from_the_scan(model, data, tmp_path):
+    ads = pl.read_parquet(data / "ads.parquet", n_rows=6_000).drop("opens", "closes", "region")
+    write_shards(model, ads, tmp_path / "shards")
+    (tmp_path / "model").symlink_to(model.folder)
+    (tmp_path / "data").symlink_to(data)
+    _, national = json.loads(succeed("benchmark", "search", "--work", tmp_path).stdout)["searches"]
+    assert national["eligible"] > 5_000
+    assert (national["scan"]["recall"], national["scan"]["by_graph"]) == (1, 0)
+    narrow, *_, wide = national["hnsw_by_overfetch"].values()
+    assert narrow["by_graph"] > 0.9
+    assert 0.8 < narrow["recall"] < wide["recall"] <= 1
