@@ -1,7 +1,9 @@
 """A whole cluster's work in one process, for batch recommendation and evaluation."""
 
+import math
 from collections.abc import Sequence
 
+from muse_jobs.features.geography import EARTH_RADIUS_KM
 from muse_jobs.ranking.merge import Matches, merge
 from muse_jobs.ranking.rankers import Ranker, Search
 from muse_jobs.search.query import Query
@@ -9,6 +11,7 @@ from muse_jobs.search.routing import Coverage, Router
 from muse_jobs.search.shard import Shard
 
 _BATCH = 64
+_CELL_KM = 20
 
 
 class Engine:
@@ -17,13 +20,23 @@ class Engine:
         self._router = Router([coverage for coverage, _ in shards], radius_km)
 
     def recommend(self, queries: Sequence[Query], ranker: Ranker, top: int) -> list[Matches]:
-        matches = []
-        for start in range(0, len(queries), _BATCH):
+        order = sorted(range(len(queries)), key=lambda number: _neighbourhood(queries[number]))
+        matches = {}
+        for start in range(0, len(order), _BATCH):
+            numbers = order[start : start + _BATCH]
             searches = [
                 Search(query, [self._shards[name] for name in self._router.route(query)])
-                for query in queries[start : start + _BATCH]
+                for query in (queries[number] for number in numbers)
             ]
-            matches += [
-                merge([found], ranker.rank_term, top) for found in ranker.candidates(searches)
-            ]
-        return matches
+            for number, found in zip(numbers, ranker.candidates(searches), strict=True):
+                matches[number] = merge([found], ranker.rank_term, top)
+        return [matches[number] for number in range(len(queries))]
+
+
+def _neighbourhood(query: Query) -> list[float]:
+    """Seekers of one place and trade read the same ads, so in this order those stay in cache."""
+    cell = query.facts["position"] * (EARTH_RADIUS_KM / _CELL_KM) // 1
+    return [
+        *(0 if math.isnan(each) else each for each in cell.tolist()),
+        *query.facts["lineage"].tolist(),
+    ]
