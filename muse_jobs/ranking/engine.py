@@ -19,15 +19,15 @@ class Engine:
         self._shards = {coverage.shard: shard for coverage, shard in shards}
         self._router = Router([coverage for coverage, _ in shards], radius_km)
 
+    def routed(self, query: Query) -> Search:
+        return Search(query, [self._shards[name] for name in self._router.route(query)])
+
     def recommend(self, queries: Sequence[Query], ranker: Ranker, top: int) -> list[Matches]:
         order = sorted(range(len(queries)), key=lambda number: _neighbourhood(queries[number]))
         matches = {}
         for start in range(0, len(order), _BATCH):
             numbers = order[start : start + _BATCH]
-            searches = [
-                Search(query, [self._shards[name] for name in self._router.route(query)])
-                for query in (queries[number] for number in numbers)
-            ]
+            searches = [self.routed(queries[number]) for number in numbers]
             for number, found in zip(numbers, ranker.candidates(searches), strict=True):
                 matches[number] = merge([found], ranker.rank_term, top)
         return [matches[number] for number in range(len(queries))]

@@ -1,7 +1,7 @@
 """Indexed ads: all the ad-side work, done once."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,13 +72,14 @@ def merged(parts: Sequence[tuple[Segment, Integers]]) -> Segment:
             return Labels.of_texts(np.concatenate([each.texts(own) for each, own in chosen])[order])
         if isinstance(first, csr_array):
             return vstack([each[own] for each, own in chosen], format="csr")[order]
-        if is_dataclass(first):
-            names = (field.name for field in fields(first))
-            return type(first)(
-                *(stack([getattr(each, name) for each in columns]) for name in names)
-            )  # type: ignore[misc]
+        if isinstance(first, Openings):
+            return Openings(**by_field(columns))
         return np.concatenate([each[own] for each, own in chosen])[order]
 
-    names = vars(segments[0]).keys() - {"sketch"}
-    whole = {name: stack([getattr(each, name) for each in segments]) for name in names}
+    def by_field(records: Sequence[Any]) -> dict[str, Any]:
+        """A sketch's axes belong to its own ads, so sketches do not stack."""
+        names = (field.name for field in fields(records[0]) if field.type is not Sketch)
+        return {name: stack([getattr(each, name) for each in records]) for name in names}
+
+    whole = by_field(segments)
     return Segment(**whole, sketch=Sketch.of(whole["vectors"]))

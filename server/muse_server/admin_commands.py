@@ -8,11 +8,9 @@ from typer import Exit, Option, echo
 
 from muse_jobs import Client
 from muse_jobs.option_groups import with_option_groups
-from muse_jobs.options import TOKEN_VARIABLE, Credentials, ModelFolder
+from muse_jobs.options import CHECK_FAILED, TOKEN_VARIABLE, Credentials, ModelFolder
 from muse_jobs.v1.admin_pb2 import ClusterStatus, ReplicaStatus
 from muse_server.options import ShardsFolder
-
-DEGRADED = 3
 
 Patience = Annotated[float, Option(min=1, help="Seconds to wait for every server to load it.")]
 
@@ -44,7 +42,7 @@ def status(
         _show(cluster)
     states = [{replica.state for replica in shard.replicas} for shard in cluster.shards]
     if not states or any(ReplicaStatus.SERVING not in each for each in states):
-        raise Exit(DEGRADED)
+        raise Exit(CHECK_FAILED)
 
 
 @with_option_groups

@@ -24,6 +24,7 @@ from muse_server.catalogue.seeding import seed_or_check
 from muse_server.hosting.security import outgoing_tls
 from muse_server.options import (
     SHARD_TOKEN_VARIABLE,
+    TLS_SCHEME,
     Answering,
     Listening,
     Searching,
@@ -147,7 +148,7 @@ class LocalCluster(ExitStack):
         @contextmanager
         def running(port: int) -> Iterator[Process]:
             with local_triton(repository, port=port, tls=tls, wait=not port) as (process, url):
-                url = f"grpcs://{url}" if tls else url
+                url = TLS_SCHEME + url if tls else url
                 self._triton = replace(self._triton, triton_url=url, triton_repository=repository)
                 yield process
 

@@ -22,6 +22,7 @@ from muse_jobs.options import (
 )
 from muse_server.options import (
     SHARD_TOKEN_VARIABLE,
+    TLS_SCHEME,
     Answering,
     Listening,
     LogLevel,
@@ -32,8 +33,6 @@ from muse_server.options import (
     Telemetry,
     Triton,
 )
-
-TLS_SCHEME = "grpcs://"
 
 
 @with_option_groups

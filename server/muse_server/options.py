@@ -10,6 +10,8 @@ from typer import Argument, Option
 from muse_jobs.options import RankerOption, SearchMethod, SearchOption, ServingDate, TierOption
 
 LOOPBACK = "127.0.0.1"
+TLS_SCHEME = "grpcs://"
+"""Before the address of a Triton that speaks TLS."""
 SHARD_TOKEN_VARIABLE = "MUSE_SHARD_TOKEN"
 
 ShardsFolder = Annotated[Path, Argument(metavar="SHARDS", help="A folder written by `muse shard`.")]

@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Exit, Option, echo
 
 from muse_jobs.options import (
+    CHECK_FAILED,
     DATE_FORMATS,
     MAX_SHARD_ADS,
     DatabaseOption,
@@ -50,8 +51,6 @@ class PairKind(StrEnum):
     HIRES = "hires"
     APPLICATIONS = "applications"
 
-
-GATE_FAILED = 3
 
 AdsFile = Annotated[Path, Option("--ads", help="The ads to choose from, as Parquet or CSV.")]
 RayAddress = Annotated[
@@ -263,4 +262,4 @@ def evaluate(
     echo(f"{page}: the whole report, with {page.with_suffix('.json').name} beside it")
     if results.gate:
         echo(results.gate.description)
-        raise Exit(0 if results.gate.passed else GATE_FAILED)
+        raise Exit(0 if results.gate.passed else CHECK_FAILED)

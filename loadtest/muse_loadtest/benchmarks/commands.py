@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Option, Typer, echo
 
 from muse_jobs.options import RuntimeName, RuntimeOption
+from muse_loadtest.load.options import NATIONAL_KM
 
 benchmark = Typer(help="Measure this machine.", no_args_is_help=True)
 
@@ -124,7 +125,9 @@ def country(
     ads: Ads = 1_000_000,
     seekers: Seekers = 2_000_000,
     regions: Annotated[int, Option(min=1, max=100, help="When building.")] = 13,
-    radius_km: Annotated[float, Option(min=0, max=40_000, help="Of all but the national 5%.")] = 10,
+    radius_km: Annotated[
+        float, Option(min=0, max=NATIONAL_KM, help="Of all but the national 5%.")
+    ] = 10,
     seconds: Seconds = 15,
 ) -> None:
     """Build time, memory and the highest rate, for stored seekers in a whole country."""

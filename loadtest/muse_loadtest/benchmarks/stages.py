@@ -11,9 +11,10 @@ from threadpoolctl import threadpool_limits
 from muse_jobs.model.folder import Model
 from muse_jobs.options import SearchMethod
 from muse_jobs.ranking.encoder import Encoder
+from muse_jobs.ranking.engine import Engine
 from muse_jobs.ranking.merge import merge
 from muse_jobs.ranking.pairs import pair_features
-from muse_jobs.ranking.rankers import Search, open_ranker, retrieve
+from muse_jobs.ranking.rankers import open_ranker, retrieve
 from muse_jobs.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.search.layout import ANYWHERE_SHARD
 from muse_jobs.search.query import Query, Rules
@@ -24,10 +25,11 @@ from muse_jobs.tables.columns import day_number
 from muse_jobs.tables.table import Table
 from muse_loadtest.benchmarks.meters import cheapest_ms
 from muse_loadtest.benchmarks.workload import TODAY, Workload
+from muse_loadtest.load.options import NATIONAL_KM
 
 _SEEKERS, _BATCH = 192, 16
 _OVERFETCHES = 1.0, 1.25, 2.0
-_RULES = {"local": Rules(), "national": Rules(max_distance_km=40_000.0)}
+_RULES = {"local": Rules(), "national": Rules(max_distance_km=NATIONAL_KM)}
 
 
 @dataclass(frozen=True)
@@ -37,13 +39,9 @@ class InProcess:
     def stage_costs(self) -> dict[str, float]:
         """CPU milliseconds a seeker, in batches of 16."""
         opened = open_shards(self.workload.shards, self._model, SearchMethod.AUTO)
-        router = Router([coverage for coverage, _ in opened], self._model.card.radius_km)
-        shards = {coverage.shard: shard for coverage, shard in opened}
+        engine = Engine(opened, self._model.card.radius_km)
         ranker = open_ranker("muse2", self._model, self._encoder.runtime)
-        searches = [
-            Search(query, [shards[name] for name in router.route(query)])
-            for query in self._queries(Rules())
-        ]
+        searches = [engine.routed(query) for query in self._queries(Rules())]
         batches = [searches[start : start + _BATCH] for start in range(0, len(searches), _BATCH)]
         found, candidates = retrieve(searches), ranker.candidates(searches)
         steps = {

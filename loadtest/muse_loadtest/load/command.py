@@ -7,10 +7,8 @@ from typer import Argument, Exit, Option, echo
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.option_groups import with_option_groups
-from muse_jobs.options import TOKEN_VARIABLE, Credentials
+from muse_jobs.options import CHECK_FAILED, TOKEN_VARIABLE, Credentials
 from muse_loadtest.load.options import Mix, Pace, Sending, Target
-
-MISSED = 3
 
 
 @with_option_groups
@@ -64,4 +62,4 @@ def loadtest(
         echo(f"warning: {warning}", err=True)
     echo(f"{page}: the whole report, with {page.with_suffix('.json').name} beside it")
     if (given or pace.find_max) and not results.passed:
-        raise Exit(MISSED)
+        raise Exit(CHECK_FAILED)

@@ -7,9 +7,7 @@ from functools import partial
 from muse_jobs.model.folder import Model
 from muse_jobs.runtimes import Runtime
 from muse_server.hosting.security import outgoing_tls
-from muse_server.options import Security, Triton
-
-_TLS_SCHEME = "grpcs://"
+from muse_server.options import TLS_SCHEME, Security, Triton
 
 
 class Runtimes:
@@ -43,8 +41,8 @@ class Runtimes:
         from muse_jobs.runtimes.triton import TritonRuntime
         from muse_server.triton.repository import LinkedRuntime
 
-        tls = outgoing_tls(self._security) if url.startswith(_TLS_SCHEME) else None
-        url = url.removeprefix(_TLS_SCHEME)
+        tls = outgoing_tls(self._security) if url.startswith(TLS_SCHEME) else None
+        url = url.removeprefix(TLS_SCHEME)
         shared = not self._triton.no_shared_memory
         connect = partial(TritonRuntime, model, url, tls=tls, shared_memory=shared)
         return LinkedRuntime(model, repository, connect) if repository else connect()

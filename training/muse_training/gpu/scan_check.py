@@ -1,4 +1,4 @@
-"""The torch scan beside the NumPy one, on the same queries."""
+"""The torch scan beside the usual one, on the same queries."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
