@@ -35,7 +35,7 @@ développeur web, Webentwickler; scientifique des données, Datenwissenschaftler
 
 def trades():
     """One row a job: `occupation`, which spells no tree; its `group`, `skills` and three titles."""
-    jobs = Occupations.draw(np.random.default_rng(0))
+    jobs = Occupations.draw(0.3, np.random.default_rng(0))
     names = [each.strip().split(", ") for each in _NAMES.strip().replace("\n", ";").split(";")]
     return pl.DataFrame(
         {

@@ -69,6 +69,12 @@ def simulate(
     gender_gap: Annotated[
         float, Option(help="How much lower women's matches pay, in log wage, all else equal.")
     ] = 0.0,
+    gender_proxies: Annotated[
+        float, Option(min=0, max=1, help="The share of seekers whose tags and text hint at gender.")
+    ] = 0.0,
+    segregation: Annotated[
+        float, Option(min=0, max=0.5, help="How far from a half a trade's share of women can be.")
+    ] = 0.3,
     today: Annotated[
         datetime | None, Option(formats=DATE_FORMATS, help="When the records end. Default: today.")
     ] = None,
@@ -80,7 +86,8 @@ def simulate(
     from muse_training.simulator.tables import write_market
 
     last_day = today.date() if today else date.today()
-    scenario = Scenario(seekers, ads, regions, last_day, seed, weeks, noise, gender_gap)
+    gender = gender_gap, gender_proxies, segregation
+    scenario = Scenario(seekers, ads, regions, last_day, seed, weeks, noise, *gender)
     with new_folder(out) as draft, progress_bar("Simulating days", 7 * weeks) as advance:
         outcome = run_market(scenario, advance)
         write_market(outcome, scenario, draft)

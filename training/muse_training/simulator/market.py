@@ -39,6 +39,10 @@ class Scenario:
     noise: float = 0.25
     gender_gap: float = 0.0
     """How much lower the log wage of a woman's match is than that of the same seeker as a man."""
+    gender_proxies: float = 0.0
+    """The share of seekers whose tags and text hint at their gender."""
+    segregation: float = 0.3
+    """About how far from a half the share of women in a domain can be."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,7 @@ class Outcome:
 
 def run_market(scenario: Scenario, after_day: Callable[[int], None] = lambda days: None) -> Outcome:
     rng = np.random.default_rng(scenario.seed)
-    towns, jobs = Towns.draw(scenario.regions, rng), Occupations.draw(rng)
+    towns, jobs = Towns.draw(scenario.regions, rng), Occupations.draw(scenario.segregation, rng)
     seekers = people.draw_seekers(scenario.seekers, towns, jobs, rng)
     today = day_number(scenario.today)
     first_day = today - 7 * scenario.weeks

@@ -46,7 +46,7 @@ class Occupations:
     skill_names: Array
 
     @classmethod
-    def draw(cls, rng: np.random.Generator) -> Self:
+    def draw(cls, segregation: float, rng: np.random.Generator) -> Self:
         jobs = [
             (f"{line[0]}{domain + 11}{level + 1:02d}", title.strip(), level)
             for line in _TREE.strip().splitlines()
@@ -60,7 +60,7 @@ class Occupations:
         shares = rng.lognormal(-0.5 * levels, 0.5)
         shares /= shares.sum()
         domains = np.unique(codes.astype("U3"), return_inverse=True)[1]
-        leaning = rng.uniform(-0.3, 0.3, domains.max() + 1)[domains]
+        leaning = rng.uniform(-segregation, segregation, domains.max() + 1)[domains]
         leaning -= np.polyval(np.polyfit(log_wages, leaning, 1, w=np.sqrt(shares)), log_wages)
         names = [
             f"{node}-{number + 1}"

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from muse_jobs.arrays import Array, Integers
+from muse_jobs.arrays import Array, Integers, Mask
 from muse_training.simulator import people
 from muse_training.simulator.market import Outcome, Scenario
 from muse_training.simulator.towns import coordinates
@@ -18,6 +18,10 @@ _QUALIFICATIONS = ("worker", "worker", "skilled worker", "technician", "executiv
 _ROWS_A_PIECE = 250_000
 # The share of rows in which a column is left empty.
 _UNKNOWN = {"wage": 0.15, "hours": 0.05, "education": 0.05, "skills": 0.2, "place": 0.01}
+# Mostly men's, then mostly women's. None of them bears on a match.
+_PASTIMES = ("football", "fishing", "motorbikes", "dance", "riding", "sewing")
+_BREAKS = ("break=military service", "break=parental leave")
+_TYPICAL_SHARE = 0.9
 
 
 def write_market(outcome: Outcome, scenario: Scenario, folder: Path) -> None:
@@ -30,7 +34,10 @@ def write_market(outcome: Outcome, scenario: Scenario, folder: Path) -> None:
             describe(rows[start : start + _ROWS_A_PIECE], start, outcome, rng)
             for start in range(0, len(rows), _ROWS_A_PIECE)
         ]
-        pl.concat(pieces).write_parquet(folder / f"{name}.parquet")
+        table = pl.concat(pieces)
+        if name == "seekers" and scenario.gender_proxies:
+            table = _with_proxies(table, rows["woman"], scenario)
+        table.write_parquet(folder / f"{name}.parquet")
     still_open = pl.scan_parquet(folder / "ads.parquet").filter(pl.col("closes") >= scenario.today)
     still_open.sink_parquet(folder / "open_ads.parquet")
     events = outcome.events
@@ -66,6 +73,17 @@ def _seekers(rows: Array, start: int, outcome: Outcome, rng: np.random.Generator
         max_distance_km=pl.Series(rows["mobility_km"], dtype=pl.Float64),
         age=pl.Series(rows["age"]),
         gender=_named(("male", "female"), rows["woman"]),
+    )
+
+
+def _with_proxies(seekers: pl.DataFrame, women: Mask, scenario: Scenario) -> pl.DataFrame:
+    rng, count = np.random.default_rng([scenario.seed, 3]), len(seekers)
+    told = pl.lit(pl.Series(rng.random(count) < scenario.gender_proxies))
+    pastime, gap = women ^ (rng.random((2, count)) > _TYPICAL_SHARE)
+    pastimes = _named(_PASTIMES, 3 * pastime + rng.integers(3, size=count))
+    return seekers.with_columns(
+        text=pl.concat_str("text", pl.when(told).then(". Enjoys " + pastimes), ignore_nulls=True),
+        tags=pl.concat_list("tags", pl.when(told).then(_named(_BREAKS, gap))).list.drop_nulls(),
     )
 
 
