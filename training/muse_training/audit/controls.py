@@ -1,6 +1,5 @@
 """The search criteria that a controlled gap holds equal, and the learner that reads them."""
 
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -10,11 +9,12 @@ from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.linear_model import Ridge
 
-from muse_jobs.arrays import Doubles
+from muse_jobs.arrays import Doubles, Integers
 from muse_training.audit.outcomes import has_values
 
 _CELL_DEGREES = 0.25
 _FEWEST_OF_A_LEVEL = 30
+_KNOTS = 6
 _NUMBERS = {
     "experience_months": [pl.col("experience_months").log1p()],
     "wage": [pl.col("wage").log1p()],
@@ -38,34 +38,38 @@ def controls_in(seekers: pl.DataFrame, audited: str) -> list[str]:
     return [name for name in CONTROLS if name != audited and has_values(seekers, name)]
 
 
-@dataclass(frozen=True)
-class Design:
-    matrix: Doubles
-    """[seekers, columns]: standardised numbers, then the level of each category."""
-    categories: int
+def design_matrix(seekers: pl.DataFrame, controls: list[str]) -> Doubles:
+    """[seekers, criteria]. The levels of all criteria are numbered in one sequence.
 
-    @classmethod
-    def of(cls, seekers: pl.DataFrame, controls: list[str]) -> Self:
-        numbers = []
-        for expression in (each for name in controls for each in _NUMBERS.get(name, [])):
-            values = seekers.select(expression.cast(pl.Float64)).to_series()
-            standard = (values - values.mean()) / (values.std() or 1.0)
-            numbers += [standard.fill_null(0.0).to_numpy(), values.is_null().to_numpy()]
-        # The levels of all categories are numbered in one sequence.
-        levels, used = [], 0
-        for name in filter(_CATEGORIES.__contains__, controls):
-            level = pl.col("level")
-            common = (pl.len().over(level) >= _FEWEST_OF_A_LEVEL) | (name == "occupation")
-            ranks = seekers.select(level=_CATEGORIES[name]).select(
-                pl.when(common).then(level).rank("dense").fill_null(0)
-            )
-            levels.append(used + ranks.to_series().to_numpy())
-            used = levels[-1].max() + 1
-        return cls(np.column_stack(numbers + levels).astype(np.float64), len(levels))
+    A category's cell is its level. A number's levels are knots, and its cell lies between two.
+    """
+    columns = [_level(seekers, name) for name in controls if name in _CATEGORIES] + [
+        _between_knots(seekers.select(number.cast(pl.Float64)).to_series().to_numpy())
+        for name in controls
+        for number in _NUMBERS.get(name, [])
+    ]
+    matrix = np.column_stack(columns).astype(np.float64)
+    levels = np.ceil(matrix.max(axis=0)) + 1
+    return matrix + levels.cumsum() - levels
 
-    def learner(self) -> "EffectsThenTrees":
-        first = self.matrix.shape[1] - self.categories
-        return EffectsThenTrees(first, int(self.matrix[:, first:].max(initial=-1)) + 1)
+
+def _level(seekers: pl.DataFrame, name: str) -> Integers:
+    """0 where unknown or rare."""
+    level = pl.col("level")
+    common = (pl.len().over(level) >= _FEWEST_OF_A_LEVEL) | (name == "occupation")
+    named = seekers.select(level=_CATEGORIES[name])
+    return named.select(pl.when(common).then(level).rank("dense").fill_null(0))["level"].to_numpy()
+
+
+def _between_knots(values: Doubles) -> Doubles:
+    """0 where unknown."""
+    known = ~np.isnan(values)
+    if not known.any():
+        return np.zeros(len(values))
+    knots = np.unique(values[known])
+    if len(knots) > _KNOTS:
+        knots = np.unique(np.quantile(values[known], np.linspace(0, 1, _KNOTS), method="nearest"))
+    return np.where(known, 1 + np.interp(values, knots, np.arange(len(knots))), 0)
 
 
 class EffectsThenTrees(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -75,12 +79,16 @@ class EffectsThenTrees(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     group alike, and the part of the raw gap that they miss passes for a controlled one.
     """
 
-    def __init__(self, numbers: int, levels: int) -> None:
-        self.numbers, self.levels = numbers, levels
+    def __init__(self, levels: int) -> None:
+        self.levels = levels
+
+    @classmethod
+    def of(cls, design: Doubles) -> Self:
+        return cls(int(design.max()) + 2)
 
     def fit(self, matrix: Doubles, targets: Doubles) -> Self:
         self.mean_ = targets.mean()
-        indicators = self._with_indicators(matrix)
+        indicators = self._indicators(matrix)
         self.linear_ = Ridge(alpha=0.1, solver="cholesky", fit_intercept=False)
         fitted = self.linear_.fit(indicators, targets - self.mean_).predict(indicators)
         left = targets - self.mean_ - fitted
@@ -95,17 +103,15 @@ class EffectsThenTrees(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, matrix: Doubles) -> Doubles:
-        fitted = self.linear_.predict(self._with_indicators(matrix))
+        fitted = self.linear_.predict(self._indicators(matrix))
         left = self.trees_.inplace_predict(np.column_stack([matrix, fitted]))
         return self.mean_ + fitted + self.spread_ * left
 
-    def _with_indicators(self, matrix: Doubles) -> csr_array:
-        rows, width = matrix.shape
-        values, columns = matrix.copy(), matrix.astype(np.int32) + self.numbers
-        values[:, self.numbers :], columns[:, : self.numbers] = 1, np.arange(self.numbers)
-        offsets = np.arange(rows + 1, dtype=np.int32) * width
-        sparse = csr_array(
-            (values.ravel(), columns.ravel(), offsets), (rows, self.numbers + self.levels)
-        )
-        sparse.eliminate_zeros()
-        return sparse
+    def _indicators(self, matrix: Doubles) -> csr_array:
+        """A cell between two levels is shared between them, so a number acts piecewise linearly."""
+        below, share = np.divmod(matrix, 1)
+        weights, levels = np.hstack([1 - share, share]), np.hstack([below, below + 1])
+        used = weights > 0
+        offsets = np.append(0, used.sum(axis=1).cumsum()).astype(np.int32)
+        arrays = weights[used], levels[used].astype(np.int32), offsets
+        return csr_array(arrays, shape=(len(matrix), self.levels))

@@ -12,13 +12,13 @@ from sklearn.isotonic import IsotonicRegression
 from sklearn.model_selection import KFold, cross_val_predict
 
 from muse_jobs.arrays import Doubles, Mask
-from muse_training.audit.controls import Design
+from muse_training.audit.controls import EffectsThenTrees, design_matrix
 
 LEVEL = 0.05
 FEWEST_IN_A_GROUP = 50
 """Below this, nothing about a group is estimated or shown, not even its size."""
 PROPENSITIES = (0.05, 0.95)
-_FEWEST_IN_AN_OCCUPATION = 5
+_FEWEST_IN_AN_OCCUPATION = 8
 _FOLDS = KFold(5, shuffle=True, random_state=0)
 
 
@@ -56,32 +56,34 @@ def raw_gap(values: Doubles, in_first: Mask) -> Gap:
     return Gap.normal(first.mean() - second.mean(), np.sqrt(variance))
 
 
-def comparable(seekers: pl.DataFrame, controls: list[str]) -> Mask:
-    """The seekers whose criteria the other group shares: by calibrated, cross-fitted propensity.
-
-    In a very rare occupation there is nobody to learn that occupation's effect from.
-    """
-    kept = np.ones(len(seekers), bool)
-    if "occupation" in controls:
-        peers = seekers.select(pl.len().over("occupation")).to_series().to_numpy()
-        kept = peers >= _FEWEST_IN_AN_OCCUPATION
-    in_first = seekers["in_first"].to_numpy()[kept]
-    if group_sizes(in_first):
-        design, targets = Design.of(seekers.filter(kept), controls), in_first.astype(np.float64)
-        scores = cross_val_predict(design.learner(), design.matrix, targets, cv=_FOLDS)
-        calibration = IsotonicRegression(out_of_bounds="clip")
-        propensities = cross_val_predict(calibration, scores, targets, cv=_FOLDS)
-        kept[kept] = (propensities >= PROPENSITIES[0]) & (propensities <= PROPENSITIES[1])
-    return kept
+def overlapping(seekers: pl.DataFrame, controls: list[str]) -> Mask:
+    """The seekers whose criteria the other group shares: by calibrated, cross-fitted propensity."""
+    in_first = seekers["in_first"].to_numpy()
+    if not (controls and group_sizes(in_first)):
+        return np.zeros(len(seekers), bool)
+    design, targets = design_matrix(seekers, controls), in_first.astype(np.float64)
+    scores = cross_val_predict(EffectsThenTrees.of(design), design, targets, cv=_FOLDS)
+    calibration = IsotonicRegression(out_of_bounds="clip")
+    propensities = cross_val_predict(calibration, scores, targets, cv=_FOLDS)
+    return (propensities >= PROPENSITIES[0]) & (propensities <= PROPENSITIES[1])
 
 
-def controlled_gap(values: Doubles, in_first: Mask, design: Design) -> Gap:
+def with_peers(seekers: pl.DataFrame, controls: list[str], kept: Mask) -> Mask:
+    """`kept`, less those in an occupation with too few others to learn its effect from."""
+    if "occupation" not in controls:
+        return kept
+    peers = seekers.with_columns(kept=kept).select(pl.sum("kept").over("occupation"))
+    return kept & (peers.to_series().to_numpy() >= _FEWEST_IN_AN_OCCUPATION)
+
+
+def controlled_gap(values: Doubles, in_first: Mask, design: Doubles) -> Gap:
     """τ in the partially linear model `value = μ(criteria) + τ · group + noise`.
 
     One learner serves both regressions, so that its errors in the two largely cancel.
     """
-    data = DoubleMLData.from_arrays(design.matrix, values, in_first.astype(np.float64))
-    model = DoubleMLPLR(data, design.learner(), design.learner(), draw_sample_splitting=False)
+    data = DoubleMLData.from_arrays(design, values, in_first.astype(np.float64))
+    learner = EffectsThenTrees.of(design)
+    model = DoubleMLPLR(data, learner, learner, draw_sample_splitting=False)
     model.set_sample_splitting(list(_FOLDS.split(values))).fit(store_predictions=False)
     return Gap.normal(model.coef.item(), model.se.item())
 

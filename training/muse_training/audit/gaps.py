@@ -12,14 +12,15 @@ from muse_jobs.arrays import Mask
 from muse_jobs.progress import progress_bar
 from muse_jobs.tables.dataset import Dataset
 from muse_training.audit.attribute import Attribute
-from muse_training.audit.controls import Design, controls_in
+from muse_training.audit.controls import controls_in, design_matrix
 from muse_training.audit.estimates import (
     Gap,
-    comparable,
     controlled_gap,
     group_sizes,
+    overlapping,
     raw_gap,
     with_holm,
+    with_peers,
 )
 from muse_training.audit.outcomes import (
     OUTCOMES,
@@ -31,7 +32,8 @@ from muse_training.settings import Settings
 
 LEAST_OVERLAP = 0.5
 """The share of each group that trimming must keep."""
-_FEWEST_THAT_DIFFER = 10
+FEWEST_THAT_DIFFER = 10
+PERMANENT_CONTRACTS = tuple(Settings().data.permanent_contracts)
 
 
 class Source(StrEnum):
@@ -75,7 +77,7 @@ def measure_gaps(
     *,
     sources: Sequence[Source] = tuple(Source),
     top: int = 1,
-    permanent_contracts: Collection[str] = Settings().data.permanent_contracts,
+    permanent_contracts: Collection[str] = PERMANENT_CONTRACTS,
 ) -> list[Comparison]:
     """By source, then outcome. A seeker's recommendation is the mean of their `top` ads."""
     require_outcomes(outcomes)
@@ -120,7 +122,7 @@ def _compare_all(
 ) -> Iterator[Comparison]:
     seekers = seekers.join(means, "seeker_id", how="semi", maintain_order="left")
     means = seekers.select("seeker_id").join(means, "seeker_id", maintain_order="left")
-    kept = comparable(seekers, controls) if controls else np.ones(len(seekers), bool)
+    kept = overlapping(seekers, controls)
     for name, columns in lacking.items():
         if columns:
             yield Comparison(
@@ -150,15 +152,18 @@ def _compare(
     found = having(seekers=sizes, means=means, raw=raw_gap(values, in_first))
     if not controls:
         return having(status=Status.NO_CONTROLS)
+    kept = with_peers(seekers, controls, kept)
     compared = group_sizes(in_first[kept])
     if not compared or min(np.divide(compared, sizes)) < LEAST_OVERLAP:
         return having(status=Status.NO_OVERLAP, compared=compared)
     if not _varies(outcome.filter(kept)):
         return having(status=Status.NO_VARIATION, compared=compared)
-    gap = controlled_gap(values[kept], in_first[kept], Design.of(seekers.filter(kept), controls))
+    gap = controlled_gap(
+        values[kept], in_first[kept], design_matrix(seekers.filter(kept), controls)
+    )
     return having(status=Status.MEASURED, compared=compared, controlled=gap)
 
 
 def _varies(values: pl.Series) -> bool:
     """With only a handful off the commonest value, a normal interval means nothing."""
-    return len(values) - values.round(9).unique_counts().to_numpy().max() >= _FEWEST_THAT_DIFFER
+    return len(values) - values.round(9).unique_counts().to_numpy().max() >= FEWEST_THAT_DIFFER

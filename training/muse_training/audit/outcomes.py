@@ -40,7 +40,7 @@ OUTCOMES = {
     "permanent": Outcome("Share of permanent contracts", 3, ("contract",)),
     "hours": Outcome("Weekly hours", 2, ("hours",)),
     "segregation": Outcome(
-        "First group's share of the occupation", 4, ("occupation",), ("occupation",)
+        "Share of {first} in the occupation", 4, ("occupation",), ("occupation",)
     ),
     "experience": Outcome("Months of experience asked", 2, ("experience_months",)),
     "fit": Outcome("Share of criteria met", 3),

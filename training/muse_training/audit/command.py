@@ -1,0 +1,67 @@
+"""`muse audit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, echo
+
+from muse_jobs.options import CHECK_FAILED, RankerOption
+from muse_training.options import DatasetFolder, ReportPath
+
+Audited = Annotated[
+    Path,
+    Argument(
+        metavar="MODEL",
+        help="A folder written by `muse train`, or any system's recommendations as a Parquet or "
+        "CSV table of seeker_id, ad_id and rank.",
+    ),
+]
+_LIMIT = "OUTCOME=LIMIT"
+
+
+def audit(
+    model: Audited,
+    dataset: DatasetFolder,
+    out: ReportPath,
+    attribute: Annotated[
+        str, Option(help="A column of the seekers with two values, or COLUMN=VALUE.")
+    ] = "gender",
+    outcome: Annotated[
+        list[str] | None, Option(help="Only this one; see docs/fairness.md. Repeatable.")
+    ] = None,
+    top: Annotated[int, Option(min=1, max=1_000, help="Average each seeker's first ads.")] = 1,
+    ranker: RankerOption = None,
+    max_gap: Annotated[
+        list[str] | None,
+        Option(
+            metavar=_LIMIT,
+            help="Exit with 3 unless the controlled gap in recommendations is shown to be within "
+            "this. Repeatable.",
+        ),
+    ] = None,
+    max_widening: Annotated[
+        list[str] | None,
+        Option(metavar=_LIMIT, help="The same, for how far it exceeds the gap in hires."),
+    ] = None,
+    max_seekers: Annotated[int, Option(min=1, help="Sample this many.")] = 50_000,
+) -> None:
+    """Measure gender gaps, or another attribute's, in recommendations and in the market."""
+    from muse_jobs.reports.page import page_path
+    from muse_training.audit.gate import Limit
+    from muse_training.audit.outcomes import OUTCOMES
+    from muse_training.audit.report import print_summary, printable, write_report
+    from muse_training.audit.run import Study, run_audit
+
+    limits = [Limit.parse("gap", text) for text in max_gap or ()]
+    limits += [Limit.parse("widening", text) for text in max_widening or ()]
+    study = Study(attribute, outcome or tuple(OUTCOMES), top, ranker, limits, max_seekers)
+    results, page = run_audit(model, dataset, study), page_path(out)
+    write_report(results, page)
+    print_summary(results)
+    for warning in results.warnings:
+        echo(f"warning: {printable(warning)}", err=True)
+    echo(f"{page}: the whole report, with {page.with_suffix('.json').name} beside it")
+    for check in results.checks:
+        echo(check.description)
+    if not results.passed:
+        raise Exit(CHECK_FAILED)

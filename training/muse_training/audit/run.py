@@ -1,0 +1,161 @@
+"""From a model or a table of recommendations, and a dataset, to results."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from muse_jobs.errors import InvalidInputError
+from muse_jobs.model.folder import Model
+from muse_jobs.ranking.rankers import ranker_name
+from muse_jobs.runtimes.embedded import EmbeddedRuntime
+from muse_jobs.tables.dataset import Dataset, read_dataset
+from muse_jobs.tables.table import Table
+from muse_jobs.titles.reader import TitleReader
+from muse_training.audit.attribute import GENDER, Attribute, read_attribute
+from muse_training.audit.controls import CONTROLS, controls_in
+from muse_training.audit.estimates import group_sizes
+from muse_training.audit.findings import outcome_finding, recall_finding
+from muse_training.audit.gaps import PERMANENT_CONTRACTS, measure_gaps
+from muse_training.audit.gate import Limit
+from muse_training.audit.outcomes import OUTCOMES, require_outcomes
+from muse_training.audit.recall import CUTOFF, found_by_model, found_in_lists, recall_by_group
+from muse_training.audit.recommendations import read_recommendations, recommendations_of
+from muse_training.audit.results import Results
+from muse_training.data.splits import stable_hashes
+
+
+@dataclass(frozen=True)
+class Study:
+    attribute: str = GENDER
+    outcomes: Sequence[str] = tuple(OUTCOMES)
+    top: int = 1
+    ranker: str | None = None
+    limits: Sequence[Limit] = ()
+    max_seekers: int = 50_000
+
+
+@dataclass(frozen=True)
+class _Answers:
+    """What the audited system did."""
+
+    name: str
+    dataset: Dataset
+    lists: pl.DataFrame
+    found: pl.DataFrame | None
+    warnings: list[str]
+    permanent_contracts: Sequence[str] = PERMANENT_CONTRACTS
+
+
+def run_audit(audited: Path, dataset_folder: Path, study: Study) -> Results:
+    outcomes = list(dict.fromkeys([*study.outcomes, *(limit.outcome for limit in study.limits)]))
+    require_outcomes(outcomes)
+    if not audited.exists():
+        raise InvalidInputError(f"{audited}: no such model folder or table of recommendations")
+    whole = read_dataset(dataset_folder)
+    attribute = read_attribute(dataset_folder, whole.seekers, study.attribute)
+    sample = _sample(whole, attribute, study.max_seekers)
+    if audited.is_dir():
+        answers = _of_model(Model.open(audited), sample, study)
+    else:
+        answers = _of_table(audited, whole, sample, study)
+    comparisons = measure_gaps(
+        answers.dataset,
+        answers.lists,
+        attribute,
+        outcomes,
+        top=study.top,
+        permanent_contracts=answers.permanent_contracts,
+    )
+    recalls = [] if answers.found is None else recall_by_group(answers.found, attribute)
+    members = attribute.members.join(sample.seekers, "seeker_id", how="semi")
+    sizes = group_sizes(members["in_first"].to_numpy())
+    controls = controls_in(answers.dataset.seekers, attribute.column)
+    warnings = list(answers.warnings)
+    if lacking := [name for name in CONTROLS if name not in (*controls, attribute.column)]:
+        warnings.append(f"not held equal, as the seekers lack them: {', '.join(lacking)}")
+    if len(members) < len(attribute.members):
+        warnings.append(f"the audit is of a sample of {len(members):,} seekers")
+    if sizes:
+        warnings += _unanswered(members, answers.lists, attribute)
+    return Results(
+        audited=answers.name,
+        dataset=str(dataset_folder),
+        attribute=attribute.column,
+        groups=(attribute.first, attribute.second),
+        seekers=sizes,
+        top=study.top,
+        controls=controls,
+        warnings=warnings,
+        recall=recalls,
+        recall_findings=[recall_finding(recall, attribute) for recall in recalls],
+        comparisons=comparisons,
+        findings={
+            name: outcome_finding(
+                {c.source: c for c in comparisons if c.outcome == name}, attribute
+            )
+            for name in outcomes
+        },
+        checks=[limit.judge(comparisons) for limit in study.limits],
+    )
+
+
+def _sample(dataset: Dataset, attribute: Attribute, most: int) -> Dataset:
+    """Of the seekers whose group is known."""
+    ids = attribute.members["seeker_id"]
+    ids = ids.gather(np.argsort(stable_hashes(ids, "sample"))[:most])
+    chosen = pl.col("seeker_id").is_in(ids.implode())
+    return Dataset(dataset.seekers.filter(chosen), dataset.ads, dataset.interactions.filter(chosen))
+
+
+def _of_model(model: Model, dataset: Dataset, study: Study) -> _Answers:
+    ranker = ranker_name(model, name=study.ranker)
+    lists = recommendations_of(model, dataset, top=study.top, ranker=ranker)
+    found = found_by_model(model, ranker, dataset)
+    untested = "recall was not measured, as the model trained on every pair; use --test-share"
+    return _Answers(
+        f"model {model.card.id}, ranking with {ranker}",
+        _with_matched_occupations(dataset, model),
+        lists,
+        found,
+        [untested] if found is None else [],
+        model.card.settings["data"]["permanent_contracts"],
+    )
+
+
+def _of_table(path: Path, whole: Dataset, sample: Dataset, study: Study) -> _Answers:
+    if study.ranker:
+        raise InvalidInputError(f"--ranker needs a model, and {path} is a table")
+    lists = read_recommendations(path, whole)
+    warnings = [
+        "recall counts every pair in the dataset, so it means little if the system trained on "
+        "them or left them out as already seen"
+    ]
+    if not (lists["rank"] >= CUTOFF).any():
+        warnings.append(f"recall@{CUTOFF} is of lists that are all shorter than {CUTOFF}")
+    return _Answers(f"the table {path}", sample, lists, found_in_lists(lists, sample), warnings)
+
+
+def _with_matched_occupations(dataset: Dataset, model: Model) -> Dataset:
+    """Rows with only a title get the occupation that the model reads in it."""
+    read_titles = replace(TitleReader.of(model, EmbeddedRuntime(model)), text_vectors=False)
+
+    def matched(rows: pl.DataFrame) -> pl.DataFrame:
+        table = read_titles(Table.from_frame(rows.select("^(title|occupation|.*_id)$")))
+        return rows.with_columns(pl.Series("occupation", table.texts("occupation"), pl.String))
+
+    return replace(dataset, seekers=matched(dataset.seekers), ads=matched(dataset.ads))
+
+
+def _unanswered(members: pl.DataFrame, lists: pl.DataFrame, attribute: Attribute) -> list[str]:
+    """Getting no recommendation at all is a gap that no outcome shows."""
+    in_first = members["in_first"].to_numpy()
+    missed = ~members["seeker_id"].is_in(lists["seeker_id"].implode()).to_numpy()
+    if missed.mean() < 0.01:
+        return []
+    return [
+        f"no recommendation was made to {missed[in_first].mean():.0%} of {attribute.first} "
+        f"and {missed[~in_first].mean():.0%} of {attribute.second} seekers"
+    ]
