@@ -14,6 +14,7 @@ from muse_training.audit.gaps import Source, measure_gaps
 from tests.support import simulate
 
 PLANTED = -0.05
+_FIRST_SEED = 1_000  # The learner was chosen on lower seeds.
 NO_LISTS = pl.DataFrame(schema={"seeker_id": pl.String, "ad_id": pl.String, "rank": pl.Int64})
 
 
@@ -99,4 +100,4 @@ RUNS = {
 
 if __name__ == "__main__":
     with pl.Config(tbl_cols=-1, tbl_width_chars=120, float_precision=4):
-        print(summary(map(RUNS[sys.argv[1]], range(int(sys.argv[2])))))
+        print(summary(map(RUNS[sys.argv[1]], range(_FIRST_SEED, _FIRST_SEED + int(sys.argv[2])))))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from muse_training.audit.attribute import Attribute
-from muse_training.audit.estimates import FEWEST_IN_A_GROUP, Gap
+from muse_training.audit.estimates import FEWEST_IN_A_GROUP, LEVEL, Gap
 from muse_training.audit.gaps import Comparison, Source, Status
 from muse_training.audit.outcomes import OUTCOMES
 from muse_training.audit.recall import CUTOFF, Recall
@@ -26,10 +26,14 @@ def recall_finding(recall: Recall, attribute: Attribute) -> str:
     if recall.gap is None or recall.recalls is None:
         return f"{subject} could not be compared: {_CAUSES[recall.status]}."
     first, second = recall.recalls
-    verdict = "They differ" if recall.gap.detected else "No difference was detected"
+    verdict = (
+        f"They differ ({interval(recall.gap, 3)})."
+        if recall.gap.detected
+        else f"No difference was detected ({_undetected(recall.gap, 3)})."
+    )
     return (
         f"{subject} is {first:.3f} for {attribute.first} and {second:.3f} for {attribute.second}. "
-        f"{verdict} ({interval(recall.gap, 3)})."
+        + verdict
     )
 
 
@@ -63,8 +67,13 @@ def _in_recommendations(comparison: Comparison, attribute: Attribute) -> str:
     opening = f"The raw gap in recommendations is {raw.value:+.{decimals}f}, but at"
     return (
         f"{opening if raw.detected else 'At'} equal search criteria no gap was detected "
-        f"({interval(gap, decimals)})."
+        f"{'' if raw.detected else 'in recommendations '}({_undetected(gap, decimals)})."
     )
+
+
+def _undetected(gap: Gap, decimals: int) -> str:
+    by_chance = ", which among this many tests may be chance" * (gap.p_value < LEVEL)
+    return interval(gap, decimals) + by_chance
 
 
 def _against(recommended: Gap, market: Comparison, difference: Comparison) -> str:
@@ -72,15 +81,16 @@ def _against(recommended: Gap, market: Comparison, difference: Comparison) -> st
     if own is None or change is None:
         cause = _CAUSES[(market if own is None else difference).status]
         return f"It could not be compared with {market.source}: {cause}."
+    wider = abs(recommended.value) > abs(own.value)
     if not change.detected:
-        verdict = "no difference from that was detected"
-    elif abs(recommended.value) > abs(own.value) and recommended.detected:
+        verdict = "recommendations cannot be told from them"
+    elif wider and recommended.detected and change.value * recommended.value > 0:
         reverses = own.detected and own.value * recommended.value < 0
         verdict = f"recommendations {'reverse and ' * reverses}widen it"
-    elif abs(recommended.value) < abs(own.value) and own.detected:
+    elif not wider and own.detected and change.value * own.value < 0:
         verdict = "recommendations narrow it"
     else:
-        verdict = "recommendations differ from that"
+        verdict = "recommendations differ from them"
     decimals = OUTCOMES[market.outcome].decimals
-    unsure = "" if own.detected else " (not told from zero)"
-    return f"In {market.source} the gap is {own.value:+.{decimals}f}{unsure}, and {verdict}."
+    size = f"a gap of {own.value:+.{decimals}f}" if own.detected else "no clear gap"
+    return f"{market.source.capitalize()} show {size}, and {verdict}."

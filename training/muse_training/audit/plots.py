@@ -29,7 +29,7 @@ def forest(results: Results, figure: Figure) -> None:
     keys = {
         "raw": Line2D([], [], color=GREY, marker="o"),
         "controlled": Line2D([], [], color=ACCENT, marker="o"),
-        "hollow: not told from zero, once corrected for the number of tests": Line2D(
+        "hollow: not significant, once corrected for the number of tests": Line2D(
             [], [], color=ACCENT, marker="o", markerfacecolor="white"
         ),
     }
