@@ -101,6 +101,9 @@ def train(
     settings: SettingsFile = None,
     preset: Annotated[Preset | None, Option(help="`paper` is the method as published.")] = None,
     seed: Annotated[int | None, Option(min=0, help="Default: the settings' seed, or 0.")] = None,
+    adversary: Annotated[
+        float | None, Option(help="How hard to keep gender out of the seekers' vectors. Try 10.")
+    ] = None,
     split: Annotated[
         SplitBy | None, Option(help="What to hold out. Default: later dates, else seekers.")
     ] = None,
@@ -134,6 +137,7 @@ def train(
             settings,
             preset=preset and preset.value,
             seed=seed,
+            adversary=adversary,
             split=held_out,
             titles={"matcher": matcher, "languages": language},
         ),

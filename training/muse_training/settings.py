@@ -96,6 +96,7 @@ class RerankerSettings(StageSettings):
 class Settings(Section):
     preset: Literal["default", "paper"] = "default"
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    adversary: Annotated[float, Field(ge=0, le=1_000)] = 0.0
     data: DataSettings = DataSettings()
     split: SplitSettings = SplitSettings()
     features: FeatureSettings = FeatureSettings()

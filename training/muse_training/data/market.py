@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from muse_jobs.arrays import Array, Integers
+from muse_jobs.arrays import Array, Floats, Integers
+from muse_jobs.errors import InvalidInputError
 from muse_jobs.features.geography import distance_km
 from muse_jobs.features.history import Histories
 from muse_jobs.features.space import Features, FeatureSpace
@@ -32,6 +33,7 @@ from muse_training.settings import Settings
 _FEWEST_HIRES_TO_JUDGE = 150
 _FEWEST_PAIRS_OF_A_KNOWN_AD = 2
 _MOST_KNOWN_ADS = 50_000
+_FEWEST_OF_A_GENDER = 250
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ class Market:
     roles: Roles
     split: Split
     pair_hashes: Array
+    genders: Floats
+    """For the adversary alone: 0 or 1 a seeker, and NaN if unknown or if there is no adversary."""
 
     @cached_property
     def matched(self) -> csr_array:
@@ -94,9 +98,11 @@ def prepare_market(
     split = split or choose_split(dataset.interactions, settings)
     dataset = training_part(dataset, split)
     pair_frame = distinct_pairs(dataset.interactions)
-    seeker_frame = dataset.seekers.drop("gender", strict=False).join(
-        pair_frame, "seeker_id", how="semi", maintain_order="left"
-    )
+    seeker_frame = dataset.seekers.join(pair_frame, "seeker_id", how="semi", maintain_order="left")
+    genders = np.full(len(seeker_frame), np.nan, np.float32)
+    if settings.adversary:
+        genders = _genders(seeker_frame)
+    seeker_frame = seeker_frame.drop("gender", strict=False)
     ad_frame = with_assumed_closing(dataset.ads, settings.data.open_days)
     places = ad_frame.select(pl.selectors.matches("^(ad_id|latitude|longitude|remote)$"))
     ad_frame = ad_frame[geographic_order(Table.from_frame(places))]
@@ -131,6 +137,7 @@ def prepare_market(
         roles=_roles(pair_frame, settings),
         split=split.model_copy(update={"training_pairs": len(pairs)}),
         pair_hashes=np.sort(pair_hashes(pair_frame)),
+        genders=genders,
     )
 
 
@@ -158,6 +165,18 @@ def on_open_days(pairs: pl.DataFrame, ads: pl.DataFrame) -> pl.DataFrame:
         .with_columns(date=pl.when(pl.col("date") > pl.col("closes")).then(moved).otherwise("date"))
         .drop("first", "closes")
     )
+
+
+def _genders(seekers: pl.DataFrame) -> Floats:
+    """The commonest gender against any others."""
+    genders = seekers.get_column("gender", default=pl.Series(dtype=pl.String))
+    usual = genders == (genders.drop_nulls().mode().min() or "")
+    if min(usual.sum(), (~usual).sum()) < _FEWEST_OF_A_GENDER:
+        raise InvalidInputError(
+            f"the adversary needs {_FEWEST_OF_A_GENDER} seekers of each of two genders, with "
+            "interactions; fill in the seekers' gender column, or train without it"
+        )
+    return usual.cast(pl.Float32).to_numpy()
 
 
 def _known_ads(pairs: pl.DataFrame) -> list[str]:

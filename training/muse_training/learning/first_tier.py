@@ -114,29 +114,37 @@ def held_out_ndcg(network: TwoTowers, market: Market, rows: Integers) -> float:
     return float(losses.gains(torch.cat(found)).mean())
 
 
-def _scores(
-    network: TwoTowers, market: Market, batch: Integers, histories: Histories, pool: Pool
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The arguments of a loss. Each ad goes through the tower once, whatever parts it plays."""
-    pairs, past, device = market.pairs[batch], histories.weights, next(network.parameters()).device
-    wanted = np.concatenate([pairs.ads, pool.ads, past.indices])
-    distinct, places = np.unique(wanted, return_inverse=True)
-    ads = network.ad_vectors(tensors(market.ads[distinct].ad_tower_inputs(), device))
-    matched, pooled, past_ads = tensor(places, device).split([len(pairs), len(pool.ads), past.nnz])
+def embed(
+    network: TwoTowers, market: Market, seekers: Integers, histories: Histories, ads: Integers
+) -> tuple[Tensor, Tensor]:
+    """The vectors of these rows. Each ad goes through the tower once, whatever parts it plays."""
+    past, device = histories.weights, next(network.parameters()).device
+    distinct, places = np.unique(np.concatenate([ads, past.indices]), return_inverse=True)
+    vectors = network.ad_vectors(tensors(market.ads[distinct].ad_tower_inputs(), device))
+    wanted, past_ads = tensor(places, device).split([len(ads), past.nnz])
 
-    seeker_inputs = market.seekers[pairs.seekers].tower_inputs()
+    seeker_inputs = market.seekers[seekers].tower_inputs()
     inputs = tensors(seeker_inputs | {"past_ads": histories.lengths[:, None]}, device)
     inputs["history"] = torch.nn.functional.embedding_bag(
         past_ads,
-        ads,
+        vectors,
         tensor(past.indptr[:-1].astype(np.int64), device),
         mode="sum",
         per_sample_weights=tensor(past.data, device),
     )
-    seekers = network.seeker_vectors(inputs)
-    positive = (seekers * ads.index_select(0, matched)).sum(dim=1)
-    negatives = seekers @ ads.index_select(0, pooled).T
-    return positive, negatives, _log_weights(pool, pool.allowed, device)
+    return network.seeker_vectors(inputs), vectors.index_select(0, wanted)
+
+
+def _scores(
+    network: TwoTowers, market: Market, batch: Integers, histories: Histories, pool: Pool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The arguments of a loss."""
+    pairs = market.pairs[batch]
+    wanted = np.concatenate([pairs.ads, pool.ads])
+    seekers, ads = embed(network, market, pairs.seekers, histories, wanted)
+    matched, pooled = ads.split([len(pairs), len(pool.ads)])
+    log_weights = _log_weights(pool, pool.allowed, ads.device)
+    return (seekers * matched).sum(dim=1), seekers @ pooled.T, log_weights
 
 
 def _log_weights(pool: Pool, allowed: Mask, device: torch.device) -> Tensor:

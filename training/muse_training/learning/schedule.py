@@ -9,8 +9,9 @@ import numpy as np
 import torch
 
 from muse_training.data.market import Market
-from muse_training.learning.first_tier import FirstTierTask, held_out_ndcg
+from muse_training.learning.first_tier import held_out_ndcg
 from muse_training.learning.loop import Epoch, Stage, StageRun
+from muse_training.learning.neutrality import NeutralTask
 from muse_training.learning.second_tier import SecondTierTask
 from muse_training.networks.muse import Muse
 from muse_training.settings import Settings
@@ -54,7 +55,7 @@ def fit(
             after_epoch(epoch, position | {"weights": muse.state_dict(), "run": stage_run.state()})
 
     own, roles = settings.first_tier, market.roles
-    task = FirstTierTask(market, roles.first_tier, own)
+    task = NeutralTask(market, roles.first_tier, own, settings.adversary)
     first_tier = partial(Stage, network=muse.first_tier, batches=task.batches, settings=own)
     run(_FACETS, first_tier("MUSE.0, each facet", loss=task.facet_loss, epochs=own.facet_epochs))
     validate = partial(held_out_ndcg, market=market, rows=roles.reranker)
@@ -94,7 +95,7 @@ def fit(
 
     # The held-out pairs are a fifth of the data, and often the newest. A few more epochs take them
     # in, and move the vectors too little to unsettle the rerankers.
-    task = FirstTierTask(market, np.arange(len(market.pairs)), own)
+    task = replace(task, rows=np.arange(len(market.pairs)))
     refit = partial(first_tier, batches=task.batches, loss=task.joint_loss)
     run(_REFIT, refit("MUSE.0, all pairs", epochs=own.refit_epochs))
     return Trained(muse.cpu().eval(), *verdict)

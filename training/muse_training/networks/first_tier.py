@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from muse_jobs.features.space import Side
 from muse_training.data.market import Market
+from muse_training.networks.adversary import Adversary
 from muse_training.networks.bags import Inputs
 from muse_training.networks.facets import build_facets
 from muse_training.settings import FirstTierSettings
@@ -27,7 +28,9 @@ class HistoryMixer(nn.Module):
 
 
 class FirstTier(nn.Module):
-    def __init__(self, market: Market, settings: FirstTierSettings, seed: int) -> None:
+    def __init__(
+        self, market: Market, settings: FirstTierSettings, seed: int, *, neutral: bool
+    ) -> None:
         super().__init__()
         facets = build_facets(market, settings, seed)
         self.widths = {name: facet.width for name, facet in facets.items()}
@@ -37,6 +40,7 @@ class FirstTier(nn.Module):
         self.residuals = nn.Embedding(known_ads + 1, self.widths["general"], padding_idx=0)
         nn.init.zeros_(self.residuals.weight)
         self.known_ad_dropout = settings.known_ad_dropout
+        self.adversary = Adversary(settings.width) if neutral else None
 
     def content(self, inputs: Inputs, side: Side) -> dict[str, Tensor]:
         """Each facet's vectors, from descriptions alone."""

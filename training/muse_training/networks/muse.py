@@ -20,9 +20,9 @@ class Muse(nn.Module):
     def __init__(self, market: Market, settings: Settings) -> None:
         super().__init__()
         torch.manual_seed(settings.seed)
-        self.first_tier = FirstTier(market, settings.first_tier, settings.seed)
-        self.muse1 = Muse1(settings.first_tier.width, settings.reranker)
-        self.muse2 = Muse2(settings.first_tier.width, settings.reranker)
+        neutral = settings.adversary > 0
+        self.first_tier = FirstTier(market, settings.first_tier, settings.seed, neutral=neutral)
+        self.muse1, self.muse2 = Muse1(settings), Muse2(settings)
 
     @property
     def rerankers(self) -> dict[str, Muse1 | Muse2]:

@@ -5,10 +5,10 @@ import torch
 from torch import Tensor, nn
 
 from muse_jobs.arrays import Integers
-from muse_jobs.features.space import NUMBERS
+from muse_jobs.features.space import NUMBERS, Side
 from muse_jobs.ranking.pairs import PAIR_FEATURES
 from muse_jobs.search.shard import CANDIDATES
-from muse_training.settings import RerankerSettings
+from muse_training.settings import Settings
 
 _RANK_KNOTS = 8
 _SCORE_SCALE = 4.0
@@ -19,26 +19,32 @@ class Embedder(nn.Module):
     """From one side's description, which is MUSE.0's vector and then the numbers.
 
     By default it skips the vector. The rerankers' pairs are few and recent, and with it they learn
-    the passing fashions of those weeks.
+    the passing fashions of those weeks. Under an adversary the seeker's reads the vector alone, and
+    so can give away no more than that does.
     """
 
-    def __init__(self, width: int, settings: RerankerSettings) -> None:
+    def __init__(self, side: Side, settings: Settings) -> None:
         super().__init__()
-        self.skipped = 0 if settings.read_vectors else width
-        linear = nn.Linear(width - self.skipped + 2 * len(NUMBERS), settings.embedding)
+        width = settings.first_tier.width
+        start, stop = 0 if settings.reranker.read_vectors else width, width + 2 * len(NUMBERS)
+        if side == "seeker" and settings.adversary:
+            start, stop = 0, width
+        self.read = slice(start, stop)
+        linear = nn.Linear(stop - start, settings.reranker.embedding)
         self.layers = nn.Sequential(nn.Dropout(0.2), linear, nn.Tanh())
 
     def forward(self, descriptions: Tensor) -> Tensor:
-        return self.layers(descriptions[:, self.skipped :])
+        return self.layers(descriptions[:, self.read])
 
 
 class Reranker(nn.Module):
     """The representation that the heads share. Every head starts out equal to the first tier."""
 
-    def __init__(self, width: int, settings: RerankerSettings, outputs: int, heads: int) -> None:
+    def __init__(self, settings: Settings, outputs: int, heads: int) -> None:
         super().__init__()
-        embedding, hidden, pairs = settings.embedding, settings.hidden, len(PAIR_FEATURES) + 1
-        self.embed_seeker, self.embed_ad = Embedder(width, settings), Embedder(width, settings)
+        own = settings.reranker
+        embedding, hidden, pairs = own.embedding, own.hidden, len(PAIR_FEATURES) + 1
+        self.embed_seeker, self.embed_ad = Embedder("seeker", settings), Embedder("ad", settings)
         self.from_seeker = nn.Linear(embedding, hidden)
         self.from_ad = nn.Parameter(torch.randn(embedding, hidden) * 0.3 / embedding**0.5)
         self.from_product = nn.Parameter(torch.randn(embedding, hidden) * 0.3 / embedding**0.5)
@@ -96,8 +102,8 @@ class Muse1(Reranker):
 
     learns_from_hires = (True,)
 
-    def __init__(self, width: int, settings: RerankerSettings) -> None:
-        super().__init__(width, settings, outputs=1, heads=1)
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings, outputs=1, heads=1)
 
     def heads(self, outputs: Tensor) -> Tensor:
         return outputs
@@ -108,8 +114,8 @@ class Muse2(Reranker):
 
     learns_from_hires = (False, True, True)
 
-    def __init__(self, width: int, settings: RerankerSettings) -> None:
-        super().__init__(width, settings, outputs=2, heads=3)
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings, outputs=2, heads=3)
         self.top_hidden = nn.Linear(2, _TOP_HEAD_HIDDEN)
         self.top_output = _zeroed(nn.Linear(_TOP_HEAD_HIDDEN, 1))
 

@@ -1,0 +1,64 @@
+"""`muse neutrality`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, echo
+
+from muse_jobs.errors import InvalidInputError
+from muse_training.options import DatasetFolder, ReportPath, SettingsFile
+
+_STRENGTHS = (0.0, 1.0, 3.0, 10.0)
+_OUTCOMES = ("wage", "segregation")
+
+
+def neutrality(
+    dataset: DatasetFolder,
+    out: ReportPath,
+    strength: Annotated[
+        list[float] | None,
+        Option(help="Train a model beside the report. Repeatable. Default: 0, 1, 3 and 10."),
+    ] = None,
+    model: Annotated[
+        list[Path] | None, Option(help="A model that is trained already. Repeatable.")
+    ] = None,
+    settings: SettingsFile = None,
+    attribute: Annotated[str, Option(help="What to probe for, as in `muse audit`.")] = "gender",
+    outcome: Annotated[
+        list[str] | None, Option(help="A gap to plot. Repeatable. Default: wage and segregation.")
+    ] = None,
+    max_seekers: Annotated[int, Option(min=1, help="Probe this many.")] = 20_000,
+) -> None:
+    """Plot recall against leakage and gaps, over several strengths of the adversary."""
+    from muse_jobs.files import require_vacant
+    from muse_jobs.model.folder import Model
+    from muse_jobs.processes import run_muse
+    from muse_jobs.reports.page import page_path
+    from muse_jobs.tables.dataset import read_dataset
+    from muse_training.audit.attribute import read_attribute
+    from muse_training.audit.outcomes import require_outcomes
+    from muse_training.neutrality.curve import measure_curve
+    from muse_training.neutrality.report import print_summary, write_report
+    from muse_training.settings import load_settings
+
+    page, tables, outcomes = page_path(out), read_dataset(dataset), outcome or _OUTCOMES
+    groups, models = (
+        read_attribute(dataset, tables.seekers, attribute),
+        [*map(Model.open, model or ())],
+    )
+    strengths = sorted(strength or (() if model else _STRENGTHS), reverse=True)
+    folders = {page.with_name(f"adversary-{each:g}"): each for each in strengths}
+    require_outcomes(outcomes)
+    for folder, each in folders.items():  # Every refusal comes before hours of training.
+        require_vacant(folder)
+        split = load_settings(settings, adversary=each).split
+        if not (split.test_share or split.test_from):
+            raise InvalidInputError("the curve needs test pairs; set split.test_share above 0")
+    for folder, each in folders.items():
+        given = ("--settings", settings) if settings else ()
+        run_muse("train", dataset, "--adversary", each, *given, "--out", folder)
+        models.append(Model.open(folder))
+    curve = measure_curve(models, tables, groups, outcomes, max_seekers)
+    write_report(curve, page)
+    print_summary(curve)
+    echo(f"{page}: the curve, with {page.with_suffix('.json').name} beside it")
