@@ -14,7 +14,7 @@ from muse_training.audit.gaps import Source, measure_gaps
 from tests.support import simulate
 
 PLANTED = -0.05
-_FIRST_SEED = 1_000  # The learner was chosen on lower seeds.
+_FIRST_SEED = 2_000  # The method was chosen on lower seeds.
 NO_LISTS = pl.DataFrame(schema={"seeker_id": pl.String, "ad_id": pl.String, "rank": pl.Int64})
 
 

@@ -85,7 +85,9 @@ def controlled_gap(values: Doubles, in_first: Mask, design: Doubles) -> Gap:
     learner = EffectsThenTrees.of(design)
     model = DoubleMLPLR(data, learner, learner, draw_sample_splitting=False)
     model.set_sample_splitting(list(_FOLDS.split(values))).fit(store_predictions=False)
-    return Gap.normal(model.coef.item(), model.se.item())
+    # Each fold's residuals hold the other folds' noise. The asymptotic error leaves that out, and
+    # falls short by about the number of fitted levels a seeker.
+    return Gap.normal(model.coef.item(), model.se.item() * (1 + learner.levels / len(values)))
 
 
 def with_holm(gaps: Sequence[Gap | None]) -> list[Gap | None]:
