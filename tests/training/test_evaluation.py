@@ -19,8 +19,10 @@ from muse_jobs.tables.dataset import Dataset, distinct_pairs, read_dataset
 from muse_training.baselines import boosted_trees, dropoutnet
 from muse_training.data.market import prepare_market
 from muse_training.evaluation.cases import build_cases
+from muse_training.evaluation.overlap import overlap
 from muse_training.evaluation.report import write_report
 from muse_training.evaluation.run import GateRule, evaluate
+from muse_training.evaluation.systems import HEAD, NO_AD
 from muse_training.export import export_model
 from muse_training.learning.schedule import fit
 from muse_training.settings import StageSettings
@@ -109,10 +111,10 @@ def test_a_separate_test_folder_with_history_is_the_same_test(dataset, model, cu
     assert apart.events.sort("query", "ad_id").equals(together.events.sort("query", "ad_id"))
 
 
-def test_the_recall_reported_is_the_recall_of_the_sharded_path(results, dataset, model, tmp_path):
+def test_recall_and_overlap_are_those_of_the_sharded_path(results, dataset, model, tmp_path):
     pairs, cases = distinct_pairs(dataset.interactions), cases_of(dataset, model)
     served = InProcess(model, write_shards(model, dataset.ads, tmp_path, SearchMethod.EXACT))
-    hits = []
+    hits, agreement = [], []
     for (day,), tested in pairs.join(cases.pairs, ["seeker_id", "ad_id"]).group_by("date"):
         seekers = dataset.seekers.join(tested, "seeker_id", how="semi").with_row_index("owner")
         events = pairs.filter(pl.col("date") < day).join(seekers["seeker_id", "owner"], "seeker_id")
@@ -121,7 +123,26 @@ def test_the_recall_reported_is_the_recall_of_the_sharded_path(results, dataset,
             zip(seekers["seeker_id"], served.ad_ids(seekers, past=past, at=day), strict=True)
         )
         hits += [ad in lists[seeker] for seeker, ad in tested["seeker_id", "ad_id"].rows()]
+        others = served.ad_ids(seekers, past=past, at=day, ranker="preferences", top=100)
+        agreement += [
+            (len(set(own) & set(other[:10])) / len(own), own[0] in other[:10], own[0] not in other)
+            for own, other in zip(lists.values(), others, strict=True)
+            if own
+        ]
     assert recall(results, "muse2") == pytest.approx(np.mean(hits))
+    reported = vars(results.overlaps["muse2"]["preferences"]).values()
+    assert list(reported) == pytest.approx(np.mean(agreement, axis=0).tolist())
+
+
+def test_overlap_counts_no_padding_and_no_query_without_ads():
+    def heads(*lists):
+        return np.array([[*ads, *[NO_AD] * (HEAD - len(ads))] for ads in lists])
+
+    own = heads([1, 2], [50], [], [7, 8, 9, 10])
+    other = heads([2, 3, 1], range(100), [4], [8])
+    assert vars(overlap(own, other)) == pytest.approx(
+        {"top_10_in_common": 1.25 / 3, "first_in_top_10": 1 / 3, "first_outside_top_100": 1 / 3}
+    )
 
 
 def test_every_baseline_is_real_and_muse_leads_them(results):
@@ -175,6 +196,9 @@ def test_the_page_stands_alone_and_keeps_users_text_as_text(results, tmp_path):
     row = re.search(r"<h2>Hires.*?<th>xgboost</th>(.*?)</tr>", page, re.S)[1]
     shown = re.findall(r"(\d\.\d{3})<span", row)
     assert shown == [f"{each['value']:.3f}" for each in hires["xgboost"]["metrics"].values()]
+    row = re.search(r"<h2>Overlap.*?<th>preferences</th>(.*?)</tr>", page, re.S)[1]
+    shares = numbers["overlaps"][results.reference]["preferences"].values()
+    assert re.findall(r"<td>(.*?)</td>", row) == [f"{share:.1%}" for share in shares]
 
 
 def test_the_gate_fails_a_worse_model_and_passes_a_better_one(model, data, tmp_path):

@@ -17,6 +17,7 @@ from muse_training.evaluation.metrics import (
     exposure,
     tally,
 )
+from muse_training.evaluation.overlap import Overlap
 from muse_training.evaluation.systems import Run
 
 Role = Literal["muse", "facets", "baseline", "rival"]
@@ -74,6 +75,8 @@ class Results(BaseModel, frozen=True):
     systems: dict[str, System]
     groups: dict[str, dict[str, Group]]
     """By dimension, then by name: `kind` has all, hires and applications."""
+    overlaps: dict[str, dict[str, Overlap]]
+    """By system, then by the one that it is compared with."""
     gate: Gate | None = None
 
     @property

@@ -23,6 +23,7 @@ from muse_training.data.splits import trained_on
 from muse_training.evaluation import systems
 from muse_training.evaluation.cases import build_cases
 from muse_training.evaluation.metrics import METRICS
+from muse_training.evaluation.overlap import overlaps
 from muse_training.evaluation.results import (
     KIND,
     Gate,
@@ -127,6 +128,7 @@ def evaluate(
         warnings=warnings,
         systems=described,
         groups=score_groups(cases, runs, reference),
+        overlaps=overlaps({name: runs[name] for name in runs if described[name].role != "facets"}),
     )
     return results.model_copy(update={"gate": gate.judge(results)}) if gate else results
 

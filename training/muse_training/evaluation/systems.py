@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from muse_jobs.arrays import Array, Doubles, Floats
+from muse_jobs.arrays import Array, Doubles, Floats, Integers
 from muse_jobs.model.folder import Model
 from muse_jobs.ranking.encoder import Encoder
 from muse_jobs.ranking.engine import Engine
@@ -26,6 +26,9 @@ from muse_training.evaluation.cases import Cases
 
 SHOWN = 10
 """How many ads of a list count as shown."""
+HEAD = 100
+"""How much of a list is kept, to compare it with another."""
+NO_AD = -1
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,8 @@ class Run:
     """Of each test pair's ad, from 1; infinite beyond the candidates."""
     shown: list[Array] = field(default_factory=list)
     cpu_seconds: float = 0.0
+    heads: list[Integers] = field(default_factory=list)
+    """Each query's first `HEAD` ads, as rows of the cases' ads, padded with `NO_AD`."""
 
 
 class SomeFacets(FirstTier):
@@ -92,6 +97,7 @@ def run_family(family: Family, cases: Cases, advance: Callable[[int], None]) -> 
     shard = Shard(encoder.index(ads), family.radius_km)
     engine = Engine([(Coverage.of(DEFAULT_SHARD, ads), shard)], family.radius_km)
     wanted = cases.pairs["ad_id"].cast(pl.Binary).to_list()
+    rows = {ad_id: row for row, ad_id in enumerate(cases.ads["ad_id"].cast(pl.Binary))}
     edges = np.searchsorted(cases.pairs["query"].to_numpy(), np.arange(len(cases.queries) + 1))
     runs = {name: Run(np.full(len(wanted), np.inf)) for name in family.rankers}
     first = 0
@@ -105,6 +111,8 @@ def run_family(family: Family, cases: Cases, advance: Callable[[int], None]) -> 
             run.cpu_seconds += encoding + time.process_time() - started
             for query, (ad_ids, *_) in enumerate(lists, first):
                 run.shown.append(ad_ids[:SHOWN].copy())
+                head = [rows[ad_id] for ad_id in ad_ids[:HEAD].tolist()]
+                run.heads.append(np.array(head + [NO_AD] * (HEAD - len(head)), np.int32))
                 places = {ad_id: place for place, ad_id in enumerate(ad_ids.tolist(), 1)}
                 span = slice(edges[query], edges[query + 1])
                 run.ranks[span] = [places.get(ad_id, np.inf) for ad_id in wanted[span]]
