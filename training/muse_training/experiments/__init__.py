@@ -1,0 +1,1 @@
+"""Reading the outcome of a field test from its events."""
