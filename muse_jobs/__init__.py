@@ -17,6 +17,7 @@ from muse_jobs.errors import (
     UnavailableError,
 )
 from muse_jobs.v1.catalogue_pb2 import Event, StoredSeeker
+from muse_jobs.v1.reasons_pb2 import Reasons
 from muse_jobs.v1.recommendation_pb2 import (
     Filter,
     Match,
@@ -43,6 +44,7 @@ __all__ = [
     "OverloadedError",
     "PastAd",
     "PermissionDeniedError",
+    "Reasons",
     "RecommendRequest",
     "RecommendResponse",
     "Seeker",

@@ -55,6 +55,7 @@ def recommend(
     ranker: str = "",
     max_ads_per_employer: int = 0,
     ad_fields: Iterable[str] = (),
+    include_reasons: bool = False,
     require_complete: bool = False,
 ) -> Call[RecommendResponse]:
     """The best open ads for `seeker`, or for the stored seeker `seeker_id`."""
@@ -69,6 +70,7 @@ def recommend(
             ranker=ranker,
             max_ads_per_employer=max_ads_per_employer,
             ad_mask=FieldMask(paths=_listed(ad_fields, "ad_fields")),
+            include_reasons=include_reasons,
             require_complete=require_complete,
         )
     )

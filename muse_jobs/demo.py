@@ -1,6 +1,7 @@
 """`muse demo`: the whole flow on a small simulated market, through the commands that users run."""
 
 import shlex
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,9 +10,12 @@ from typer import Option, echo, secho
 from muse_jobs.client import Client
 from muse_jobs.options import RuntimeName, RuntimeOption
 from muse_jobs.processes import run_muse, serving
+from muse_jobs.v1.reasons_pb2 import Reasons
+from muse_jobs.v1.recommendation_pb2 import Match
 from muse_jobs.v1.records_pb2 import Seeker
 
 Row = dict[str, Any]
+_EXPLAINED = 3
 
 
 def demo(
@@ -21,7 +25,7 @@ def demo(
     ] = None,
     seekers: Annotated[int, Option(min=100, help="The size of the market.")] = 20_000,
 ) -> None:
-    """Simulate a market, train, shard, serve, and ask for one seeker's ads."""
+    """Simulate a market, train, shard, serve, and ask for one seeker's ads, with reasons."""
     import polars as pl
 
     from muse_jobs.tables.messages import to_message
@@ -41,10 +45,15 @@ def demo(
     seeker = pl.read_parquet(data / "seekers.parquet").drop_nulls(described).row(0, named=True)
     _announce("serve", model, shards, "--runtime", runtime)
     with serving(model, shards, "--runtime", runtime) as (_, address), Client(address) as client:
-        answer = client.recommend(to_message(Seeker, seeker))
+        answer = client.recommend(
+            to_message(Seeker, seeker), ad_fields=["*"], include_reasons=True, require_complete=True
+        )
     echo(f"Asked the gateway at {address} over gRPC; model {answer.model_id} answered.\n")
-    ranked = pl.DataFrame({"ad_id": [match.ad_id for match in answer.matches]})
-    _show(seeker, ranked.join(pl.read_parquet(open_ads), "ad_id", maintain_order="left").to_dicts())
+    _show(seeker, answer.matches)
+    for rank, match in enumerate(answer.matches[:_EXPLAINED], 1):
+        secho(f"Why {rank}, {match.ad.title}:", bold=True)
+        for sentence in _in_words(match.reasons):
+            echo(f"  {sentence}")
 
     seekers_file, matches = data / "seekers.parquet", out / "matches.csv"
     echo("\nThe market is simulated, and the cluster has stopped. To try next:\n")
@@ -71,7 +80,7 @@ def _announce(*arguments: object) -> None:
     secho(f"\n$ {_as_typed(*arguments)}", bold=True)
 
 
-def _show(seeker: Row, ads: list[Row]) -> None:
+def _show(seeker: Row, matches: Sequence[Match]) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -84,17 +93,39 @@ def _show(seeker: Row, ads: list[Row]) -> None:
     table = Table(
         "Rank", "Title", "Distance", "Wage", "Hours", "Contract", "Region", box=box.SIMPLE
     )
-    for rank, ad in enumerate(ads, 1):
-        wage = "?" if ad["wage"] is None else f"{ad['wage']:.2f}"
-        cells = ad["title"], _distance(seeker, ad), wage, ad["hours"] or "?", ad["contract"]
-        table.add_row(*map(str, (rank, *cells, ad["region"])))
+    for rank, match in enumerate(matches, 1):
+        ad, distance = match.ad, match.reasons.distance
+        away = f"{distance.km:.0f} km" if distance.HasField("km") else "?"
+        wage = f"{ad.wage:.2f}" if ad.HasField("wage") else "?"
+        hours = f"{ad.hours:g}" if ad.HasField("hours") else "?"
+        cells = ad.title, "remote" if ad.remote else away, wage, hours, ad.contract, ad.region
+        table.add_row(str(rank), *cells)
     Console(markup=False).print(table)
 
 
-def _distance(seeker: Row, ad: Row) -> str:
-    from muse_jobs.features.geography import distance_km, positions
+def _in_words(reasons: Reasons) -> Iterator[str]:
+    """One caller's wording. It passes over what is unknown."""
+    distance, wage, contract = reasons.distance, reasons.wage, reasons.contract
+    if distance.remote:
+        yield "+ The job is remote."
+    elif distance.verdict != Reasons.UNKNOWN:
+        away = f"It is {distance.km:.1f} km away, {{}} your {distance.max_km:g} km."
+        yield _either(distance.verdict, away.format("within"), away.format("beyond"))
+    if wage.verdict != Reasons.UNKNOWN:
+        pay = f"It pays {wage.offered:.2f} an hour, {{}} the {wage.wanted:.2f} that you ask."
+        yield _either(wage.verdict, pay.format("at least"), pay.format("less than"))
+    if contract.verdict != Reasons.UNKNOWN:
+        kind = f"The contract is {contract.offered}"
+        yield _either(contract.verdict, f"{kind}, as you want.", f"{kind}, not one that you want.")
+    for name, items in (("skills", reasons.skills), ("licences", reasons.licences)):
+        if items.in_common:
+            yield f"+ Of its {name}, you have: {', '.join(items.in_common)}."
+        if items.lacking:
+            yield f"- Of its {name}, you lack: {', '.join(items.lacking)}."
+    shares = sorted(reasons.facet_scores.items(), key=lambda share: -share[1])
+    listed = ", ".join(f"{facet} {score:+.2f}" for facet, score in shares)
+    yield f"= First-tier score {reasons.first_tier_score:.2f}: {listed}."
 
-    if ad["remote"] or ad["latitude"] is None:
-        return "remote" if ad["remote"] else "?"
-    here, there = (positions(row["latitude"], row["longitude"]) for row in (seeker, ad))
-    return f"{distance_km(here @ there):.0f} km"
+
+def _either(verdict: int, met: str, missed: str) -> str:
+    return f"+ {met}" if verdict == Reasons.MET else f"- {missed}"

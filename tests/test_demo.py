@@ -19,6 +19,8 @@ def test_the_demo_shows_ten_ads_and_leaves_no_process(tmp_path):
         r"^ +(\d+) +[A-Z][a-z ]+ (?:\d+ km|remote|\?) +(?:\d+\.\d\d|\?) ", shown, re.M
     )
     assert ranks == [str(rank) for rank in range(1, 11)]
+    explained = re.findall(r"^Why (\d), .+:\n(?:  [+-] .+\n)+  = First-tier score ", shown, re.M)
+    assert explained == ["1", "2", "3"]
     assert "muse serve muse-demo/model muse-demo/shards --port 50051" in shown
 
     marked = []

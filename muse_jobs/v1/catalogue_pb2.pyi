@@ -21,7 +21,7 @@ class StoredSeeker(_message.Message):
     def __init__(self, seeker: _Optional[_Union[_records_pb2.Seeker, _Mapping]] = ..., gender: _Optional[str] = ...) -> None: ...
 
 class Event(_message.Message):
-    __slots__ = ("request_id", "seeker_id", "ad_id", "kind", "time")
+    __slots__ = ("request_id", "seeker_id", "ad_id", "kind", "time", "rating")
     class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         KIND_UNSPECIFIED: _ClassVar[Event.Kind]
@@ -30,23 +30,31 @@ class Event(_message.Message):
         APPLIED: _ClassVar[Event.Kind]
         HIRED: _ClassVar[Event.Kind]
         DISMISSED: _ClassVar[Event.Kind]
+        RATED_OVERALL: _ClassVar[Event.Kind]
+        RATED_FIT: _ClassVar[Event.Kind]
+        RATED_CHANCE: _ClassVar[Event.Kind]
     KIND_UNSPECIFIED: Event.Kind
     SHOWN: Event.Kind
     CLICKED: Event.Kind
     APPLIED: Event.Kind
     HIRED: Event.Kind
     DISMISSED: Event.Kind
+    RATED_OVERALL: Event.Kind
+    RATED_FIT: Event.Kind
+    RATED_CHANCE: Event.Kind
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     SEEKER_ID_FIELD_NUMBER: _ClassVar[int]
     AD_ID_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
     TIME_FIELD_NUMBER: _ClassVar[int]
+    RATING_FIELD_NUMBER: _ClassVar[int]
     request_id: str
     seeker_id: str
     ad_id: str
     kind: Event.Kind
     time: _timestamp_pb2.Timestamp
-    def __init__(self, request_id: _Optional[str] = ..., seeker_id: _Optional[str] = ..., ad_id: _Optional[str] = ..., kind: _Optional[_Union[Event.Kind, str]] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+    rating: float
+    def __init__(self, request_id: _Optional[str] = ..., seeker_id: _Optional[str] = ..., ad_id: _Optional[str] = ..., kind: _Optional[_Union[Event.Kind, str]] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., rating: _Optional[float] = ...) -> None: ...
 
 class UpsertAdRequest(_message.Message):
     __slots__ = ("ad", "idempotency_key")

@@ -1,4 +1,5 @@
 from google.protobuf import field_mask_pb2 as _field_mask_pb2
+from muse_jobs.v1 import reasons_pb2 as _reasons_pb2
 from muse_jobs.v1 import records_pb2 as _records_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
@@ -9,7 +10,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class RecommendRequest(_message.Message):
-    __slots__ = ("seeker", "page_size", "filter", "history", "seeker_id", "page_token", "ranker", "max_ads_per_employer", "ad_mask", "require_complete")
+    __slots__ = ("seeker", "page_size", "filter", "history", "seeker_id", "page_token", "ranker", "max_ads_per_employer", "ad_mask", "require_complete", "include_reasons")
     SEEKER_FIELD_NUMBER: _ClassVar[int]
     PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
     FILTER_FIELD_NUMBER: _ClassVar[int]
@@ -20,6 +21,7 @@ class RecommendRequest(_message.Message):
     MAX_ADS_PER_EMPLOYER_FIELD_NUMBER: _ClassVar[int]
     AD_MASK_FIELD_NUMBER: _ClassVar[int]
     REQUIRE_COMPLETE_FIELD_NUMBER: _ClassVar[int]
+    INCLUDE_REASONS_FIELD_NUMBER: _ClassVar[int]
     seeker: _records_pb2.Seeker
     page_size: int
     filter: Filter
@@ -30,7 +32,8 @@ class RecommendRequest(_message.Message):
     max_ads_per_employer: int
     ad_mask: _field_mask_pb2.FieldMask
     require_complete: bool
-    def __init__(self, seeker: _Optional[_Union[_records_pb2.Seeker, _Mapping]] = ..., page_size: _Optional[int] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., history: _Optional[_Iterable[_Union[PastAd, _Mapping]]] = ..., seeker_id: _Optional[str] = ..., page_token: _Optional[str] = ..., ranker: _Optional[str] = ..., max_ads_per_employer: _Optional[int] = ..., ad_mask: _Optional[_Union[_field_mask_pb2.FieldMask, _Mapping]] = ..., require_complete: _Optional[bool] = ...) -> None: ...
+    include_reasons: bool
+    def __init__(self, seeker: _Optional[_Union[_records_pb2.Seeker, _Mapping]] = ..., page_size: _Optional[int] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., history: _Optional[_Iterable[_Union[PastAd, _Mapping]]] = ..., seeker_id: _Optional[str] = ..., page_token: _Optional[str] = ..., ranker: _Optional[str] = ..., max_ads_per_employer: _Optional[int] = ..., ad_mask: _Optional[_Union[_field_mask_pb2.FieldMask, _Mapping]] = ..., require_complete: _Optional[bool] = ..., include_reasons: _Optional[bool] = ...) -> None: ...
 
 class BatchRecommendRequest(_message.Message):
     __slots__ = ("requests",)
@@ -101,27 +104,35 @@ class PastAd(_message.Message):
     def __init__(self, ad: _Optional[_Union[_records_pb2.Ad, _Mapping]] = ..., date: _Optional[str] = ...) -> None: ...
 
 class RecommendResponse(_message.Message):
-    __slots__ = ("matches", "request_id", "model_id", "unavailable_regions", "next_page_token", "ad_fields_unavailable")
+    __slots__ = ("matches", "request_id", "model_id", "unavailable_regions", "next_page_token", "ad_fields_unavailable", "reasons_unavailable", "experiment", "arm")
     MATCHES_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     MODEL_ID_FIELD_NUMBER: _ClassVar[int]
     UNAVAILABLE_REGIONS_FIELD_NUMBER: _ClassVar[int]
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     AD_FIELDS_UNAVAILABLE_FIELD_NUMBER: _ClassVar[int]
+    REASONS_UNAVAILABLE_FIELD_NUMBER: _ClassVar[int]
+    EXPERIMENT_FIELD_NUMBER: _ClassVar[int]
+    ARM_FIELD_NUMBER: _ClassVar[int]
     matches: _containers.RepeatedCompositeFieldContainer[Match]
     request_id: str
     model_id: str
     unavailable_regions: _containers.RepeatedScalarFieldContainer[str]
     next_page_token: str
     ad_fields_unavailable: bool
-    def __init__(self, matches: _Optional[_Iterable[_Union[Match, _Mapping]]] = ..., request_id: _Optional[str] = ..., model_id: _Optional[str] = ..., unavailable_regions: _Optional[_Iterable[str]] = ..., next_page_token: _Optional[str] = ..., ad_fields_unavailable: _Optional[bool] = ...) -> None: ...
+    reasons_unavailable: bool
+    experiment: str
+    arm: str
+    def __init__(self, matches: _Optional[_Iterable[_Union[Match, _Mapping]]] = ..., request_id: _Optional[str] = ..., model_id: _Optional[str] = ..., unavailable_regions: _Optional[_Iterable[str]] = ..., next_page_token: _Optional[str] = ..., ad_fields_unavailable: _Optional[bool] = ..., reasons_unavailable: _Optional[bool] = ..., experiment: _Optional[str] = ..., arm: _Optional[str] = ...) -> None: ...
 
 class Match(_message.Message):
-    __slots__ = ("ad_id", "score", "ad")
+    __slots__ = ("ad_id", "score", "ad", "reasons")
     AD_ID_FIELD_NUMBER: _ClassVar[int]
     SCORE_FIELD_NUMBER: _ClassVar[int]
     AD_FIELD_NUMBER: _ClassVar[int]
+    REASONS_FIELD_NUMBER: _ClassVar[int]
     ad_id: str
     score: float
     ad: _records_pb2.Ad
-    def __init__(self, ad_id: _Optional[str] = ..., score: _Optional[float] = ..., ad: _Optional[_Union[_records_pb2.Ad, _Mapping]] = ...) -> None: ...
+    reasons: _reasons_pb2.Reasons
+    def __init__(self, ad_id: _Optional[str] = ..., score: _Optional[float] = ..., ad: _Optional[_Union[_records_pb2.Ad, _Mapping]] = ..., reasons: _Optional[_Union[_reasons_pb2.Reasons, _Mapping]] = ...) -> None: ...

@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+import shutil
 import socket
 import subprocess
 import tempfile
@@ -69,6 +70,10 @@ class LocalCluster(ExitStack):
         listing = list_shards(plan.shards, plan.model)
         self._prepare_catalogue(listing)
         scratch = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="muse-serve-")))
+        answering = plan.answering
+        if answering.experiment:  # A gateway that restarts must split seekers as the others do.
+            kept = shutil.copyfile(answering.experiment, scratch / "experiment.toml")
+            answering = replace(answering, experiment=kept)
         if plan.start_triton:
             self._start_triton(scratch / "triton")
         shares = plan.servers or min(usable_cores(), len(listing.shards.keys() - {ANYWHERE_SHARD}))
@@ -81,7 +86,7 @@ class LocalCluster(ExitStack):
             for number in range(shares * plan.replicas)
         ]
         links = [f"--shard-server={address_of()}" for address_of in servers]
-        own = [*links, *flags_of(plan.listening, plan.security, plan.answering)]
+        own = [*links, *flags_of(plan.listening, plan.security, answering)]
         if plan.gateways > 1:
             _require_free(plan.listening.host, plan.port)
             own.append("--share-port")

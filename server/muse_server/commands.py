@@ -58,6 +58,7 @@ def serve(
     telemetry: Telemetry,
 ) -> None:
     """Run a whole cluster on this machine. By default its catalogue is SHARDS.sqlite."""
+    from muse_jobs.experiments import Experiment
     from muse_jobs.model.folder import Model
     from muse_jobs.processes import READY
     from muse_jobs.ranking.rankers import ranker_name
@@ -69,6 +70,8 @@ def serve(
     require_protection(listening.host, security)
     if security.tls_ca and not security.tls_cert:
         raise InvalidInputError("--tls-ca secures the links inside, and needs --tls-cert")
+    if answering.experiment:
+        Experiment.read(answering.experiment)
     opened, level = Model.open(model), telemetry.log_level or LogLevel.WARNING
     ranker_name(opened, answering.tier, answering.ranker)
     log_as_json("serve", level)

@@ -77,6 +77,9 @@ class Triton:
 class Answering:
     tier: TierOption = None
     ranker: RankerOption = None
+    experiment: Annotated[
+        Path | None, Option(help="A TOML file that splits seekers between rankers.")
+    ] = None
     at: ServingDate = None
     max_requests: Annotated[
         int, Option(min=1, help="Refuse recommendations beyond this many at once.")

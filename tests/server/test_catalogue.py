@@ -12,6 +12,7 @@ from alembic.migration import MigrationContext
 from muse_jobs import Ad, Event, InvalidInputError, NotFoundError, Seeker, StoredSeeker
 from muse_jobs.tables.dataset import read_dataset
 from muse_jobs.tables.messages import to_message
+from muse_server.assignment import Assignment
 from muse_server.catalogue import schema, transfer
 from muse_server.catalogue.ads import AdStore
 from muse_server.catalogue.database import Database, DatabaseError, now
@@ -218,3 +219,25 @@ def test_a_database_that_cannot_be_used_is_named_without_its_password(postgres, 
         Database.open(str(tmp_path / "absent.sqlite"), create=False)
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
     assert "must be a postgresql://" in refusal("catalogue", "trim", "--database", "mysql://x/y")
+
+
+def test_events_keep_their_answers_arm_and_the_latest_rating_stands(
+    database, ads, people, tmp_path
+):
+    ads.upsert([Ad(ad_id="a")])
+    people.upsert([stored("s")])
+    answer = Assignment("trial", "treated").stamp("0" * 32 + "-7")
+
+    def rated(day, rating):
+        return event(Event.RATED_FIT, "a", day, rating=rating, request_id=answer)
+
+    people.record([rated(3, 0), rated(1, 5), event(Event.CLICKED, "a", 1, request_id=answer)])
+    people.record([rated(2, 9), event(Event.CLICKED, "a", 2, request_id=answer)])
+    people.record([event(Event.SHOWN, "a", request_id="the:caller's:own")])
+    transfer.dump_dataset(database, tmp_path)
+    events = pl.read_parquet(tmp_path / "events.parquet").sort("kind")
+    assert events.select("kind", pl.col("time").dt.day() - 1, "rating", "arm").rows() == [
+        ("clicked", 1, None, "treated"),
+        ("rated_fit", 3, 0, "treated"),
+        ("shown", 0, None, None),
+    ]

@@ -23,6 +23,7 @@ from muse_jobs.processes import serving
 from muse_jobs.tables.messages import to_message
 from muse_jobs.v1 import catalogue_pb2 as v1
 from muse_jobs.v1.catalogue_pb2_grpc import CatalogueServiceStub
+from tests.reasons_oracle import assert_true_of
 from tests.server.harness import eventually, ids_of
 from tests.support import TODAY
 
@@ -129,6 +130,27 @@ def test_a_stored_seeker_is_ranked_with_their_history_until_they_are_erased(clie
     assert ids_of(client.recommend(seeker_id=seeker.seeker_id)) == ids_of(before)
 
 
+def test_shuffling_gender_changes_no_answer(client, seekers):
+    people = [to_message(Seeker, row) for row in seekers[1:13].to_dicts()]
+    requests = [
+        RecommendRequest(seeker_id=each.seeker_id, ranker=ranker, include_reasons=True)
+        for each in people
+        for ranker in ("muse0", "muse1", "muse2", "preferences")
+    ]
+
+    def answers(genders):
+        stored = [StoredSeeker(seeker=s, gender=g) for s, g in zip(people, genders, strict=True)]
+        client.upsert_seekers(stored)
+        assert client.get_seekers(each.seeker_id for each in people) == stored
+        # One by one, since a score's last digit can depend on the batch that it was in.
+        return [list(client.recommend_batch([request])[0].matches) for request in requests]
+
+    genders = ["female", "male", ""] * 4
+    before = answers(genders)
+    assert sum(map(bool, before)) > len(requests) / 2
+    assert answers(genders[1:] + genders[:1]) == before
+
+
 def test_pages_neither_repeat_nor_skip_while_ads_come_and_go(client, seeker):
     def ask(**options):
         return client.recommend(seeker, filter=Filter(contracts=["paged"]), **options)
@@ -173,6 +195,41 @@ def test_ad_fields_come_as_asked_and_an_unknown_value_stays_unknown(client, few_
     assert not client.recommend(Seeker()).matches[0].HasField("ad")
 
 
+def test_reasons_come_on_request_and_are_true_of_the_stored_records(client, seekers, few_ads):
+    rows = {row["ad_id"]: row for row in few_ads.to_dicts()}
+    near = Filter(regions=["region-01"], max_distance_km=5_000, contracts=["permanent"])
+    history = [PastAd(ad=to_message(Ad, few_ads.row(0, named=True)))]
+    for row in seekers[20:24].to_dicts():
+        options = {"seeker": to_message(Seeker, row), "filter": near, "history": history}
+        plain = client.recommend(**options, ranker="muse0", page_size=1_000).matches
+        assert not any(match.HasField("reasons") for match in plain)
+        first_scores = {match.ad_id: match.score for match in plain}
+        answer = client.recommend(**options, include_reasons=True)
+        assert ids_of(answer) == ids_of(client.recommend(**options))
+        assert (len(answer.matches), answer.reasons_unavailable) == (10, False)
+        for match in answer.matches:
+            assert_true_of(match.reasons, row, rows[match.ad_id])
+            assert not match.HasField("ad")
+            score = pytest.approx(first_scores[match.ad_id], abs=1e-4)
+            assert match.reasons.first_tier_score == score
+    rest = client.recommend(**options, page_token=answer.next_page_token)
+    assert len(set(ids_of(answer) + ids_of(rest))) == 20
+    with pytest.raises(InvalidInputError, match="at most 100 with include_reasons"):
+        client.recommend(Seeker(), include_reasons=True, page_size=101)
+
+
+def test_reasons_are_of_the_ad_as_last_written(client):
+    def ask():
+        options = {"filter": Filter(contracts=["rewritten"]), "include_reasons": True}
+        return client.recommend(Seeker(wage=15), **options).matches
+
+    assert not ask()
+    for wage in (20, 10):
+        client.upsert_ads([Ad(ad_id="rewritten", contract="rewritten", wage=wage)])
+        (match,) = eventually(ask)
+        assert_true_of(match.reasons, {"wage": 15}, {"wage": wage, "contract": "rewritten"})
+
+
 def test_an_ads_twin_is_the_most_similar_to_it(client, few_ads):
     row = few_ads.drop_nulls(["latitude", "occupation"]).filter(~pl.col("remote")).to_dicts()[0]
     client.upsert_ads(to_message(Ad, row | {"ad_id": name}) for name in ("twin-1", "twin-2"))
@@ -209,6 +266,17 @@ def test_each_request_of_a_batch_succeeds_or_fails_alone(client, seeker):
         ("get_seekers", ["s"] * 1_001, "at most 1,000"),
         ("record_events", [Event(seeker_id="s", ad_id="a")], r"events\[0\].kind"),
         ("record_events", [Event(seeker_id="s", ad_id="a", kind=1, time={"seconds": -1})], "time"),
+        (
+            "record_events",
+            [Event(seeker_id="s", ad_id="a", kind="RATED_FIT")],
+            "rating is required",
+        ),
+        ("record_events", [Event(seeker_id="s", ad_id="a", kind="SHOWN", rating=0)], "only for"),
+        (
+            "record_events",
+            [Event(seeker_id="s", ad_id="a", kind="RATED_FIT", rating=11)],
+            "0 to 10",
+        ),
         ("recommend_batch", [RecommendRequest()] * 101, "at most 100"),
         ("recommend_batch", [RecommendRequest(page_size=1_000)] * 11, "at most 10,000 matches"),
     ],

@@ -119,5 +119,11 @@ def assert_degrades(gateway):
     with Client(gateway.address, timeout=60) as client:
         answer = client.recommend(Seeker(), ad_fields=["title"])
         assert (len(ids_of(answer)), answer.ad_fields_unavailable) == (10, True)
+        assert not answer.reasons_unavailable
+        answer = client.recommend(Seeker(), include_reasons=True)
+        assert (answer.reasons_unavailable, answer.ad_fields_unavailable) == (True, False)
+        assert [match.HasField("reasons") for match in answer.matches] == [False] * 10
+        with pytest.raises(UnavailableError, match="catalogue"):
+            client.recommend(Seeker(), include_reasons=True, require_complete=True)
         with pytest.raises(UnavailableError, match=r"^the catalogue is unavailable; try again$"):
             client.recommend(seeker_id="stored")

@@ -7,6 +7,7 @@ microseconds since 1970.
 from sqlalchemy import (
     BigInteger,
     Column,
+    Double,
     ForeignKey,
     Index,
     Integer,
@@ -62,6 +63,9 @@ events = Table(
     Column("ad_id", ForeignKey(ads.c.ad_id), primary_key=True),
     Column("request_id", String, primary_key=True),
     Column("time", BigInteger, nullable=False),
+    Column("rating", Double),
+    Column("experiment", String),
+    Column("arm", String),
     Index("events_by_ad", "ad_id"),
 )
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, date, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -10,11 +10,14 @@ from muse_jobs.errors import NotFoundError
 from muse_jobs.v1.catalogue_pb2 import Event, StoredSeeker
 from muse_jobs.v1.recommendation_pb2 import PastAd
 from muse_jobs.v1.records_pb2 import Ad, Seeker
+from muse_server.assignment import Assignment
 from muse_server.catalogue.database import Database, now
 from muse_server.catalogue.records import Records, WriteKey, is_retry
 from muse_server.catalogue.schema import ads, events, seekers
 
 MAX_LEFT_OUT = 10_000
+RATINGS = (Event.RATED_OVERALL, Event.RATED_FIT, Event.RATED_CHANCE)
+_EVENT_KEY = tuple(column.name for column in events.primary_key)
 _IN_HISTORY = (Event.APPLIED, Event.HIRED)
 
 # Built once: building a statement costs more than running it.
@@ -62,11 +65,13 @@ class SeekerStore:
                 connection.execute(seekers.delete().where(seekers.c.seeker_id.in_(seeker_ids)))
 
     def record(self, happened: Sequence[Event]) -> None:
-        rows = [
-            {name: getattr(event, name) for name in ("seeker_id", "kind", "ad_id", "request_id")}
-            | {"time": event.time.ToMicroseconds() if event.HasField("time") else now()}
-            for event in happened
-        ]
+        rows, insert = [_row_of(event) for event in happened], self._database.insert(events)
+        given = insert.excluded
+        upsert = insert.on_conflict_do_update(
+            index_elements=_EVENT_KEY,
+            set_={"rating": given.rating, "time": given.time},
+            where=given.rating.is_not(None) & (given.time >= events.c.time),
+        )
         with self._database.writing() as connection:
             for key in (seekers.c.seeker_id, ads.c.ad_id):
                 named = [row[key.name] for row in rows]
@@ -75,8 +80,8 @@ class SeekerStore:
                     if id_ not in known:
                         raise NotFoundError(f"events[{number}].{key.name} is not in the catalogue")
             if rows:
-                rows.sort(key=lambda row: tuple(row.values()))
-                connection.execute(self._database.insert(events).on_conflict_do_nothing(), rows)
+                rows.sort(key=lambda row: [row[name] for name in (*_EVENT_KEY, "time")])
+                connection.execute(upsert, rows)
 
     def profile(self, seeker_id: str, history_length: int) -> Profile:
         """As in training, an ad is in the history once, dated by its first event."""
@@ -93,6 +98,16 @@ class SeekerStore:
                 for ad_id, ad in sorted(contents)
             ]
         return Profile(StoredSeeker.FromString(message).seeker, history, list(times))
+
+
+def _row_of(event: Event) -> dict[str, Any]:
+    experiment, arm = Assignment.of(event.request_id) or (None, None)
+    return {name: getattr(event, name) for name in _EVENT_KEY} | {
+        "time": event.time.ToMicroseconds() if event.HasField("time") else now(),
+        "rating": event.rating if event.HasField("rating") else None,
+        "experiment": experiment,
+        "arm": arm,
+    }
 
 
 def day_of(microseconds: int) -> date:

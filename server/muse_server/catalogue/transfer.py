@@ -28,7 +28,10 @@ _TYPES = {
     Kind.DATE: pl.Date,
 }
 _EVENT_TYPES = dict.fromkeys(("request_id", "seeker_id", "ad_id", "kind"), pl.String) | {
-    "time": pl.Datetime("us", "UTC")
+    "time": pl.Datetime("us", "UTC"),
+    "rating": pl.Float64,
+    "experiment": pl.String,
+    "arm": pl.String,
 }
 _INTERACTIONS = {"applied": "application", "hired": "hire"}
 Row = dict[str, Any]
@@ -120,6 +123,6 @@ def _seeker_row(message: bytes) -> Row:
     return read_seeker(stored.seeker, "seeker") | {"gender": stored.gender or None}
 
 
-def _event_row(request_id: str, seeker_id: str, ad_id: str, kind: int, time: int) -> Row:
-    values = request_id, seeker_id, ad_id, Event.Kind.Name(kind).lower(), time
+def _event_row(request_id: str, seeker_id: str, ad_id: str, kind: int, *others: object) -> Row:
+    values = request_id, seeker_id, ad_id, Event.Kind.Name(kind).lower(), *others
     return dict(zip(_EVENT_TYPES, values, strict=True))

@@ -7,12 +7,14 @@ from typing import Any, TypeVar
 from google.protobuf.empty_pb2 import Empty
 
 from muse_jobs.errors import InvalidInputError, NotFoundError
+from muse_jobs.experiments import RATING
 from muse_jobs.tables.columns import Column
 from muse_jobs.tables.messages import MessageT, read_ad, read_id, read_seeker, read_value
 from muse_jobs.v1 import catalogue_pb2 as v1
 from muse_jobs.v1.records_pb2 import Ad
 from muse_server.catalogue.database import now
 from muse_server.catalogue.records import Records, WriteKey
+from muse_server.catalogue.seekers import RATINGS
 from muse_server.gateway.requests import read_page_size
 from muse_server.gateway.store import Store, Stores
 from muse_server.hosting.rpc import Context, rpc, seconds_left
@@ -206,6 +208,11 @@ def _checked_event(event: v1.Event, path: str) -> v1.Event:
     event.request_id = event.request_id and read_id(event.request_id, f"{path}.request_id")
     if not event.kind or event.kind not in v1.Event.Kind.values():
         raise InvalidInputError(f"{path}.kind is required")
+    if event.kind in RATINGS and not event.HasField("rating"):
+        raise InvalidInputError(f"{path}.rating is required")
+    if event.kind not in RATINGS and event.HasField("rating"):
+        raise InvalidInputError(f"{path}.rating is only for the RATED kinds")
+    read_value(event.rating, RATING, path)
     seconds, nanos = event.time.seconds, event.time.nanos
     if not (0 <= seconds <= now() // 10**6 + _SECONDS_AHEAD and 0 <= nanos < 10**9):
         raise InvalidInputError(f"{path}.time must be from 1970 to a day from now")

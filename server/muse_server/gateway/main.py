@@ -2,6 +2,7 @@
 
 import asyncio
 
+from muse_jobs.experiments import Experiment
 from muse_jobs.model.folder import Model
 from muse_server.gateway.admin import AdminServicer
 from muse_server.gateway.admission import Admission
@@ -27,11 +28,12 @@ async def serve_gateway(
     runtimes: Runtimes,
     answering: Answering,
 ) -> None:
+    experiment = Experiment.read(answering.experiment) if answering.experiment else None
     serving = Serving(model, fleet, runtimes, answering)
     admission = Admission(answering.max_requests, answering.latency_target_ms / 1e3)
     recommender = Recommender(serving, store, admission)
     servicers = {
-        "muse_jobs.v1.RecommendationService": RecommendationServicer(recommender),
+        "muse_jobs.v1.RecommendationService": RecommendationServicer(recommender, experiment),
         "muse_jobs.v1.TitleService": TitleServicer(lambda: serving.current.encoder.read_titles),
         "muse_jobs.v1.CatalogueService": CatalogueServicer(store),
         "muse_jobs.v1.AdminService": AdminServicer(

@@ -2,7 +2,8 @@
 
 import logging
 import time
-from typing import NamedTuple
+from collections.abc import Awaitable
+from typing import NamedTuple, TypeVar
 
 from muse_jobs.errors import (
     DeadlineExceededError,
@@ -12,6 +13,7 @@ from muse_jobs.errors import (
 )
 from muse_jobs.features.history import MAX_PAST_ADS
 from muse_jobs.ranking.rankers import SIMILAR
+from muse_jobs.ranking.reasons import Reasons
 from muse_jobs.v1.records_pb2 import Ad
 from muse_server.gateway.admission import Admission
 from muse_server.gateway.fan_out import FanOut
@@ -21,6 +23,7 @@ from muse_server.gateway.serving import Loaded, Serving
 from muse_server.gateway.store import Store
 from muse_server.observability import metrics, traces
 
+ResultT = TypeVar("ResultT")
 _WAITING_SHARE = 0.9
 """Of the time left, what a stage may wait. The rest is for answering without what is late."""
 _log = logging.getLogger(__name__)
@@ -31,7 +34,9 @@ class Answer(NamedTuple):
     model_id: str
     unavailable: list[str]
     ads: dict[str, Ad] | None
-    """By id, if they were asked for. `None` if the catalogue did not answer."""
+    """By id, if they or their reasons were asked for. `None` if the catalogue did not answer."""
+    reasons: dict[str, Reasons] | None
+    """By ad id, if they were asked for. `None` if they could not be had."""
 
 
 class Recommender:
@@ -65,8 +70,16 @@ class Recommender:
             _log.info("partial answer", extra={"fields": {"unavailable_regions": unavailable}})
         with traces.stage("merge"):
             page = ask.paging.cut(parts, loaded.rank_terms[ranker])
-        ads = await self._ads_of(page, ask, allowance()) if ask.ad_fields and page.matches else {}
-        return Answer(page, loaded.release.model_id, unavailable, ads)
+        ads: dict[str, Ad] | None = {}
+        if (ask.ad_fields or ask.include_reasons) and (ids := list(page.matches)):
+            reading = self._store.read(lambda stores: stores.ads.ever.get(ids), allowance())
+            ads = await _unless_unavailable(reading, ask)
+        reasons: dict[str, Reasons] | None = None if ask.include_reasons and ads is None else {}
+        if ask.include_reasons and ads:
+            with traces.stage("explain"):
+                explaining = loaded.explain(ask, query, ads, allowance())
+                reasons = await _unless_unavailable(explaining, ask)
+        return Answer(page, loaded.release.model_id, unavailable, ads, reasons)
 
     async def _with_subject(self, ask: Ask, seconds: float) -> Ask:
         id_, read = ask.stored_id, self._store.read
@@ -78,11 +91,11 @@ class Recommender:
             raise NotFoundError("ad_id is not in the catalogue")
         return ask.with_ad(found[id_])
 
-    async def _ads_of(self, page: Page, ask: Ask, seconds: float) -> dict[str, Ad] | None:
-        try:
-            ids = list(page.matches)
-            return await self._store.read(lambda stores: stores.ads.ever.get(ids), seconds)
-        except (UnavailableError, DeadlineExceededError, OverloadedError):
-            if ask.require_complete:
-                raise
-            return None
+
+async def _unless_unavailable(extra: Awaitable[ResultT], ask: Ask) -> ResultT | None:
+    try:
+        return await extra
+    except (UnavailableError, DeadlineExceededError, OverloadedError):
+        if ask.require_complete:
+            raise
+        return None

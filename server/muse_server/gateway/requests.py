@@ -28,6 +28,7 @@ from muse_server.gateway.pages import Paging
 DEFAULT_PAGE_SIZE = 10
 MAX_HISTORY = 100
 MAX_FILTER_ITEMS = 1_000
+MAX_EXPLAINED = 100
 
 _FILTER_COLUMNS = {
     "max_distance_km": MAX_DISTANCE,
@@ -37,7 +38,7 @@ _FILTER_COLUMNS = {
     for name in ("regions", "contracts", "occupations", "excluded_ad_ids")
 }
 _AD_FIELDS = tuple(Ad.DESCRIPTOR.fields_by_name)
-_FREE_BETWEEN_PAGES = ("page_size", "page_token", "ad_mask", "require_complete")
+_FREE_BETWEEN_PAGES = ("page_size", "page_token", "ad_mask", "include_reasons", "require_complete")
 Row = dict[str, Any]
 
 
@@ -56,6 +57,7 @@ class Ask:
     """If the subject has yet to be fetched from the catalogue."""
     past: Sequence[tuple[Row, float]] = ()
     """Ads and their days."""
+    include_reasons: bool = False
 
     def with_profile(self, profile: Profile) -> "Ask":
         sent = {ad.get("ad_id") for ad, _ in self.past}
@@ -83,9 +85,12 @@ def read_request(request: RecommendRequest) -> Ask:
         raise InvalidInputError(f"history must have at most {MAX_HISTORY} items")
     if request.ranker and request.ranker not in RANKERS:
         raise InvalidInputError(f"ranker must be one of {', '.join(RANKERS)}")
+    if request.include_reasons and request.page_size > MAX_EXPLAINED:
+        raise InvalidInputError(f"page_size must be at most {MAX_EXPLAINED} with include_reasons")
     return _ask(
         request,
         ranker=request.ranker,
+        include_reasons=request.include_reasons,
         subject=read_seeker(request.seeker, "seeker"),
         stored_id=request.seeker_id and read_id(request.seeker_id, "seeker_id"),
         past=[
@@ -117,7 +122,8 @@ def _ask(request: RecommendRequest | RecommendSimilarRequest, **own: Any) -> Ask
         raise InvalidInputError("max_ads_per_employer must not be negative")
     question = type(request).FromString(request.SerializeToString())
     for name in _FREE_BETWEEN_PAGES:
-        question.ClearField(name)
+        if name in question.DESCRIPTOR.fields_by_name:
+            question.ClearField(name)
     paging = Paging.of(
         read_page_size(request.page_size),
         request.max_ads_per_employer,

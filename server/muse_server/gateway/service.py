@@ -2,8 +2,11 @@
 
 import asyncio
 from collections.abc import Container
+from dataclasses import asdict, replace
 
 from muse_jobs.errors import InvalidInputError, MuseError
+from muse_jobs.experiments import Experiment
+from muse_jobs.v1.reasons_pb2 import Reasons
 from muse_jobs.v1.recommendation_pb2 import (
     BatchRecommendRequest,
     BatchRecommendResponse,
@@ -12,6 +15,7 @@ from muse_jobs.v1.recommendation_pb2 import (
     RecommendSimilarRequest,
 )
 from muse_jobs.v1.records_pb2 import Ad
+from muse_server.assignment import Assignment
 from muse_server.gateway.recommender import Recommender
 from muse_server.gateway.requests import Ask, read_page_size, read_request, read_similar_request
 from muse_server.hosting.rpc import Context, rpc, seconds_left
@@ -22,8 +26,8 @@ MAX_BATCH_MATCHES = 10_000
 
 
 class RecommendationServicer:
-    def __init__(self, recommender: Recommender) -> None:
-        self._recommender = recommender
+    def __init__(self, recommender: Recommender, experiment: Experiment | None = None) -> None:
+        self._recommender, self._experiment = recommender, experiment
 
     @rpc("read")
     async def Recommend(self, request: RecommendRequest, context: Context) -> RecommendResponse:
@@ -60,18 +64,31 @@ class RecommendationServicer:
         return BatchRecommendResponse(results=results)
 
     async def _respond(self, ask: Ask, seconds: float) -> RecommendResponse:
-        page, model_id, unavailable, ads = await self._recommender.recommend(ask, seconds)
+        experiment, seeker_id = self._experiment, ask.stored_id or ask.subject.get("seeker_id")
+        if experiment is None or ask.ranker or not seeker_id:
+            return await self._rank(ask, seconds)
+        arm = experiment.arm_of(seeker_id)
+        logs.request_id.set(Assignment(experiment.name, arm).stamp(logs.request_id.get()))
+        response = await self._rank(replace(ask, ranker=experiment.arms[arm].ranker), seconds)
+        response.experiment, response.arm = experiment.name, arm
+        return response
+
+    async def _rank(self, ask: Ask, seconds: float) -> RecommendResponse:
+        page, model_id, unavailable, ads, reasons = await self._recommender.recommend(ask, seconds)
         response = RecommendResponse(
             request_id=logs.request_id.get(),
             model_id=model_id,
             unavailable_regions=unavailable,
             next_page_token=page.next_token,
-            ad_fields_unavailable=ads is None,
+            ad_fields_unavailable=ads is None and bool(ask.ad_fields),
+            reasons_unavailable=reasons is None,
         )
         for ad_id, score in page.matches.items():
             match = response.matches.add(ad_id=ad_id, score=score)
-            if ads and ad_id in ads:
+            if ask.ad_fields and ads and ad_id in ads:
                 _copy_fields(ads[ad_id], match.ad, ask.ad_fields)
+            if reasons and ad_id in reasons:
+                match.reasons.CopyFrom(Reasons(**asdict(reasons[ad_id])))
         return response
 
 

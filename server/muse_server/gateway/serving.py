@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import date
 from functools import partial
 
@@ -13,9 +13,12 @@ from muse_jobs.errors import FailedPreconditionError, InvalidInputError, Unavail
 from muse_jobs.model.folder import Model
 from muse_jobs.ranking.encoder import Encoder
 from muse_jobs.ranking.rankers import RANKERS, SIMILAR, open_ranker, ranker_name
+from muse_jobs.ranking.reasons import Explainer, Reasons
 from muse_jobs.search.query import Query, Rules
 from muse_jobs.tables.columns import day_number
+from muse_jobs.tables.messages import read_ad
 from muse_jobs.tables.table import Table
+from muse_jobs.v1.records_pb2 import Ad
 from muse_server.batcher import Batcher
 from muse_server.gateway.fleet import Fleet, Routes
 from muse_server.gateway.requests import Ask, past_ads_of
@@ -54,9 +57,23 @@ class Loaded:
         self._ads = Batcher[Ask, Query](
             partial(self._worker.run, self._encode_ads), max_waiting=most
         )
+        self._explainer = Explainer(self.encoder, model.card.facets)
+        # A thread of its own, so that no request queues behind another's reasons.
+        self._explaining = Workers("the model", max_waiting=most)
 
     def encode(self, ask: Ask) -> asyncio.Future[Query]:
         return (self._ads if ask.ranker == SIMILAR else self._seekers).submit(ask)
+
+    async def explain(
+        self, ask: Ask, query: Query, ads: Mapping[str, Ad], seconds: float
+    ) -> dict[str, Reasons]:
+        def explain() -> dict[str, Reasons]:
+            seekers = Table.from_rows([ask.subject] * len(ads))
+            table = Table.from_rows([read_ad(ad, "ad") for ad in ads.values()])
+            reasons = self._explainer.explain(seekers, np.tile(query.vector, (len(ads), 1)), table)
+            return dict(zip(ads, reasons, strict=True))
+
+        return await self._explaining.run(explain, seconds=seconds)
 
     def warm_up(self, *, with_titles: bool) -> None:
         anyone = Table.from_rows([{"title": "warm-up"} if with_titles else {}])

@@ -43,6 +43,9 @@ def upgrade() -> None:
         sa.Column("ad_id", sa.String, sa.ForeignKey("ads.ad_id"), primary_key=True),
         sa.Column("request_id", sa.String, primary_key=True),
         sa.Column("time", sa.BigInteger, nullable=False),
+        sa.Column("rating", sa.Double),
+        sa.Column("experiment", sa.String),
+        sa.Column("arm", sa.String),
     )
     op.create_index("events_by_ad", "events", ["ad_id"])
     op.create_table(
