@@ -22,11 +22,12 @@ class Mean:
 
     @classmethod
     def of(cls, values: Doubles, highest: float) -> Self:
-        """The variance counts one more seeker at each end of the scale, as Agresti and Caffo do.
+        """The variance counts one more seeker at each extreme, as Agresti and Caffo do.
 
-        Otherwise an arm in which no one clicked would seem to be known exactly.
+        If all agree, those are the scale's ends: an arm with no clicks is not known exactly.
         """
-        spread = np.append(values, [0, highest]).var(ddof=1)
+        extremes = (values.min(), values.max()) if np.ptp(values) > 1e-9 else (0, highest)
+        spread = np.append(values, extremes).var(ddof=1)
         return cls(values.mean(), spread / len(values), len(values), highest)
 
     def estimate(self) -> Estimate:

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
@@ -42,7 +42,8 @@ def write_report(results: Results, page: Path) -> None:
 
 def print_summary(results: Results) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
-    numbers = (Column(name, justify="right") for name in ("seekers", "mean (95% interval)"))
+    headers = "seekers", "mean (95% interval)"
+    numbers = (Column(header, justify="right", no_wrap=True) for header in headers)
     table = Table("measure", Column("arm", overflow="fold"), *numbers, box=box.SIMPLE_HEAD)
     for measure, arms in results.recorded.items():
         for arm, result in arms.items():
@@ -74,5 +75,5 @@ def _draw_means(results: Results, names: list[str], figure: Figure) -> None:
         axes.set_ylim(arms - 0.5, -0.5)
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         if MEASURES[name].is_rate:
-            axes.xaxis.set_major_formatter(PercentFormatter(1))
+            axes.xaxis.set_major_formatter(lambda share, _: f"{share * 100:g}%")
         axes.grid(axis="x", color=GRID)
