@@ -18,12 +18,14 @@ from muse_jobs.options import SearchMethod
 from muse_jobs.search import planner
 from muse_jobs.search.graph import Graph
 from muse_jobs.search.layout import Layout
+from muse_jobs.search.prices import NO_PRICES, Prices
 from muse_jobs.search.routing import Coverage
 from muse_jobs.search.segment import Segment
 from muse_jobs.search.shard import CANDIDATES, Shard
 
 ADS_FILE = "ads.parquet"
 ORIGIN_FILE = "origin.json"
+_PRICES, _PRICES_KIND = "prices", "price list"
 _SPARSE_PARTS = ("data", "indices", "indptr", "shape")
 
 
@@ -51,11 +53,20 @@ class ShardEntry(BaseModel, frozen=True):
     coverage: Coverage
 
 
+class PriceCard(BaseModel, frozen=True):
+    ranker: str
+    """Prices are in the units of this ranker's scores, so no other bears them."""
+    spread: float
+    digest: str
+    """So that the same shards with other prices are another release."""
+
+
 class ShardList(BaseModel, frozen=True):
     model_id: str
     origin: Origin
     layout: Layout
     shards: dict[str, ShardEntry]
+    prices: PriceCard | None = None
 
     @property
     def release_id(self) -> str:
@@ -80,6 +91,21 @@ def write_shard_list(folder: Path, listing: ShardList) -> None:
     write_manifest(folder, "shards", listing, nested=False)
 
 
+def add_prices(folder: Path, listing: ShardList, card: PriceCard, prices: Prices) -> None:
+    """To shards that are not yet published. Every shard reads the one table."""
+    (folder / _PRICES).mkdir()
+    _save(prices, folder / _PRICES, _PRICES)
+    write_manifest(folder / _PRICES, _PRICES_KIND, card)
+    write_shard_list(folder, listing.model_copy(update={"prices": card}))
+
+
+def open_prices(folder: Path, listing: ShardList, ranker: str) -> Prices:
+    if listing.prices is None or listing.prices.ranker != ranker:
+        return NO_PRICES
+    read_manifest(folder / _PRICES, _PRICES_KIND, PriceCard)
+    return _load(Prices, folder / _PRICES, _PRICES)
+
+
 def list_shards(folder: Path, model: Model) -> ShardList:
     listing = read_manifest(folder, "shards", ShardList)
     if listing.model_id != model.card.id:
@@ -97,6 +123,8 @@ def open_shards(folder: Path, model: Model, method: SearchMethod) -> list[tuple[
 def verify_snapshots(folder: Path, listing: ShardList) -> None:
     for entry in listing.shards.values():
         read_snapshot_card(folder / entry.folder)
+    if listing.prices:
+        open_prices(folder, listing, listing.prices.ranker)
 
 
 def read_snapshot_card(folder: Path) -> SnapshotCard:

@@ -10,10 +10,12 @@ from muse_jobs.runtimes import cuda
 from muse_jobs.runtimes.cuda import CudaRuntime
 from muse_jobs.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.tables.columns import day_number
-from muse_training.commands import Device, recommend
 from muse_training.gpu.commands import check_gpu
 from muse_training.gpu.recommend import in_this_process, on_gpu
-from muse_training.jobs.recommend import Request, recommend_to_file
+from muse_training.jobs.commands import recommend
+from muse_training.jobs.recommend import recommend_to_file
+from muse_training.jobs.workers import Request
+from muse_training.options import Device
 from tests.support import TODAY
 
 

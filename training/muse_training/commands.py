@@ -1,4 +1,4 @@
-"""The commands of the `train` extra."""
+"""The commands that make a model and judge it."""
 
 from datetime import date, datetime
 from enum import StrEnum
@@ -7,32 +7,19 @@ from typing import Annotated
 
 from typer import Exit, Option, echo
 
-from muse_jobs.options import (
-    CHECK_FAILED,
-    DATE_FORMATS,
-    MAX_SHARD_ADS,
-    DatabaseOption,
-    ModelFolder,
-    RankerOption,
-    SearchMethod,
-    SearchOption,
-    TierOption,
-)
+from muse_jobs.options import CHECK_FAILED, DATE_FORMATS, ModelFolder
 from muse_training.options import (
     CorrectionsFile,
     DatasetFolder,
+    Device,
     LanguagesOption,
     MatcherOption,
     NewFolder,
     OptionalTaxonomy,
+    RayAddress,
     ReportPath,
     SettingsFile,
 )
-
-
-class Device(StrEnum):
-    CPU = "cpu"
-    CUDA = "cuda"
 
 
 class Preset(StrEnum):
@@ -50,12 +37,6 @@ class PairKind(StrEnum):
     ALL = "all"
     HIRES = "hires"
     APPLICATIONS = "applications"
-
-
-AdsFile = Annotated[Path, Option("--ads", help="The ads to choose from, as Parquet or CSV.")]
-RayAddress = Annotated[
-    str | None, Option(help="A Ray cluster to join, as host:port. Default: start one here.")
-]
 
 
 def simulate(
@@ -147,80 +128,6 @@ def train(
         f"{out}: model {card.id}; facets {', '.join(card.facets)}; radius {radius}; "
         f"ranks with {card.default_ranker}"
     )
-
-
-def shard(
-    model: ModelFolder,
-    out: NewFolder,
-    ads: Annotated[Path | None, Option(help="The ads to index, as Parquet or CSV.")] = None,
-    database: DatabaseOption = None,
-    at: Annotated[
-        datetime | None,
-        Option(formats=DATE_FORMATS, help="Leave out the ads that closed before this date."),
-    ] = None,
-    max_ads: Annotated[
-        int, Option(min=1, help="Split a region with more ads than this into several shards.")
-    ] = MAX_SHARD_ADS,
-    address: RayAddress = None,
-) -> None:
-    """Index the ads of a file or of a catalogue for serving: one snapshot a region."""
-    from muse_jobs.files import new_folder
-    from muse_jobs.model.folder import Model
-    from muse_training.jobs.cluster import ray_session
-    from muse_training.jobs.shard import build_shards
-    from muse_training.jobs.shard_source import read_ads
-
-    opened = Model.open(model)
-    with new_folder(out) as draft:
-        rows, origin = read_ads(ads, database, at.date() if at else None)
-        with ray_session(address):
-            listing, cards = build_shards(opened, rows, origin, draft, max_ads=max_ads)
-    for (name, entry), card in zip(listing.shards.items(), cards, strict=True):
-        use = (
-            f"at {card.graph_overfetch}x over-fetch" if card.graph_overfetch else "so it will scan"
-        )
-        echo(f"{name}: {entry.ads:,} ads, HNSW recall {card.graph_recall:.3f} {use}")
-
-
-def recommend(
-    model: ModelFolder,
-    seekers: Annotated[Path, Option(help="The seekers, as Parquet or CSV.")],
-    ads: AdsFile,
-    out: Annotated[Path, Option(help="The .parquet or .csv file to write.")],
-    top: Annotated[int, Option(min=1, max=1_000, help="Ads for each seeker.")] = 10,
-    history: Annotated[
-        Path | None, Option(help="A dataset with the seekers' past interactions and those ads.")
-    ] = None,
-    tier: TierOption = None,
-    ranker: RankerOption = None,
-    at: Annotated[
-        datetime | None, Option(formats=DATE_FORMATS, help="Keep only the ads open on this date.")
-    ] = None,
-    search: SearchOption = SearchMethod.AUTO,
-    device: Annotated[
-        Device, Option(help="With cuda, one process feeds one GPU, with no Ray.")
-    ] = Device.CPU,
-    address: RayAddress = None,
-) -> None:
-    """Write the best ads for every seeker in a file."""
-    from muse_jobs.model.folder import Model
-    from muse_jobs.ranking.rankers import ranker_name
-    from muse_jobs.tables.columns import day_number
-    from muse_training.jobs.recommend import Request, on_ray, recommend_to_file
-
-    name = ranker_name(Model.open(model), tier, ranker)
-    request = Request(model.resolve(), name, top, day_number(at) if at else None, search)
-    if device is Device.CUDA:
-        from muse_training.gpu.recommend import on_gpu
-
-        workers = on_gpu(request, address)
-    else:
-        workers = on_ray(request, address, out)
-    total, answered = recommend_to_file(
-        workers, request.at, seekers=seekers, ads=ads, history=history, out=out
-    )
-    unanswered = f"; {total - answered:,} have no eligible ad" if answered < total else ""
-    echo(f"{out}: the top {top} by {name} for {answered:,} seekers{unanswered}")
 
 
 def evaluate(

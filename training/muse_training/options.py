@@ -1,11 +1,26 @@
 """Command-line arguments that several of this package's commands share."""
 
+from datetime import datetime
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from muse_jobs.options import MatcherName
+from muse_jobs.errors import InvalidInputError
+from muse_jobs.options import DATE_FORMATS, MatcherName
+
+
+class Device(StrEnum):
+    CPU = "cpu"
+    CUDA = "cuda"
+
+
+def checked_spread(spread: float) -> float:
+    if not 0 <= spread < 1:
+        raise InvalidInputError(f"--spread must be at least 0 and below 1, not {spread}")
+    return spread
+
 
 _TAXONOMY = Option("--taxonomy", help="A table of labels, or an ESCO or ROME download.")
 
@@ -18,6 +33,25 @@ SettingsFile = Annotated[
 ]
 ReportPath = Annotated[
     Path, Option("--out", help="The folder for report.html and report.json, or an .html file.")
+]
+RayAddress = Annotated[
+    str | None, Option(help="A Ray cluster to join, as host:port. Default: start one here.")
+]
+HistoryFolder = Annotated[
+    Path | None,
+    Option("--history", help="A dataset with the seekers' past interactions and those ads."),
+]
+OpenOn = Annotated[
+    datetime | None,
+    Option("--at", formats=DATE_FORMATS, help="Keep only the ads open on this date."),
+]
+SpreadOption = Annotated[
+    float,
+    Option(
+        "--spread",
+        callback=checked_spread,
+        help="The share of their top-ten slots to take from the 1% most shown ads, such as 0.5.",
+    ),
 ]
 TaxonomyPath = Annotated[Path, _TAXONOMY]
 OptionalTaxonomy = Annotated[Path | None, _TAXONOMY]

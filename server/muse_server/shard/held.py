@@ -13,12 +13,13 @@ from muse_jobs.errors import FailedPreconditionError, MuseError
 from muse_jobs.features.bags import Terms
 from muse_jobs.model.folder import Model
 from muse_jobs.ranking.encoder import Encoder
+from muse_jobs.ranking.priced import priced
 from muse_jobs.ranking.rankers import RANKERS, SIMILAR, Search, open_ranker
 from muse_jobs.runtimes import Runtime
 from muse_jobs.search.query import Rules
 from muse_jobs.search.routing import Coverage
 from muse_jobs.search.segment import Segment
-from muse_jobs.search.snapshot import list_shards, open_snapshot
+from muse_jobs.search.snapshot import list_shards, open_prices, open_snapshot
 from muse_jobs.tables.messages import read_ad
 from muse_jobs.tables.table import Table
 from muse_server.catalogue.ads import AdStore, Changes
@@ -48,7 +49,12 @@ class HeldRelease:
         if listing.release_id != release.id:
             raise FailedPreconditionError(f"{release.shards}: no longer holds release {release.id}")
         self._encoder = Encoder.of(model, runtime)
-        self.rankers = {name: open_ranker(name, model, runtime) for name in (*RANKERS, SIMILAR)}
+        self.rankers = {
+            name: priced(
+                open_ranker(name, model, runtime), open_prices(release.shards, listing, name)
+            )
+            for name in (*RANKERS, SIMILAR)
+        }
         folders = {
             name: release.shards / listing.shards[name].folder for name in selection.of(listing)
         }

@@ -1,6 +1,6 @@
 """`muse recommend --device cuda`: one process, with every ad in one shard on the GPU."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 import polars as pl
@@ -20,7 +20,7 @@ from muse_jobs.search.routing import Coverage
 from muse_jobs.tables.table import Table
 from muse_training.gpu.device import require_gpu
 from muse_training.gpu.scan import TorchShard
-from muse_training.jobs.recommend import Answers, Piece, Recommender, Request, Workers, answer
+from muse_training.jobs.workers import Pool, Recommender, Request, Workers
 
 
 def on_gpu(request: Request, address: str | None) -> Workers:
@@ -36,14 +36,14 @@ def in_this_process(
     request: Request, model: Model, runtime: Runtime, device: torch.device
 ) -> Workers:
     @contextmanager
-    def workers(ads: pl.DataFrame, pieces: Iterable[Piece]) -> Iterator[Answers]:
+    def workers(ads: pl.DataFrame) -> Iterator[Pool]:
         # What stays on the CPU is too small for BLAS threads to do anything but spin.
         with closing(runtime), threadpool_limits(1):
             encoder, radius_km = Encoder.of(model, runtime), model.card.radius_km
             with progress_bar("Indexing ads"):
                 engine = Engine([_one_shard(encoder, ads, radius_km, device)], radius_km)
             recommender = Recommender(encoder, engine, open_ranker(request.ranker, model, runtime))
-            yield (answer(request, recommender, piece) for piece in pieces)
+            yield Pool.here(request, recommender)
 
     return workers
 

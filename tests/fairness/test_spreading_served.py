@@ -1,0 +1,104 @@
+"""Prices stored with the shards, and served by real processes."""
+
+import shutil
+
+import polars as pl
+import pytest
+
+from muse_jobs import Ad, InvalidInputError, Seeker
+from muse_jobs.options import SearchMethod
+from muse_jobs.search.snapshot import list_shards, open_prices, verify_snapshots
+from muse_jobs.tables.columns import day_number
+from muse_jobs.tables.messages import to_message
+from muse_training.jobs.seekers import Seekers
+from muse_training.jobs.workers import Pool, Request
+from muse_training.spreading.demand import predict_demand, price_shards
+from tests.server.harness import Cluster, eventually, ids_of, is_level
+from tests.support import TODAY, write_shards
+
+
+@pytest.fixture(scope="module")
+def ads(open_ads):
+    """So few that one answer can hold them all."""
+    return open_ads.filter(pl.col("region").is_in(["region-01", "region-02"])).sample(600, seed=0)
+
+
+@pytest.fixture(scope="module")
+def suitors(seekers):
+    return seekers[:400]
+
+
+def pool_of(model, ads, folder, **options):
+    write_shards(model, ads, folder, SearchMethod.EXACT, **options)
+    request = Request(model.folder, "muse2", 10, day_number(TODAY), SearchMethod.EXACT)
+    return Pool.of_shards(request, folder, map)
+
+
+@pytest.fixture(scope="module")
+def priced_shards(model, ads, suitors, tmp_path_factory):
+    """In more shards than batch uses; with the listing from before the prices."""
+    pool = pool_of(model, ads, folder := tmp_path_factory.mktemp("priced"), max_ads=150)
+    plain = list_shards(folder, model)
+    price_shards(folder, plain, pool, Seekers.of_frame(suitors), ads, 0.4)
+    return folder, plain
+
+
+def test_served_lists_are_the_batchs_and_a_price_follows_its_ad(
+    model, ads, suitors, priced_shards, tmp_path
+):
+    pool, everyone = pool_of(model, ads, tmp_path / "batch"), Seekers.of_frame(suitors)
+    prices = predict_demand(pool, everyone, ads).clear(0.4).prices
+    batch, plain = (
+        pl.concat(pool.rank(everyone, "", 10, prices)),
+        pl.concat(pool.rank(everyone, "", 10)),
+    )
+    assert (batch["ad_id"] != plain["ad_id"]).mean() > 0.05
+    dearest = prices.ad_ids[prices.values.argmax()].decode()
+    original = ads.row(by_predicate=pl.col("ad_id") == dearest, named=True)
+
+    log = tmp_path / "log"
+    with Cluster(model, priced_shards[0], tmp_path / "muse.sqlite", log) as cluster:
+        servers = [cluster.shard_server(f"--share={n}/2", "--compact-after=1") for n in (1, 2)]
+        client = cluster.client(cluster.gateway(servers))
+        for row in suitors[:40].iter_rows(named=True):
+            answer = client.recommend(to_message(Seeker, row), page_size=10)
+            expected = batch.filter(seeker_id=row["seeker_id"])
+            assert ids_of(answer) == expected["ad_id"].to_list()
+            scores = [match.score for match in answer.matches]
+            assert scores == pytest.approx(expected["score"].to_list(), abs=1e-3)
+
+        def assert_prices_hold():
+            matches = client.recommend(Seeker(), page_size=1_000).matches
+            served = {match.ad_id: match.score for match in matches}
+            assert served.keys() == unpriced.keys()
+            assert served["new"] == pytest.approx(unpriced["new"], abs=1e-2)
+            paid = unpriced[dearest] - served[dearest]
+            assert paid == pytest.approx(prices.values.max(), abs=1e-2) and paid > 0.1
+
+        other = "region-01" if original["region"] == "region-02" else "region-02"
+        written = [original | {"region": other, "wage": 30.0}, original | {"ad_id": "new"}]
+        now = pl.concat([ads.filter(pl.col("ad_id") != dearest), pl.DataFrame(written, ads.schema)])
+        anyone = Seekers.of_frame(pl.DataFrame({"seeker_id": ["anyone"]}))
+        (whole,) = pool_of(model, now, tmp_path / "now").rank(anyone, "", 1_000)
+        unpriced = dict(whole.select("ad_id", "score").iter_rows())
+        client.upsert_ads(to_message(Ad, row) for row in written)
+        eventually(lambda: is_level(client, 2))
+        assert_prices_hold()
+
+        client.upsert_ads(to_message(Ad, row) for row in now.iter_rows(named=True))
+        eventually(lambda: is_level(client, 3))
+        eventually(lambda: log.read_text().count("compacted") >= len(priced_shards[1].shards))
+        assert_prices_hold()
+
+
+def test_prices_make_a_new_release_for_one_ranker_and_are_checked(model, priced_shards, tmp_path):
+    folder, plain = priced_shards
+    listing = list_shards(folder, model)
+    assert listing.release_id != plain.release_id
+    assert (
+        len(open_prices(folder, listing, "muse2")) > len(open_prices(folder, listing, "muse0")) == 0
+    )
+    damaged = shutil.copytree(folder, tmp_path / "damaged")
+    (damaged / "prices/prices.values.npy").write_bytes(b"")
+    with pytest.raises(InvalidInputError, match=r"prices\.values\.npy.*wrong checksum"):
+        verify_snapshots(damaged, listing)

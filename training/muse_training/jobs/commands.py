@@ -1,0 +1,177 @@
+"""The commands that run a model over files of ads and seekers."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option, echo
+
+from muse_jobs.errors import InvalidInputError
+from muse_jobs.options import (
+    DATE_FORMATS,
+    MAX_SHARD_ADS,
+    DatabaseOption,
+    ModelFolder,
+    RankerOption,
+    SearchMethod,
+    SearchOption,
+    TierOption,
+)
+from muse_training.options import (
+    Device,
+    HistoryFolder,
+    NewFolder,
+    OpenOn,
+    RayAddress,
+    SpreadOption,
+)
+
+if TYPE_CHECKING:
+    from muse_training.jobs.workers import Request, Workers
+
+SeekersFile = Annotated[Path, Option("--seekers", help="The seekers, as Parquet or CSV.")]
+AdsFile = Annotated[Path, Option("--ads", help="The ads, as Parquet or CSV.")]
+TableFile = Annotated[Path, Option("--out", help="The .parquet or .csv file to write.")]
+DeviceOption = Annotated[
+    Device, Option("--device", help="With cuda, one process feeds one GPU, with no Ray.")
+]
+
+
+def shard(
+    model: ModelFolder,
+    out: NewFolder,
+    ads: Annotated[Path | None, Option(help="The ads to index, as Parquet or CSV.")] = None,
+    database: DatabaseOption = None,
+    at: Annotated[
+        datetime | None,
+        Option(formats=DATE_FORMATS, help="Leave out the ads that closed before this date."),
+    ] = None,
+    max_ads: Annotated[
+        int, Option(min=1, help="Split a region with more ads than this into several shards.")
+    ] = MAX_SHARD_ADS,
+    spread: SpreadOption = 0.0,
+    seekers: Annotated[
+        Path | None, Option(help="For --spread: the seekers whose demand sets the prices.")
+    ] = None,
+    history: HistoryFolder = None,
+    tier: TierOption = None,
+    ranker: RankerOption = None,
+    address: RayAddress = None,
+) -> None:
+    """Index the ads of a file or of a catalogue for serving: one snapshot a region."""
+    from muse_jobs.files import new_folder
+    from muse_jobs.model.folder import Model
+    from muse_training.jobs.cluster import ray_session
+    from muse_training.jobs.seekers import Seekers
+    from muse_training.jobs.shard import build_shards
+    from muse_training.jobs.shard_source import read_ads
+    from muse_training.jobs.workers import Pool
+    from muse_training.spreading.demand import price_shards
+
+    if spread and not seekers:
+        raise InvalidInputError("--spread needs --seekers, whose demand sets the prices")
+    if not seekers and (history or ranker or tier is not None):
+        raise InvalidInputError("--history, --tier and --ranker are for --spread and --seekers")
+    opened, request = Model.open(model), _request(model, tier, ranker, 1, at, SearchMethod.EXACT)
+    with new_folder(out) as draft:
+        rows, origin = read_ads(ads, database, at.date() if at else None)
+        suitors = Seekers.of_file(seekers, history, request.at) if seekers and spread else None
+        with ray_session(address):
+            listing, cards = build_shards(opened, rows, origin, draft, max_ads=max_ads)
+            if suitors:
+                pool = Pool.of_shards(request, draft)
+                clearing = price_shards(draft, listing, pool, suitors, rows, spread)
+    for (name, entry), card in zip(listing.shards.items(), cards, strict=True):
+        use = (
+            f"at {card.graph_overfetch}x over-fetch" if card.graph_overfetch else "so it will scan"
+        )
+        echo(f"{name}: {entry.ads:,} ads, HNSW recall {card.graph_recall:.3f} {use}")
+    if suitors:
+        echo(f"when {request.ranker} ranks, {clearing.description}")
+
+
+def recommend(
+    model: ModelFolder,
+    seekers: SeekersFile,
+    ads: AdsFile,
+    out: TableFile,
+    top: Annotated[int, Option(min=1, max=1_000, help="Ads for each seeker.")] = 10,
+    spread: SpreadOption = 0.0,
+    history: HistoryFolder = None,
+    tier: TierOption = None,
+    ranker: RankerOption = None,
+    at: OpenOn = None,
+    search: SearchOption = SearchMethod.AUTO,
+    device: DeviceOption = Device.CPU,
+    address: RayAddress = None,
+) -> None:
+    """Write the best ads for every seeker in a file."""
+    from muse_training.jobs.recommend import recommend_to_file
+
+    request = _request(model, tier, ranker, top, at, search)
+    workers = _workers(request, device, address, out)
+    total, answered = recommend_to_file(
+        workers,
+        request.at,
+        seekers=seekers,
+        ads=ads,
+        history=history,
+        out=out,
+        spread=spread,
+        say=echo,
+    )
+    unanswered = f"; {total - answered:,} have no eligible ad" if answered < total else ""
+    echo(f"{out}: the top {top} by {request.ranker} for {answered:,} seekers{unanswered}")
+
+
+def recommend_seekers(
+    model: ModelFolder,
+    seekers: SeekersFile,
+    ads: AdsFile,
+    out: TableFile,
+    top: Annotated[int, Option(min=1, max=1_000, help="Seekers for each ad.")] = 10,
+    history: HistoryFolder = None,
+    tier: TierOption = None,
+    ranker: RankerOption = None,
+    at: OpenOn = None,
+    search: SearchOption = SearchMethod.AUTO,
+    device: DeviceOption = Device.CPU,
+    address: RayAddress = None,
+) -> None:
+    """Write the best seekers for every ad in a file."""
+    from muse_training.jobs.recommend_seekers import recommend_seekers_to_file
+
+    request = _request(model, tier, ranker, top, at, search)
+    workers = _workers(request, device, address, out)
+    total, answered = recommend_seekers_to_file(
+        workers, request.at, seekers=seekers, ads=ads, history=history, out=out
+    )
+    unanswered = f"; {total - answered:,} are no seeker's candidate" if answered < total else ""
+    echo(f"{out}: the top {top} by {request.ranker} for {answered:,} ads{unanswered}")
+
+
+def _request(
+    model: Path,
+    tier: int | None,
+    ranker: str | None,
+    top: int,
+    at: datetime | None,
+    search: SearchMethod,
+) -> "Request":
+    from muse_jobs.model.folder import Model
+    from muse_jobs.ranking.rankers import ranker_name
+    from muse_jobs.tables.columns import day_number
+    from muse_training.jobs.workers import Request
+
+    name = ranker_name(Model.open(model), tier, ranker)
+    return Request(model.resolve(), name, top, day_number(at) if at else None, search)
+
+
+def _workers(request: "Request", device: Device, address: str | None, out: Path) -> "Workers":
+    if device is Device.CUDA:
+        from muse_training.gpu.recommend import on_gpu
+
+        return on_gpu(request, address)
+    from muse_training.jobs.workers import on_ray
+
+    return on_ray(request, address, out)
