@@ -6,7 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from muse_jobs.arrays import Array, Floats
+from muse_jobs.arrays import Array, Floats, Integers, Mask
+
+_BUCKETS_AN_AD = 32
+_HASH_BASE = 16_777_619
 
 
 @dataclass(frozen=True)
@@ -24,15 +27,31 @@ class Prices:
         return len(self.values)
 
     def of(self, ad_ids: Array) -> Floats:
-        if not len(self):
-            return np.zeros(len(ad_ids), np.float32)
+        found = np.zeros(len(ad_ids), np.float32)
+        rows = np.flatnonzero(self._filter[_buckets(ad_ids, len(self._filter))])
+        wanted = ad_ids[rows]
         # Given wider ids, NumPy would widen the whole table on every call.
-        places = self.ad_ids.searchsorted(ad_ids.astype(self.ad_ids.dtype)).clip(max=len(self) - 1)
-        return self.values.take(places) * (self.ad_ids.take(places) == ad_ids)
+        places = self.ad_ids.searchsorted(wanted.astype(self.ad_ids.dtype)).clip(max=len(self) - 1)
+        found[rows] = self.values[places] * (self.ad_ids[places] == wanted)
+        return found
 
     @cached_property
     def digest(self) -> str:
         return hashlib.sha256(self.ad_ids.tobytes() + self.values.tobytes()).hexdigest()[:16]
+
+    @cached_property
+    def _filter(self) -> Mask:
+        """Most ads have no price, and a hash tells so faster than a search by text."""
+        listed = np.zeros(_BUCKETS_AN_AD * len(self) + 1, np.bool_)
+        listed[_buckets(self.ad_ids, len(listed))] = True
+        return listed
+
+
+def _buckets(ad_ids: Array, count: int) -> Integers:
+    """Padding adds nothing to the sum, so an id has one bucket at any width."""
+    letters = np.ascontiguousarray(ad_ids).view(np.uint8).reshape(-1, ad_ids.itemsize)
+    weights = np.full(ad_ids.itemsize, _HASH_BASE, np.uint32).cumprod(dtype=np.uint32)
+    return letters @ weights % count
 
 
 NO_PRICES = Prices(np.empty(0, "S1"), np.empty(0, np.float32))

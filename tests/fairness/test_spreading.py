@@ -36,8 +36,9 @@ def job(model, data, in_process, tmp_path, monkeypatch):
     """Runs a batch job with no Ray, in several pieces, and reads what it wrote."""
     monkeypatch.setattr(reading, "_SEEKERS_A_PIECE", 32)
 
-    def run(to_file, asked, top, history=None, **options):
-        request = Request(model.folder, "muse2", top, day_number(TODAY), SearchMethod.EXACT)
+    def run(to_file, asked, top, history=None, at=None, **options):
+        at = day_number(TODAY) if at is None else at
+        request = Request(model.folder, "muse2", top, at, SearchMethod.EXACT)
         ranker = open_ranker(request.ranker, model, in_process.runtime)
 
         @contextmanager
@@ -136,6 +137,11 @@ def test_a_lone_seeker_or_none_sets_no_price(job, seekers):
     assert one(spread=0.5).equals(one())
     nobody = Demand(np.array([b"a"]), []).clear(0.5)
     assert len(nobody.prices) == 0 and "cannot spread" in nobody.description
+
+
+def test_a_day_with_no_open_ad_gives_empty_tables(job, seekers):
+    assert job(recommend_to_file, seekers[:3], 10, at=0, spread=0.5).is_empty()
+    assert job(recommend_seekers_to_file, seekers[:3], 10, at=0).is_empty()
 
 
 def test_the_sample_is_bounded_and_ignores_order(seekers):

@@ -1,6 +1,6 @@
 """Prices stored with the shards, and served by real processes."""
 
-import shutil
+import re
 
 import polars as pl
 import pytest
@@ -12,9 +12,11 @@ from muse_jobs.tables.columns import day_number
 from muse_jobs.tables.messages import to_message
 from muse_training.jobs.seekers import Seekers
 from muse_training.jobs.workers import Pool, Request
-from muse_training.spreading.demand import predict_demand, price_shards
+from muse_training.spreading.demand import predict_demand
 from tests.server.harness import Cluster, eventually, ids_of, is_level
-from tests.support import TODAY, write_shards
+from tests.support import TODAY, succeed, write_shards
+
+COMPACTED = r'"compacted".*"shard": ?"([^"]+)"'
 
 
 @pytest.fixture(scope="module")
@@ -28,19 +30,23 @@ def suitors(seekers):
     return seekers[:400]
 
 
-def pool_of(model, ads, folder, **options):
-    write_shards(model, ads, folder, SearchMethod.EXACT, **options)
+def pool_of(model, ads, folder):
+    write_shards(model, ads, folder, SearchMethod.EXACT)
     request = Request(model.folder, "muse2", 10, day_number(TODAY), SearchMethod.EXACT)
     return Pool.of_shards(request, folder, map)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def priced_shards(model, ads, suitors, tmp_path_factory):
-    """In more shards than batch uses; with the listing from before the prices."""
-    pool = pool_of(model, ads, folder := tmp_path_factory.mktemp("priced"), max_ads=150)
-    plain = list_shards(folder, model)
-    price_shards(folder, plain, pool, Seekers.of_frame(suitors), ads, 0.4)
-    return folder, plain
+    """In more shards than `pool_of` makes."""
+    folder = tmp_path_factory.mktemp("priced")
+    ads.write_parquet(folder / "ads.parquet")
+    suitors.write_parquet(folder / "seekers.parquet")
+    options = "--ads", folder / "ads.parquet", "--seekers", folder / "seekers.parquet"
+    options += "--at", TODAY, "--tier", 2, "--max-ads", 200, "--out", folder / "shards"
+    printed = succeed("shard", model.folder, "--spread", 0.4, *options).stdout
+    assert "when muse2 ranks" in printed
+    return folder / "shards"
 
 
 def test_served_lists_are_the_batchs_and_a_price_follows_its_ad(
@@ -56,8 +62,8 @@ def test_served_lists_are_the_batchs_and_a_price_follows_its_ad(
     dearest = prices.ad_ids[prices.values.argmax()].decode()
     original = ads.row(by_predicate=pl.col("ad_id") == dearest, named=True)
 
-    log = tmp_path / "log"
-    with Cluster(model, priced_shards[0], tmp_path / "muse.sqlite", log) as cluster:
+    log, listing = tmp_path / "log", list_shards(priced_shards, model)
+    with Cluster(model, priced_shards, tmp_path / "muse.sqlite", log) as cluster:
         servers = [cluster.shard_server(f"--share={n}/2", "--compact-after=1") for n in (1, 2)]
         client = cluster.client(cluster.gateway(servers))
         for row in suitors[:40].iter_rows(named=True):
@@ -87,18 +93,11 @@ def test_served_lists_are_the_batchs_and_a_price_follows_its_ad(
 
         client.upsert_ads(to_message(Ad, row) for row in now.iter_rows(named=True))
         eventually(lambda: is_level(client, 3))
-        eventually(lambda: log.read_text().count("compacted") >= len(priced_shards[1].shards))
+        eventually(lambda: len(set(re.findall(COMPACTED, log.read_text()))) == len(listing.shards))
         assert_prices_hold()
 
-
-def test_prices_make_a_new_release_for_one_ranker_and_are_checked(model, priced_shards, tmp_path):
-    folder, plain = priced_shards
-    listing = list_shards(folder, model)
-    assert listing.release_id != plain.release_id
-    assert (
-        len(open_prices(folder, listing, "muse2")) > len(open_prices(folder, listing, "muse0")) == 0
-    )
-    damaged = shutil.copytree(folder, tmp_path / "damaged")
-    (damaged / "prices/prices.values.npy").write_bytes(b"")
+    assert listing.release_id != listing.model_copy(update={"prices": None}).release_id
+    assert len(open_prices(priced_shards, listing, "muse0")) == 0
+    (priced_shards / "prices/prices.values.npy").write_bytes(b"")
     with pytest.raises(InvalidInputError, match=r"prices\.values\.npy.*wrong checksum"):
-        verify_snapshots(damaged, listing)
+        verify_snapshots(priced_shards, listing)

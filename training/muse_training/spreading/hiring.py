@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from muse_jobs.arrays import Doubles, Integers
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.tables.columns import day_number
+from muse_jobs.tables.dataset import Dataset
 from muse_training.simulator.market import Outcome, Scenario, run_market
 from muse_training.simulator.matching import Board, acceptance, appeal, search
 
@@ -34,15 +35,15 @@ class TrueMarket:
     outcome: Outcome
 
     @classmethod
-    def behind(cls, dataset: Path, ads: int) -> Self:
-        """Runs the market again. `ads` is how many its table holds."""
-        truth = dataset / TRUTH_FILE
+    def behind(cls, folder: Path, dataset: Dataset) -> Self:
+        """Runs the market of `dataset` again."""
+        truth = folder / TRUTH_FILE
         try:
             scenario = TypeAdapter(Scenario).validate_json(truth.read_bytes())
         except ValidationError as error:
             raise InvalidInputError(f"{truth}: not as `muse simulate` writes it") from error
         outcome = run_market(scenario)
-        if len(outcome.ads) != ads:
+        if (len(outcome.seekers), len(outcome.ads)) != (len(dataset.seekers), len(dataset.ads)):
             raise InvalidInputError(f"{truth}: gives another market than the tables beside it")
         return cls(scenario, outcome)
 

@@ -47,7 +47,7 @@ def read_trial(model: Model, folder: Path, at: int | None, max_seekers: int) -> 
     dataset = read_dataset(folder)
     if not (folder / TRUTH_FILE).exists():
         return _recorded(model, dataset, at, max_seekers)
-    truth = TrueMarket.behind(folder, len(dataset.ads))
+    truth = TrueMarket.behind(folder, dataset)
     today = day_number(truth.scenario.today)
     if at not in (None, today):
         raise InvalidInputError("a simulated market is tried on its last day; drop --at")
@@ -73,7 +73,7 @@ def run_trial(
             yield Result(
                 spread,
                 exposure([shown["ad_id"].to_numpy()], len(trial.ads)),
-                len(trial.pairs.join(shown, PAIR, how="semi")) / len(trial.pairs),
+                len(trial.pairs.join(shown, PAIR, how="semi")) / max(len(trial.pairs), 1),
                 trial.truth.hires(shown) if trial.truth else None,
             )
 
