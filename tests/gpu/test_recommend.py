@@ -9,13 +9,16 @@ from muse_jobs.options import SearchMethod
 from muse_jobs.runtimes import cuda
 from muse_jobs.runtimes.cuda import CudaRuntime
 from muse_jobs.runtimes.embedded import EmbeddedRuntime
+from muse_jobs.search.prices import NO_PRICES
 from muse_jobs.tables.columns import day_number
 from muse_training.gpu.commands import check_gpu
 from muse_training.gpu.recommend import in_this_process, on_gpu
 from muse_training.jobs.commands import recommend
 from muse_training.jobs.recommend import recommend_to_file
-from muse_training.jobs.workers import Request
+from muse_training.jobs.seekers import Seekers
+from muse_training.jobs.workers import Pool, Request
 from muse_training.options import Device
+from muse_training.spreading.demand import predict_demand
 from tests.support import TODAY
 
 
@@ -37,6 +40,21 @@ def test_one_process_ranks_as_the_shards_do(model, data, seekers, in_process, de
     assert (found["ad_id"] == pl.Series(ad_ids)).mean() > 0.98
     scores = np.concatenate([each.scores for each in expected])
     np.testing.assert_allclose(found["score"], scores, atol=1e-2)
+
+
+def test_one_process_spreads_as_the_shards_do(model, shards, open_ads, seekers, device):
+    rivals = Seekers.of_frame(seekers.filter(occupation=seekers["occupation"].mode().min())[:100])
+    request = Request(model.folder, "muse2", 10, day_number(TODAY), SearchMethod.EXACT)
+    runtime = CudaRuntime(model) if device.type == "cuda" else EmbeddedRuntime(model)
+    with in_this_process(request, model, runtime, device)(open_ads) as pool:
+        prices = predict_demand(pool, rivals, open_ads).clear(0.2).prices
+        found = pl.concat(pool.rank(rivals, "", 10, prices))
+    sharded = Pool.of_shards(request, shards, map)
+    plain, expected = (
+        pl.concat(sharded.rank(rivals, "", 10, each)) for each in (NO_PRICES, prices)
+    )
+    assert (found["ad_id"] == expected["ad_id"]).mean() > 0.95
+    assert (found["ad_id"] == plain["ad_id"]).mean() < 0.9
 
 
 @pytest.mark.parametrize(("built_for", "remedy"), [(None, "a CUDA build"), ("13.0", "nvidia-smi")])
