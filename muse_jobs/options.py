@@ -7,7 +7,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from muse_jobs.connection import Tls
 
@@ -34,6 +34,23 @@ class MatcherName(StrEnum):
         return self in (MatcherName.HYBRID, MatcherName.DENSE)
 
 
+def _follow_table_settings(context: Context, path: Path | None) -> Path | None:
+    if path:
+        from muse_jobs.tables.settings import following, read_table_settings
+
+        context.with_resource(following(read_table_settings(path)))
+    return path
+
+
+SettingsFile = Annotated[
+    Path | None,
+    Option(
+        "--settings",
+        callback=_follow_table_settings,
+        help="A TOML file: how your tables are written (docs/data.md), and how to train.",
+    ),
+]
+"""Taking this option is enough for a command to read its tables as the file says."""
 ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A folder written by `muse train`.")]
 RuntimeOption = Annotated[RuntimeName, Option("--runtime", help="What runs the ONNX files.")]
 SearchOption = Annotated[

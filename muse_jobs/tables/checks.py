@@ -1,119 +1,164 @@
-"""Turning a frame as it was read into a frame of declared types, or saying which cell is wrong."""
+"""Turning cells as they were read into columns of declared types, or saying which are wrong."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable
 
 import polars as pl
 
-from muse_jobs.errors import InvalidInputError
 from muse_jobs.tables.columns import Column, Kind, Schema
+from muse_jobs.tables.mapping import mapped
+from muse_jobs.tables.problems import Problem, Source
+from muse_jobs.tables.settings import TableSettings, remedy
+from muse_jobs.tables.spelling.cells import flags, lists, texts
+from muse_jobs.tables.spelling.notation import Notation
 
-_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-
-
-@dataclass(frozen=True)
-class Source:
-    """Where rows came from. Rows are counted from 1, below any header."""
-
-    path: Path
-    rows: pl.Series
-
-    def refuse(self, wrong: pl.Series, values: pl.Series, rule: str) -> None:
-        """Raises for the first row where `wrong` holds."""
-        rows = wrong.arg_true()
-        if rows.is_empty():
-            return
-        value = values.slice(rows[0], 1).to_list()[0]
-        found = "" if value is None else f", found {str(value)[:60]!r}"
-        others = f" ({len(rows) - 1:,} more like it)" if len(rows) > 1 else ""
-        row = self.rows[rows[0]]
-        raise InvalidInputError(f"{self.path}, row {row}: {values.name} {rule}{found}{others}")
+SAYS_UNKNOWN = r"(?i)^(?:n/?a|n/?c|null|none|nan|\\N|-+|\?|k\.\s?A\.)$"
+_SPREADSHEET_ERROR = (
+    r"^#(?:N/A|NV|REF!|BEZUG!|VALUE!|VALEUR!|WERT!|DIV/0!|NAME\?|NOM\?|NUM!|NOMBRE!|ZAHL!)$"
+)
+_TOTAL = (
+    r"(?i)^(?:(?:grand |sub|sous-)?totals?|totaux|total général|sum|(?:gesamt)?summe|gesamt):?$"
+)
+_ROUNDED = r"^\d(?:[.,]\d+)?[eE]\+\d+$"
 
 
-def conform(frame: pl.DataFrame, schema: Schema, source: Source) -> pl.DataFrame:
-    """The declared columns of `frame`, typed and within their limits. Others are dropped."""
-    present = [column for column in schema.columns if column.name in frame.columns]
-    typed = pl.DataFrame([_checked(frame[column.name], column, source) for column in present])
-    if "latitude" in typed.columns:
-        half = typed["latitude"].is_null() != typed["longitude"].is_null()
-        source.refuse(half, typed["latitude"], "and longitude must be given together")
-    if {"opens", "closes"} <= set(typed.columns):
+def conform(
+    cells: pl.DataFrame, columns: Iterable[Column], notation: Notation, source: Source
+) -> pl.DataFrame:
+    """Typed, and within their limits. A cell that was reported as unreadable is null."""
+    typed, given = {}, {}
+    for column in columns:
+        raw = cells[column.name]
+        if not _can_hold(raw.dtype, column.kind):
+            rule = f"must be {column.kind.value}, not {raw.dtype}"
+            source.report(Problem(source.path, rule, column.name))
+            raw = pl.Series(column.name, dtype=pl.String).clear(len(raw))
+        given[column.name] = raw = tidied(raw, column, notation.wanted.settings)
+        if notation.format.from_spreadsheet and not column.verbatim:
+            raw = _without_leftovers(raw, column, notation, source)
+        typed[column.name] = values = _typed(raw, column, notation, source)
+        _check_limits(values, given[column.name], column, notation.wanted.schema, source)
+    if {"latitude", "longitude"} <= typed.keys():
+        half = given["latitude"].is_null() != given["longitude"].is_null()
+        source.refuse(half, given["latitude"], "and longitude must be given together")
+    if {"opens", "closes"} <= typed.keys():
         source.refuse(typed["closes"] < typed["opens"], typed["closes"], "must not precede opens")
-    return typed
+    return pl.DataFrame(typed)
 
 
-def declared_names(headers: list[str], schema: Schema, path: Path) -> dict[str, str]:
-    """The column that each header names, whatever its case and spacing."""
-    declared, names = {column.name for column in schema.columns}, dict[str, str]()
-    for header in headers:
-        # Polars tells a repeated CSV header apart with a suffix.
-        name = "_".join(header.partition("_duplicated_")[0].lower().split())
-        if name in names.values():
-            raise InvalidInputError(f"{path}: two columns are named {name}")
-        if name in declared:
-            names[header] = name
-    needed = [column.name for column in schema.columns if column.required or column.needs_header]
-    if {"latitude", "longitude"} & set(names.values()):
-        needed += ["latitude", "longitude"]
-    for name in needed:
-        if name not in names.values():
-            found = ", ".join(map(repr, headers))[:200]
-            raise InvalidInputError(f"{path}: missing column {name}; the columns are {found}")
-    return names
+def tidied(raw: pl.Series, column: Column, settings: TableSettings) -> pl.Series:
+    """Trimmed and mapped. True numbers, dates and lists keep their types, and the rest is text."""
+    if column.verbatim:
+        return raw.cast(pl.String).replace("", None)
+    if raw.dtype.is_nested() or (column.kind is Kind.DATE and raw.dtype.is_temporal()):
+        return raw
+    is_number = column.kind is Kind.NUMBER and raw.dtype.is_numeric()
+    if is_number and not (settings.missing or column.name in settings.values):
+        return raw
+    text = texts(raw.fill_nan(None) if raw.dtype.is_float() and not is_number else raw)
+    if column.kind is Kind.LIST:  # Its items are mapped one by one, later.
+        settings = TableSettings(missing=settings.missing)
+    text = text.to_frame().select(mapped(pl.first(), column, settings)).to_series().alias(raw.name)
+    numbers = text.cast(pl.Float64, strict=False) if is_number else None
+    return numbers if numbers is not None and numbers.count() == text.count() else text
 
 
-def _checked(raw: pl.Series, column: Column, source: Source) -> pl.Series:
-    if raw.dtype.is_nested() and column.kind is not Kind.LIST:
-        raise InvalidInputError(f"{source.path}: {raw.name} must be {column.kind.value}, not lists")
-    if raw.dtype.is_float():
-        source.refuse(raw.is_nan(), raw, "must be left empty when unknown")
-    if raw.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null) and not column.verbatim:
-        raw = _text(raw)
-    values = raw.cast(pl.String) if column.verbatim else _typed(raw, column.kind)
-    source.refuse(values.is_null() & raw.is_not_null(), raw, f"must be {column.kind.value}")
+def _can_hold(dtype: pl.DataType, kind: Kind) -> bool:
+    if isinstance(dtype, pl.List | pl.Array):
+        return kind is Kind.LIST and not dtype.inner.is_nested()
+    return not dtype.is_nested() and dtype not in (pl.Duration, pl.Time)
+
+
+def _without_leftovers(
+    text: pl.Series, column: Column, notation: Notation, source: Source
+) -> pl.Series:
+    """What a spreadsheet leaves in cells, and would pass for text."""
+    schema, headers = notation.wanted.schema, notation.format.headers
+    if column.is_id:
+        rule = "was rounded by a spreadsheet; export it again, with the column as text"
+        source.refuse(text.str.contains(_ROUNDED), text, rule)
+    if column.name == schema.key:
+        source.refuse(text.str.contains(_TOTAL), text, "marks a row of totals; remove the row")
+    if column == schema.columns[0] and column.required:
+        places = {each: place for place, each in notation.wanted.columns_in(headers).items()}
+        source.refuse(text == headers[places[column]], text, "repeats the header; remove the row")
+    failed = text.str.contains(_SPREADSHEET_ERROR).fill_null(False)
+    advice = remedy(schema, 'missing = ["#N/A"]')
+    source.refuse(failed, text, f"holds a spreadsheet's error; mend it, or {advice}")
+    return text.set(failed, None) if failed.any() else text
+
+
+def _typed(raw: pl.Series, column: Column, notation: Notation, source: Source) -> pl.Series:
+    match column.kind:
+        case Kind.TEXT:
+            return raw.str.to_lowercase() if column.choices else raw
+        case Kind.NUMBER if raw.dtype.is_numeric():
+            values = raw.cast(pl.Float64)
+            source.refuse(values.is_nan(), raw, "must be left empty when unknown")
+            return values.fill_nan(None)
+        case Kind.DATE if raw.dtype.is_temporal():
+            return raw.dt.date()
+        case Kind.NUMBER:
+            values = notation.numbers(raw, column, source)
+        case Kind.DATE:
+            values = notation.dates(raw, column, source)
+        case Kind.FLAG:
+            values = flags(raw)
+        case Kind.LIST:
+            values = _items(raw, column, notation.wanted.settings)
+    if values.count() < raw.count():
+        _explain(values.is_null() & raw.is_not_null(), raw, column, notation, source)
+    return values.alias(raw.name)
+
+
+def _items(raw: pl.Series, column: Column, settings: TableSettings) -> pl.Series:
+    is_list = raw.dtype.is_nested()
+    items = raw.cast(pl.List(pl.String)) if is_list else lists(raw, settings.list_separator)
+    return items.list.eval(mapped(pl.element().str.strip_chars(), column, settings).drop_nulls())
+
+
+def _explain(
+    unread: pl.Series, text: pl.Series, column: Column, notation: Notation, source: Source
+) -> None:
+    """Each cell is reported once, with the first advice that fits it."""
+    schema = notation.wanted.schema
+    advice = {SAYS_UNKNOWN: f"if that means unknown, {remedy(schema, 'missing = [...]')}"}
+    match column.kind:
+        case Kind.DATE:
+            order = remedy(schema, 'dates = "day-first" or "month-first"')
+            advice[r"^\d{5}(?:[.,]\d+)?$"] = "that is a spreadsheet's count of days: save as dates"
+            advice[r"^\d\d?\D+(?:\d\d?\D+)?\d\d(?:\s|$)"] = f"for a year of two digits, {order}"
+        case Kind.LIST:
+            advice["^"] = f"separate its items by {notation.wanted.settings.list_separator}"
+        case _:
+            advice[r"^\D+$"] = _translation(schema, column)
+    for pattern, words in advice.items():
+        fits = unread & text.str.contains(pattern)
+        source.refuse(fits, text, f"must be {column.kind.value}; {words}")
+        unread &= ~fits
+    source.refuse(unread, text, f"must be {column.kind.value}")
+
+
+def _translation(schema: Schema, column: Column) -> str:
+    return f"to translate words, {remedy(schema, f'values.{column.name}')}"
+
+
+def _check_limits(
+    values: pl.Series, raw: pl.Series, column: Column, schema: Schema, source: Source
+) -> None:
     if column.required:
-        source.refuse(values.is_null(), raw, "is empty")
-        source.refuse(values.str.contains("\0", literal=True), raw, "holds a NUL character")
+        source.refuse(raw.is_null(), raw, "is empty")
     if column.choices:
-        choices = " or ".join(column.choices)
-        source.refuse(~values.is_in(column.choices), raw, f"must be {choices}")
+        rule = f"must be {' or '.join(column.choices)}; {_translation(schema, column)}"
+        source.refuse(~values.is_in(column.choices), raw, rule)
     if column.kind is Kind.NUMBER:
         source.refuse(~values.is_between(column.low, column.high), raw, column.range_rule)
     elif column.kind is Kind.TEXT:
         source.refuse(values.str.len_chars() > column.length, raw, column.length_rule)
+        if column.required:
+            source.refuse(values.str.contains("\0", literal=True), raw, "holds a NUL character")
     elif column.kind is Kind.LIST:
         longest = values.list.eval(pl.element().str.len_chars()).list.max().fill_null(0)
         too_long = (values.list.len() > column.items) | (longest > column.length)
         source.refuse(too_long, raw, column.length_rule)
         has_nul = values.list.join("").str.contains("\0", literal=True)
         source.refuse(has_nul, raw, "holds a NUL character")
-    return values
-
-
-def _typed(raw: pl.Series, kind: Kind) -> pl.Series:
-    """Null wherever a cell cannot be read as `kind`."""
-    match kind:
-        case Kind.TEXT:
-            return _text(raw)
-        case Kind.NUMBER:
-            return raw.cast(pl.Float64, strict=False)
-        case Kind.FLAG:
-            spelt = _text(raw).str.to_lowercase()
-            return spelt.replace_strict(_FLAGS, default=None, return_dtype=pl.Boolean)
-        case Kind.DATE if raw.dtype in (pl.Date, pl.Datetime):
-            return raw.dt.date()
-        case Kind.DATE:
-            day = _text(raw).str.extract(r"^(\d{4}-\d{2}-\d{2})(?:[T ]\d.*)?$")
-            return day.str.to_date("%Y-%m-%d", strict=False)
-        case Kind.LIST:
-            items = raw.cast(pl.List(pl.String)) if raw.dtype.is_nested() else None
-            items = _text(raw).str.split("|") if items is None else items
-            item = pl.element().str.strip_chars()
-            return items.list.eval(item.filter(item != ""))
-
-
-def _text(raw: pl.Series) -> pl.Series:
-    text = raw.cast(pl.String)
-    if raw.dtype.is_float():  # Whole numbers with gaps among them are often saved as floats.
-        text = text.str.strip_suffix(".0")
-    return text.str.strip_chars().replace("", None)

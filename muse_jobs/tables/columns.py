@@ -25,12 +25,18 @@ class Column:
     """Its cells may be empty, but the column must be there."""
     verbatim: bool = False
     """Its text is kept as typed, spaces included."""
+    never_thousands: bool = False
+    """So 48.856 and 48,856 are the same number."""
     low: float = 0.0
     high: float = 0.0
     length: int = 200
     """The most characters in the text, or in each item of the list."""
     items: int = MAX_ITEMS
     choices: tuple[str, ...] = ()
+
+    @property
+    def is_id(self) -> bool:
+        return self.name.endswith(("_id", "_ids"))
 
     @property
     def range_rule(self) -> str:
@@ -64,8 +70,8 @@ _BOTH_SIDES = (
     Column("occupation"),
     Column("skills", Kind.LIST),
     Column("text", length=50_000),
-    Column("latitude", Kind.NUMBER, low=-90, high=90),
-    Column("longitude", Kind.NUMBER, low=-180, high=180),
+    Column("latitude", Kind.NUMBER, low=-90, high=90, never_thousands=True),
+    Column("longitude", Kind.NUMBER, low=-180, high=180, never_thousands=True),
     WAGE,
     Column("hours", Kind.NUMBER, high=168),
     Column("education", Kind.NUMBER, high=8),

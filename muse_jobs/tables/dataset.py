@@ -1,5 +1,6 @@
 """A folder of seekers, ads and the interactions between them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,7 +8,11 @@ import polars as pl
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.tables.columns import ADS, INTERACTIONS, SEEKERS, Schema
-from muse_jobs.tables.reading import SUFFIXES, read_table, read_with_source
+from muse_jobs.tables.opening import FORMATS, SUFFIXES
+from muse_jobs.tables.problems import Source, fail
+from muse_jobs.tables.reading import Reading, read_reporting
+
+TABLES = (SEEKERS, ADS, INTERACTIONS)
 
 
 @dataclass(frozen=True)
@@ -19,18 +24,24 @@ class Dataset:
 
 
 def read_dataset(folder: Path) -> Dataset:
-    paths = {schema: _find(folder, schema) for schema in (SEEKERS, ADS, INTERACTIONS)}
-    seekers, ads = (read_table(paths[schema], schema) for schema in (SEEKERS, ADS))
-    interactions, source = read_with_source(paths[INTERACTIONS], INTERACTIONS)
-    for table, key, path in ((seekers, "seeker_id", paths[SEEKERS]), (ads, "ad_id", paths[ADS])):
-        ids = interactions[key]
-        source.refuse(~ids.is_in(table[key].implode()), ids, f"is not in {path.name}")
+    paths = {schema: find_table(folder, schema) for schema in TABLES}
+    seekers, ads, events = (read_reporting(path, schema, fail) for schema, path in paths.items())
+    check_interactions(events, {"seeker_id": seekers, "ad_id": ads})
+    interactions = events.frame
     if "date" not in interactions.columns:
         interactions = interactions.with_columns(date=pl.lit(None, pl.Date))
-    dates = interactions["date"]
-    if dates.is_not_null().any():
-        source.refuse(dates.is_null(), dates, "is empty; give every interaction a date, or none")
-    return Dataset(seekers, ads, interactions)
+    return Dataset(seekers.frame, ads.frame, interactions)
+
+
+def check_interactions(events: Reading, sides: Mapping[str, Reading]) -> None:
+    """The rules that span rows and tables. `sides` is by the column that refers to each."""
+    for key, side in sides.items():
+        if side.is_whole and key in side.frame.columns and key in events.frame.columns:
+            _check_ids(events.frame[key], events.source, side)
+    dates = events.frame.get_column("date", default=None)
+    if dates is not None and dates.count() and "date" not in events.faulty:
+        rule = "is empty; give every interaction a date, or none"
+        events.source.refuse(dates.is_null(), dates, rule)
 
 
 def distinct_pairs(interactions: pl.DataFrame) -> pl.DataFrame:
@@ -42,13 +53,27 @@ def distinct_pairs(interactions: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _find(folder: Path, schema: Schema) -> Path:
+def find_table(folder: Path, schema: Schema) -> Path:
     if not folder.is_dir():
         raise InvalidInputError(f"{folder}: no such folder")
     names = [schema.name + suffix for suffix in SUFFIXES]
     found = sorted(path for path in folder.iterdir() if path.name.lower() in names)
     if not found:
-        raise InvalidInputError(f"{folder}: no {' or '.join(names)}")
+        raise InvalidInputError(f"{folder}: no {schema.name}{' or '.join(FORMATS)}")
     if len(found) > 1:
         raise InvalidInputError(f"{folder}: both {found[0].name} and {found[1].name}; keep one")
     return found[0]
+
+
+def _check_ids(ids: pl.Series, source: Source, side: Reading) -> None:
+    known, rule = side.frame[ids.name], f"is not in {side.source.path.name}"
+    unknown = ~ids.is_in(known.implode())
+    if unknown.any():
+        as_number = _as_number(ids).is_in(_as_number(known).implode())
+        advice = "one that differs by leading zeros or a final .0 is: save ids as text"
+        source.refuse(unknown & ~as_number, ids, rule)
+        source.refuse(unknown & as_number, ids, f"{rule}; {advice}")
+
+
+def _as_number(ids: pl.Series) -> pl.Series:
+    return ids.str.strip_chars_start("0").str.strip_suffix(".0")

@@ -1,6 +1,7 @@
 """Protobuf messages to checked rows and back, by the same declarations as files."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from datetime import date
 from typing import Any, TypeVar
@@ -56,7 +57,7 @@ def read_value(value: Any, column: Column, path: str) -> Any:
             rule = column.range_rule
         case Kind.TEXT:
             if len(value) <= column.length:
-                return value.strip() or None
+                return _tidy(value, column) or None
             rule = column.length_rule
         case Kind.LIST:
             if len(value) > column.items or max(map(len, value)) > column.length:
@@ -64,7 +65,7 @@ def read_value(value: Any, column: Column, path: str) -> Any:
             elif "\0" in "".join(value):
                 rule = "holds a NUL character"
             else:
-                return [item for item in map(str.strip, value) if item]
+                return [item for each in value if (item := _tidy(each, column))]
         case Kind.DATE:
             if (day := _day(value)) is not None:
                 return day
@@ -84,6 +85,10 @@ def to_message(kind: type[MessageT], row: Mapping[str, Any]) -> MessageT:
             if name in fields
         }
     )
+
+
+def _tidy(text: str, column: Column) -> str:
+    return text.strip() if column.is_id else unicodedata.normalize("NFC", text.strip())
 
 
 def _day(text: str) -> int | None:

@@ -1,43 +1,81 @@
-"""Reading Parquet and CSV files, whole or in pieces."""
+"""Reading a table from any kind of file, whole or in pieces. Every command comes through here."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
-from muse_jobs.errors import InvalidInputError, first_line
-from muse_jobs.tables.checks import Source, conform, declared_names
+from muse_jobs.errors import InvalidInputError
 from muse_jobs.tables.columns import Schema
+from muse_jobs.tables.formats.blocks import ROW
+from muse_jobs.tables.opening import open_table, reporting_failure
+from muse_jobs.tables.problems import (
+    Problem,
+    Report,
+    Source,
+    fail,
+)
 
-SUFFIXES = (".parquet", ".csv", ".csv.gz")
-_ROW = "row in the file"
+_ROWS_A_BLOCK = 16_384
+
+
+@dataclass(frozen=True)
+class Reading:
+    """As much of a table as could be read."""
+
+    frame: pl.DataFrame
+    source: Source
+    ignored: Sequence[str]
+    """The headers that name no column."""
+    is_whole: bool
+    faulty: Collection[str | None]
+    """The columns with a cell that broke a rule."""
 
 
 def read_table(path: Path, schema: Schema) -> pl.DataFrame:
-    return read_with_source(path, schema)[0]
+    return read_reporting(path, schema, fail).frame
 
 
 def read_with_source(path: Path, schema: Schema) -> tuple[pl.DataFrame, Source]:
-    with _scan(path, schema) as rows:
-        raw = rows.collect()
-    source = Source(path, raw[_ROW])
-    frame = conform(raw, schema, source)
-    _check_whole(frame, schema, source)
-    return frame, source
+    reading = read_reporting(path, schema, fail)
+    return reading.frame, reading.source
+
+
+def read_reporting(path: Path, schema: Schema, report: Report) -> Reading:
+    """If `report` returns, reading goes on for as long as it can."""
+    pieces, ignored, is_whole = list[pl.DataFrame](), list[str](), False
+    faulty = set[str | None]()
+
+    def note(problem: Problem) -> None:
+        faulty.add(problem.column)
+        report(problem)
+
+    with reporting_failure(path, schema, report), open_table(path, schema, note) as table:
+        ignored = table.ignored
+        for piece in table.pieces(_ROWS_A_BLOCK):
+            pieces.append(piece)
+        is_whole = True
+    frame = pl.concat(pieces, rechunk=True) if pieces else pl.DataFrame({ROW: []})
+    source = Source(path, frame[ROW], report)
+    if pieces or is_whole:
+        _check_whole(frame, schema, source)
+    return Reading(frame.drop(ROW), source, ignored, is_whole, faulty)
 
 
 def read_pieces(path: Path, schema: Schema, size: int) -> Iterator[pl.DataFrame]:
-    """Checked rows, `size` at a time. Only `check_table` finds duplicates."""
-    for piece in _numbered_pieces(path, schema, size):
-        yield piece.drop(_ROW)
+    """Checked rows, at most `size` at a time. Only `check_table` finds duplicates."""
+    with reporting_failure(path, schema, fail), open_table(path, schema, fail) as table:
+        for block in table.pieces(max(_ROWS_A_BLOCK // size, 1) * size):
+            yield from block.drop(ROW).iter_slices(size)
 
 
 def check_table(path: Path, schema: Schema) -> int:
     """Checks a table with a key while holding only its ids. Returns the number of rows."""
-    pieces = [piece.select(schema.key, _ROW) for piece in _numbered_pieces(path, schema, 50_000)]
-    ids = pl.concat(pieces) if pieces else pl.DataFrame({_ROW: []})
-    _check_whole(ids, schema, Source(path, ids[_ROW]))
+    with reporting_failure(path, schema, fail), open_table(path, schema, fail) as table:
+        pieces = [piece.select(schema.key, ROW) for piece in table.pieces(_ROWS_A_BLOCK)]
+    ids = pl.concat(pieces) if pieces else pl.DataFrame({ROW: []})
+    _check_whole(ids, schema, Source(path, ids[ROW]))
     return len(ids)
 
 
@@ -46,37 +84,9 @@ def require_suffix(path: Path, suffixes: tuple[str, ...]) -> None:
         raise InvalidInputError(f"{path}: a table's name must end in {' or '.join(suffixes)}")
 
 
-def _numbered_pieces(path: Path, schema: Schema, size: int) -> Iterator[pl.DataFrame]:
-    with _scan(path, schema) as rows:
-        for raw in rows.collect_batches(chunk_size=size):
-            if len(raw):
-                yield conform(raw, schema, Source(path, raw[_ROW])).with_columns(raw[_ROW])
-
-
 def _check_whole(frame: pl.DataFrame, schema: Schema, source: Source) -> None:
     if frame.is_empty():
-        raise InvalidInputError(f"{source.path}: the table has no rows")
-    if schema.key:
+        source.report(Problem(source.path, "the table has no rows"))
+    elif schema.key in frame.columns:
         ids = frame[schema.key]
-        source.refuse(~ids.is_first_distinct(), ids, "is a duplicate")
-
-
-@contextmanager
-def _scan(path: Path, schema: Schema) -> Iterator[pl.LazyFrame]:
-    if not path.is_file():
-        raise InvalidInputError(f"{path}: no such file")
-    require_suffix(path, SUFFIXES)
-    if path.stat().st_size == 0:
-        raise InvalidInputError(f"{path}: the file is empty")
-    try:
-        if path.suffix.lower() != ".parquet":
-            # Everything as text, so that an id keeps its leading zeros.
-            rows = pl.scan_csv(path, infer_schema=False, glob=False)
-        else:
-            rows = pl.scan_parquet(path, glob=False)
-        names = declared_names(rows.collect_schema().names(), schema, path)
-        filled = pl.any_horizontal(pl.exclude(_ROW).is_not_null())
-        rows = rows.with_row_index(_ROW, offset=1).filter(filled | schema.keeps_blank_rows)
-        yield rows.select(_ROW, *names).rename(names)
-    except pl.exceptions.PolarsError as error:
-        raise InvalidInputError(f"{path}: cannot be read: {first_line(error)}") from error
+        source.refuse(~ids.is_first_distinct() & ids.is_not_null(), ids, "is a duplicate")

@@ -74,7 +74,7 @@ def test_parquet_types_of_other_tools_are_accepted(tmp_path):
         ("ad_id,wage\na,inf\n", "row 1: wage must be a number from"),
         ("ad_id,wage\na,twelve\n", "row 1: wage must be a number, found 'twelve'"),
         ("ad_id,remote\na,perhaps\n", "row 1: remote must be true or false"),
-        ("ad_id,opens\na,01/02/2026\n", "row 1: opens must be a date written YYYY-MM-DD"),
+        ("ad_id,opens\na,01/02/2026\n", "row 1: opens could have the day or the month first"),
         ("ad_id,opens\na,26-01-02\n", "row 1: opens must be a date written YYYY-MM-DD"),
         ("ad_id,opens,closes\na,2026-02-01,2026-01-01\n", "row 1: closes must not precede opens"),
         (f"ad_id,title\na,{'x' * 1001}\n", "row 1: title must have at most 1,000 characters"),
@@ -83,7 +83,7 @@ def test_parquet_types_of_other_tools_are_accepted(tmp_path):
         ("ad_id,wage,wage\na,1,2\n", "two columns are named wage"),
         ("ad_id,title\n", "the table has no rows"),
         ("", "the file is empty"),
-        ("ad_id,title\na,b,c\n", "cannot be read"),
+        ("ad_id,title\na,b,c\n", "row 1: has more cells than the header"),
     ],
     ids=lambda value: value[:40],
 )

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Exit, Option, echo
 
-from muse_jobs.options import CHECK_FAILED, DATE_FORMATS, ModelFolder
+from muse_jobs.options import CHECK_FAILED, DATE_FORMATS, ModelFolder, SettingsFile
 from muse_training.options import (
     CorrectionsFile,
     DatasetFolder,
@@ -18,7 +18,6 @@ from muse_training.options import (
     OptionalTaxonomy,
     RayAddress,
     ReportPath,
-    SettingsFile,
 )
 
 
@@ -149,6 +148,7 @@ def evaluate(
         Path | None,
         Option(help="Earlier data: seekers' histories, and the baselines' training set."),
     ] = None,
+    settings: SettingsFile = None,
     against: Annotated[Path | None, Option(help="Another model to compare with.")] = None,
     max_drop: Annotated[
         float | None, Option(min=0, help="Exit with 3 if MODEL is more than this below --against.")

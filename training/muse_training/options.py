@@ -28,9 +28,6 @@ DatasetFolder = Annotated[
     Path, Argument(metavar="DATASET", help="A folder with seekers, ads and interactions.")
 ]
 NewFolder = Annotated[Path, Option("--out", help="The folder to create.")]
-SettingsFile = Annotated[
-    Path | None, Option("--settings", help="A TOML file; see docs/training.md.")
-]
 ReportPath = Annotated[
     Path, Option("--out", help="The folder for report.html and report.json, or an .html file.")
 ]

@@ -1,6 +1,5 @@
 """What a settings file may say. docs/training.md describes each setting."""
 
-import tomllib
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,6 +9,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationEr
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.options import MatcherName
 from muse_jobs.ranking.preferences import Preferences
+from muse_jobs.tables.settings import SECTION, read_toml
 from muse_jobs.titles.encoding import DEFAULT_ENCODER
 from muse_jobs.titles.matcher import DEFAULT_THRESHOLD
 
@@ -129,10 +129,8 @@ _PAPER = {
 
 def load_settings(path: Path | None = None, **options: Any) -> Settings:
     """The preset, then the file, then the command line's `options` that are not `None`."""
-    try:
-        given = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path else {}
-    except ValueError as error:
-        raise InvalidInputError(f"{path}: not valid TOML: {error}") from error
+    given = read_toml(path) if path else {}
+    given.pop(SECTION, None)  # How the files were written is no part of a model.
     given = _overlay(given, options)
     try:
         return Settings.model_validate(

@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option, echo
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.option_groups import with_option_groups
-from muse_jobs.options import CHECK_FAILED, TOKEN_VARIABLE, Credentials
+from muse_jobs.options import CHECK_FAILED, TOKEN_VARIABLE, Credentials, SettingsFile
 from muse_loadtest.load.options import Mix, Pace, Sending, Target
 
 
@@ -18,7 +18,7 @@ def loadtest(
         Argument(metavar="HOST:PORT", help=f"A gateway. A token for it goes in {TOKEN_VARIABLE}."),
     ],
     *,
-    seekers: Annotated[Path, Option(help="Who asks, as Parquet or CSV.")],
+    seekers: Annotated[Path, Option(help="A table of the seekers who ask.")],
     out: Annotated[Path, Option(help="A folder for report.html and report.json, or a .html name.")],
     p99_ms: Annotated[
         float | None,
@@ -29,6 +29,7 @@ def loadtest(
         Option(min=0, max=1, help="Its share of failed calls, 0.001 if unset. Exits likewise."),
     ] = None,
     against: Annotated[Path | None, Option(help="An earlier report to compare with.")] = None,
+    settings: SettingsFile = None,
     pace: Pace,
     mix: Mix,
     sending: Sending,

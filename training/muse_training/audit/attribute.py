@@ -7,7 +7,8 @@ import polars as pl
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.tables.columns import SEEKERS, Column, Schema
-from muse_jobs.tables.reading import SUFFIXES, read_table
+from muse_jobs.tables.dataset import find_table
+from muse_jobs.tables.reading import read_table
 
 GENDER = "gender"
 _SECOND_OF_A_FLAG = ("false", "no", "0")
@@ -54,10 +55,8 @@ def read_attribute(folder: Path, seekers: pl.DataFrame, asked: str) -> Attribute
     column, _ = _parsed(asked)
     if column in {declared.name for declared in SEEKERS.columns}:
         return attribute_of(seekers, asked)
-    names = [SEEKERS.name + suffix for suffix in SUFFIXES]
-    path = next(path for path in folder.iterdir() if path.name.lower() in names)
     schema = Schema(SEEKERS.name, (SEEKERS.columns[0], Column(column, needs_header=True)))
-    return attribute_of(read_table(path, schema), asked)
+    return attribute_of(read_table(find_table(folder, SEEKERS), schema), asked)
 
 
 def _parsed(asked: str) -> tuple[str, str]:

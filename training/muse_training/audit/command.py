@@ -5,15 +5,15 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, echo
 
-from muse_jobs.options import CHECK_FAILED, RankerOption
+from muse_jobs.options import CHECK_FAILED, RankerOption, SettingsFile
 from muse_training.options import DatasetFolder, ReportPath
 
 Audited = Annotated[
     Path,
     Argument(
         metavar="MODEL",
-        help="A folder written by `muse train`, or any system's recommendations as a Parquet or "
-        "CSV table of seeker_id, ad_id and rank.",
+        help="A folder written by `muse train`, or any system's recommendations as a table "
+        "of seeker_id, ad_id and rank.",
     ),
 ]
 _LIMIT = "OUTCOME=LIMIT"
@@ -31,6 +31,7 @@ def audit(
     ] = None,
     top: Annotated[int, Option(min=1, max=1_000, help="Average each seeker's first ads.")] = 1,
     ranker: RankerOption = None,
+    settings: SettingsFile = None,
     max_gap: Annotated[
         list[str] | None,
         Option(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Typer, echo
 
-from muse_jobs.options import CHECK_FAILED
+from muse_jobs.options import CHECK_FAILED, SettingsFile
 from muse_training.options import ReportPath
 
 experiment = Typer(help="Read the outcome of a field test.", no_args_is_help=True)
@@ -20,6 +20,7 @@ def report(
         Path, Argument(metavar="EVENTS", help="events.parquet, from `muse catalogue dump`.")
     ],
     out: ReportPath,
+    settings: SettingsFile = None,
 ) -> None:
     """Compare the arms' clicks and ratings. Exit with 3 if the split is not as defined."""
     from muse_jobs.experiments import Experiment

@@ -6,7 +6,14 @@ from typing import Annotated
 
 from typer import Exit, Option, echo
 
-from muse_jobs.options import CHECK_FAILED, BatchOption, CallsOption, ModelFolder, ToleranceOption
+from muse_jobs.options import (
+    CHECK_FAILED,
+    BatchOption,
+    CallsOption,
+    ModelFolder,
+    SettingsFile,
+    ToleranceOption,
+)
 from muse_training.options import DatasetFolder, NewFolder
 
 _MOST_THREADS = 8
@@ -24,6 +31,7 @@ def check_gpu(
     dataset: DatasetFolder,
     only: Annotated[list[Part] | None, Option(help="Check this part alone. Repeatable.")] = None,
     ads: Annotated[Path | None, Option(help="The ads to scan. Default: the dataset's.")] = None,
+    settings: SettingsFile = None,
     epochs: Annotated[int, Option(min=1, help="For MUSE.0 and for each reranker.")] = 3,
     tolerance: ToleranceOption = None,
     batch: BatchOption = None,

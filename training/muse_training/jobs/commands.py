@@ -15,6 +15,7 @@ from muse_jobs.options import (
     RankerOption,
     SearchMethod,
     SearchOption,
+    SettingsFile,
     TierOption,
 )
 from muse_training.options import (
@@ -29,8 +30,8 @@ from muse_training.options import (
 if TYPE_CHECKING:
     from muse_training.jobs.workers import Request, Workers
 
-SeekersFile = Annotated[Path, Option("--seekers", help="The seekers, as Parquet or CSV.")]
-AdsFile = Annotated[Path, Option("--ads", help="The ads, as Parquet or CSV.")]
+SeekersFile = Annotated[Path, Option("--seekers", help="A table of seekers.")]
+AdsFile = Annotated[Path, Option("--ads", help="A table of ads.")]
 TableFile = Annotated[Path, Option("--out", help="The .parquet or .csv file to write.")]
 DeviceOption = Annotated[
     Device, Option("--device", help="With cuda, one process feeds one GPU, with no Ray.")
@@ -40,7 +41,7 @@ DeviceOption = Annotated[
 def shard(
     model: ModelFolder,
     out: NewFolder,
-    ads: Annotated[Path | None, Option(help="The ads to index, as Parquet or CSV.")] = None,
+    ads: Annotated[Path | None, Option(help="A table of the ads to index.")] = None,
     database: DatabaseOption = None,
     at: Annotated[
         datetime | None,
@@ -54,6 +55,7 @@ def shard(
         Path | None, Option(help="For --spread: the seekers whose demand sets the prices.")
     ] = None,
     history: HistoryFolder = None,
+    settings: SettingsFile = None,
     tier: TierOption = None,
     ranker: RankerOption = None,
     address: RayAddress = None,
@@ -98,6 +100,7 @@ def recommend(
     top: Annotated[int, Option(min=1, max=1_000, help="Ads for each seeker.")] = 10,
     spread: SpreadOption = 0.0,
     history: HistoryFolder = None,
+    settings: SettingsFile = None,
     tier: TierOption = None,
     ranker: RankerOption = None,
     at: OpenOn = None,
@@ -131,6 +134,7 @@ def recommend_seekers(
     out: TableFile,
     top: Annotated[int, Option(min=1, max=1_000, help="Seekers for each ad.")] = 10,
     history: HistoryFolder = None,
+    settings: SettingsFile = None,
     tier: TierOption = None,
     ranker: RankerOption = None,
     at: OpenOn = None,

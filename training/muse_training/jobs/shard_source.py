@@ -14,6 +14,7 @@ from muse_jobs.processes import run_muse
 from muse_jobs.search.snapshot import ADS_FILE, ORIGIN_FILE, Origin
 from muse_jobs.tables.columns import ADS
 from muse_jobs.tables.reading import read_table
+from muse_jobs.tables.settings import following
 
 
 def read_ads(
@@ -30,7 +31,8 @@ def read_ads(
         command = "catalogue", "dump", "--only-ads", "--out", dump
         run_muse(*command, environment={DATABASE_VARIABLE: database})
         origin = Origin.model_validate_json((dump / ORIGIN_FILE).read_bytes())
-        return _unexpired(read_table(dump / ADS_FILE, ADS), at), origin
+        with following({}):  # The catalogue's ads were translated on their way in.
+            return _unexpired(read_table(dump / ADS_FILE, ADS), at), origin
 
 
 def origin_of_file(ads: pl.DataFrame) -> Origin:

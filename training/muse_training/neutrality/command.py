@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Option, echo
 
 from muse_jobs.errors import InvalidInputError
-from muse_training.options import DatasetFolder, ReportPath, SettingsFile
+from muse_jobs.options import SettingsFile
+from muse_training.options import DatasetFolder, ReportPath
 
 _STRENGTHS = (0.0, 1.0, 3.0, 10.0)
 _OUTCOMES = ("wage", "segregation")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option, echo
 
-from muse_jobs.options import ModelFolder, RankerOption, TierOption
+from muse_jobs.options import ModelFolder, RankerOption, SettingsFile, TierOption
 from muse_training.options import DatasetFolder, HistoryFolder, OpenOn, checked_spread
 
 _SPREADS = (0.25, 0.5)
@@ -18,6 +18,7 @@ def exposure(
         Option(help="A setting to try beside 0. Repeatable. Default: 0.25 and 0.5."),
     ] = None,
     history: HistoryFolder = None,
+    settings: SettingsFile = None,
     tier: TierOption = None,
     ranker: RankerOption = None,
     at: OpenOn = None,

@@ -7,13 +7,13 @@ from typing import Annotated
 from typer import Option, Typer, echo
 
 from muse_jobs.errors import InvalidInputError
+from muse_jobs.options import SettingsFile
 from muse_training.options import (
     CorrectionsFile,
     EncoderOption,
     LanguagesOption,
     MatcherOption,
     ReportPath,
-    SettingsFile,
     TaxonomyPath,
     ThresholdOption,
 )
@@ -24,7 +24,7 @@ titles = Typer(help="Match job titles to the occupations of a taxonomy.", no_arg
 @titles.command()
 def match(
     taxonomy: TaxonomyPath,
-    source: Annotated[Path, Option("--in", help="A Parquet or CSV file with a `title` column.")],
+    source: Annotated[Path, Option("--in", help="A table with a `title` column.")],
     out: Annotated[Path, Option(help="The .parquet or .csv file to write.")],
     top: Annotated[
         int | None,
@@ -106,6 +106,7 @@ def benchmark(
     from_language: Annotated[str, Option(help="The language of the queries.")] = "en",
     language: LanguagesOption = None,
     encoder: EncoderOption = None,
+    settings: SettingsFile = None,
 ) -> None:
     """Time the exported encoder beside sentence-transformers, with the top 1 of each, as JSON."""
     from muse_jobs.titles.encoding import DEFAULT_ENCODER

@@ -2,15 +2,20 @@
 
 import tempfile
 import zipfile
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import polars as pl
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.tables.columns import TAXONOMY, Column, Schema
-from muse_jobs.tables.reading import SUFFIXES, read_table
+from muse_jobs.tables.formats.limits import limit_archive
+from muse_jobs.tables.opening import SUFFIXES
+from muse_jobs.tables.problems import UnreadableError
+from muse_jobs.tables.reading import read_table
 from muse_jobs.titles.wording import tidy
 
 UNKNOWN_LANGUAGE = "und"
@@ -47,13 +52,15 @@ def read_taxonomy(path: Path) -> Taxonomy:
         with tempfile.TemporaryDirectory(prefix=f"{path.name}-") as folder:
             try:
                 with zipfile.ZipFile(path) as archive:
+                    limit_archive(archive)
                     archive.extractall(folder)
-            except zipfile.BadZipFile as error:
+            # RuntimeError is for a password, or for a way of packing that Python lacks.
+            except (zipfile.BadZipFile, zlib.error, RuntimeError, UnreadableError) as error:
                 raise InvalidInputError(f"{path}: cannot be read: {error}") from error
             return _assemble(*_read_folder(Path(folder), path))
     if path.is_dir():
         return _assemble(*_read_folder(path, path))
-    if path.match(_ESCO_OCCUPATIONS) and _language_of(path):
+    if _is_named(path, _ESCO_OCCUPATIONS) and _language_of(path):
         return _assemble(*_read_esco([path]))
     return _assemble(*_read_own(path))
 
@@ -64,13 +71,15 @@ Parts = tuple[pl.DataFrame, pl.DataFrame | None]
 
 def _read_folder(folder: Path, shown: Path) -> Parts:
     if own := _files(folder, "taxonomy.*"):
+        if len(own) > 1:
+            raise InvalidInputError(f"{shown}: both {own[0].name} and {own[1].name}; keep one")
         return _read_own(own[0])
     if occupations := list(filter(_language_of, _files(folder, _ESCO_OCCUPATIONS))):
         return _read_esco(occupations)
     if _files(folder, _ROME_JOBS):
         return _read_rome(folder, shown)
     raise InvalidInputError(
-        f"{shown}: not a taxonomy: it has no taxonomy.parquet or .csv, "
+        f"{shown}: not a taxonomy: it has no table named taxonomy, "
         f"no ESCO {_ESCO_OCCUPATIONS}.csv and no ROME {_ROME_JOBS}.csv"
     )
 
@@ -169,14 +178,19 @@ def _read(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> 
     columns = [
         Column(name, required=name in required, length=50_000) for name in (*required, *optional)
     ]
-    table = read_table(path, Schema(path.name, tuple(columns)))
+    table = read_table(path, Schema(TAXONOMY.name, tuple(columns)))
     return table.with_columns(
         pl.lit(None, pl.String).alias(name) for name in optional if name not in table.columns
     )
 
 
 def _files(folder: Path, pattern: str) -> list[Path]:
-    return sorted(path for path in folder.rglob(pattern) if path.name.lower().endswith(SUFFIXES))
+    return sorted(path for path in folder.rglob("*") if _is_named(path, pattern))
+
+
+def _is_named(path: Path, pattern: str) -> bool:
+    name = path.name.lower()
+    return name.endswith(SUFFIXES) and fnmatchcase(name, pattern.lower())
 
 
 def _language_of(path: Path) -> str | None:

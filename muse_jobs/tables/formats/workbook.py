@@ -1,0 +1,116 @@
+"""Excel's xlsx: the one sheet that has the table's header."""
+
+import warnings
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import openpyxl
+import polars as pl
+
+from muse_jobs.errors import first_line
+from muse_jobs.tables.columns import Column
+from muse_jobs.tables.formats.blocks import Block, Format, Row, blank_rows, in_blocks
+from muse_jobs.tables.formats.limits import limit_archive
+from muse_jobs.tables.headers import HEADER_WITHIN, Wanted, plain
+from muse_jobs.tables.problems import UnreadableError
+from muse_jobs.tables.settings import remedy
+from muse_jobs.tables.spelling.cells import as_text
+
+_MAX_SHEET_ROWS = 1_048_576
+
+
+class _Header(NamedTuple):
+    cells: list[str]
+    sheet: str
+    row: int
+
+
+class Workbook(Format):
+    from_spreadsheet = True
+    has_numbers = True
+
+    def __init__(self, path: Path, wanted: Wanted) -> None:
+        self._path, self._keeps_blanks = path, wanted.schema.keeps_blank_rows
+        with _opened(path) as book:
+            self._header = _chosen([_header_of(each, wanted) for each in book.worksheets], wanted)
+        self.headers = self._header.cells
+
+    def blocks(self, columns: Mapping[int, Column], size: int) -> Iterator[Block]:
+        types = {column.name: pl.String for column in columns.values()}
+        return in_blocks(self._rows(columns), types, size)
+
+    def _rows(self, columns: Mapping[int, Column]) -> Iterator[Row]:
+        last = 0
+        with _opened(self._path) as book:
+            sheet = book[self._header.sheet]
+            rows = sheet.iter_rows(min_row=self._header.row + 1, max_col=max(columns) + 1)
+            for number, cells in enumerate(rows, 1):
+                if number > _MAX_SHEET_ROWS:
+                    raise UnreadableError(f"a sheet has more than {_MAX_SHEET_ROWS:,} rows")
+                texts = [_shown(cells[place], column) for place, column in columns.items()]
+                if not any(map(str.strip, texts)):
+                    continue
+                if self._keeps_blanks:
+                    yield from blank_rows(last, number, len(columns))
+                    last = number
+                yield number, texts
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    warnings.filterwarnings("ignore", module="openpyxl")  # Of styles that it would not save.
+    with path.open("rb") as file:
+        try:
+            limit_archive(zipfile.ZipFile(file))
+            options = {"read_only": True, "data_only": True, "keep_links": False}
+            with closing(openpyxl.load_workbook(file, **options)) as book:
+                for sheet in book.worksheets:  # Some writers state a size that is too small.
+                    sheet.reset_dimensions()
+                yield book
+        # openpyxl lets through whatever its parsers raise.
+        except (
+            zipfile.BadZipFile,
+            LookupError,
+            OSError,
+            SyntaxError,
+            TypeError,
+            ValueError,
+        ) as error:
+            raise UnreadableError(f"cannot be read as xlsx: {first_line(error)}") from error
+
+
+def _header_of(sheet: Any, wanted: Wanted) -> _Header:
+    rows = enumerate(islice(sheet.iter_rows(values_only=True), HEADER_WITHIN), 1)
+    candidates = (
+        _Header(["" if cell is None else str(cell).strip() for cell in cells], sheet.title, number)
+        for number, cells in rows
+    )
+    empty = _Header([], sheet.title, 0)
+    return max(candidates, key=lambda each: wanted.likeness(each.cells), default=empty)
+
+
+def _chosen(headers: list[_Header], wanted: Wanted) -> _Header:
+    asked = wanted.settings.sheet
+    fitting = headers if asked else [each for each in headers if wanted.is_header(each.cells)]
+    named = [each for each in fitting if plain(each.sheet) == plain(asked or wanted.schema.name)]
+    if named:
+        return named[0]
+    sheets = ", ".join(repr(each.sheet) for each in fitting)[:200]
+    if asked:
+        raise UnreadableError(f"has no sheet {asked!r}; the sheets are {sheets}")
+    if len(fitting) > 1:
+        advice = remedy(wanted.schema, 'sheet = "NAME"')
+        raise UnreadableError(f"the sheets {sheets} could each be the table; {advice}")
+    return max(headers, key=lambda each: wanted.likeness(each.cells))
+
+
+def _shown(cell: Any, column: Column) -> str:
+    """The number 7 in a cell formatted `000` is the id 007."""
+    text = as_text(cell.value, column)
+    if cell.data_type == "n" and text.isdigit() and set(cell.number_format) == {"0"}:
+        return text.zfill(len(cell.number_format))
+    return text

@@ -1,0 +1,129 @@
+"""Opening a table in any format, for checked pieces of it."""
+
+import gzip
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from muse_jobs.errors import first_line
+from muse_jobs.tables.checks import conform, tidied
+from muse_jobs.tables.columns import Column, Kind, Schema
+from muse_jobs.tables.formats.blocks import ROW, Fault, Format
+from muse_jobs.tables.formats.limits import gunzipped, limit_columns
+from muse_jobs.tables.headers import Wanted
+from muse_jobs.tables.problems import (
+    MOST_EXAMPLES,
+    Example,
+    Problem,
+    Report,
+    Source,
+    UnreadableError,
+)
+from muse_jobs.tables.settings import remedy, settings_for
+from muse_jobs.tables.spelling.notation import Notation
+
+FORMATS = (".parquet", ".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx")
+SUFFIXES = (*FORMATS, *(f"{suffix}.gz" for suffix in FORMATS))
+
+
+@dataclass(frozen=True)
+class OpenTable:
+    path: Path
+    wanted: Wanted
+    format: Format
+    columns: Mapping[int, Column]
+    report: Report
+
+    @property
+    def ignored(self) -> list[str]:
+        headers = enumerate(self.format.headers)
+        return [header for place, header in headers if header and place not in self.columns]
+
+    def pieces(self, size: int) -> Iterator[pl.DataFrame]:
+        notation = Notation(self.wanted, self.format, partial(self._numbers_and_dates, size))
+        for block in self.format.blocks(self.columns, size):
+            self._report_faults(block.faults)
+            if len(block.cells):
+                source = Source(self.path, block.cells[ROW], self.report)
+                typed = conform(block.cells, self.columns.values(), notation, source)
+                yield typed.with_columns(source.rows)
+
+    def _numbers_and_dates(self, size: int) -> Iterator[tuple[Column, pl.Series]]:
+        kinds = Kind.NUMBER, Kind.DATE
+        columns = {place: each for place, each in self.columns.items() if each.kind in kinds}
+        for block in self.format.blocks(columns, size):
+            for column in columns.values():
+                cells = tidied(block.cells[column.name], column, self.wanted.settings)
+                if cells.dtype == pl.String:
+                    yield column, cells
+
+    def _report_faults(self, faults: Sequence[Fault]) -> None:
+        by_rule = defaultdict[str, list[Example]](list)
+        for row, rule, text in faults:
+            by_rule[rule].append(Example.of(row, text))
+        for rule, found in by_rule.items():
+            self.report(Problem(self.path, rule, None, tuple(found[:MOST_EXAMPLES]), len(found)))
+
+
+@contextmanager
+def open_table(path: Path, schema: Schema, report: Report) -> Iterator[OpenTable]:
+    name, wanted = path.name.lower(), Wanted(schema, settings_for(schema))
+    if not path.is_file():
+        raise UnreadableError("no such file")
+    if not name.endswith(SUFFIXES):
+        raise UnreadableError(
+            f"a table's name must end in {' or '.join(FORMATS)}, or those and .gz"
+        )
+    with ExitStack() as stack:
+        file = stack.enter_context(gunzipped(path)) if name.endswith(".gz") else path
+        if file.stat().st_size == 0:
+            raise UnreadableError("the file is empty")
+        opened = _format(file, name.removesuffix(".gz").rpartition(".")[2], wanted)
+        limit_columns(len(opened.headers))
+        columns, faults = wanted.columns_in(opened.headers), [*wanted.faults_in(opened.headers)]
+        if not columns:
+            raise UnreadableError(faults[0] if faults else "has no column that is known")
+        for fault in faults:
+            report(Problem(path, fault))
+        yield OpenTable(path, wanted, opened, columns, report)
+
+
+def _format(file: Path, suffix: str, wanted: Wanted) -> Format:
+    """Each is imported when it is needed, as two of them load large libraries."""
+    match suffix:
+        case "parquet":
+            from muse_jobs.tables.formats.parquet import Parquet
+
+            return Parquet(file, wanted)
+        case "xlsx":
+            from muse_jobs.tables.formats.workbook import Workbook
+
+            return Workbook(file, wanted)
+        case "csv" | "tsv":
+            from muse_jobs.tables.formats.delimited import Delimited
+
+            return Delimited(file, wanted)
+        case _:
+            from muse_jobs.tables.formats.json_lines import JsonLines
+
+            return JsonLines(file, wanted)
+
+
+@contextmanager
+def reporting_failure(path: Path, schema: Schema, report: Report) -> Iterator[None]:
+    """Ends the block at a fault that stops the reading of the file."""
+    try:
+        yield
+    except UnreadableError as error:
+        report(error.problem(path))
+    except UnicodeError:
+        advice = remedy(schema, 'encoding, such as "cp1252" or "utf-16",')
+        report(Problem(path, f"is not {settings_for(schema).encoding} text; {advice}"))
+    except (pl.exceptions.PolarsError, gzip.BadGzipFile, zlib.error, EOFError) as error:
+        report(Problem(path, f"cannot be read: {first_line(error)}"))

@@ -1,0 +1,30 @@
+"""`muse check`."""
+
+from typing import Annotated
+
+from typer import Exit, Option, echo
+
+from muse_jobs.errors import InvalidInputError
+from muse_jobs.options import SettingsFile
+from muse_training.options import DatasetFolder
+
+
+def check(
+    dataset: DatasetFolder,
+    settings: SettingsFile = None,
+    as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
+) -> None:
+    """List a dataset's errors, likely mistakes and gaps. Exit with 2 if it has errors."""
+    from muse_jobs.progress import progress_bar
+    from muse_training.checking.report import lines_of
+    from muse_training.checking.run import check_dataset
+    from muse_training.settings import load_settings
+
+    with progress_bar("Checking"):
+        results = check_dataset(dataset, load_settings(settings).data)
+    echo(
+        results.model_dump_json(indent=1, ensure_ascii=True)
+        if as_json
+        else "\n".join(lines_of(results))
+    )
+    raise Exit(InvalidInputError.exit_code if results.errors else 0)
