@@ -5,11 +5,11 @@ from collections.abc import Iterable
 import polars as pl
 
 from muse_jobs.tables.columns import Column, Kind, Schema
-from muse_jobs.tables.mapping import mapped
 from muse_jobs.tables.problems import Problem, Source
 from muse_jobs.tables.settings import TableSettings, remedy
-from muse_jobs.tables.spelling.cells import flags, lists, texts
+from muse_jobs.tables.spelling.cells import flags, lists
 from muse_jobs.tables.spelling.notation import Notation
+from muse_jobs.tables.tidying import mapped, tidied, without_oversized
 
 SAYS_UNKNOWN = r"(?i)^(?:n/?a|n/?c|null|none|nan|\\N|-+|\?|k\.\s?A\.)$"
 _SPREADSHEET_ERROR = (
@@ -27,11 +27,7 @@ def conform(
     """Typed, and within their limits. A cell that was reported as unreadable is null."""
     typed, given = {}, {}
     for column in columns:
-        raw = cells[column.name]
-        if not _can_hold(raw.dtype, column.kind):
-            rule = f"must be {column.kind.value}, not {raw.dtype}"
-            source.report(Problem(source.path, rule, column.name))
-            raw = pl.Series(column.name, dtype=pl.String).clear(len(raw))
+        raw = _admitted(cells[column.name], column, source)
         given[column.name] = raw = tidied(raw, column, notation.wanted.settings)
         if notation.format.from_spreadsheet and not column.verbatim:
             raw = _without_leftovers(raw, column, notation, source)
@@ -45,21 +41,14 @@ def conform(
     return pl.DataFrame(typed)
 
 
-def tidied(raw: pl.Series, column: Column, settings: TableSettings) -> pl.Series:
-    """Trimmed and mapped. True numbers, dates and lists keep their types, and the rest is text."""
-    if column.verbatim:
-        return raw.cast(pl.String).replace("", None)
-    if raw.dtype.is_nested() or (column.kind is Kind.DATE and raw.dtype.is_temporal()):
-        return raw
-    is_number = column.kind is Kind.NUMBER and raw.dtype.is_numeric()
-    if is_number and not (settings.missing or column.name in settings.values):
-        return raw
-    text = texts(raw.fill_nan(None) if raw.dtype.is_float() and not is_number else raw)
-    if column.kind is Kind.LIST:  # Its items are mapped one by one, later.
-        settings = TableSettings(missing=settings.missing)
-    text = text.to_frame().select(mapped(pl.first(), column, settings)).to_series().alias(raw.name)
-    numbers = text.cast(pl.Float64, strict=False) if is_number else None
-    return numbers if numbers is not None and numbers.count() == text.count() else text
+def _admitted(raw: pl.Series, column: Column, source: Source) -> pl.Series:
+    if not _can_hold(raw.dtype, column.kind):
+        rule = f"must be {column.kind.value}, not {raw.dtype}"
+        source.report(Problem(source.path, rule, column.name))
+        return pl.Series(column.name, dtype=pl.String).clear(len(raw))
+    fitting, oversized = without_oversized(raw, column)
+    source.refuse(oversized, raw, column.length_rule)
+    return fitting
 
 
 def _can_hold(dtype: pl.DataType, kind: Kind) -> bool:

@@ -1,10 +1,12 @@
 """Every column, declared once. File readers and request checks both follow this page."""
 
+import unicodedata
 from dataclasses import dataclass, replace
 from datetime import date
 from enum import Enum
 
 MAX_ITEMS = 256
+NO_BREAK_SPACE = "\u00a0"
 _EPOCH = date(1970, 1, 1).toordinal()
 
 
@@ -37,6 +39,12 @@ class Column:
     @property
     def is_id(self) -> bool:
         return self.name.endswith(("_id", "_ids"))
+
+    def tidy(self, text: str) -> str:
+        """Text that looks the same becomes the same. An id is only trimmed."""
+        if self.is_id:
+            return text.strip()
+        return unicodedata.normalize("NFC", text.strip()).replace(NO_BREAK_SPACE, " ")
 
     @property
     def range_rule(self) -> str:

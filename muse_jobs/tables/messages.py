@@ -1,7 +1,6 @@
 """Protobuf messages to checked rows and back, by the same declarations as files."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Mapping
 from datetime import date
 from typing import Any, TypeVar
@@ -57,7 +56,7 @@ def read_value(value: Any, column: Column, path: str) -> Any:
             rule = column.range_rule
         case Kind.TEXT:
             if len(value) <= column.length:
-                return _tidy(value, column) or None
+                return column.tidy(value) or None
             rule = column.length_rule
         case Kind.LIST:
             if len(value) > column.items or max(map(len, value)) > column.length:
@@ -65,7 +64,7 @@ def read_value(value: Any, column: Column, path: str) -> Any:
             elif "\0" in "".join(value):
                 rule = "holds a NUL character"
             else:
-                return [item for each in value if (item := _tidy(each, column))]
+                return [item for item in map(column.tidy, value) if item]
         case Kind.DATE:
             if (day := _day(value)) is not None:
                 return day
@@ -85,10 +84,6 @@ def to_message(kind: type[MessageT], row: Mapping[str, Any]) -> MessageT:
             if name in fields
         }
     )
-
-
-def _tidy(text: str, column: Column) -> str:
-    return text.strip() if column.is_id else unicodedata.normalize("NFC", text.strip())
 
 
 def _day(text: str) -> int | None:

@@ -12,7 +12,7 @@ from pathlib import Path
 import polars as pl
 
 from muse_jobs.errors import first_line
-from muse_jobs.tables.checks import conform, tidied
+from muse_jobs.tables.checks import conform
 from muse_jobs.tables.columns import Column, Kind, Schema
 from muse_jobs.tables.formats.blocks import ROW, Fault, Format
 from muse_jobs.tables.formats.limits import gunzipped, limit_columns
@@ -27,6 +27,7 @@ from muse_jobs.tables.problems import (
 )
 from muse_jobs.tables.settings import remedy, settings_for
 from muse_jobs.tables.spelling.notation import Notation
+from muse_jobs.tables.tidying import tidied, without_oversized
 
 FORMATS = (".parquet", ".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx")
 SUFFIXES = (*FORMATS, *(f"{suffix}.gz" for suffix in FORMATS))
@@ -59,7 +60,8 @@ class OpenTable:
         columns = {place: each for place, each in self.columns.items() if each.kind in kinds}
         for block in self.format.blocks(columns, size):
             for column in columns.values():
-                cells = tidied(block.cells[column.name], column, self.wanted.settings)
+                cells, _ = without_oversized(block.cells[column.name], column)
+                cells = tidied(cells, column, self.wanted.settings)
                 if cells.dtype == pl.String:
                     yield column, cells
 
@@ -87,10 +89,10 @@ def open_table(path: Path, schema: Schema, report: Report) -> Iterator[OpenTable
         opened = _format(file, name.removesuffix(".gz").rpartition(".")[2], wanted)
         limit_columns(len(opened.headers))
         columns, faults = wanted.columns_in(opened.headers), [*wanted.faults_in(opened.headers)]
-        if not columns:
-            raise UnreadableError(faults[0] if faults else "has no column that is known")
         for fault in faults:
             report(Problem(path, fault))
+        if not columns:  # A report that lists problems lists this one once.
+            raise UnreadableError(faults[-1] if faults else "has no column that is known")
         yield OpenTable(path, wanted, opened, columns, report)
 
 

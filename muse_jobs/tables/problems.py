@@ -80,5 +80,13 @@ class Source:
         if places.is_empty():
             return
         first = places.head(MOST_EXAMPLES)
-        examples = map(Example.of, self.rows.gather(first), values.gather(first).to_list())
+        examples = map(Example.of, self.rows.gather(first), _starts(values.gather(first)))
         self.report(Problem(self.path, rule, values.name, tuple(examples), len(places)))
+
+
+def _starts(values: pl.Series) -> list[object]:
+    if values.dtype == pl.String:
+        values = values.str.head(_SHOWN)
+    elif values.dtype == pl.List(pl.String):
+        values = values.list.head(_SHOWN).list.eval(pl.element().str.head(_SHOWN))
+    return values.to_list()

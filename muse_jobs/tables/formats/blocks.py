@@ -1,9 +1,9 @@
 """What every format gives, and how the formats that come row by row are put into columns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 
@@ -12,7 +12,7 @@ from muse_jobs.tables.columns import Column
 ROW = "row in the file"
 _MOST_CHARACTERS = 16_000_000
 
-Row = tuple[int, Sequence[Any]]
+Row = tuple[int, Sequence[str]]
 """Its number, and a cell for each wanted column."""
 
 
@@ -45,7 +45,9 @@ class Format(ABC):
         """At most `size` rows at a time, from the start. `columns` is by place in `headers`."""
 
 
-def in_blocks(rows: Iterable[Row | Fault], types: dict[str, Any], size: int) -> Iterator[Block]:
+def in_blocks(
+    rows: Iterable[Row | Fault], columns: Collection[Column], size: int
+) -> Iterator[Block]:
     kept, faults, characters = list[Row](), list[Fault](), 0
     for row in rows:
         if isinstance(row, Fault):
@@ -53,12 +55,12 @@ def in_blocks(rows: Iterable[Row | Fault], types: dict[str, Any], size: int) -> 
             characters += len(row.text)
         else:
             kept.append(row)
-            characters += sum(map(len, filter(None, row[1])))
+            characters += sum(map(len, row[1]))
         if len(kept) + len(faults) >= size or characters > _MOST_CHARACTERS:
-            yield _block(kept, faults, types)
+            yield _block(kept, faults, columns)
             kept, faults, characters = [], [], 0
     if kept or faults:
-        yield _block(kept, faults, types)
+        yield _block(kept, faults, columns)
 
 
 def blank_rows(after: int, before: int, width: int) -> Iterator[Row]:
@@ -66,10 +68,10 @@ def blank_rows(after: int, before: int, width: int) -> Iterator[Row]:
     return ((number, [""] * width) for number in range(after + 1, before))
 
 
-def _block(rows: Sequence[Row], faults: Sequence[Fault], types: dict[str, Any]) -> Block:
+def _block(rows: Sequence[Row], faults: Sequence[Fault], columns: Collection[Column]) -> Block:
     numbers = pl.Series(ROW, [number for number, _ in rows], pl.UInt32)
-    columns = (
-        pl.Series(name, [cells[place] for _, cells in rows], kind)
-        for place, (name, kind) in enumerate(types.items())
+    cells = (
+        pl.Series(column.name, [cells[place] for _, cells in rows], pl.String)
+        for place, column in enumerate(columns)
     )
-    return Block(pl.DataFrame([numbers, *columns]), faults)
+    return Block(pl.DataFrame([numbers, *cells]), faults)

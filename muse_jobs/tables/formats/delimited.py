@@ -47,9 +47,8 @@ class Delimited(Format):
         self._spaced = f"{self._header.separator} " in head[self._header.last_line - 1]
 
     def blocks(self, columns: Mapping[int, Column], size: int) -> Iterator[Block]:
-        types = {column.name: pl.String for column in columns.values()}
         unescaped = pl.col(pl.String).str.replace_all(_DEFUSED, "$1$2$3")
-        for block in in_blocks(self._rows(list(columns)), types, size):
+        for block in in_blocks(self._rows(list(columns)), columns.values(), size):
             yield replace(block, cells=block.cells.with_columns(unescaped))
 
     def _rows(self, places: Sequence[int]) -> Iterator[Row | Fault]:

@@ -1,7 +1,8 @@
 """JSON Lines: an object a line, whose keys may differ from line to line."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ from muse_jobs.tables.problems import UnreadableError
 from muse_jobs.tables.spelling.cells import as_text
 
 _NOT_AN_OBJECT = "is not a JSON object; JSON Lines has a whole one on each line"
-_NESTED = frozenset((dict, list))
+_ITEM_END = "\x1f"
+"""Polars splits text into lists many times faster than it takes them from Python."""
 
 
 class JsonLines(Format):
@@ -32,34 +34,37 @@ class JsonLines(Format):
         self.headers = list(keys)
 
     def blocks(self, columns: Mapping[int, Column], size: int) -> Iterator[Block]:
-        types = {
-            column.name: pl.List(pl.String) if column.kind is Kind.LIST else pl.String
-            for column in columns.values()
-        }
         by_key = {self.headers[place]: column for place, column in columns.items()}
-        return in_blocks(self._rows(by_key), types, size)
+        lists = pl.col([each.name for each in columns.values() if each.kind is Kind.LIST])
+        for block in in_blocks(self._rows(by_key), columns.values(), size):
+            split = lists.replace("", None).str.split(_ITEM_END)
+            yield replace(block, cells=block.cells.with_columns(split))
 
     def _rows(self, columns: Mapping[str, Column]) -> Iterator[Row | Fault]:
+        readers = [(key, self._reader(column)) for key, column in columns.items()]
         for number, line, record in self._records():
             if record is None:
                 yield Fault(number, _NOT_AN_OBJECT, line.strip())
                 continue
             try:
-                yield number, [self._cell(record.get(key), each) for key, each in columns.items()]
+                yield number, [read(record.get(key)) for key, read in readers]
             except TypeError as error:
                 yield Fault(number, str(error), line.strip())
 
-    def _cell(self, value: Any, column: Column) -> str | list[str] | None:
-        if value is None:
-            return None
-        if column.kind is Kind.LIST and isinstance(value, list):
-            if _NESTED.isdisjoint(map(type, value)):
-                return [as_text(item, column) for item in value]
-        elif type(value) not in _NESTED:
-            text = as_text(value, column)
-            is_list = column.kind is Kind.LIST
-            return text.split(self._settings.list_separator) if is_list else text
-        raise TypeError(f"{column.name} must be {column.kind.value}, with nothing nested")
+    def _reader(self, column: Column) -> Callable[[Any], str]:
+        def single(value: Any) -> str:
+            if type(value) is str:
+                return value
+            if type(value) in (dict, list):
+                raise TypeError(f"{column.name} must be {column.kind.value}, with nothing nested")
+            return as_text(value, column)
+
+        def several(value: Any) -> str:
+            if type(value) is list:
+                return _ITEM_END.join(map(single, value)) + _ITEM_END
+            return single(value).replace(self._settings.list_separator, _ITEM_END)
+
+        return several if column.kind is Kind.LIST else single
 
     def _records(self) -> Iterator[tuple[int, str, dict[str, Any] | None]]:
         with lines_of(self._path, self._settings.encoding) as lines:

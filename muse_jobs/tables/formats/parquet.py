@@ -10,14 +10,20 @@ import pyarrow.parquet as pq
 from muse_jobs.errors import first_line
 from muse_jobs.tables.columns import Column
 from muse_jobs.tables.formats.blocks import ROW, Block, Format
-from muse_jobs.tables.formats.limits import limit_expansion
+from muse_jobs.tables.formats.limits import MAX_ROW_CHARACTERS, limit_expansion
 from muse_jobs.tables.headers import Wanted
 from muse_jobs.tables.problems import UnreadableError
 
 
 class Parquet(Format):
     def __init__(self, path: Path, wanted: Wanted) -> None:
-        limit_expansion(path.stat().st_size, _unpacked_bytes(path))
+        try:
+            with path.open("rb") as file:
+                parquet = pq.ParquetFile(file)
+                limit_expansion(path.stat().st_size, _unpacked_bytes(parquet.metadata))
+                _limit_categories(parquet)
+        except (pa.ArrowException, OSError) as error:
+            raise UnreadableError(f"cannot be read: {first_line(error)}") from error
         self._rows = pl.scan_parquet(path, glob=False)
         self._keeps_blanks = wanted.schema.keeps_blank_rows
         self.headers = self._rows.collect_schema().names()
@@ -29,13 +35,20 @@ class Parquet(Format):
         return map(Block, rows.select(ROW, *named).collect_batches(chunk_size=size))
 
 
-def _unpacked_bytes(path: Path) -> int:
+def _unpacked_bytes(footer: pq.FileMetaData) -> int:
     """At least one for each value, since a run of equal values takes no room at all."""
-    try:
-        with path.open("rb") as file:
-            footer = pq.read_metadata(file)
-    except pa.ArrowException as error:
-        raise UnreadableError(f"cannot be read: {first_line(error)}") from error
     groups = map(footer.row_group, range(footer.num_row_groups))
     chunks = (group.column(place) for group in groups for place in range(group.num_columns))
     return sum(max(chunk.total_uncompressed_size, chunk.num_values) for chunk in chunks)
+
+
+def _limit_categories(parquet: pq.ParquetFile) -> None:
+    """Polars hashes a category once for each row that has it."""
+    for field in parquet.schema_arrow:
+        if not pa.types.is_dictionary(field.type):
+            continue
+        for batch in parquet.iter_batches(columns=[field.name]):
+            names = pl.Series(batch[0].dictionary).cast(pl.String)
+            if (names.str.len_chars() > MAX_ROW_CHARACTERS).any():
+                limit = f"{MAX_ROW_CHARACTERS:,} characters"
+                raise UnreadableError(f"{field.name!r} has a value of more than {limit}")

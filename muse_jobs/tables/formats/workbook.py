@@ -2,18 +2,17 @@
 
 import warnings
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import openpyxl
-import polars as pl
 
 from muse_jobs.errors import first_line
 from muse_jobs.tables.columns import Column
-from muse_jobs.tables.formats.blocks import Block, Format, Row, blank_rows, in_blocks
+from muse_jobs.tables.formats.blocks import Block, Fault, Format, Row, blank_rows, in_blocks
 from muse_jobs.tables.formats.limits import limit_archive
 from muse_jobs.tables.headers import HEADER_WITHIN, Wanted, plain
 from muse_jobs.tables.problems import UnreadableError
@@ -21,6 +20,7 @@ from muse_jobs.tables.settings import remedy
 from muse_jobs.tables.spelling.cells import as_text
 
 _MAX_SHEET_ROWS = 1_048_576
+_UNCOMPUTED = "has a formula that was never computed; open the file in a spreadsheet and save it"
 
 
 class _Header(NamedTuple):
@@ -40,33 +40,44 @@ class Workbook(Format):
         self.headers = self._header.cells
 
     def blocks(self, columns: Mapping[int, Column], size: int) -> Iterator[Block]:
-        types = {column.name: pl.String for column in columns.values()}
-        return in_blocks(self._rows(columns), types, size)
+        return in_blocks(self._rows(columns), columns.values(), size)
 
-    def _rows(self, columns: Mapping[int, Column]) -> Iterator[Row]:
+    def _rows(self, columns: Mapping[int, Column]) -> Iterator[Row | Fault]:
         last = 0
-        with _opened(self._path) as book:
-            sheet = book[self._header.sheet]
-            rows = sheet.iter_rows(min_row=self._header.row + 1, max_col=max(columns) + 1)
-            for number, cells in enumerate(rows, 1):
-                if number > _MAX_SHEET_ROWS:
-                    raise UnreadableError(f"a sheet has more than {_MAX_SHEET_ROWS:,} rows")
-                texts = [_shown(cells[place], column) for place, column in columns.items()]
-                if not any(map(str.strip, texts)):
-                    continue
+        # A workbook opens for its formulas or for their values, and most have no formula.
+        results = self._cells(columns, computed=True)
+        for number, written in self._cells(columns, computed=False):
+            cells = written
+            if any(cell.data_type == "f" for cell in written):
+                cells = next(cells for other, cells in results if other == number)
+            if lost := next(filter(None, map(_uncomputed, written, cells)), None):
+                yield Fault(number, _UNCOMPUTED, lost)
+            elif any(map(str.strip, texts := list(map(_shown, cells, columns.values())))):
                 if self._keeps_blanks:
                     yield from blank_rows(last, number, len(columns))
                     last = number
                 yield number, texts
 
+    def _cells(self, places: Collection[int], *, computed: bool) -> Iterator[tuple[int, list[Any]]]:
+        with _opened(self._path, computed=computed) as book:
+            sheet = book[self._header.sheet]
+            rows = sheet.iter_rows(min_row=self._header.row + 1, max_col=max(places) + 1)
+            previous = None
+            for number, cells in enumerate(rows, 1):
+                if number > _MAX_SHEET_ROWS:
+                    raise UnreadableError(f"a sheet has more than {_MAX_SHEET_ROWS:,} rows")
+                if cells is not previous:  # One tuple stands for every row that the file skips.
+                    yield number, [cells[place] for place in places]
+                previous = cells
+
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _opened(path: Path, *, computed: bool = True) -> Iterator[Any]:
     warnings.filterwarnings("ignore", module="openpyxl")  # Of styles that it would not save.
     with path.open("rb") as file:
         try:
             limit_archive(zipfile.ZipFile(file))
-            options = {"read_only": True, "data_only": True, "keep_links": False}
+            options = {"read_only": True, "data_only": computed, "keep_links": False}
             with closing(openpyxl.load_workbook(file, **options)) as book:
                 for sheet in book.worksheets:  # Some writers state a size that is too small.
                     sheet.reset_dimensions()
@@ -106,6 +117,12 @@ def _chosen(headers: list[_Header], wanted: Wanted) -> _Header:
         advice = remedy(wanted.schema, 'sheet = "NAME"')
         raise UnreadableError(f"the sheets {sheets} could each be the table; {advice}")
     return max(headers, key=lambda each: wanted.likeness(each.cells))
+
+
+def _uncomputed(written: Any, computed: Any) -> str | None:
+    """A script can write a formula without a value."""
+    is_lost = written.data_type == "f" and computed.value is None and computed.data_type == "n"
+    return str(written.value) if is_lost else None
 
 
 def _shown(cell: Any, column: Column) -> str:

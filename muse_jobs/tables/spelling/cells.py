@@ -1,11 +1,8 @@
 """Text, lists, and yes or no."""
 
-import re
-
 import polars as pl
 
 from muse_jobs.tables.columns import Column, Kind
-from muse_jobs.tables.spelling.numbers import UNCLEAR
 
 _YES = ("true", "t", "yes", "y", "1", "1.0", "vrai", "oui", "o", "wahr", "ja", "j")
 _NO = ("false", "f", "no", "n", "0", "0.0", "faux", "non", "falsch", "nein")
@@ -23,7 +20,7 @@ def as_text(value: object, column: Column) -> str:
     text = "" if value is None else str(value)
     if not isinstance(value, float):
         return text.lower() if isinstance(value, bool) else text
-    if column.kind is Kind.NUMBER and re.match(UNCLEAR, text):
+    if text[-4:-3] == "." and column.kind is Kind.NUMBER:  # Unlike 1.234, 1.2340 is clear.
         return f"{text}0"
     return text.removesuffix(".0")
 

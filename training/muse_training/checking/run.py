@@ -16,6 +16,8 @@ from muse_training.settings import DataSettings
 
 
 def check_dataset(folder: Path, settings: DataSettings) -> Results:
+    if not folder.is_dir():
+        raise InvalidInputError(f"{folder}: no such folder")
     errors, warnings = list[Problem](), list[Problem]()
     readings = {schema: _read(folder, schema, errors.append) for schema in TABLES}
     seekers, ads, events = readings.values()
