@@ -19,6 +19,7 @@ _TOTAL = (
     r"(?i)^(?:(?:grand |sub|sous-)?totals?|totaux|total général|sum|(?:gesamt)?summe|gesamt):?$"
 )
 _ROUNDED = r"^\d(?:[.,]\d+)?[eE]\+\d+$"
+_EXACT_IN_A_FLOAT = 2**53
 
 
 def conform(
@@ -46,6 +47,9 @@ def _admitted(raw: pl.Series, column: Column, source: Source) -> pl.Series:
         rule = f"must be {column.kind.value}, not {raw.dtype}"
         source.report(Problem(source.path, rule, column.name))
         return pl.Series(column.name, dtype=pl.String).clear(len(raw))
+    if column.is_id and raw.dtype.is_float():
+        rule = "is too long for the float that holds it; save ids as text"
+        source.refuse(raw.abs().fill_nan(0) >= _EXACT_IN_A_FLOAT, raw, rule)
     fitting, oversized = without_oversized(raw, column)
     source.refuse(oversized, raw, column.length_rule)
     return fitting

@@ -10,12 +10,7 @@ from muse_jobs.errors import InvalidInputError
 from muse_jobs.tables.columns import Schema
 from muse_jobs.tables.formats.blocks import ROW
 from muse_jobs.tables.opening import open_table, reporting_failure
-from muse_jobs.tables.problems import (
-    Problem,
-    Report,
-    Source,
-    fail,
-)
+from muse_jobs.tables.problems import Problem, Report, Source, fail
 
 _ROWS_A_BLOCK = 16_384
 

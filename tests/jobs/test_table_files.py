@@ -234,6 +234,12 @@ def test_a_broken_file_is_refused_with_its_cause(name, content, message, tmp_pat
         read(save(tmp_path, name, content))
 
 
+def test_an_id_that_a_float_rounded_is_refused(tmp_path):
+    pl.DataFrame({"ad_id": [1.0, 2.0**53 + 1]}).write_parquet(tmp_path / "ads.parquet")
+    with pytest.raises(InvalidInputError, match="row 2: ad_id is too long for the float"):
+        read(tmp_path / "ads.parquet")
+
+
 def test_every_piece_is_read_by_what_the_whole_file_shows(tmp_path, monkeypatch):
     monkeypatch.setattr(reading, "_ROWS_A_BLOCK", 2)
     rows = "".join(f"{n};1.234;01/02/2026\n" for n in range(5))

@@ -80,13 +80,14 @@ def test_every_problem_is_listed_once(tmp_path):
     folder = dataset_of(
         tmp_path,
         seekers="seeker_id,age,latitude,longitude\n007,old,north,2\ns,130,,\ns,30,,2\n,1,,\nt,1\n",
-        ads="ad_id,opens,closes\na,01/02/2026,\nb,2026-03-01,2026-02-01\n",
+        ads="ad_id,opens,closes\na,01/02/2026,#N/A\nb,2026-03-01,2026-02-01\n",
         interactions="seeker_id,ad_id,kind,date\n7,a,hire,2026-03-01\ns,z,click,soon\n",
     )
     assert sorted(briefly(checked(folder).errors)) == [
         ("ad_id is not in ads.csv", [2]),
         ("age must be a number", [1]),
         ("age must be a number from 0 to 120", [2]),
+        ("closes holds a spreadsheet's error", [1]),
         ("closes must not precede opens", [2]),
         ("date must be a date written YYYY-MM-DD", [2]),
         ("has fewer cells than the header", [5]),
@@ -114,6 +115,7 @@ def test_every_problem_is_listed_once(tmp_path):
         ({"ads": "ad_id\n"}, ["the table has no rows"]),
         ({"ads": 'ad_id\n"a\n'}, ["a quote is left open"]),
         ({"ads": "ref,hours\na,200\n"}, ["missing column ad_id", "hours must be a number from"]),
+        ({"ads": "ad_id,latitude,longitude\na,NaN,2\nb,inf,2\n"}, ["latitude must be a number"]),
         ({"seekers": "seeker_id,latitude\ns,1\n"}, ["missing column longitude"]),
         (
             {"interactions": "user,item\ns,a\n"},

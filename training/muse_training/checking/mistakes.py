@@ -34,7 +34,9 @@ class Suspect:
 
     @classmethod
     def of(cls, reading: Reading, warn: Report) -> Self:
-        filled = [column for column in reading.frame if column.count()]
+        numbers = pl.col(pl.Float64)
+        finite = reading.frame.with_columns(pl.when(numbers.is_finite()).then(numbers))
+        filled = [column for column in finite if column.count()]
         return cls(pl.DataFrame(filled), replace(reading.source, report=warn))
 
     def has(self, *names: str) -> bool:
