@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from datetime import date
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -220,7 +221,7 @@ def test_the_facets_foreseen_are_those_that_training_builds(seekers, ads, clean,
     "dropped",
     [
         ["latitude", "longitude", "wage", "contracts", "languages"],
-        ["max_distance_km", "hours", "education", "other_occupations", "skills"],
+        ["max_distance_km", "hours", "education", "other_occupations"],
         ["occupation", "skills", "experience_months", "licences"],
     ],
 )
@@ -228,8 +229,8 @@ def test_the_pair_features_foreseen_are_those_with_a_value(dropped, clean, in_pr
     assert [*NEEDS] == [*PAIR_FEATURES]
     saved(clean, tmp_path, seekers=lambda frame: frame.drop(dropped))
     foreseen = {name for name, each in checked(tmp_path).pair_features.items() if each.supported}
-    segment, seen = in_process.opened[0][1].segment, set()
-    for query in in_process.queries(clean.seekers.head(30).drop(dropped)):
+    segments, seen = [shard.segment for _, shard in in_process.opened], set()
+    for query, segment in product(in_process.queries(clean.seekers[:30].drop(dropped)), segments):
         fit = fit_of(query, segment, np.arange(len(segment)))
         seen |= {name for name, values in fit._asdict().items() if np.nan_to_num(values).any()}
     assert seen == {name for name in foreseen if not name.startswith("past_")}
@@ -294,3 +295,9 @@ def test_recommend_on_ray_reads_mapped_files_as_the_clean_ones(
     succeed("recommend", model.folder, *files, *options, "--settings", tmp_path / "s.toml")
     expected = [ad for ads in in_process.ad_ids(seekers.head(5)) for ad in ads]
     assert pl.read_csv(tmp_path / "out.csv")["ad_id"].to_list() == expected
+
+
+def test_an_occupation_brings_only_the_skills_that_its_ads_often_ask_for(tmp_path):
+    ads = "ad_id,occupation,skills\na,cook,knife\nb,cook,knife\nc,spy,ink\nd,spy,wig\n"
+    folder = dataset_of(tmp_path, ads=ads, seekers="seeker_id,occupation\ns,cook\nt,spy\n")
+    assert checked(folder).facets["skills"].seekers == 0.5

@@ -13,7 +13,7 @@ from muse_jobs.tables.problems import UnreadableError
 MAX_ROW_CHARACTERS = 1_000_000
 MAX_COLUMNS = 16_384
 MAX_EXPANSION = 200
-FREE_EXPANSION_BYTES = 16 * 2**20
+FREE_EXPANSION_BYTES = 8 * 2**20
 _CHUNK_BYTES = 2**20
 
 

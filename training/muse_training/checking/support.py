@@ -10,7 +10,9 @@ from typing import NamedTuple, Self
 import polars as pl
 
 from muse_jobs.tables.dataset import Dataset
+from muse_jobs.tables.table import Table
 from muse_training.checking.results import Support
+from muse_training.data.fitting import usual_skills
 
 _HISTORY, _DATED_HISTORY = "history", "dated history"
 
@@ -70,7 +72,8 @@ class Known:
         frames = dataset.seekers, dataset.ads
         seekers, ads = sides = [{each.name: is_filled(each) for each in side} for side in frames]
         if {"skills", "occupation"} <= ads.keys():  # An occupation brings its ads' usual skills.
-            described = dataset.ads["occupation"].filter(ads["skills"]).implode()
+            usual = usual_skills(Table.from_frame(dataset.ads["occupation", "skills"]))
+            described = [occupation for occupation, skills in usual.items() if skills]
             for known, frame in zip(sides, frames, strict=True):
                 if "occupation" in known:
                     inherits = frame["occupation"].is_in(described).fill_null(False)

@@ -39,7 +39,7 @@ def fit_space(
 ) -> FeatureSpace:
     sides, most = (seekers, ads), settings.features.max_terms
     permanent = settings.data.permanent_contracts
-    seen, groups = _default_skills(ads), dict(knowledge.groups)
+    seen, groups = usual_skills(ads), dict(knowledge.groups)
     default_skills = {
         code: sorted({*seen.get(code, ()), *knowledge.skills.get(code, ())})
         for code in sorted({*seen, *knowledge.skills})
@@ -91,7 +91,7 @@ def _vocabulary(
     return Vocabulary(terms=vectorizer.get_feature_names_out().tolist(), idf=weights)
 
 
-def _default_skills(ads: Table) -> dict[str, list[str]]:
+def usual_skills(ads: Table) -> dict[str, list[str]]:
     """The skills that an occupation's ads often ask for."""
     listing: Counter[str] = Counter()
     asked: defaultdict[str, Counter[str]] = defaultdict(Counter)
