@@ -9,7 +9,7 @@ import pytest
 
 from muse_jobs import InvalidInputError
 from muse_jobs.experiments import Experiment
-from muse_training.experiments.inference import holm
+from muse_training.evaluation.metrics import holm
 from muse_training.experiments.outcomes import read_events
 from muse_training.experiments.report import print_summary, write_report
 from muse_training.experiments.results import analyse

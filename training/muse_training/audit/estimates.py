@@ -13,6 +13,7 @@ from sklearn.model_selection import KFold, cross_val_predict
 
 from muse_jobs.arrays import Doubles, Mask
 from muse_training.audit.controls import EffectsThenTrees, design_matrix
+from muse_training.evaluation.metrics import holm
 
 LEVEL = 0.05
 FEWEST_IN_A_GROUP = 50
@@ -92,9 +93,5 @@ def controlled_gap(values: Doubles, in_first: Mask, design: Doubles) -> Gap:
 
 def with_holm(gaps: Sequence[Gap | None]) -> list[Gap | None]:
     """So that the chance of any false detection among `gaps` is at most `LEVEL`."""
-    tested = sorted((gap.p_value, place, gap) for place, gap in enumerate(gaps) if gap)
-    adjusted, highest = list(gaps), 0.0
-    for smaller, (p_value, place, gap) in enumerate(tested):
-        highest = min(1.0, max(highest, (len(tested) - smaller) * p_value))
-        adjusted[place] = gap.model_copy(update={"adjusted_p_value": highest})
-    return adjusted
+    adjusted = iter(holm([gap.p_value for gap in gaps if gap]))
+    return [gap and gap.model_copy(update={"adjusted_p_value": next(adjusted)}) for gap in gaps]

@@ -96,3 +96,10 @@ def exposure(shown: Sequence[Array], ads: int) -> Exposure:
         top_percent_share=shares[-max(1, ads // 100) :].sum(),
         gini=(2 * np.arange(1, ads + 1) - ads - 1) @ shares / ads,
     )
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjusted so that the level holds for all the tests together."""
+    order = np.argsort(p_values)
+    scaled = np.take(p_values, order) * np.arange(len(order), 0, -1)
+    return np.maximum.accumulate(scaled).clip(max=1)[np.argsort(order)].tolist()

@@ -1,7 +1,6 @@
 """Intervals and tests for means with one value a seeker."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -42,10 +41,3 @@ class Mean:
         margin = stats.t.ppf(0.975, freedom) * math.sqrt(variance)
         p_value = 2 * stats.t.sf(abs(gap) / math.sqrt(variance), freedom)
         return Difference(value=gap, low=gap - margin, high=gap + margin, p_value=p_value)
-
-
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjusted so that the level holds for all the tests together."""
-    order = np.argsort(p_values)
-    scaled = np.take(p_values, order) * np.arange(len(order), 0, -1)
-    return np.maximum.accumulate(scaled).clip(max=1)[np.argsort(order)].tolist()

@@ -7,8 +7,8 @@ from pydantic import BaseModel
 from scipy import stats
 
 from muse_jobs.experiments import Experiment
-from muse_training.evaluation.metrics import Difference, Estimate
-from muse_training.experiments.inference import Mean, holm
+from muse_training.evaluation.metrics import Difference, Estimate, holm
+from muse_training.experiments.inference import Mean
 from muse_training.experiments.outcomes import MEASURES, outcomes_of
 
 FEWEST_SEEKERS = 30
@@ -139,7 +139,7 @@ def _compare(
         for (measure, arm), mean in means.items()
         if arm != control and (measure, control) in means
     }
-    adjusted = holm([each.p_value for each in differences.values()]) if differences else []
+    adjusted = holm([each.p_value for each in differences.values()])
     return {
         key: Comparison(**vars(each), adjusted_p_value=p_value, significant=p_value < LEVEL)
         for (key, each), p_value in zip(differences.items(), adjusted, strict=True)

@@ -15,8 +15,8 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from muse_training.data.market import Market
-from muse_training.learning.first_tier import FirstTierTask
 from muse_training.learning.loop import Epoch
+from muse_training.learning.neutrality import NeutralTask
 from muse_training.learning.schedule import Checkpoint, Trained, fit
 from muse_training.learning.second_tier import SecondTierTask
 from muse_training.networks.muse import Muse, device_of
@@ -97,7 +97,7 @@ def _gradient_difference(
     muse: Muse, market: Market, settings: Settings, device: torch.device
 ) -> float:
     few = settings.reranker.model_copy(update={"max_lists": 256, "blind_epochs": 0})
-    first = FirstTierTask(market, market.roles.first_tier, settings.first_tier)
+    first = NeutralTask(market, market.roles.first_tier, settings.first_tier, settings.adversary)
     second = SecondTierTask.build(muse, market, settings.model_copy(update={"reranker": few}))
     found, expected = (
         _gradients(copy.deepcopy(muse).to(each), first, second) for each in (device, _CPU)
@@ -109,7 +109,7 @@ def _gradient_difference(
     return float(torch.stack(shares).max())
 
 
-def _gradients(muse: Muse, first: FirstTierTask, second: SecondTierTask) -> list[Tensor]:
+def _gradients(muse: Muse, first: NeutralTask, second: SecondTierTask) -> list[Tensor]:
     """One for each loss, on one batch."""
     rng, second = np.random.default_rng(0), replace(second, ads=second.ads.to(device_of(muse)))
     batch = first.batches(rng)[0]
