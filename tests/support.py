@@ -10,6 +10,8 @@ from pathlib import Path
 import polars as pl
 import psutil
 import torch
+from google.protobuf import text_format
+from tritonclient.grpc.model_config_pb2 import DataType, ModelConfig
 
 from muse_jobs.model.folder import Model
 from muse_jobs.options import SearchMethod
@@ -163,3 +165,23 @@ def listening_hosts(processes):
 def same_weights(one, other):
     weights = zip(one.muse.state_dict().values(), other.muse.state_dict().values(), strict=True)
     return all(torch.equal(*both) for both in weights)
+
+
+def assert_suits_nvidias_backend(model):
+    """As it loads a network, it compares each tensor's type and shape with ONNX Runtime's.
+
+    The stand-in backend does not.
+    """
+    import onnxruntime  # Once its telemetry is off.
+
+    types = {"tensor(float)": DataType.TYPE_FP32, "tensor(int64)": DataType.TYPE_INT64}
+    for path in map(model.network_file, model.networks):
+        config = text_format.Parse((path.parents[1] / "config.pbtxt").read_text(), ModelConfig())
+        session = onnxruntime.InferenceSession(path)
+        assert {
+            each.name: (each.data_type, [-1, *each.dims])
+            for each in (*config.input, *config.output)
+        } == {
+            each.name: (types[each.type], [n if isinstance(n, int) else -1 for n in each.shape])
+            for each in (*session.get_inputs(), *session.get_outputs())
+        }

@@ -30,6 +30,7 @@ from muse_training.titles.titling import Titling
 from tests.support import (
     TODAY,
     InProcess,
+    assert_suits_nvidias_backend,
     family,
     quick_settings,
     write_shards,
@@ -96,6 +97,11 @@ def test_a_french_seeker_with_only_a_title_gets_the_trades_german_ad(client, loc
     served = [[match.ad_id for match in matches] for matches in answers]
     assert (pl.Series(ids[0] for ids in served) == seekers["occupation"]).mean() > 0.9
     assert served == local.ad_ids(seekers.select("title"))
+
+
+def test_the_encoders_configuration_suits_nvidias_onnx_backend(titled_model):
+    assert "title_encoder" in titled_model.networks
+    assert_suits_nvidias_backend(titled_model)
 
 
 def test_a_filter_sees_the_matched_occupation(client):

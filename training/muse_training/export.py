@@ -1,6 +1,7 @@
 """Writing a model folder: the networks as ONNX in a Triton repository, and all that they need."""
 
 import hashlib
+import re
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -57,7 +58,7 @@ def export_model(
         version = folder / layout.REPOSITORY / name / "1"
         version.mkdir(parents=True)
         onnx.save(graph, version / "model.onnx")
-        (version.parent / "config.pbtxt").write_text(_triton_config(network, name))
+        (version.parent / "config.pbtxt").write_text(_triton_config(network, name, graph))
     (folder / layout.FEATURES_FILE).write_bytes(features)
     np.savez(folder / layout.RANK_TERMS_FILE, **rank_terms)
     np.save(folder / layout.PROBES_FILE, _probes(muse, market))
@@ -116,10 +117,17 @@ def _to_onnx(network: nn.Module, inputs: dict[str, Tensor], outputs: list[str]) 
     return to_onnx(network, keywords, shapes, list(inputs), outputs)
 
 
-def _triton_config(network: str, name: str) -> str:
+def _triton_config(network: str, name: str, graph: onnx.ModelProto) -> str:
+    """NVIDIA's ONNX backend refuses a -1 in `dims` where the graph has a fixed width."""
     template = "reranker" if network in layout.RERANKERS else network
-    config = resources.files("muse_training") / layout.REPOSITORY / template / "config.pbtxt"
-    return config.read_text().replace(f'name: "{template}"', f'name: "{name}"', 1)
+    path = resources.files("muse_training") / layout.REPOSITORY / template / "config.pbtxt"
+    config = path.read_text().replace(f'name: "{template}"', f'name: "{name}"', 1)
+    for tensor in (*graph.graph.input, *graph.graph.output):
+        dims = ", ".join(
+            str(axis.dim_value or -1) for axis in tensor.type.tensor_type.shape.dim[1:]
+        )
+        config = re.sub(rf'(name: "{tensor.name}",.* dims: )\[.*]', rf"\1[ {dims} ]", config)
+    return config
 
 
 def _probes(muse: Muse, market: Market) -> Floats:
