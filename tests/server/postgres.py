@@ -23,6 +23,12 @@ def programs():
     return initdb and Path(initdb).parent
 
 
+def _signal(processes, number):
+    for each in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            each.send_signal(number)
+
+
 class Postgres(contextlib.AbstractContextManager):
     def __init__(self):
         self.port, self._folder = free_port(), Path(tempfile.mkdtemp(prefix="muse-postgres-"))
@@ -43,17 +49,27 @@ class Postgres(contextlib.AbstractContextManager):
 
     def kill(self):
         processes = family(self._process)
-        for each in processes:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                each.kill()
+        _signal(processes, signal.SIGKILL)
         self._process.wait()
         assert survivors(processes) == []
         (self._folder / "data/postmaster.pid").unlink()
 
-    def new_database(self):
+    @contextlib.contextmanager
+    def frozen(self):
+        """Its sockets stay open, and the kernel goes on acknowledging what they are sent."""
+        postmaster = psutil.Process(self._process.pid)
+        postmaster.suspend()
+        processes = [postmaster, *postmaster.children()]
+        try:
+            _signal(processes, signal.SIGSTOP)
+            yield
+        finally:
+            _signal(processes, signal.SIGCONT)
+
+    def new_database(self, options=""):
         name = f"muse_{uuid.uuid4().hex}"
         with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} {options}")
         return self._url(name)
 
     def __exit__(self, *_):

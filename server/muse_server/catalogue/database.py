@@ -18,6 +18,7 @@ _WAIT_SECONDS = 10
 _MIGRATION_LOCK = 0x4D555345
 _SQLITE_PRAGMAS = "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"
 _POSTGRESQL_DEFAULTS = {
+    "client_encoding": "utf8",
     "connect_timeout": "5",
     "keepalives_idle": "10",
     "keepalives_interval": "3",
@@ -41,6 +42,8 @@ class Database:
         self._engine = sa.create_engine(
             url,
             hide_parameters=True,
+            # Under a stricter default, a write that had waited for the log's lock would fail.
+            isolation_level=None if self.is_sqlite else "READ COMMITTED",
             pool_pre_ping=not self.is_sqlite,
             pool_size=CONNECTIONS,
             pool_timeout=_WAIT_SECONDS,
@@ -114,6 +117,7 @@ class Database:
 
         with self.writing() as connection:
             if not self.is_sqlite:
+                self._require_unicode(connection)
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             settings = config.Config(attributes={"connection": connection})
             settings.set_main_option("script_location", f"{__package__}:migrations")
@@ -124,6 +128,12 @@ class Database:
                     f"{self.name}: its schema is revision {_revision(connection)}, and this "
                     f"release reads up to {schema.REVISION}; upgrade muse-jobs"
                 ) from error
+
+    def _require_unicode(self, connection: sa.Connection) -> None:
+        if (encoding := connection.scalar(sa.text("SHOW server_encoding"))) != "UTF8":
+            raise InvalidInputError(
+                f"{self.name}: its encoding is {encoding}; create it with ENCODING 'UTF8'"
+            )
 
 
 def now() -> int:

@@ -19,6 +19,8 @@ from sqlalchemy import (
 
 REVISION = "1"
 metadata = MetaData()
+_ID = String().with_variant(String(collation="C"), "postgresql")
+"""Ordered by code point, as in SQLite, and not by the database's locale."""
 
 head = Table(
     "head",
@@ -40,7 +42,7 @@ log = Table(
 ads = Table(
     "ads",
     metadata,
-    Column("ad_id", String, primary_key=True),
+    Column("ad_id", _ID, primary_key=True),
     Column("message", LargeBinary, nullable=False),
     Column("position", BigInteger, nullable=False),
     Column("deleted", BigInteger),
@@ -51,7 +53,7 @@ ads = Table(
 seekers = Table(
     "seekers",
     metadata,
-    Column("seeker_id", String, primary_key=True),
+    Column("seeker_id", _ID, primary_key=True),
     Column("message", LargeBinary, nullable=False),
 )
 

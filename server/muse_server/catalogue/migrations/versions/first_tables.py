@@ -6,6 +6,7 @@ import sqlalchemy as sa
 from alembic import op
 
 revision, down_revision = "1", None
+_ID = sa.String().with_variant(sa.String(collation="C"), "postgresql")
 
 
 def upgrade() -> None:
@@ -24,7 +25,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "ads",
-        sa.Column("ad_id", sa.String, primary_key=True),
+        sa.Column("ad_id", _ID, primary_key=True),
         sa.Column("message", sa.LargeBinary, nullable=False),
         sa.Column("position", sa.BigInteger, nullable=False),
         sa.Column("deleted", sa.BigInteger),
@@ -32,15 +33,15 @@ def upgrade() -> None:
     op.create_index("ads_by_position", "ads", ["position"])
     op.create_table(
         "seekers",
-        sa.Column("seeker_id", sa.String, primary_key=True),
+        sa.Column("seeker_id", _ID, primary_key=True),
         sa.Column("message", sa.LargeBinary, nullable=False),
     )
     owner = sa.ForeignKey("seekers.seeker_id", ondelete="CASCADE")
     op.create_table(
         "events",
-        sa.Column("seeker_id", sa.String, owner, primary_key=True),
+        sa.Column("seeker_id", _ID, owner, primary_key=True),
         sa.Column("kind", sa.Integer, primary_key=True),
-        sa.Column("ad_id", sa.String, sa.ForeignKey("ads.ad_id"), primary_key=True),
+        sa.Column("ad_id", _ID, sa.ForeignKey("ads.ad_id"), primary_key=True),
         sa.Column("request_id", sa.String, primary_key=True),
         sa.Column("time", sa.BigInteger, nullable=False),
         sa.Column("rating", sa.Double),
