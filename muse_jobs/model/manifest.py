@@ -25,6 +25,7 @@ class _Manifest(BaseModel):
 
 def write_manifest(folder: Path, kind: str, content: BaseModel, *, nested: bool = True) -> None:
     """Seals a finished folder. Unless `nested`, subfolders are left to their own manifests."""
+    (folder / _NAME).unlink(missing_ok=True)  # A task that Ray runs again finds its own.
     paths = sorted(folder.rglob("*") if nested else folder.glob(f"*/{_NAME}"))
     fields = content.model_dump(mode="json")
     manifest = _Manifest(

@@ -17,6 +17,7 @@ import hnswlib
 import numpy as np
 
 from muse_jobs.arrays import Floats, Integers
+from muse_jobs.errors import MuseError
 
 _WIDTH = 64
 _LINKS = 32
@@ -58,7 +59,9 @@ class Graph:
 
     def save(self, folder: Path) -> None:
         np.save(folder / "graph.projection.npy", self.projection)
-        self.index.save_index(str(folder / "graph.hnsw"))
+        self.index.save_index(str(path := folder / "graph.hnsw"))
+        if path.stat().st_size != self.index.index_file_size():  # hnswlib reports no failed write.
+            raise MuseError(f"{path}: could not be written whole; is the disk full?")
 
     def nearest(self, vector: Floats, count: int) -> Integers | None:
         """About the best `count` rows, or `None` where the graph cannot reach that many.

@@ -16,6 +16,8 @@ spec:
   activeDeadlineSeconds: 43200
   rayClusterSpec:
     rayVersion: 2.61.0
+    # This Ray does not start without a token. KubeRay makes one and gives it to every pod.
+    authOptions: { mode: token }
     headGroupSpec:
       # The head reads the tables, fits the features and exports. It takes no task.
       rayStartParams: { num-cpus: "0" }

@@ -37,6 +37,7 @@ def test_both_steps_join_a_cluster_that_fits_them():
     assert train["device"] == "cuda"
     assert train["workers"] == WORKERS["replicas"] * int(limits["nvidia.com/gpu"])
     assert CLUSTER["rayVersion"] == version("ray")
+    assert CLUSTER["authOptions"] == {"mode": "token"}  # `ray start` aborts with no token.
 
 
 def test_it_writes_the_release_that_the_chart_starts_from():

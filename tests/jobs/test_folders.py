@@ -1,13 +1,17 @@
 import json
+import resource
 import shutil
 
+import numpy as np
 import pytest
 
-from muse_jobs import InvalidInputError
+from muse_jobs import InvalidInputError, MuseError
 from muse_jobs.files import new_folder
 from muse_jobs.model.folder import Model
 from muse_jobs.options import SearchMethod
-from muse_jobs.search.snapshot import open_shards
+from muse_jobs.search.graph import Graph
+from muse_jobs.search.snapshot import Origin, open_shards
+from muse_training.jobs.shard import build_shards
 from tests.support import InProcess, write_shards
 
 
@@ -88,3 +92,24 @@ def test_a_folder_with_content_is_never_replaced(tmp_path):
     (tmp_path / "precious").touch()
     with pytest.raises(InvalidInputError, match="already exists"), new_folder(tmp_path):
         pass
+
+
+def test_a_snapshot_whose_task_ran_twice_is_whole(model, open_ads, tmp_path):
+    def twice(build, tasks):
+        return (build(task) and build(task) for task in tasks)
+
+    ads = open_ads.head(30)
+    build_shards(model, ads, Origin(stamp=""), tmp_path, spread=twice)
+    shards = open_shards(tmp_path, model, SearchMethod.AUTO)
+    assert sum(len(shard.segment) for _, shard in shards) == len(ads)
+
+
+def test_a_graph_that_the_disk_cuts_short_is_an_error(tmp_path):
+    vectors = np.random.default_rng(0).standard_normal((5_000, 4), np.float32)
+    graph, limits = Graph.build(vectors, vectors[:50]), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
+    try:
+        with pytest.raises(MuseError, match=r"graph\.hnsw: could not be written whole"):
+            graph.save(tmp_path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)

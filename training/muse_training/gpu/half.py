@@ -30,7 +30,6 @@ def write_half_model(model: Model, out: Path) -> Model:
     with new_folder(out) as draft:
         left_out = shutil.ignore_patterns(REPOSITORY)
         shutil.copytree(model.folder, draft, ignore=left_out, dirs_exist_ok=True)
-        (draft / "manifest.json").unlink()
         half = Model(draft, card)
         for network in model.networks:
             old, new = model.network_name(network), half.network_name(network)

@@ -53,7 +53,10 @@ def train_on_ray(
 ) -> Trained:
     """Ray Train picks up from the checkpoint in the folder `run`, if there is one."""
     threads = _threads_a_worker(workers, gpu=gpu)
-    job = _Job(ray.put(market), settings, threads, run, Queue(actor_options={"num_cpus": 0}))
+    # Ray would put it on any node, and a run could not outlive the loss of that one.
+    here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+    news = Queue(actor_options={"num_cpus": 0, "label_selector": here})
+    job = _Job(ray.put(market), settings, threads, run, news)
     trainer = DataParallelTrainer(
         _work,
         train_loop_config={"job": job},
