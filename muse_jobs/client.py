@@ -9,7 +9,14 @@ import grpc
 
 from muse_jobs import calls
 from muse_jobs.calls import Call
-from muse_jobs.connection import KEEPALIVE, QUICK_RECONNECTS, Tls, bearer, channel_credentials
+from muse_jobs.connection import (
+    KEEPALIVE,
+    QUICK_RECONNECTS,
+    Tls,
+    bearer,
+    channel_credentials,
+    proxy_options,
+)
 from muse_jobs.errors import InvalidInputError, from_rpc_error
 
 ArgumentsP = ParamSpec("ArgumentsP")
@@ -19,7 +26,8 @@ _MAX_REQUEST_BYTES = 4 << 20
 _RETRIED = ("RecommendationService", "TitleService", "CatalogueService")
 _SERVICE_CONFIG = {
     "loadBalancingConfig": [{"round_robin": {}}],
-    "healthCheckConfig": {"serviceName": ""},
+    # Not "", which also fails with Triton: writes and `status` must still get through then.
+    "healthCheckConfig": {"serviceName": "muse_jobs.v1.AdminService"},
     "methodConfig": [
         {
             "name": [{"service": f"muse_jobs.v1.{name}"} for name in _RETRIED],
@@ -38,6 +46,7 @@ _SERVICE_CONFIG = {
 _OPTIONS = [
     ("grpc.service_config", json.dumps(_SERVICE_CONFIG)),
     ("grpc.max_receive_message_length", -1),
+    ("grpc.per_rpc_retry_buffer_size", 2 * _MAX_REQUEST_BYTES),  # A larger call is never retried.
     *KEEPALIVE,
     *QUICK_RECONNECTS,
 ]
@@ -55,10 +64,11 @@ class _Connection:
         tls: Tls | None = None,
     ) -> None:
         self._timeout, self._metadata = timeout, bearer(token)
+        options = _OPTIONS + proxy_options(target)
         self._channel = (
-            self._library.secure_channel(target, channel_credentials(tls), _OPTIONS)
+            self._library.secure_channel(target, channel_credentials(tls), options)
             if tls
-            else self._library.insecure_channel(target, _OPTIONS)
+            else self._library.insecure_channel(target, options)
         )
         self._methods = {
             name: method

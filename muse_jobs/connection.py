@@ -13,6 +13,7 @@ from muse_jobs.errors import InvalidInputError
 KEEPALIVE = [
     ("grpc.keepalive_time_ms", 20_000),
     ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),  # Without it, a frozen peer is given a minute.
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.max_pings_without_data", 0),
 ]
@@ -20,6 +21,7 @@ QUICK_RECONNECTS = [
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1_000),
 ]
+NO_PROXY = [("grpc.enable_http_proxy", 0)]
 PathLike = str | os.PathLike[str]
 
 
@@ -33,6 +35,11 @@ class Tls:
     ca: PathLike | None = None
     certificate: PathLike | None = None
     key: PathLike | None = None
+
+
+def proxy_options(target: str) -> list[tuple[str, int]]:
+    """gRPC sends even a call to this machine through the environment's proxy."""
+    return NO_PROXY if target.startswith(("127.", "localhost:", "[::1]:")) else []
 
 
 def channel_credentials(tls: Tls) -> grpc.ChannelCredentials:

@@ -1,6 +1,7 @@
 """One simulated market, trained, exported and sharded once for the whole run, on any worker."""
 
 import os
+import socket
 
 import polars as pl
 import pytest
@@ -113,3 +114,14 @@ def in_process(model, shards):
 def triton_url(model):
     with local_triton(model.repository) as (_, url):
         yield url
+
+
+@pytest.fixture
+def dead_proxy(monkeypatch):
+    """As on an office network, except that it refuses every connection."""
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        for name in ("no_proxy", "no_grpc_proxy"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("grpc_proxy", f"http://127.0.0.1:{unheard.getsockname()[1]}")
+        yield

@@ -13,7 +13,7 @@ import tritonclient.grpc as triton
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from muse_jobs.arrays import Array
-from muse_jobs.connection import QUICK_RECONNECTS, Tls, channel_credentials
+from muse_jobs.connection import NO_PROXY, QUICK_RECONNECTS, Tls, channel_credentials
 from muse_jobs.errors import InvalidInputError, UnavailableError, first_line
 from muse_jobs.model.folder import Model
 
@@ -21,7 +21,20 @@ _TIMEOUT_SECONDS = 10.0
 _REGION_BYTES = 8 << 20
 _WORTH_SHARING_BYTES = 32 << 10
 _ALIGNMENT = 64
-_CHANNEL = [("grpc.max_receive_message_length", -1), *QUICK_RECONNECTS]
+_CHANNEL = [("grpc.max_receive_message_length", -1), *QUICK_RECONNECTS, *NO_PROXY]
+
+
+def open_client(url: str, tls: Tls | None) -> triton.InferenceServerClient:
+    return triton.InferenceServerClient(
+        url, creds=tls and channel_credentials(tls), channel_args=_CHANNEL
+    )
+
+
+def is_live(client: triton.InferenceServerClient) -> bool:
+    try:
+        return bool(client.is_server_live(client_timeout=_TIMEOUT_SECONDS))
+    except InferenceServerException:
+        return False
 
 
 class TritonRuntime:
@@ -31,9 +44,7 @@ class TritonRuntime:
         self, model: Model, url: str, *, tls: Tls | None = None, shared_memory: bool = True
     ) -> None:
         self._model, self._url = model, url
-        self._client = triton.InferenceServerClient(
-            url, creds=tls and channel_credentials(tls), channel_args=_CHANNEL
-        )
+        self._client = open_client(url, tls)
         self._lock = threading.Lock()
         self._region: _Region | None = None
         self._try_sharing = shared_memory

@@ -24,16 +24,18 @@ class RollBackRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class ClusterStatus(_message.Message):
-    __slots__ = ("release_id", "model_id", "shards", "other_servers")
+    __slots__ = ("release_id", "model_id", "shards", "other_servers", "triton_unavailable")
     RELEASE_ID_FIELD_NUMBER: _ClassVar[int]
     MODEL_ID_FIELD_NUMBER: _ClassVar[int]
     SHARDS_FIELD_NUMBER: _ClassVar[int]
     OTHER_SERVERS_FIELD_NUMBER: _ClassVar[int]
+    TRITON_UNAVAILABLE_FIELD_NUMBER: _ClassVar[int]
     release_id: str
     model_id: str
     shards: _containers.RepeatedCompositeFieldContainer[ShardStatus]
     other_servers: _containers.RepeatedCompositeFieldContainer[ReplicaStatus]
-    def __init__(self, release_id: _Optional[str] = ..., model_id: _Optional[str] = ..., shards: _Optional[_Iterable[_Union[ShardStatus, _Mapping]]] = ..., other_servers: _Optional[_Iterable[_Union[ReplicaStatus, _Mapping]]] = ...) -> None: ...
+    triton_unavailable: bool
+    def __init__(self, release_id: _Optional[str] = ..., model_id: _Optional[str] = ..., shards: _Optional[_Iterable[_Union[ShardStatus, _Mapping]]] = ..., other_servers: _Optional[_Iterable[_Union[ReplicaStatus, _Mapping]]] = ..., triton_unavailable: _Optional[bool] = ...) -> None: ...
 
 class ShardStatus(_message.Message):
     __slots__ = ("shard", "replicas")

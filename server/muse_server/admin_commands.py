@@ -41,7 +41,11 @@ def status(
     else:
         _show(cluster)
     states = [{replica.state for replica in shard.replicas} for shard in cluster.shards]
-    if not states or any(ReplicaStatus.SERVING not in each for each in states):
+    if (
+        cluster.triton_unavailable
+        or not states
+        or any(ReplicaStatus.SERVING not in each for each in states)
+    ):
         raise Exit(CHECK_FAILED)
 
 
@@ -67,6 +71,8 @@ def _show(cluster: ClusterStatus) -> None:
     from rich.table import Table
 
     echo(f"Release {cluster.release_id}, of model {cluster.model_id}")
+    if cluster.triton_unavailable:
+        echo("The gateway's Triton does not answer")
     table = Table("Shard", "Replica", "State", "Ads", "Position", "Lag", box=box.SIMPLE)
     for shard in cluster.shards:
         if not shard.replicas:

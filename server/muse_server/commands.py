@@ -130,11 +130,12 @@ def gateway(
     from muse_server.hosting.runtimes import Runtimes
     from muse_server.hosting.security import outgoing_tls
 
-    host = Host("gateway", listening, security, telemetry, share_port=share_port)
+    runtimes = Runtimes(triton, security)
+    host = Host("gateway", listening, security, telemetry, runtimes, share_port=share_port)
     credentials = channel_credentials(outgoing_tls(security)) if security.tls_ca else None
     access = Access(credentials, bearer(os.environ.get(SHARD_TOKEN_VARIABLE)))
     fleet = Fleet(Topology(shard_server or (), topology), access)
-    opened, store, runtimes = Model.open(model), Store(database), Runtimes(triton, security)
+    opened, store = Model.open(model), Store(database)
     host.run(serve_gateway(host, port, opened, fleet, store, runtimes, answering))
 
 
@@ -170,8 +171,9 @@ def shard_server(
     from muse_server.shard.selection import Selection
     from muse_server.shard.service import serve_shards
 
-    host = Host("shard-server", listening, security, telemetry)
-    selection, runtimes = Selection.parse(shard or (), share), Runtimes(triton, security)
+    runtimes = Runtimes(triton, security)
+    host = Host("shard-server", listening, security, telemetry, runtimes)
+    selection = Selection.parse(shard or (), share)
     opened, catalogue = Model.open(model), Database.open(database) if database else None
     holdings = Holdings(
         opened, shards, selection, searching, runtimes, catalogue, activate=activate

@@ -79,6 +79,7 @@ class Report(BaseModel, frozen=True):
     failures: dict[str, str]
     """Why a release that this generation wants could not be loaded."""
     draining: bool
+    triton_unavailable: bool
 
 
 def failure_of(release: Release, error: Exception) -> str:

@@ -15,6 +15,7 @@ from muse_jobs.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.runtimes.triton import TritonRuntime
 from muse_jobs.tables.table import Table
 from muse_training.networks.muse import Tower, tensors
+from tests.support import assert_suits_nvidias_backend
 
 rng = np.random.default_rng(0)
 
@@ -100,6 +101,12 @@ def test_triton_on_this_machine_gets_large_inputs_through_shared_memory(model, t
         assert runtime.shares_memory
 
 
+@pytest.mark.usefixtures("dead_proxy")
+def test_triton_is_not_called_through_a_proxy(model, triton_url):
+    with closing(TritonRuntime(model, triton_url)) as runtime:
+        assert runtime.run("muse2", reranker_inputs(1, 2))["scores"].shape == (1, 2, 3)
+
+
 def test_a_triton_without_the_model_says_what_to_load(model, triton_url):
     other = Model(model.folder, model.card.model_copy(update={"id": "other"}))
     with pytest.raises(InvalidInputError, match="has not loaded seeker_tower_other"):
@@ -115,3 +122,7 @@ def test_the_onnx_files_suit_tritons_older_runtime(model):
         assert {(opset.domain, opset.version) for opset in graph.opset_import} == {("", 20)}
         assert "Loop" not in {node.op_type for node in graph.graph.node}
         assert b"site-packages" not in path.read_bytes()
+
+
+def test_the_configurations_suit_nvidias_onnx_backend(model):
+    assert_suits_nvidias_backend(model)

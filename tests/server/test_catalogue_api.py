@@ -62,6 +62,21 @@ def test_the_shards_seed_the_catalogue_and_a_list_gives_each_ad_once(client, few
     assert all(to_message(Ad, row) in listed for row in few_ads.to_dicts())
 
 
+def test_a_list_of_long_records_fits_a_stock_client_and_ours_takes_any_answer(client, address):
+    ids = [f"long-{number:02}" for number in range(30)]
+    long = [Seeker(seeker_id=each, text="🙂" * 50_000) for each in ids]
+    for half in (long[:15], long[15:]):
+        client.upsert_seekers(half)
+    with grpc.insecure_channel(address) as channel:
+        stock = CatalogueServiceStub(channel)
+        listed = pages(lambda **page: stock.ListSeekers(v1.ListSeekersRequest(**page)))
+        with pytest.raises(grpc.RpcError, match="larger than max"):
+            stock.BatchGetSeekers(v1.BatchGetSeekersRequest(seeker_ids=ids))
+    assert set(ids) <= {each.seeker.seeker_id for page in listed for each in page.seekers}
+    assert [each.seeker for each in client.get_seekers(ids)] == long
+    client.delete_seekers(ids)
+
+
 def test_an_ad_is_offered_once_written_and_not_once_moved_closed_or_deleted(client, few_ads):
     def on_island():
         near = Filter(max_distance_km=20, contracts=["seasonal job"])

@@ -8,7 +8,7 @@ from typing import Any
 import grpc
 
 from muse_jobs import Client, MuseError, RecommendResponse, Tls
-from muse_jobs.connection import QUICK_RECONNECTS, bearer, channel_credentials
+from muse_jobs.connection import QUICK_RECONNECTS, bearer, channel_credentials, proxy_options
 from muse_jobs.errors import from_rpc_error
 from muse_jobs.v1.catalogue_pb2 import UpsertAdRequest
 from muse_loadtest.load.calls import RECOMMEND, Calls
@@ -33,9 +33,10 @@ class Gateway:
 
     def channel(self, api: ModuleType) -> Any:
         """`api` is `grpc` or `grpc.aio`."""
+        options = _OPTIONS + proxy_options(self.address)
         if self.tls:
-            return api.secure_channel(self.address, channel_credentials(self.tls), _OPTIONS)
-        return api.insecure_channel(self.address, _OPTIONS)
+            return api.secure_channel(self.address, channel_credentials(self.tls), options)
+        return api.insecure_channel(self.address, options)
 
     def check(self, calls: Calls) -> str:
         """A wrong address, token or filter is an error now, not a run of failures.

@@ -57,6 +57,7 @@ class AdminServicer:
                 v1.ShardStatus(shard=shard, replicas=_statuses(holders[shard], release.id, shard))
                 for shard in sorted(holders)
             ],
+            triton_unavailable=not self._serving.can_encode,
             other_servers=[
                 *_statuses(others, release.id, None),
                 *(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import grpc
 
-from muse_jobs.connection import KEEPALIVE, QUICK_RECONNECTS
+from muse_jobs.connection import KEEPALIVE, NO_PROXY, QUICK_RECONNECTS
 from muse_jobs.errors import from_rpc_error
 from muse_jobs.internal import shard_pb2, shard_pb2_grpc
 from muse_jobs.ranking.merge import Candidates
@@ -43,12 +43,7 @@ class Replica:
 
     def __init__(self, endpoint: Endpoint, access: Access) -> None:
         self.address, self._metadata = endpoint.address, access.metadata
-        options = [
-            *wire.MESSAGE_LIMITS,
-            *KEEPALIVE,
-            *QUICK_RECONNECTS,
-            ("grpc.enable_http_proxy", 0),
-        ]
+        options = [*wire.MESSAGE_LIMITS, *KEEPALIVE, *QUICK_RECONNECTS, *NO_PROXY]
         name = [("grpc.ssl_target_name_override", endpoint.host)]
         self._channel = (
             grpc.aio.secure_channel(self.address, access.credentials, options + name)
@@ -63,7 +58,7 @@ class Replica:
         self.coverages: dict[str, Coverage] = {}
         """Of that report, by digest."""
         self.problem: str | None = None
-        """Why the last Describe failed."""
+        """Why the last Describe failed, or what it said was wrong."""
         self.answered_at = self._heard_at = self._failed_at = -1e9
         self._watcher = asyncio.create_task(self._watch())
 
@@ -118,10 +113,11 @@ class Replica:
             await asyncio.sleep(_WATCH_SECONDS)
 
     def _take(self, answer: shard_pb2.DescribeResponse) -> None:
-        if self.problem:
-            _log.info("the shard server at %s answers", self.address)
-        self._heard_at, self.problem = time.monotonic(), None
         report = Report.model_validate_json(answer.report)
+        problem = "its Triton does not answer" if report.triton_unavailable else None
+        if self.problem and not problem:
+            _log.info("the shard server at %s answers", self.address)
+        self._heard_at, self.problem = time.monotonic(), problem
         sent = {key: Coverage.model_validate_json(each) for key, each in answer.coverages.items()}
         known = self.coverages | sent
         needed = {

@@ -122,6 +122,10 @@ class Serving:
         self.failures: dict[tuple[str, int], str] = {}
         """By release and generation."""
 
+    @property
+    def can_encode(self) -> bool:
+        return self._runtimes.are_available
+
     async def start(self) -> None:
         """Waits for a first word from every server, so that no early answer is partial."""
         deadline = time.monotonic() + _START_SECONDS

@@ -3,8 +3,10 @@
 import asyncio
 import gc
 import logging
+import os
 import signal
-from collections.abc import Coroutine, Mapping, Sequence
+import threading
+from collections.abc import Coroutine, Iterable, Mapping, Sequence
 from typing import Any
 
 import grpc
@@ -17,6 +19,7 @@ from threadpoolctl import threadpool_limits
 from muse_jobs.connection import KEEPALIVE
 from muse_jobs.errors import MuseError
 from muse_jobs.processes import READY
+from muse_server.hosting.runtimes import Runtimes
 from muse_server.hosting.security import Scope, TokenCheck, require_protection, server_credentials
 from muse_server.observability.logs import log_as_json
 from muse_server.observability.metrics import serve_metrics
@@ -24,6 +27,9 @@ from muse_server.observability.traces import export_traces
 from muse_server.options import Listening, Security, Telemetry
 
 _GRACE_SECONDS = 10.0
+_EXIT_SECONDS = 3.0
+_HEALTH_SECONDS = 0.25
+_NEED_NO_MODEL = ("muse_jobs.v1.AdminService", "muse_jobs.v1.CatalogueService")
 _OBJECTS_A_COLLECTION = 20_000
 """At the default of 700, the objects of requests in flight are walked again and again."""
 _OPTIONS = [
@@ -42,22 +48,23 @@ class Host:
         listening: Listening,
         security: Security,
         telemetry: Telemetry,
+        runtimes: Runtimes,
         *,
         share_port: bool = False,
     ) -> None:
         require_protection(listening.host, security)
         self._listening, self._security, self._share_port = listening, security, share_port
-        self.ready = False
+        self._runtimes, self.ready = runtimes, False
         log_as_json(role, telemetry.log_level or "info")
         if telemetry.otlp_endpoint:
             export_traces(role, telemetry.otlp_endpoint)
         if telemetry.metrics_port is not None:
-            serve_metrics(telemetry.metrics_host, telemetry.metrics_port, lambda: self.ready)
+            serve_metrics(telemetry.metrics_host, telemetry.metrics_port, self._is_healthy)
 
     def run(self, main: Coroutine[Any, Any, None]) -> None:
         """A server answers on one core. To use more, run more of them."""
         threadpool_limits(1)
-        uvloop.run(main)
+        uvloop.run(_then_exit(main))
 
     async def serve(
         self, servicers: Mapping[str, object], port: int, options: Sequence[tuple[str, Any]] = ()
@@ -74,8 +81,7 @@ class Host:
         )
         status = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(status, server)
-        for name in servicers:
-            await status.set(name, health_pb2.HealthCheckResponse.SERVING)
+        await _set_health(status, servicers, serving=True)
         names = *servicers, health.SERVICE_NAME, reflection.SERVICE_NAME
         reflection.enable_server_reflection(names, server)
         address = self._bind(server, port)
@@ -88,12 +94,25 @@ class Host:
         gc.set_threshold(_OBJECTS_A_COLLECTION)
         self.ready = True
         print(f"{READY}{address}", flush=True)
+        reporting = asyncio.create_task(self._report_triton(status, servicers))
         await stopping.wait()
+        reporting.cancel()
         _log.info("draining")
         self.ready = False
         await status.enter_graceful_shutdown()
         await asyncio.sleep(self._listening.drain_seconds)
         await server.stop(_GRACE_SECONDS)
+
+    def _is_healthy(self) -> bool:
+        return self.ready and self._runtimes.are_available
+
+    async def _report_triton(self, status: health.aio.HealthServicer, names: Iterable[str]) -> None:
+        dependent, serving = {"", *names}.difference(_NEED_NO_MODEL), True
+        while not self._runtimes.are_embedded:
+            if self._runtimes.are_available != serving:
+                serving = not serving
+                await _set_health(status, dependent, serving=serving)
+            await asyncio.sleep(_HEALTH_SECONDS)
 
     def _bind(self, server: grpc.aio.Server, port: int) -> str:
         host, credentials = self._listening.host, server_credentials(self._security)
@@ -104,6 +123,26 @@ class Host:
             return f"{host}:{server.add_insecure_port(f'{host}:{port}')}"
         except RuntimeError as error:
             raise MuseError(f"cannot listen on {host}:{port}; is the port in use?") from error
+
+
+async def _set_health(
+    status: health.aio.HealthServicer, names: Iterable[str], *, serving: bool
+) -> None:
+    states = health_pb2.HealthCheckResponse
+    for name in names:
+        await status.set(name, states.SERVING if serving else states.NOT_SERVING)
+
+
+async def _then_exit(main: Coroutine[Any, Any, None]) -> None:
+    """Python ends only once its threads have, and one may wait on a frozen database for ever."""
+    code = 1
+    try:
+        await main
+        code = 0
+    finally:
+        last_resort = threading.Timer(_EXIT_SECONDS, os._exit, [code])
+        last_resort.daemon = True
+        last_resort.start()
 
 
 def _handlers(name: str, servicer: object, scopes: dict[str, Scope]) -> grpc.GenericRpcHandler:

@@ -3,11 +3,15 @@
 import threading
 from collections.abc import Collection
 from functools import partial
+from typing import TYPE_CHECKING
 
 from muse_jobs.model.folder import Model
 from muse_jobs.runtimes import Runtime
 from muse_server.hosting.security import outgoing_tls
 from muse_server.options import TLS_SCHEME, Security, Triton
+
+if TYPE_CHECKING:
+    from muse_server.triton.watch import TritonWatch
 
 
 class Runtimes:
@@ -17,10 +21,15 @@ class Runtimes:
         self._triton, self._security = triton, security
         self._opened: dict[str, Runtime] = {}
         self._lock = threading.Lock()
+        self._watch: TritonWatch | None = None
 
     @property
     def are_embedded(self) -> bool:
         return self._triton.triton_url is None
+
+    @property
+    def are_available(self) -> bool:
+        return self._watch is None or self._watch.answers
 
     def of(self, model: Model) -> Runtime:
         with self._lock:
@@ -40,9 +49,12 @@ class Runtimes:
             return EmbeddedRuntime(model)
         from muse_jobs.runtimes.triton import TritonRuntime
         from muse_server.triton.repository import LinkedRuntime
+        from muse_server.triton.watch import TritonWatch
 
         tls = outgoing_tls(self._security) if url.startswith(TLS_SCHEME) else None
         url = url.removeprefix(TLS_SCHEME)
         shared = not self._triton.no_shared_memory
         connect = partial(TritonRuntime, model, url, tls=tls, shared_memory=shared)
-        return LinkedRuntime(model, repository, connect) if repository else connect()
+        runtime: Runtime = LinkedRuntime(model, repository, connect) if repository else connect()
+        self._watch = self._watch or TritonWatch(url, tls)
+        return runtime

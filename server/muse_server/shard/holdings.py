@@ -82,6 +82,7 @@ class Holdings:
                 if failure.generation == rollout.generation
             },
             draining=draining,
+            triton_unavailable=not self._runtimes.are_available,
         )
 
     def _obey(self, rollout: Rollout) -> None:

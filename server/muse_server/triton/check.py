@@ -3,15 +3,14 @@
 from collections.abc import Callable
 from contextlib import closing
 
-import tritonclient.grpc as triton
 from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
 from tritonclient.utils import InferenceServerException
 
-from muse_jobs.connection import Tls, channel_credentials
+from muse_jobs.connection import Tls
 from muse_jobs.errors import UnavailableError, first_line
 from muse_jobs.model.folder import Model
 from muse_jobs.runtimes.comparison import Trial, compare, table_of
-from muse_jobs.runtimes.triton import TritonRuntime
+from muse_jobs.runtimes.triton import TritonRuntime, open_client
 
 _TIMEOUT_SECONDS = 10.0
 
@@ -50,7 +49,7 @@ def devices_of(config: ModelConfig) -> str:
 def _describe(model: Model, url: str, tls: Tls | None) -> tuple[str, dict[str, str]]:
     """The server's version, and each network's devices."""
     try:
-        with triton.InferenceServerClient(url, creds=tls and channel_credentials(tls)) as client:
+        with open_client(url, tls) as client:
             version = client.get_server_metadata(client_timeout=_TIMEOUT_SECONDS).version
             replies = {
                 network: client.get_model_config(

@@ -11,13 +11,13 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-import tritonclient.grpc as triton
 from tritonclient.utils import InferenceServerException
 
-from muse_jobs.connection import Tls, channel_credentials
+from muse_jobs.connection import Tls
 from muse_jobs.environment import disable_telemetry
 from muse_jobs.errors import MuseError
 from muse_jobs.processes import child
+from muse_jobs.runtimes.triton import open_client
 from muse_server.triton.installation import Installation
 
 _START_SECONDS = 120
@@ -101,10 +101,7 @@ def _becomes_ready(process: subprocess.Popen[str], url: str, tls: Tls | None) ->
     deadline = time.monotonic() + _START_SECONDS
     while process.poll() is None and time.monotonic() < deadline:
         # A new client each time: a kept one would back off for seconds between tries.
-        with (
-            contextlib.suppress(InferenceServerException),
-            triton.InferenceServerClient(url, creds=tls and channel_credentials(tls)) as client,
-        ):
+        with contextlib.suppress(InferenceServerException), open_client(url, tls) as client:
             if client.is_server_ready(client_timeout=1):
                 return True
         time.sleep(0.2)
