@@ -40,7 +40,8 @@ async def serve_gateway(
             serving, fleet, Rollouts(serving, fleet, store, recommender)
         ),
     }
-    tasks = [*map(asyncio.create_task, (fleet.discover(), _identify(store, fleet)))]
+    identifying = asyncio.create_task(_identify(store, fleet))
+    tasks = [asyncio.create_task(fleet.discover())]
     try:
         await serving.start()
         tasks += map(asyncio.create_task, (serving.follow(), host.serve(servicers, port)))
@@ -48,13 +49,13 @@ async def serve_gateway(
         (ended, *_), _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         ended.result()
     finally:
-        for task in tasks:
+        for task in (identifying, *tasks):
             task.cancel()
         await fleet.close()
 
 
 async def _identify(store: Store, fleet: Fleet) -> None:
-    """Runs until it is cancelled."""
-    while True:
-        fleet.catalogue_id = fleet.catalogue_id or await store.catalogue_id()
+    """The database may be down when the gateway starts."""
+    while (catalogue_id := await store.catalogue_id()) is None:  # noqa: ASYNC110
         await asyncio.sleep(1)
+    fleet.catalogue_id = catalogue_id
