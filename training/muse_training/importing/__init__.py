@@ -1,0 +1,1 @@
+"""Ads in other people's formats, made into an ads table."""
