@@ -1,0 +1,157 @@
+"""`python -m tests.promises.keep N` keeps a tiny release in today's formats, with its answers.
+
+Everything in it is simulated.
+"""
+
+import json
+import os
+import sys
+import tempfile
+from contextlib import closing
+from datetime import datetime
+from itertools import pairwise
+from pathlib import Path
+from unittest.mock import patch
+
+import polars as pl
+from google.protobuf.json_format import MessageToDict
+
+from muse_jobs import Ad, Event, Seeker, StoredSeeker
+from muse_jobs.files import new_folder
+from muse_jobs.model.folder import Model
+from muse_jobs.ranking.rankers import RANKERS
+from muse_jobs.search.snapshot import list_shards
+from muse_jobs.tables.columns import day_number
+from muse_jobs.tables.dataset import read_dataset
+from muse_jobs.tables.messages import to_message
+from muse_server.assignment import Assignment
+from muse_server.catalogue.ads import AdStore
+from muse_server.catalogue.database import Database
+from muse_server.catalogue.releases import RolloutStore
+from muse_server.catalogue.seeding import seed_or_check
+from muse_server.catalogue.seekers import SeekerStore
+from muse_server.release import Release
+from muse_training.data.market import prepare_market
+from muse_training.export import export_model
+from muse_training.jobs.seekers import Seekers
+from muse_training.jobs.workers import Pool, Request
+from muse_training.learning.schedule import fit
+from muse_training.spreading.demand import price_shards
+from muse_training.titles.titling import Titling
+from tests.promises.asking import FORMATS, served
+from tests.promises.contents import WRITE_KEY, contents
+from tests.support import TODAY, quick_settings, simulate, write_shards
+from tests.titles.trades import trades
+
+_ADS, _SEEKERS, _TRADES = 40, 4, 6
+_SEED = 0
+_CLEAR_GAP = 2e-5
+_SETTINGS = {
+    "first_tier": {"width": 16, "hidden": 8},
+    "reranker": {"embedding": 4, "hidden": 8},
+    "features": {"max_terms": 60, "max_grid_points": 16},
+    "titles": {"matcher": "lexical"},
+}
+
+
+def keep(folder):
+    with new_folder(folder) as draft, tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        os.environ["MUSE_CACHE"] = str(scratch / "cache")
+        data = simulate(scratch / "data", seekers=1_500, ads=100, regions=1, weeks=12)
+        dataset, ads = read_dataset(data), pl.read_parquet(data / "open_ads.parquet")
+        ads = ads.drop_nulls("latitude").with_columns(remote=False)
+        model = _train(dataset, scratch, draft / "model")
+        listing = _shard(model, ads[:_ADS], dataset.seekers, draft / "shards")
+        seekers = dataset.seekers.drop_nulls("latitude")[:_SEEKERS]
+        position = _fill_catalogue(draft, listing, ads, seekers)
+        pairs = [*dataset.interactions["seeker_id", "ad_id"][:3].rows(), ("nobody", "nothing")]
+        with served(draft, scratch, TODAY, position) as ask:
+            calls = [_call(ask, *question) for question in _questions(ads, seekers)]
+        kept = {"day": str(TODAY), "position": position, "pairs": pairs}
+        kept |= {"contents": contents(draft, scratch, pairs), "calls": calls}
+        (draft / "answers.json").write_text(json.dumps(kept, indent=1) + "\n")
+
+
+def _call(ask, method, request):
+    if "page_size" in request:
+        scores = [each["score"] for each in ask(method, request | {"page_size": 100})["matches"]]
+        gaps = [one - other for one, other in pairwise(scores) if one != other]
+        assert min(gaps) > _CLEAR_GAP, f"rounding could reorder {request}; change _SEED"
+    return {"method": method, "request": request, "answer": ask(method, request)}
+
+
+def _train(dataset, scratch, folder):
+    jobs = trades().select("group", "skills", "en", "fr", occupation="code")[:_TRADES]
+    labels = jobs.unpivot(["en", "fr"], index=["occupation", "group", "skills"])
+    labels.rename({"variable": "language", "value": "label"}).write_parquet(scratch / "t.parquet")
+    (scratch / "fixes.csv").write_text(f"title,occupation\nmain verte,{jobs['occupation'][3]}\n")
+    settings = quick_settings(seed=_SEED, **_SETTINGS)
+    # At full size, a matcher's towns and its table of grams take a megabyte each.
+    with (
+        patch("muse_training.titles.fitting._places", lambda: {"grandville": 60_000}),
+        patch("muse_training.titles.synonyms._WIDTH", 8),
+    ):
+        titling = Titling.of(scratch / "t.parquet", scratch / "fixes.csv", settings.titles)
+    market = prepare_market(dataset, settings, titling.knowledge)
+    export_model(fit(market, settings), market, settings, folder, titling)
+    return Model.open(folder)
+
+
+def _shard(model, ads, seekers, folder):
+    listing = list_shards(write_shards(model, ads, folder), model)
+    request = Request(model.folder, model.card.default_ranker, 1, day_number(TODAY))
+    pool = Pool.of_shards(request, folder, map)
+    price_shards(folder, listing, pool, Seekers.of_frame(seekers), ads, 0.5)
+    return list_shards(folder, model)
+
+
+def _fill_catalogue(folder, listing, ads, seekers):
+    """The log leads on from the shards, by a new ad and a deleted one."""
+    with closing(Database.open(str(folder / "catalogue.sqlite"))) as database:
+        seed_or_check(database, folder / "shards", listing)
+        store, people = AdStore(database), SeekerStore(database)
+        store.upsert([to_message(Ad, ads.row(_ADS, named=True))], WRITE_KEY)
+        store.delete([ads["ad_id"][0]])
+        people.upsert(
+            [
+                StoredSeeker(seeker=to_message(Seeker, row), gender=row["gender"])
+                for row in seekers.iter_rows(named=True)
+            ]
+        )
+        people.record(_events(seekers["seeker_id"][0], ads["ad_id"]))
+        paths = {"model": Path("model"), "shards": Path("shards")}
+        release = Release(id=listing.release_id, model_id=listing.model_id, **paths)
+        RolloutStore(database).change(lambda rollout: rollout.activating(release))
+        return store.head().position
+
+
+def _events(seeker_id, ad_ids):
+    request_id = Assignment("trial", "new").stamp("0" * 32)
+    shared = {"seeker_id": seeker_id, "request_id": request_id, "time": datetime(2026, 2, 20)}
+    return [
+        Event(kind=kind, ad_id=ad_id, rating=7 if name.startswith("RATED") else None, **shared)
+        for (name, kind), ad_id in zip(Event.Kind.items()[1:], ad_ids, strict=False)
+    ]
+
+
+def _questions(ads, seekers):
+    recommend, top = "RecommendationService/Recommend", {"page_size": 5}
+    seeker = to_message(Seeker, seekers.drop("seeker_id").row(1, named=True))
+    stranger = MessageToDict(seeker, preserving_proto_field_name=True)
+    for ranker in RANKERS:
+        yield recommend, top | {"seeker_id": seekers["seeker_id"][0], "ranker": ranker}
+    yield recommend, top | {"seeker": stranger, "include_reasons": True}
+    yield recommend, top | {"seeker": {"title": "jardinière à Grandville"}}
+    yield recommend, top | {"seeker": {}, "filter": {"contracts": ["permanent"], "min_wage": 13}}
+    everything_else = ads["ad_id"][1:_ADS].to_list()
+    yield recommend, {"seeker": {}, "filter": {"excluded_ad_ids": everything_else}}
+    yield "RecommendationService/RecommendSimilar", top | {"ad_id": ads["ad_id"][9]}
+    for title in ("Senior gardener (m/f)", "main verte", "zzz"):
+        yield "TitleService/MatchTitle", {"title": title}
+    yield "CatalogueService/BatchGetAds", {"ad_ids": ads["ad_id"].gather([0, 1, _ADS]).to_list()}
+    yield "CatalogueService/ListSeekers", {}
+
+
+if __name__ == "__main__":
+    keep(FORMATS / str(int(sys.argv[1])))
