@@ -85,7 +85,8 @@ def _count(column: pl.Series, troubles: Sequence[set[str]]) -> FieldCount:
 def _problems(kept: Sequence[Draft], found: Sequence[Draft]) -> list[ProblemCount]:
     """Of a record that is not in the table, only why it is not."""
     ids = {draft.notes: draft.ad_id for draft in kept}
-    counts, examples = Counter[tuple[str, str]](), defaultdict(dict[str, Example])
+    counts = Counter[tuple[str, str]]()
+    examples = defaultdict[tuple[str, str], dict[str, Example]](dict)
     for draft in found:
         ad_id = ids.get(draft.notes)
         problems = {(field, reason): text for field, reason, text in draft.notes.problems}
