@@ -1,6 +1,7 @@
 import gzip
 import json
 import random
+import shutil
 
 import polars as pl
 import pytest
@@ -8,11 +9,13 @@ from typer.testing import CliRunner
 
 from muse_jobs import InvalidInputError
 from muse_jobs.cli import build_app
+from muse_jobs.model.folder import Model
 from muse_jobs.tables.columns import ADS
 from muse_jobs.tables.reading import read_table
 from muse_training.importing import france_travail, job_posting
 from muse_training.importing.run import import_ads
 from tests.importing.support import PLACES, imported, write
+from tests.promises.asking import FORMATS
 from tests.support import InProcess, write_shards
 
 OFFERS = [
@@ -48,7 +51,8 @@ def places(tmp_path):
     return tmp_path / "places.csv"
 
 
-def test_imported_ads_are_sharded_and_recommended(offers, places, model, tmp_path):
+def test_imported_ads_are_sharded_and_recommended(offers, places, tmp_path):
+    model = Model.open(shutil.copytree(FORMATS / "1/model", tmp_path / "model"))
     printed = run(offers, "--places", places, "--out", tmp_path / "ads.parquet")
     assert "3 ads of 3 records, with hourly wages in EUR" in printed
     assert f'wage has no period: 1\n  {offers}, ad 2: {{"libelle": "De 14 Euros"}}' in printed
