@@ -46,7 +46,8 @@ def read_manifest(folder: Path, kind: str, content_type: type[ContentT]) -> Cont
         raise InvalidInputError(f"{folder}: no such folder")
     if not path.is_file():
         raise InvalidInputError(f"{folder}: not a {kind} folder, or damaged: it has no {_NAME}")
-    damaged = InvalidInputError(f"{path}: the {kind} is damaged: its manifest is not as written")
+    is_damaged = f"the {kind} {'are' if kind.endswith('s') else 'is'} damaged"
+    damaged = InvalidInputError(f"{path}: {is_damaged}: the manifest is not as written")
     try:
         fields = json.loads(path.read_bytes())
         if fields["format_version"] > FORMAT_VERSION:
@@ -63,9 +64,9 @@ def read_manifest(folder: Path, kind: str, content_type: type[ContentT]) -> Cont
         raise damaged
     for name, expected in manifest.files.items():
         if not (folder / name).is_file():
-            raise InvalidInputError(f"{folder / name}: the {kind} is damaged: this file is missing")
+            raise InvalidInputError(f"{folder / name}: {is_damaged}: this file is missing")
         if _checksum(folder / name) != expected:
-            raise InvalidInputError(f"{folder / name}: the {kind} is damaged: wrong checksum")
+            raise InvalidInputError(f"{folder / name}: {is_damaged}: wrong checksum")
     try:
         return content_type.model_validate(manifest.content)
     except ValidationError as error:
