@@ -22,11 +22,11 @@ def seed_or_check(database: Database, folder: Path, listing: ShardList) -> None:
             "another; give that one as --database"
         )
     if head.position == 0:
+        verify_snapshots(folder, listing)  # Not in the transaction, which may not idle for long.
         store.seed(_ads_of(folder, listing), origin.stamp)
 
 
 def _ads_of(folder: Path, listing: ShardList) -> Iterator[list[Ad]]:
-    verify_snapshots(folder, listing)
     for entry in listing.shards.values():
         for piece in pl.read_parquet(folder / entry.folder / ADS_FILE, glob=False).iter_slices():
             yield [to_message(Ad, row) for row in piece.iter_rows(named=True)]
