@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Argument, Option, echo
 
 from muse_jobs.errors import InvalidInputError
+from muse_jobs.options import SettingsFile
 
 
 class FormatName(StrEnum):
@@ -26,6 +27,7 @@ def import_(
     places: Annotated[
         Path | None, Option(help="A table of towns, to fill in coordinates and regions.")
     ] = None,
+    settings: SettingsFile = None,
     currency: Annotated[
         str | None, Option(help="Keep wages in this one, such as EUR. Default: the commonest.")
     ] = None,

@@ -30,8 +30,8 @@ _COLUMNS = {
     Column("department"): ("departement",),
     Column("region"): (),
     Column("country"): (),
-    Column("latitude", Kind.NUMBER, low=-90, high=90): ("lat",),
-    Column("longitude", Kind.NUMBER, low=-180, high=180): ("lon",),
+    Column("latitude", Kind.NUMBER, low=-90, high=90, never_thousands=True): ("lat",),
+    Column("longitude", Kind.NUMBER, low=-180, high=180, never_thousands=True): ("lon",),
 }
 """With the names that French lists of communes use."""
 _SCHEMA = Schema(
