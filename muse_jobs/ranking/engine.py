@@ -1,14 +1,18 @@
 """A whole cluster's work in one process, for batch recommendation and evaluation."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Self
 
 from muse_jobs.features.geography import EARTH_RADIUS_KM
+from muse_jobs.ranking.encoder import Encoder
 from muse_jobs.ranking.merge import Matches, merge
 from muse_jobs.ranking.rankers import Ranker, Search
+from muse_jobs.search.layout import DEFAULT_SHARD
 from muse_jobs.search.query import Query
 from muse_jobs.search.routing import Coverage, Router
 from muse_jobs.search.shard import Shard
+from muse_jobs.tables.table import Table
 
 _BATCH = 64
 _CELL_KM = 20
@@ -18,6 +22,18 @@ class Engine:
     def __init__(self, shards: Sequence[tuple[Coverage, Shard]], radius_km: float | None) -> None:
         self._shards = {coverage.shard: shard for coverage, shard in shards}
         self._router = Router([coverage for coverage, _ in shards], radius_km)
+
+    @classmethod
+    def of_ads(
+        cls,
+        ads: Table,
+        encoder: Encoder,
+        radius_km: float | None,
+        kind: Callable[..., Shard] = Shard,
+    ) -> Self:
+        """With exact search in one shard, which answers as any sharding would."""
+        shard = kind(encoder.index(ads), radius_km)
+        return cls([(Coverage.of(DEFAULT_SHARD, ads), shard)], radius_km)
 
     def routed(self, query: Query) -> Search:
         return Search(query, [self._shards[name] for name in self._router.route(query)])

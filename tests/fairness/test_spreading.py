@@ -198,15 +198,27 @@ def test_no_ad_is_offered_a_seeker_who_could_not_be_offered_it(job, seekers, mod
         assert obeys(ads[ad], asked[seeker], Rules(), model.card.radius_km, TODAY)
 
 
-def test_recorded_pairs_are_tried_where_there_is_no_truth(model, data, tmp_path, capsys):
+def without_truth(data, folder):
     for table in ("seekers", "ads", "interactions"):
-        (tmp_path / f"{table}.parquet").symlink_to(data / f"{table}.parquet")
-    exposure(model.folder, tmp_path, [0.1], max_seekers=30)
+        (folder / f"{table}.parquet").symlink_to(data / f"{table}.parquet")
+    return folder
+
+
+def test_recorded_pairs_are_tried_where_there_is_no_truth(model, data, tmp_path, capsys):
+    exposure(model.folder, without_truth(data, tmp_path), [0.1], max_seekers=30)
     printed = capsys.readouterr().out
     assert printed.startswith("30 seekers") and "hires" not in printed
     assert [line.split()[0] for line in printed.strip().splitlines()[-2:]] == ["0", "0.1"]
+    exposure(model.folder, tmp_path, [0.5], max_seekers=1)
+    assert "cannot spread these seekers as far as 0.5" in capsys.readouterr().err
     with pytest.raises(InvalidInputError, match="recall needs a pair"):
         read_trial(model, tmp_path, day_number(TODAY), 30)
+
+
+def test_a_dataset_can_be_its_own_history_and_still_be_recalled(model, data, tmp_path):
+    trial = read_trial(model, without_truth(data, tmp_path), None, 30)
+    (result,) = run_trial(trial, model, "muse0", [0], history=data)
+    assert result.recall > 0.1
 
 
 def test_wrong_options_are_refused_by_name(model, data, tmp_path):

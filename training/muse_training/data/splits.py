@@ -69,6 +69,11 @@ def stable_hashes(keys: Iterable[object], salt: object = "") -> Array:
     return np.frombuffer(b"".join(digests), "<u8")
 
 
+def sample_seekers(seekers: pl.DataFrame, most: int) -> pl.DataFrame:
+    """By their ids, so that every study of a dataset takes the same ones."""
+    return seekers[np.argsort(stable_hashes(seekers["seeker_id"], "sample"))[:most]]
+
+
 def split_keys(pairs: pl.DataFrame, by: SplitKind, salt: object = 0) -> Doubles:
     """A number for each pair. The pairs with the highest are the ones to hold out.
 

@@ -13,7 +13,7 @@ from muse_jobs.ranking.encoder import PastAds
 from muse_jobs.tables.dataset import Dataset, distinct_pairs
 from muse_jobs.tables.table import Table
 from muse_training.data.market import on_open_days, with_assumed_closing
-from muse_training.data.splits import PAIR, stable_hashes, trained_on
+from muse_training.data.splits import PAIR, sample_seekers, trained_on
 
 _QUERIES_A_PIECE = 512
 
@@ -65,9 +65,9 @@ def build_cases(
     ads = with_assumed_closing(dataset.ads, open_days)
     pairs = on_open_days(pairs, ads)
 
-    seekers = pairs["seeker_id"].unique().sort()
+    seekers = pairs.select("seeker_id").unique()
     if len(seekers) > max_seekers:
-        sample = seekers.gather(np.argsort(stable_hashes(seekers, "sample"))[:max_seekers])
+        sample = sample_seekers(seekers, max_seekers)["seeker_id"]
         pairs = pairs.filter(pl.col("seeker_id").is_in(sample.implode()))
         warnings.append(
             f"scores are of a sample of {max_seekers:,} of the {len(seekers):,} seekers"

@@ -14,10 +14,8 @@ from muse_jobs.ranking.engine import Engine
 from muse_jobs.ranking.merge import Candidates
 from muse_jobs.ranking.rankers import RANKERS, FirstTier, Ranker, Search, open_ranker
 from muse_jobs.runtimes.embedded import EmbeddedRuntime
-from muse_jobs.search.layout import DEFAULT_SHARD
 from muse_jobs.search.query import Rules
-from muse_jobs.search.routing import Coverage
-from muse_jobs.search.shard import CANDIDATES, Shard
+from muse_jobs.search.shard import CANDIDATES
 from muse_jobs.tables.table import Table
 from muse_jobs.titles.reader import TitleReader
 from muse_training.baselines.baseline import Baseline
@@ -92,10 +90,8 @@ def baseline_family(baseline: Baseline, market: Market, read_titles: TitleReader
 
 
 def run_family(family: Family, cases: Cases, advance: Callable[[int], None]) -> dict[str, Run]:
-    """With exact search in one shard, which answers as any sharding would."""
-    ads, encoder = Table.from_frame(cases.ads), family.encoder
-    shard = Shard(encoder.index(ads), family.radius_km)
-    engine = Engine([(Coverage.of(DEFAULT_SHARD, ads), shard)], family.radius_km)
+    encoder = family.encoder
+    engine = Engine.of_ads(Table.from_frame(cases.ads), encoder, family.radius_km)
     wanted = cases.pairs["ad_id"].cast(pl.Binary).to_list()
     rows = {ad_id: row for row, ad_id in enumerate(cases.ads["ad_id"].cast(pl.Binary))}
     edges = np.searchsorted(cases.pairs["query"].to_numpy(), np.arange(len(cases.queries) + 1))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 
 import polars as pl
 import torch
@@ -11,13 +12,8 @@ from muse_jobs.errors import InvalidInputError
 from muse_jobs.model.folder import Model
 from muse_jobs.options import SearchMethod
 from muse_jobs.progress import progress_bar
-from muse_jobs.ranking.encoder import Encoder
-from muse_jobs.ranking.engine import Engine
-from muse_jobs.ranking.rankers import open_ranker
 from muse_jobs.runtimes import Runtime
 from muse_jobs.runtimes.cuda import CudaRuntime
-from muse_jobs.search.routing import Coverage
-from muse_jobs.tables.table import Table
 from muse_training.gpu.device import require_gpu
 from muse_training.gpu.scan import TorchShard
 from muse_training.jobs.workers import Pool, Recommender, Request, Workers
@@ -39,17 +35,9 @@ def in_this_process(
     def workers(ads: pl.DataFrame) -> Iterator[Pool]:
         # What stays on the CPU is too small for BLAS threads to do anything but spin.
         with closing(runtime), threadpool_limits(1):
-            encoder, radius_km = Encoder.of(model, runtime), model.card.radius_km
+            kind = partial(TorchShard, device=device)
             with progress_bar("Indexing ads"):
-                engine = Engine([_one_shard(encoder, ads, radius_km, device)], radius_km)
-            recommender = Recommender(encoder, engine, open_ranker(request.ranker, model, runtime))
+                recommender = Recommender.of_ads(ads, model, request.ranker, runtime, kind)
             yield Pool.here(request, recommender)
 
     return workers
-
-
-def _one_shard(
-    encoder: Encoder, ads: pl.DataFrame, radius_km: float | None, device: torch.device
-) -> tuple[Coverage, TorchShard]:
-    table = Table.from_frame(ads)
-    return Coverage.of("all", table), TorchShard(encoder.index(table), radius_km, device=device)

@@ -1,6 +1,6 @@
 """Ranking pieces of seekers against ads that are indexed once: on Ray, or in this process."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -19,9 +19,11 @@ from muse_jobs.ranking.engine import Engine
 from muse_jobs.ranking.merge import Matches
 from muse_jobs.ranking.priced import priced
 from muse_jobs.ranking.rankers import Ranker, open_ranker
+from muse_jobs.runtimes import Runtime
 from muse_jobs.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.search.prices import NO_PRICES, Prices
 from muse_jobs.search.query import Rules
+from muse_jobs.search.shard import Shard
 from muse_jobs.search.snapshot import Origin, open_shards
 from muse_jobs.tables.table import Table
 from muse_training.jobs.cluster import map_tasks, ray_session
@@ -42,6 +44,33 @@ class Recommender(NamedTuple):
     encoder: Encoder
     engine: Engine
     ranker: Ranker
+
+    @classmethod
+    def of_ads(
+        cls,
+        ads: pl.DataFrame,
+        model: Model,
+        ranker: str,
+        runtime: Runtime | None = None,
+        kind: Callable[..., Shard] = Shard,
+    ) -> Self:
+        """Holds the ads in this process's memory."""
+        runtime = runtime or EmbeddedRuntime(model)
+        encoder = Encoder.of(model, runtime)
+        engine = Engine.of_ads(Table.from_frame(ads), encoder, model.card.radius_km, kind)
+        return cls(encoder, engine, open_ranker(ranker, model, runtime))
+
+    def matches(
+        self,
+        seekers: pl.DataFrame,
+        events: pl.DataFrame | None,
+        days: Sequence[int | None],
+        top: int,
+        prices: Prices = NO_PRICES,
+    ) -> list[Matches]:
+        past = None if events is None else PastAds.of_events(events)
+        queries = self.encoder.queries(Table.from_frame(seekers), [Rules()] * len(days), days, past)
+        return self.engine.recommend(queries, priced(self.ranker, prices), top)
 
 
 Tabulate = Callable[[pl.Series, list[Matches]], pl.DataFrame]
@@ -125,11 +154,9 @@ def _answer(
     recommender: Recommender,
     piece: Piece,
 ) -> Answer:
-    (encoder, engine, ranker), (seekers, events) = recommender, piece
-    size, past = len(seekers), None if events is None else PastAds.of_events(events)
-    queries = encoder.queries(Table.from_frame(seekers), [Rules()] * size, [at] * size, past)
-    matches = engine.recommend(queries, priced(ranker, prices), top)
-    return size, tabulate(seekers["seeker_id"], matches)
+    seekers, events = piece
+    matches = recommender.matches(seekers, events, [at] * len(seekers), top, prices)
+    return len(seekers), tabulate(seekers["seeker_id"], matches)
 
 
 def _in_worker(request: Request, shards: Path, task: Task, piece: Piece) -> Answer:

@@ -39,7 +39,9 @@ def exposure(
     headings = ["spread", "top 1% share", "ads shown", "recall@10"]
     headings += ["hires", "their appeal"] if trial.truth else []
     table = Table(*(Column(each, justify="right") for each in headings), box=box.SIMPLE_HEAD)
-    for setting, shown, recall, hires in run_trial(trial, opened, name, spreads, history):
+    for setting, shown, recall, hires, reached in run_trial(trial, opened, name, spreads, history):
+        if not reached:
+            echo(f"warning: prices cannot spread these seekers as far as {setting:g}", err=True)
         table.add_row(
             f"{setting:g}",
             *(f"{each:.4f}" for each in (shown.top_percent_share, shown.coverage, recall)),

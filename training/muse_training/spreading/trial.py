@@ -1,25 +1,20 @@
 """`muse exposure`: what each setting of the dial does to exposure, recall and simulated hires."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.model.folder import Model
-from muse_jobs.options import SearchMethod
-from muse_jobs.search.snapshot import Origin
 from muse_jobs.tables.columns import day_from_number, day_number
 from muse_jobs.tables.dataset import Dataset, distinct_pairs, read_dataset
-from muse_training.data.splits import PAIR, stable_hashes, trained_on
+from muse_training.data.splits import PAIR, sample_seekers, trained_on
 from muse_training.evaluation.metrics import Exposure, exposure
 from muse_training.jobs.seekers import Seekers, past_events
-from muse_training.jobs.shard import build_shards
-from muse_training.jobs.workers import Pool, Request
+from muse_training.jobs.workers import Pool, Recommender, Request
 from muse_training.spreading.clearing import SHOWN
 from muse_training.spreading.demand import open_on, predict_demand
 from muse_training.spreading.hiring import TRUTH_FILE, Hires, TrueMarket
@@ -41,6 +36,7 @@ class Result(NamedTuple):
     exposure: Exposure
     recall: float
     hires: Hires | None
+    reached: bool
 
 
 def read_trial(model: Model, folder: Path, at: int | None, max_seekers: int) -> Trial:
@@ -51,7 +47,7 @@ def read_trial(model: Model, folder: Path, at: int | None, max_seekers: int) -> 
     today = day_number(truth.scenario.today)
     if at not in (None, today):
         raise InvalidInputError("a simulated market is tried on its last day; drop --at")
-    seekers = _some(dataset.seekers, max_seekers)
+    seekers = sample_seekers(dataset.seekers, max_seekers)
     pairs = truth.wanted(seekers["seeker_id"])
     return Trial(seekers, open_on(today, dataset.ads), pairs, today, truth)
 
@@ -61,21 +57,22 @@ def run_trial(
 ) -> Iterator[Result]:
     """In this process, by the code of `muse recommend`."""
     events = past_events(read_dataset(history), trial.at) if history else None
-    seekers, exact = Seekers.of_frame(trial.seekers, events), SearchMethod.EXACT
-    with tempfile.TemporaryDirectory(prefix="muse-exposure-") as scratch:
-        shards = Path(scratch)
-        build_shards(model, trial.ads, Origin(stamp=""), shards, only_for=exact, spread=map)
-        pool = Pool.of_shards(Request(model.folder, ranker, SHOWN, trial.at, exact), shards, map)
-        demand = predict_demand(pool, seekers, trial.ads)
-        for spread in spreads:
-            prices = demand.clear(spread).prices
-            shown = pl.concat(pool.rank(seekers, f"Spread {spread:g}", SHOWN, prices))
-            yield Result(
-                spread,
-                exposure([shown["ad_id"].to_numpy()], len(trial.ads)),
-                len(trial.pairs.join(shown, PAIR, how="semi")) / max(len(trial.pairs), 1),
-                trial.truth.hires(shown) if trial.truth else None,
-            )
+    if events is not None and not trial.truth:
+        events = events.join(trial.pairs, PAIR, how="anti")  # A past ad is never offered again.
+    seekers = Seekers.of_frame(trial.seekers, events)
+    request = Request(model.folder, ranker, SHOWN, trial.at)
+    pool = Pool.here(request, Recommender.of_ads(trial.ads, model, ranker))
+    demand = predict_demand(pool, seekers, trial.ads)
+    for spread in spreads:
+        prices, _, _, reached = demand.clear(spread)
+        shown = pl.concat(pool.rank(seekers, f"Spread {spread:g}", SHOWN, prices))
+        yield Result(
+            spread,
+            exposure([shown["ad_id"].to_numpy()], len(trial.ads)),
+            len(trial.pairs.join(shown, PAIR, how="semi")) / max(len(trial.pairs), 1),
+            trial.truth.hires(shown) if trial.truth else None,
+            reached,
+        )
 
 
 def _recorded(model: Model, dataset: Dataset, at: int | None, max_seekers: int) -> Trial:
@@ -86,9 +83,5 @@ def _recorded(model: Model, dataset: Dataset, at: int | None, max_seekers: int) 
     if pairs.is_empty():
         when = "" if at is None else f" of an ad open on {day_from_number(at)}, later and"
         raise InvalidInputError(f"recall needs a pair{when} that the model did not train on")
-    seekers = _some(dataset.seekers.join(pairs, "seeker_id", how="semi"), max_seekers)
+    seekers = sample_seekers(dataset.seekers.join(pairs, "seeker_id", how="semi"), max_seekers)
     return Trial(seekers, ads, pairs.join(seekers, "seeker_id", how="semi"), at, None)
-
-
-def _some(seekers: pl.DataFrame, most: int) -> pl.DataFrame:
-    return seekers[np.argsort(stable_hashes(seekers["seeker_id"], "sample"))[:most]]
