@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from datetime import timedelta
 
 import polars as pl
 import pytest
@@ -8,7 +9,7 @@ from typer.testing import CliRunner
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.options import CHECK_FAILED
-from muse_jobs.tables.dataset import distinct_pairs, read_dataset
+from muse_jobs.tables.dataset import Dataset, distinct_pairs, read_dataset
 from muse_training.audit.command import audit
 from muse_training.audit.recall import found_by_model
 from muse_training.audit.recommendations import days_asked, recommendations_of
@@ -60,7 +61,8 @@ def test_a_model_is_audited_and_an_unmet_limit_gives_the_exit_code(model, data, 
 def test_the_audited_lists_are_those_that_are_served(model, data, in_process, open_ads):
     whole = read_dataset(data)
     seekers = whole.seekers.head(50)
-    hires = seekers.select("seeker_id", ad_id=pl.lit("a0"), kind=pl.lit("hire"), date=TODAY)
+    ad_id = pl.lit(open_ads["ad_id"][0])
+    hires = seekers.select("seeker_id", ad_id=ad_id, kind=pl.lit("hire"), date=TODAY)
     lists = recommendations_of(
         model,
         replace(whole, seekers=seekers, ads=open_ads, interactions=hires),
@@ -73,12 +75,18 @@ def test_the_audited_lists_are_those_that_are_served(model, data, in_process, op
     }
 
 
-def test_a_seeker_is_asked_on_the_day_of_their_hire(data):
-    dataset = read_dataset(data)
-    days = days_asked(dataset)
-    hires = dataset.interactions.filter(kind="hire").join(days, "seeker_id")
-    assert len(hires) and (hires["date"] == hires["date_right"]).all()
-    assert not days["date"].has_nulls()
+def test_a_seeker_is_asked_when_the_ad_that_hired_them_could_be_recommended(model, open_ads):
+    ad = open_ads[:1].with_columns(opens=TODAY - timedelta(5), closes=TODAY + timedelta(5))
+    seekers = pl.DataFrame({"seeker_id": ["applied first", "idle", "recorded late"]})
+    events = [
+        ("applied first", "application", TODAY),
+        ("applied first", "hire", TODAY + timedelta(2)),
+        ("recorded late", "hire", TODAY + timedelta(40)),
+    ]
+    events = pl.DataFrame(events, ["seeker_id", "kind", "date"], orient="row")
+    dataset = Dataset(seekers, ad, events.join(ad.select("ad_id"), how="cross"))
+    assert days_asked(dataset)["date"][0] == TODAY
+    assert recommendations_of(model, dataset)["seeker_id"].sort().equals(seekers["seeker_id"])
 
 
 def test_recall_leaves_out_the_pairs_that_the_model_trained_on(model, data):
@@ -100,6 +108,16 @@ def test_another_systems_table_passes_a_gate_and_missing_columns_are_named(datas
     assert "recommendations narrow it" in results["findings"]["wage"]
     assert "missing columns ads.executive" in page and "missing columns" in result.stdout
     assert run(*arguments, "--outcome=hours", "--max-gap=hours=99").exit_code == CHECK_FAILED
+
+
+def test_a_table_of_a_few_seekers_loses_none_to_the_sample(dataset, tmp_path):
+    arguments = written(tmp_path, dataset)
+    pl.read_csv(arguments[0]).head(400).write_csv(arguments[0])
+    run(*arguments, "--outcome=wage", "--max-seekers=500")
+    page, results = outputs(tmp_path)
+    recommended, hired, *_ = results["comparisons"]
+    assert recommended["seekers"] == hired["seekers"] and sum(hired["seekers"]) == 400
+    assert "of 400 of the 2,000 seekers" in page and "no recommendation was made to" in page
 
 
 def test_an_extra_column_is_audited_and_hostile_values_stay_text(dataset, tmp_path):

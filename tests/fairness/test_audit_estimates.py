@@ -8,6 +8,7 @@ import pytest
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.tables.dataset import Dataset
 from muse_training.audit.attribute import attribute_of
+from muse_training.audit.controls import controls_in
 from muse_training.audit.estimates import Gap, with_holm
 from muse_training.audit.findings import outcome_finding
 from muse_training.audit.gaps import Comparison, Source, Status, measure_gaps
@@ -177,6 +178,11 @@ def test_what_cannot_be_estimated_is_named_and_never_passes(status, change):
     assert "does not show that there is none" in finding
 
 
+def test_a_column_of_empty_lists_is_not_said_to_be_held_equal():
+    seekers = pl.DataFrame({"contracts": [[], None], "other_occupations": [["A"], []]})
+    assert controls_in(seekers, "gender") == ["other_occupations"]
+
+
 def test_seekers_with_no_counterpart_are_trimmed():
     dataset = segregated(0, occupations=10)
     apart = (pl.int_range(pl.len()) < 1_000) & (pl.col("gender") == "female")
@@ -203,7 +209,7 @@ def test_holms_correction_matches_a_worked_example():
         ("gap", -0.03, -0.05, "failed"),
         ("gap", 0.03, -0.05, "failed"),
         ("widening", 0.0, -0.05, "passed"),
-        ("widening", -0.064, -0.05, "passed"),
+        ("widening", -0.06, -0.05, "passed"),
         ("widening", -0.07, -0.05, "inconclusive"),
         ("widening", -0.09, -0.05, "failed"),
         ("widening", 0.09, -0.05, "failed"),
@@ -211,6 +217,11 @@ def test_holms_correction_matches_a_worked_example():
 )
 def test_a_limit_is_met_only_by_the_whole_interval(measure, recommended, hired, verdict):
     assert Limit(measure, "wage", 0.02).judge(against_hires(recommended, hired)).verdict == verdict
+
+
+def test_repeating_the_hires_of_the_hired_does_not_hide_a_wider_gap_among_the_rest():
+    gaps = {Source.RECOMMENDATIONS: -0.05, Source.HIRES: -0.02, Source.LESS_HIRES: 0.0}
+    assert Limit("widening", "wage", 0.025).judge(measured(gaps)).verdict == "inconclusive"
 
 
 def test_widening_cannot_pass_without_hires():
@@ -221,7 +232,7 @@ def test_widening_cannot_pass_without_hires():
 @pytest.mark.parametrize(
     ("recommended", "hired", "words"),
     [
-        (-0.09, -0.05, "0.090 lower for female than for male"),
+        (-0.09, -0.05, "0.090 lower in log wage for female than for male"),
         (-0.09, -0.05, "recommendations widen it"),
         (0.09, -0.05, "recommendations reverse and widen it"),
         (0.0, -0.05, "recommendations narrow it"),

@@ -59,10 +59,11 @@ def _in_recommendations(comparison: Comparison, attribute: Attribute) -> str:
             f"{_CAUSES[comparison.status]}. This does not show that there is none."
         )
     if gap.detected:
+        label = OUTCOMES[comparison.outcome].label.format(first=attribute.first)
         return (
-            f"At equal search criteria, the recommended ad is {abs(gap.value):.{decimals}f} "
-            f"{'higher' if gap.value > 0 else 'lower'} for {attribute.first} than for "
-            f"{attribute.second} ({interval(gap, decimals)})."
+            f"At equal search criteria, recommendations are {abs(gap.value):.{decimals}f} "
+            f"{'higher' if gap.value > 0 else 'lower'} in {label[0].lower()}{label[1:]} "
+            f"for {attribute.first} than for {attribute.second} ({interval(gap, decimals)})."
         )
     opening = f"The raw gap in recommendations is {raw.value:+.{decimals}f}, but at"
     return (
@@ -83,7 +84,7 @@ def _against(recommended: Gap, market: Comparison, difference: Comparison) -> st
         return f"It could not be compared with {market.source}: {cause}."
     wider = abs(recommended.value) > abs(own.value)
     if not change.detected:
-        verdict = "recommendations cannot be told from them"
+        verdict = "for the seekers who have some, recommendations cannot be told from them"
     elif wider and recommended.detected and change.value * recommended.value > 0:
         reverses = own.detected and own.value * recommended.value < 0
         verdict = f"recommendations {'reverse and ' * reverses}widen it"

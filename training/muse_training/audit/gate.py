@@ -61,9 +61,8 @@ class Limit:
         subject = "the size of the controlled gap in recommendations"
         if self.measure == "widening":
             subject += ", less its size in hires,"
+            # The paired difference is no bound: it is of the hired alone, whom a model may recall.
             low, high = low - sizes[1][1], high - sizes[1][0]
-            if paired := of[Source.LESS_HIRES].controlled:  # |a| - |b| is at most |a - b|.
-                high = max(low, min(high, _sizes(paired)[1]))
         decimals = OUTCOMES[self.outcome].decimals
         reason = f"{subject} is between {low:.{decimals}f} and {high:.{decimals}f}"
         if high <= self.most:

@@ -54,7 +54,8 @@ def require_outcomes(names: Collection[str]) -> None:
 
 
 def has_values(frame: pl.DataFrame, column: str) -> bool:
-    return column in frame.columns and frame[column].is_not_null().any()
+    cells = frame.get_column(column, default=pl.Series())
+    return (cells.list.len() > 0 if cells.dtype == pl.List else cells.is_not_null()).any()
 
 
 def missing_columns(name: str, dataset: Dataset) -> list[str]:

@@ -1,27 +1,19 @@
 """The lists to audit, as `seeker_id`, `ad_id` and `rank`: a model's, or any system's in a file."""
 
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
 from muse_jobs.model.folder import Model
 from muse_jobs.progress import progress_bar
-from muse_jobs.ranking.encoder import Encoder, PastAds
-from muse_jobs.ranking.engine import Engine
-from muse_jobs.ranking.rankers import open_ranker
-from muse_jobs.runtimes.embedded import EmbeddedRuntime
-from muse_jobs.search.layout import DEFAULT_SHARD
-from muse_jobs.search.query import Rules
-from muse_jobs.search.routing import Coverage
-from muse_jobs.search.shard import Shard
 from muse_jobs.tables.columns import INTERACTIONS, Column, Kind, Schema
 from muse_jobs.tables.dataset import Dataset, distinct_pairs
 from muse_jobs.tables.reading import read_with_source
-from muse_jobs.tables.table import Table
-from muse_training.data.market import with_assumed_closing
+from muse_training.data.market import on_open_days, with_assumed_closing
 from muse_training.data.splits import PAIR, stable_hashes
+from muse_training.jobs.workers import Recommender, match_table
 
 _RANK = Column("rank", Kind.NUMBER, needs_header=True, low=1, high=1_000_000)
 _RECOMMENDATIONS = Schema("recommendations", (*INTERACTIONS.columns[:2], _RANK))
@@ -32,48 +24,30 @@ def recommendations_of(
     model: Model, dataset: Dataset, *, top: int = 1, ranker: str | None = None
 ) -> pl.DataFrame:
     """What the server would have answered each seeker on their day; see `days_asked`."""
-    runtime = EmbeddedRuntime(model)
-    encoder, radius_km = Encoder.of(model, runtime), model.card.radius_km
-    opened = open_ranker(ranker or model.card.default_ranker, model, runtime)
-    open_days = model.card.settings["data"]["open_days"]
-    ads = Table.from_frame(with_assumed_closing(dataset.ads, open_days))
-    seekers = days_asked(dataset).sort("date", "seeker_id")
+    ads = with_assumed_closing(dataset.ads, model.card.settings["data"]["open_days"])
+    seekers = days_asked(replace(dataset, ads=ads)).sort("date", "seeker_id")
     # Without dates to order them, applications count as history and hires do not.
     earlier = (pl.col("date") < pl.col("asked")).fill_null(~pl.col("hired"))
     pairs, lists = distinct_pairs(dataset.interactions), []
     with progress_bar("Recommending", len(seekers)) as advance, threadpool_limits(1, "blas"):
-        shard = Shard(encoder.index(ads), radius_km)
-        engine = Engine([(Coverage.of(DEFAULT_SHARD, ads), shard)], radius_km)
+        recommender = Recommender.of_ads(ads, model, ranker or model.card.default_ranker)
         for piece in seekers.iter_slices(_SEEKERS_A_PIECE):
             owners = piece.select("seeker_id", asked="date").with_row_index("owner")
             events = pairs.join(owners, "seeker_id").filter(earlier).join(dataset.ads, "ad_id")
-            queries = encoder.queries(
-                Table.from_frame(piece),
-                [Rules()] * len(piece),
-                piece["date"].to_physical().to_list(),
-                PastAds.of_events(events),
-            )
-            lists += [matches.ad_ids for matches in engine.recommend(queries, opened, top)]
+            matches = recommender.matches(piece, events, piece["date"].to_physical().to_list(), top)
+            lists.append(match_table(piece["seeker_id"], matches).drop("score"))
             advance(len(piece))
-    owner_rows = np.repeat(np.arange(len(lists)), [len(ad_ids) for ad_ids in lists])
-    return pl.DataFrame(
-        {
-            "seeker_id": seekers["seeker_id"].gather(owner_rows),
-            "ad_id": pl.Series(np.concatenate(lists).tolist(), dtype=pl.Binary).cast(pl.String),
-        }
-    ).with_columns(rank=pl.int_range(1, pl.len() + 1).over("seeker_id"))
+    return pl.concat(lists)
 
 
 def days_asked(dataset: Dataset) -> pl.DataFrame:
-    """The seekers with a `date`: of their first hire, or else of their last application.
+    """The seekers with a `date`: of the search that led to their first hire, or else of their last.
 
-    So a recommendation and a hire are drawn from the same open ads. A seeker with neither gets the
-    day of an interaction picked by their id.
+    That is the day of the application, so the ad is still open and is not yet in their history. A
+    seeker with no pair gets the day of one picked by their id.
     """
-    date, events = pl.col("date"), dataset.interactions
-    own = events.group_by("seeker_id").agg(
-        date=pl.coalesce(date.filter(pl.col("kind") == "hire").min(), date.max())
-    )
+    date, events = pl.col("date"), on_open_days(distinct_pairs(dataset.interactions), dataset.ads)
+    own = events.group_by("seeker_id").agg(date=pl.coalesce(date.filter("hired").min(), date.max()))
     seekers = dataset.seekers.join(own, "seeker_id", how="left", maintain_order="left")
     if events.is_empty():
         return seekers

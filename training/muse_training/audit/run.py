@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from muse_jobs.errors import InvalidInputError
@@ -24,7 +23,7 @@ from muse_training.audit.outcomes import OUTCOMES, require_outcomes
 from muse_training.audit.recall import CUTOFF, found_by_model, found_in_lists, recall_by_group
 from muse_training.audit.recommendations import read_recommendations, recommendations_of
 from muse_training.audit.results import Results
-from muse_training.data.splits import stable_hashes
+from muse_training.data.splits import sample_seekers
 
 
 @dataclass(frozen=True)
@@ -56,11 +55,12 @@ def run_audit(audited: Path, dataset_folder: Path, study: Study) -> Results:
         raise InvalidInputError(f"{audited}: no such model folder or table of recommendations")
     whole = read_dataset(dataset_folder)
     attribute = read_attribute(dataset_folder, whole.seekers, study.attribute)
-    sample = _sample(whole, attribute, study.max_seekers)
     if audited.is_dir():
-        answers = _of_model(Model.open(audited), sample, study)
+        asked = sample_seekers(attribute.members, study.max_seekers)
+        answers = _of_model(Model.open(audited), _of_seekers(whole, asked), study)
     else:
-        answers = _of_table(audited, whole, sample, study)
+        asked = attribute.members
+        answers = _of_table(audited, whole, asked, study)
     comparisons = measure_gaps(
         answers.dataset,
         answers.lists,
@@ -70,16 +70,18 @@ def run_audit(audited: Path, dataset_folder: Path, study: Study) -> Results:
         permanent_contracts=answers.permanent_contracts,
     )
     recalls = [] if answers.found is None else recall_by_group(answers.found, attribute)
-    members = attribute.members.join(sample.seekers, "seeker_id", how="semi")
+    members = attribute.members.join(answers.dataset.seekers, "seeker_id", how="semi")
     sizes = group_sizes(members["in_first"].to_numpy())
     controls = controls_in(answers.dataset.seekers, attribute.column)
     warnings = list(answers.warnings)
     if lacking := [name for name in CONTROLS if name not in (*controls, attribute.column)]:
         warnings.append(f"not held equal, as the seekers lack them: {', '.join(lacking)}")
-    if len(members) < len(attribute.members):
-        warnings.append(f"the audit is of a sample of {len(members):,} seekers")
-    if sizes:
-        warnings += _unanswered(members, answers.lists, attribute)
+    if sizes and len(members) < len(attribute.members):
+        warnings.append(
+            f"the audit is of {len(members):,} of the {len(attribute.members):,} seekers"
+        )
+    if group_sizes(asked["in_first"].to_numpy()):
+        warnings += _unanswered(asked, answers.lists, attribute)
     return Results(
         audited=answers.name,
         dataset=str(dataset_folder),
@@ -102,11 +104,8 @@ def run_audit(audited: Path, dataset_folder: Path, study: Study) -> Results:
     )
 
 
-def _sample(dataset: Dataset, attribute: Attribute, most: int) -> Dataset:
-    """Of the seekers whose group is known."""
-    ids = attribute.members["seeker_id"]
-    ids = ids.gather(np.argsort(stable_hashes(ids, "sample"))[:most])
-    chosen = pl.col("seeker_id").is_in(ids.implode())
+def _of_seekers(dataset: Dataset, seekers: pl.DataFrame) -> Dataset:
+    chosen = pl.col("seeker_id").is_in(seekers["seeker_id"].implode())
     return Dataset(dataset.seekers.filter(chosen), dataset.ads, dataset.interactions.filter(chosen))
 
 
@@ -125,10 +124,12 @@ def _of_model(model: Model, dataset: Dataset, study: Study) -> _Answers:
     )
 
 
-def _of_table(path: Path, whole: Dataset, sample: Dataset, study: Study) -> _Answers:
+def _of_table(path: Path, whole: Dataset, asked: pl.DataFrame, study: Study) -> _Answers:
     if study.ranker:
         raise InvalidInputError(f"--ranker needs a model, and {path} is a table")
     lists = read_recommendations(path, whole)
+    listed = asked.join(lists, "seeker_id", how="semi")
+    sample = _of_seekers(whole, sample_seekers(listed, study.max_seekers))
     warnings = [
         "recall counts every pair in the dataset, so it means little if the system trained on "
         "them or left them out as already seen"
