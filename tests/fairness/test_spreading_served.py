@@ -13,10 +13,12 @@ from muse_jobs.tables.messages import to_message
 from muse_training.jobs.seekers import Seekers
 from muse_training.jobs.workers import Pool, Request
 from muse_training.spreading.demand import predict_demand
-from tests.server.harness import Cluster, eventually, ids_of, is_level
+from tests.server.harness import Cluster, eventually, is_level
 from tests.support import TODAY, succeed, write_shards
 
 COMPACTED = r'"compacted".*"shard": ?"([^"]+)"'
+
+TWINS = 'name = "twins"\narms.a.ranker = "muse2"\narms.b.ranker = "muse2"'
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +51,21 @@ def priced_shards(model, ads, suitors, tmp_path_factory):
     return folder / "shards"
 
 
+def assert_served(client, seeker, expected):
+    """In an arm and over two pages, with reasons that the prices leave alone."""
+    first = client.recommend(seeker, page_size=5, include_reasons=True)
+    matches = list(first.matches)
+    if token := first.next_page_token:
+        matches += client.recommend(seeker, page_size=5, page_token=token).matches
+    assert first.arm and [match.ad_id for match in matches] == expected["ad_id"].to_list()
+    scores = [match.score for match in matches]
+    assert scores == pytest.approx(expected["score"].to_list(), abs=1e-3)
+    unpriced = client.recommend(seeker, ranker="muse0", page_size=1_000).matches
+    first_scores = {match.ad_id: match.score for match in unpriced}
+    for match in first.matches:
+        assert match.reasons.first_tier_score == pytest.approx(first_scores[match.ad_id], abs=1e-3)
+
+
 def test_served_lists_are_the_batchs_and_a_price_follows_its_ad(
     model, ads, suitors, priced_shards, tmp_path
 ):
@@ -65,13 +82,11 @@ def test_served_lists_are_the_batchs_and_a_price_follows_its_ad(
     log, listing = tmp_path / "log", list_shards(priced_shards, model)
     with Cluster(model, priced_shards, tmp_path / "muse.sqlite", log) as cluster:
         servers = [cluster.shard_server(f"--share={n}/2", "--compact-after=1") for n in (1, 2)]
-        client = cluster.client(cluster.gateway(servers))
+        (trial := tmp_path / "trial.toml").write_text(TWINS)
+        client = cluster.client(cluster.gateway(servers, "--experiment", trial))
         for row in suitors[:40].iter_rows(named=True):
-            answer = client.recommend(to_message(Seeker, row), page_size=10)
             expected = batch.filter(seeker_id=row["seeker_id"])
-            assert ids_of(answer) == expected["ad_id"].to_list()
-            scores = [match.score for match in answer.matches]
-            assert scores == pytest.approx(expected["score"].to_list(), abs=1e-3)
+            assert_served(client, to_message(Seeker, row), expected)
 
         def assert_prices_hold():
             matches = client.recommend(Seeker(), page_size=1_000).matches

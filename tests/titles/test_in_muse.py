@@ -98,6 +98,13 @@ def test_a_french_seeker_with_only_a_title_gets_the_trades_german_ad(client, loc
     assert served == local.ad_ids(seekers.select("title"))
 
 
+def test_reasons_read_the_titles_that_the_ranking_read(client):
+    options = {"ranker": "muse0", "include_reasons": True, "require_complete": True}
+    matches = client.recommend(Seeker(title="Boulangère (H/F)"), **options).matches
+    sums = [sum(match.reasons.facet_scores.values()) for match in matches]
+    assert sums and sums == pytest.approx([match.score for match in matches], abs=1e-3)
+
+
 def test_a_filter_sees_the_matched_occupation(client):
     answer = client.recommend(Seeker(), filter=Filter(occupations=["urn:job:nurse"]))
     assert [match.ad_id for match in answer.matches] == ["urn:job:nurse"]
