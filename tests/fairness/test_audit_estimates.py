@@ -10,7 +10,7 @@ from muse_jobs.tables.dataset import Dataset
 from muse_training.audit.attribute import attribute_of
 from muse_training.audit.controls import controls_in
 from muse_training.audit.estimates import Gap, with_holm
-from muse_training.audit.findings import outcome_finding
+from muse_training.audit.findings import outcome_finding, recall_finding
 from muse_training.audit.gaps import Comparison, Source, Status, measure_gaps
 from muse_training.audit.gate import Limit
 from muse_training.audit.outcomes import means_by_seeker
@@ -237,6 +237,7 @@ def test_widening_cannot_pass_without_hires():
         (0.09, -0.05, "recommendations reverse and widen it"),
         (0.0, -0.05, "recommendations narrow it"),
         (-0.051, -0.05, "cannot be told from them"),
+        (0.0, 0.0, "Hires show no clear controlled gap"),
     ],
 )
 def test_a_finding_says_which_way_the_gap_goes(recommended, hired, words):
@@ -256,6 +257,10 @@ def test_the_test_of_recall_takes_the_seeker_as_its_unit():
 
     assert sum(gap([0.3, 0.3]).detected for _ in range(100)) <= 10
     assert gap([0.2, 0.5]).high < 0
+    _, missed = recall_by_group(
+        seekers.select("seeker_id", hired=False, found=False), attribute_of(seekers)
+    )
+    assert "nearly all were missed" in recall_finding(missed, GROUPS)
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,8 @@ def interval(gap: Gap, decimals: int) -> str:
 
 def recall_finding(recall: Recall, attribute: Attribute) -> str:
     subject = f"Recall@{CUTOFF} on {recall.pairs}"
+    if recall.status is Status.NO_VARIATION:
+        return f"{subject} could not be compared: nearly all were missed, or nearly all found."
     if recall.gap is None or recall.recalls is None:
         return f"{subject} could not be compared: {_CAUSES[recall.status]}."
     first, second = recall.recalls
@@ -84,7 +86,7 @@ def _against(recommended: Gap, market: Comparison, difference: Comparison) -> st
         return f"It could not be compared with {market.source}: {cause}."
     wider = abs(recommended.value) > abs(own.value)
     if not change.detected:
-        verdict = "for the seekers who have some, recommendations cannot be told from them"
+        verdict = "the same seekers' recommendations cannot be told from them"
     elif wider and recommended.detected and change.value * recommended.value > 0:
         reverses = own.detected and own.value * recommended.value < 0
         verdict = f"recommendations {'reverse and ' * reverses}widen it"
@@ -93,5 +95,9 @@ def _against(recommended: Gap, market: Comparison, difference: Comparison) -> st
     else:
         verdict = "recommendations differ from them"
     decimals = OUTCOMES[market.outcome].decimals
-    size = f"a gap of {own.value:+.{decimals}f}" if own.detected else "no clear gap"
+    size = (
+        f"a controlled gap of {own.value:+.{decimals}f}"
+        if own.detected
+        else "no clear controlled gap"
+    )
     return f"{market.source.capitalize()} show {size}, and {verdict}."
