@@ -104,6 +104,13 @@ def test_the_encoders_configuration_suits_nvidias_onnx_backend(titled_model):
     assert_suits_nvidias_backend(titled_model)
 
 
+def test_reasons_read_the_titles_that_the_ranking_read(client):
+    options = {"ranker": "muse0", "include_reasons": True, "require_complete": True}
+    matches = client.recommend(Seeker(title="Boulangère (H/F)"), **options).matches
+    sums = [sum(match.reasons.facet_scores.values()) for match in matches]
+    assert sums and sums == pytest.approx([match.score for match in matches], abs=1e-3)
+
+
 def test_a_filter_sees_the_matched_occupation(client):
     answer = client.recommend(Seeker(), filter=Filter(occupations=["urn:job:nurse"]))
     assert [match.ad_id for match in answer.matches] == ["urn:job:nurse"]
