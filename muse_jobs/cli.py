@@ -11,6 +11,7 @@ import typer
 
 from muse_jobs.environment import disable_telemetry
 from muse_jobs.errors import MuseError
+from muse_jobs.extras import explain_missing
 
 
 def build_app() -> typer.Typer:
@@ -45,8 +46,7 @@ def main() -> None:
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
     except ModuleNotFoundError as error:
-        remedy = "in the project's folder, run: pip install '.[train,server,loadtest]'"
-        _fail(f"this command needs {error.name}; {remedy}", 1)
+        _fail(explain_missing(error), 1)
 
 
 def _fail(message: str, exit_code: int) -> None:

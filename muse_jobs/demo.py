@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from typer import Option, echo, secho
 
 from muse_jobs.client import Client
+from muse_jobs.extras import require_extras
 from muse_jobs.options import RuntimeName, RuntimeOption
 from muse_jobs.processes import run_muse, serving
 from muse_jobs.v1.reasons_pb2 import Reasons
@@ -26,6 +27,7 @@ def demo(
     seekers: Annotated[int, Option(min=100, help="The size of the market.")] = 20_000,
 ) -> None:
     """Simulate a market, train, shard, serve, and ask for one seeker's ads, with reasons."""
+    require_extras("server", "train")
     import polars as pl
 
     from muse_jobs.tables.messages import to_message

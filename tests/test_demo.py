@@ -1,20 +1,25 @@
 import contextlib
-import os
 import re
 import uuid
 
 import psutil
 
-from tests.support import succeed, survivors
+from muse_server.triton.installation import Installation
+from tests.packaging.installs import Install, build_wheel
+from tests.support import survivors
 
 
-def test_the_demo_shows_ten_ads_and_leaves_no_process(tmp_path):
+def test_the_demo_runs_from_the_wheel_shows_ten_ads_and_leaves_no_process(tmp_path):
+    install = Install.of(build_wheel(tmp_path), tmp_path / "elsewhere", ["server", "train"])
     mark = uuid.uuid4().hex
-    # Without SPT_NOENV, Ray overwrites the environment of the processes that it renames.
-    arguments = "demo", "--seekers", 2_000, "--runtime", "triton"
-    shown = succeed(
-        *arguments, cwd=tmp_path, env=os.environ | {"MUSE_TEST_MARK": mark, "SPT_NOENV": "1"}
-    ).stdout
+    result = install.run(
+        *("muse", "demo", "--seekers", 2_000, "--runtime", "triton"),
+        MUSE_TRITON_HOME=str(Installation.default().home),
+        MUSE_TEST_MARK=mark,
+        SPT_NOENV="1",  # Or Ray overwrites the environment of the processes that it renames.
+    )
+    assert result.returncode == 0, result.stderr
+    shown = result.stdout
     ranks = re.findall(
         r"^ +(\d+) +[A-Z][a-z ]+ (?:\d+ km|remote|\?) +(?:\d+\.\d\d|\?) ", shown, re.M
     )

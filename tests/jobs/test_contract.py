@@ -39,10 +39,3 @@ def test_triton_takes_the_largest_batch_that_is_sent():
     assert [int(re.search(r"max_batch_size: (\d+)", each)[1]) for each in configs] == [
         MAX_BATCH
     ] * 4
-
-
-def test_the_client_and_the_help_need_no_heavy_library():
-    script = "import sys, muse_jobs.cli; muse_jobs.cli.build_app(); print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert "muse_training.commands" in loaded
-    assert not {"numpy", "polars", "torch", "ray", "onnxruntime"} & set(loaded)

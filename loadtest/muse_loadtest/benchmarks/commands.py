@@ -7,12 +7,21 @@ from typing import Annotated
 
 from typer import Option, Typer, echo
 
+from muse_jobs.extras import require_extras
 from muse_jobs.options import RuntimeName, RuntimeOption
 from muse_loadtest.load.options import NATIONAL_KM
 
 benchmark = Typer(help="Measure this machine.", no_args_is_help=True)
 
-Work = Annotated[Path, Option(help="Where the workload is built, or found from a past run.")]
+
+def _buildable(work: Path) -> Path:
+    require_extras("loadtest", "server", "train")
+    return work
+
+
+Work = Annotated[
+    Path, Option(callback=_buildable, help="Where the workload is built, or found from a past run.")
+]
 Ads = Annotated[int, Option(min=10, help="Open ads, when building.")]
 Seekers = Annotated[int, Option(min=100, help="Seekers, when building.")]
 Seconds = Annotated[float, Option(min=1, max=3_600, help="At each rate that is tried.")]
