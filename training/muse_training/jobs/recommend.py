@@ -24,7 +24,7 @@ def recommend_to_file(
     say: Callable[[str], None] = lambda line: None,
 ) -> tuple[int, int]:
     """Returns how many seekers there were, and how many got at least one ad."""
-    require_writable(out)
+    require_writable(out, seekers, ads)
     everyone, ad_frame = Seekers.of_file(seekers, history, at), read_table(ads, ADS)
     answered = 0
     with workers(ad_frame) as pool, table_writer(out) as write:

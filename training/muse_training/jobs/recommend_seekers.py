@@ -20,7 +20,7 @@ def recommend_seekers_to_file(
     workers: Workers, at: int | None, *, seekers: Path, ads: Path, history: Path | None, out: Path
 ) -> tuple[int, int]:
     """Returns how many ads there were, and how many got at least one seeker."""
-    require_writable(out)
+    require_writable(out, seekers, ads)
     everyone, ad_frame = Seekers.of_file(seekers, history, at), read_table(ads, ADS)
     with workers(ad_frame) as pool:
         top = pool.request.top
