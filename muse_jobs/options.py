@@ -45,6 +45,9 @@ TierOption = Annotated[
         "--tier", min=0, max=2, help="Rank with MUSE.0, .1 or .2. Default: the model's own choice."
     ),
 ]
+JsonOption = Annotated[
+    bool, Option("--json", help="Print the result as JSON, with nothing else on standard output.")
+]
 MAX_SHARD_ADS = 250_000
 DATABASE_VARIABLE = "MUSE_DATABASE"
 DatabaseOption = Annotated[

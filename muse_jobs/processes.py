@@ -15,6 +15,7 @@ READY = "listening on "
 
 _GRACE_SECONDS = 20
 _PR_SET_PDEATHSIG = 1
+_STANDARD_ERROR = 2
 
 
 def usable_cores() -> int:
@@ -71,9 +72,12 @@ def address_when_ready(server: subprocess.Popen[str], name: str) -> str:
     raise _failure(server, name)
 
 
-def run_muse(*arguments: object, environment: Mapping[str, str] | None = None) -> None:
-    """Runs a `muse` command to its end, with its output shown."""
-    with child(muse_command(*arguments), environment=environment, stdout=None) as process:
+def run_muse(
+    *arguments: object, environment: Mapping[str, str] | None = None, err: bool = False
+) -> None:
+    """Runs a `muse` command to its end, with its output shown: on standard error if `err`."""
+    stdout = _STANDARD_ERROR if err else None
+    with child(muse_command(*arguments), environment=environment, stdout=stdout) as process:
         if process.wait():
             raise _failure(process, f"muse {arguments[0]}")
 

@@ -1,7 +1,7 @@
 """Self-contained HTML reports, with their numbers as JSON beside them."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,9 @@ import matplotlib
 from jinja2 import Environment, PackageLoader, PrefixLoader, StrictUndefined
 from matplotlib.figure import Figure
 from pydantic import BaseModel
+from typer import echo
 
+from muse_jobs.errors import InvalidInputError
 from muse_jobs.files import written_aside
 
 ACCENT, PALE, GREY, GRID = "#0b5cad", "#7fb0de", "#8a8f98", "#eceef1"
@@ -26,7 +28,10 @@ _STYLE: dict[Any, Any] = {
 
 def page_path(out: Path) -> Path:
     """`--out` names a folder, or the page itself."""
-    return out if out.suffix.lower() == ".html" else out / "report.html"
+    page = out if out.suffix.lower() == ".html" else out / "report.html"
+    if page.is_dir() or page.parent.is_file():
+        raise InvalidInputError(f"{out}: --out must be a folder or the name of a .html file")
+    return page
 
 
 def as_svg(draw: Callable[[Figure], None]) -> str:
@@ -55,3 +60,17 @@ def write_page(page: Path, template: str, results: BaseModel, **context: object)
     for path, text in ((page, html), (page.with_suffix(".json"), numbers)):
         with written_aside(path) as draft:
             draft.write_text(text, encoding="utf-8")
+
+
+def announce(
+    page: Path, print_summary: Callable[[], None], warnings: Iterable[str], *, as_json: bool
+) -> None:
+    """What a command prints once it has written a report."""
+    numbers = page.with_suffix(".json")
+    if as_json:
+        echo(numbers.read_bytes())
+    else:
+        print_summary()
+    for warning in warnings:
+        echo(f"warning: {warning}", err=True)
+    echo(f"{page}: the whole report, with {numbers.name} beside it", err=as_json)

@@ -8,7 +8,8 @@ from typer import Exit, Option, echo
 
 from muse_jobs import Client
 from muse_jobs.option_groups import with_option_groups
-from muse_jobs.options import CHECK_FAILED, TOKEN_VARIABLE, Credentials, ModelFolder
+from muse_jobs.options import CHECK_FAILED, TOKEN_VARIABLE, Credentials, JsonOption, ModelFolder
+from muse_jobs.progress import progress_bar
 from muse_jobs.v1.admin_pb2 import ClusterStatus, ReplicaStatus
 from muse_server.options import ShardsFolder
 
@@ -26,9 +27,7 @@ class Gateway(Credentials):
 
 
 @with_option_groups
-def status(
-    gateway: Gateway, as_json: Annotated[bool, Option("--json", help="For scripts.")] = False
-) -> None:
+def status(gateway: Gateway, as_json: JsonOption = False) -> None:
     """Show each shard's replicas, release, ads and lag. Exit with 3 if one has none serving."""
     with gateway.client() as client:
         cluster = client.status()
@@ -50,15 +49,17 @@ def rollout(
     model: ModelFolder, shards: ShardsFolder, gateway: Gateway, timeout: Patience = 600
 ) -> None:
     """Move the traffic to another model or other shards, once every server has warmed them up."""
-    with gateway.client(timeout) as client:
-        _show(client.roll_out(model.absolute(), shards.absolute()))
+    with gateway.client(timeout) as client, progress_bar("Rolling out"):
+        cluster = client.roll_out(model.absolute(), shards.absolute())
+    _show(cluster)
 
 
 @with_option_groups
 def rollback(gateway: Gateway, timeout: Patience = 600) -> None:
     """Move the traffic back to the release that served before."""
-    with gateway.client(timeout) as client:
-        _show(client.roll_back())
+    with gateway.client(timeout) as client, progress_bar("Rolling back"):
+        cluster = client.roll_back()
+    _show(cluster)
 
 
 def _show(cluster: ClusterStatus) -> None:

@@ -20,6 +20,7 @@ from muse_jobs.options import (
     RuntimeOption,
     ToleranceOption,
 )
+from muse_jobs.progress import progress_bar
 from muse_server.options import (
     SHARD_TOKEN_VARIABLE,
     TLS_SCHEME,
@@ -191,7 +192,8 @@ def install_triton(
         return
     installation = Installation.default()
     if not installation.is_complete:
-        installation.install()
+        with progress_bar("Installing Triton"):
+            installation.install()
     echo(f"Triton is installed in {installation.home}")
 
 

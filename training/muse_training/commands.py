@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Exit, Option, echo
 
-from muse_jobs.options import CHECK_FAILED, DATE_FORMATS, ModelFolder
+from muse_jobs.options import CHECK_FAILED, DATE_FORMATS, JsonOption, ModelFolder
 from muse_training.options import (
     CorrectionsFile,
     DatasetFolder,
@@ -157,10 +157,11 @@ def evaluate(
     gate_on: Annotated[PairKind, Option(help="The pairs that --max-drop reads.")] = PairKind.ALL,
     baselines: Annotated[bool, Option(help="Fit XGBoost, DropoutNet and the others too.")] = True,
     max_seekers: Annotated[int, Option(min=1, max=50_000, help="Sample this many.")] = 5_000,
+    as_json: JsonOption = False,
 ) -> None:
     """Score a model on the pairs that it did not train on, beside baselines."""
     from muse_jobs.model.folder import Model
-    from muse_jobs.reports.page import page_path
+    from muse_jobs.reports.page import announce, page_path
     from muse_training.evaluation import report, run
 
     page = page_path(out)
@@ -174,10 +175,7 @@ def evaluate(
         max_seekers=max_seekers,
     )
     report.write_report(results, page)
-    report.print_summary(results)
-    for warning in results.warnings:
-        echo(f"warning: {warning}", err=True)
-    echo(f"{page}: the whole report, with {page.with_suffix('.json').name} beside it")
+    announce(page, lambda: report.print_summary(results), results.warnings, as_json=as_json)
     if results.gate:
-        echo(results.gate.description)
+        echo(results.gate.description, err=as_json)
         raise Exit(0 if results.gate.passed else CHECK_FAILED)

@@ -5,9 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, echo
 
-from muse_jobs.errors import InvalidInputError
 from muse_jobs.option_groups import with_option_groups
-from muse_jobs.options import CHECK_FAILED, TOKEN_VARIABLE, Credentials
+from muse_jobs.options import CHECK_FAILED, TOKEN_VARIABLE, Credentials, JsonOption
 from muse_loadtest.load.options import Mix, Pace, Sending, Target
 
 
@@ -29,6 +28,7 @@ def loadtest(
         Option(min=0, max=1, help="Its share of failed calls, 0.001 if unset. Exits likewise."),
     ] = None,
     against: Annotated[Path | None, Option(help="An earlier report to compare with.")] = None,
+    as_json: JsonOption = False,
     pace: Pace,
     mix: Mix,
     sending: Sending,
@@ -36,7 +36,7 @@ def loadtest(
 ) -> None:
     """Send a gateway calls at a fixed rate, in steps, or in search of the most that it holds."""
     from muse_jobs.files import scratch_beside
-    from muse_jobs.reports.page import page_path
+    from muse_jobs.reports.page import announce, page_path
     from muse_loadtest.load.comparison import compare
     from muse_loadtest.load.gateway import Gateway
     from muse_loadtest.load.progress import line_of, shown
@@ -48,18 +48,19 @@ def loadtest(
     given = {name: value for name, value in limits.items() if value is not None}
     target, gateway = Target(**given), Gateway(server, credentials.transport, credentials.token)
     before, page = Results.read(against) if against else None, page_path(out)
-    if page.is_dir() or page.parent.is_file():
-        raise InvalidInputError(f"{out}: --out must be a folder or the name of a .html file")
     with scratch_beside(page):  # A place that cannot be written to fails before the run.
         pass
-    results = run_test(gateway, seekers, pace, mix, sending, target, lambda s: echo(line_of(s)))
+    results = run_test(
+        gateway, seekers, pace, mix, sending, target, lambda step: echo(line_of(step), err=as_json)
+    )
+
+    def print_summary() -> None:
+        if len(results.steps) > 1:
+            echo(f"The highest rate that held the target: {shown(results.highest_rate)}")
+        for change in compare(results, before) if before else ():
+            echo("{}: {} then, {} now {}".format(change.name, *change.cells).rstrip())
+
     write_report(results, page, before)
-    if len(results.steps) > 1:
-        echo(f"The highest rate that held the target: {shown(results.highest_rate)}")
-    for change in compare(results, before) if before else ():
-        echo("{}: {} then, {} now {}".format(change.name, *change.cells).rstrip())
-    for warning in results.warnings:
-        echo(f"warning: {warning}", err=True)
-    echo(f"{page}: the whole report, with {page.with_suffix('.json').name} beside it")
+    announce(page, print_summary, results.warnings, as_json=as_json)
     if (given or pace.find_max) and not results.passed:
         raise Exit(CHECK_FAILED)

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
+from rich.progress import BarColumn, TextColumn
 from rich.table import Column
 
+from muse_jobs.progress import display
 from muse_loadtest.load.results import Figures, Stretch
 
 
@@ -24,15 +24,12 @@ def line_of(stretch: Stretch) -> str:
 @contextmanager
 def live_bar(title: str, seconds: float) -> Iterator[Callable[[Stretch], None]]:
     """Yields a function that shows a second as it ends. A pipe gets nothing."""
-    console, rest_of_the_line = Console(stderr=True), Column(no_wrap=True, ratio=1)
-    with Progress(
+    rest_of_the_line = Column(no_wrap=True, ratio=1)
+    with display(
         BarColumn(12),
         TextColumn("{task.description}", table_column=rest_of_the_line),
         expand=True,
-        console=console,
         auto_refresh=False,  # Drawing takes CPU from the test.
-        transient=True,
-        disable=not console.is_terminal,
     ) as bar:
         task = bar.add_task(title, total=seconds)
         yield lambda second: bar.update(

@@ -8,6 +8,7 @@ from typer import Option, Typer, echo
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.options import DATABASE_VARIABLE
+from muse_jobs.progress import progress_bar
 
 catalogue = Typer(help="Dump, copy or trim a catalogue, live or not.", no_args_is_help=True)
 
@@ -35,7 +36,11 @@ def dump(
     from muse_server.catalogue.database import Database
     from muse_server.catalogue.transfer import dump_ads, dump_dataset
 
-    with closing(Database.open(database, create=False)) as source, new_folder(out) as draft:
+    with (
+        closing(Database.open(database, create=False)) as source,
+        new_folder(out) as draft,
+        progress_bar("Dumping"),
+    ):
         counts = {"ads": dump_ads(source, draft)} if only_ads else dump_dataset(source, draft)
         if not counts["ads"]:
             raise InvalidInputError(f"{source.name}: the catalogue has no ads")
@@ -54,6 +59,7 @@ def copy(
     with (
         closing(Database.open(database, create=False)) as source,
         closing(Database.open(to)) as target,
+        progress_bar("Copying"),
     ):
         transfer.copy(source, target)
     echo(f"{target.name}: a copy of {source.name}")
@@ -68,6 +74,6 @@ def trim(
     from muse_server.catalogue.ads import AdStore
     from muse_server.catalogue.database import Database, now
 
-    with closing(Database.open(database, create=False)) as opened:
+    with closing(Database.open(database, create=False)) as opened, progress_bar("Trimming"):
         erased = AdStore(opened).trim(now() - keep_days * 86_400 * 10**6)
     echo(f"{opened.name}: {erased:,} deleted ads erased")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, echo
 
-from muse_jobs.options import CHECK_FAILED, RankerOption
+from muse_jobs.options import CHECK_FAILED, JsonOption, RankerOption
 from muse_training.options import DatasetFolder, ReportPath
 
 Audited = Annotated[
@@ -44,9 +44,10 @@ def audit(
         Option(metavar=_LIMIT, help="The same, for how far it exceeds the gap in hires."),
     ] = None,
     max_seekers: Annotated[int, Option(min=1, help="Sample this many.")] = 50_000,
+    as_json: JsonOption = False,
 ) -> None:
     """Measure gender gaps, or another attribute's, in recommendations and in the market."""
-    from muse_jobs.reports.page import page_path
+    from muse_jobs.reports.page import announce, page_path
     from muse_training.audit.gate import Limit
     from muse_training.audit.outcomes import OUTCOMES
     from muse_training.audit.report import print_summary, printable, write_report
@@ -55,13 +56,11 @@ def audit(
     limits = [Limit.parse("gap", text) for text in max_gap or ()]
     limits += [Limit.parse("widening", text) for text in max_widening or ()]
     study = Study(attribute, outcome or tuple(OUTCOMES), top, ranker, limits, max_seekers)
-    results, page = run_audit(model, dataset, study), page_path(out)
+    page, results = page_path(out), run_audit(model, dataset, study)
     write_report(results, page)
-    print_summary(results)
-    for warning in results.warnings:
-        echo(f"warning: {printable(warning)}", err=True)
-    echo(f"{page}: the whole report, with {page.with_suffix('.json').name} beside it")
+    warnings = map(printable, results.warnings)
+    announce(page, lambda: print_summary(results), warnings, as_json=as_json)
     for check in results.checks:
-        echo(check.description)
+        echo(check.description, err=as_json)
     if not results.passed:
         raise Exit(CHECK_FAILED)

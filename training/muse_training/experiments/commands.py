@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Typer, echo
+from typer import Argument, Exit, Typer
 
-from muse_jobs.options import CHECK_FAILED
+from muse_jobs.options import CHECK_FAILED, JsonOption
 from muse_training.options import ReportPath
 
 experiment = Typer(help="Read the outcome of a field test.", no_args_is_help=True)
@@ -20,10 +20,11 @@ def report(
         Path, Argument(metavar="EVENTS", help="events.parquet, from `muse catalogue dump`.")
     ],
     out: ReportPath,
+    as_json: JsonOption = False,
 ) -> None:
     """Compare the arms' clicks and ratings. Exit with 3 if the split is not as defined."""
     from muse_jobs.experiments import Experiment
-    from muse_jobs.reports.page import page_path
+    from muse_jobs.reports.page import announce, page_path
     from muse_training.experiments.outcomes import read_events
     from muse_training.experiments.report import print_summary, write_report
     from muse_training.experiments.results import analyse
@@ -31,8 +32,5 @@ def report(
     defined, page = Experiment.read(definition), page_path(out)
     results = analyse(defined, read_events(events, defined))
     write_report(results, page)
-    print_summary(results)
-    for warning in results.warnings:
-        echo(f"warning: {warning}", err=True)
-    echo(f"{page}: the whole report, with {page.with_suffix('.json').name} beside it")
+    announce(page, lambda: print_summary(results), results.warnings, as_json=as_json)
     raise Exit(CHECK_FAILED if results.split.mismatch else 0)

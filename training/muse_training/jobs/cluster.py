@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 from muse_jobs.cli import unwind_on_termination
 from muse_jobs.errors import MuseError, UnavailableError, first_line
 from muse_jobs.processes import usable_cores
+from muse_jobs.progress import progress_bar
 
 ItemT = TypeVar("ItemT")
 ResultT = TypeVar("ResultT")
@@ -67,7 +68,8 @@ def ray_session(address: str | None, *, least_cpus: int = 1) -> Iterator[None]:
 
         with _ending_stragglers(ray.shutdown):
             try:
-                ray.init(**options, log_to_driver=False, logging_level=logging.ERROR)
+                with progress_bar("Starting Ray"):
+                    ray.init(**options, log_to_driver=False, logging_level=logging.ERROR)
             except ConnectionError as error:
                 raise UnavailableError(f"no Ray at {address}: {first_line(error)}") from error
             unwind_on_termination()  # Ray has just put in a handler of its own.

@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option, echo
+from typer import Option
 
 from muse_jobs.errors import InvalidInputError
+from muse_jobs.options import JsonOption
 from muse_training.options import DatasetFolder, ReportPath, SettingsFile
 
 _STRENGTHS = (0.0, 1.0, 3.0, 10.0)
@@ -28,12 +29,13 @@ def neutrality(
         list[str] | None, Option(help="A gap to plot. Repeatable. Default: wage and segregation.")
     ] = None,
     max_seekers: Annotated[int, Option(min=1, help="Probe this many.")] = 20_000,
+    as_json: JsonOption = False,
 ) -> None:
     """Plot recall against leakage and gaps, over several strengths of the adversary."""
     from muse_jobs.files import require_vacant
     from muse_jobs.model.folder import Model
     from muse_jobs.processes import run_muse
-    from muse_jobs.reports.page import page_path
+    from muse_jobs.reports.page import announce, page_path
     from muse_jobs.tables.dataset import read_dataset
     from muse_training.audit.attribute import read_attribute
     from muse_training.audit.outcomes import require_outcomes
@@ -56,9 +58,8 @@ def neutrality(
             raise InvalidInputError("the curve needs test pairs; set split.test_share above 0")
     for folder, each in folders.items():
         given = ("--settings", settings) if settings else ()
-        run_muse("train", dataset, "--adversary", each, *given, "--out", folder)
+        run_muse("train", dataset, "--adversary", each, *given, "--out", folder, err=as_json)
         models.append(Model.open(folder))
     curve = measure_curve(models, tables, groups, outcomes, max_seekers)
     write_report(curve, page)
-    print_summary(curve)
-    echo(f"{page}: the curve, with {page.with_suffix('.json').name} beside it")
+    announce(page, lambda: print_summary(curve), (), as_json=as_json)

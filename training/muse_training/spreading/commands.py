@@ -1,11 +1,16 @@
 """The command that measures spreading."""
 
-from typing import Annotated
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, echo
 
-from muse_jobs.options import ModelFolder, RankerOption, TierOption
+from muse_jobs.options import JsonOption, ModelFolder, RankerOption, TierOption
 from muse_training.options import DatasetFolder, HistoryFolder, OpenOn, checked_spread
+
+if TYPE_CHECKING:
+    from muse_training.spreading.trial import Result
 
 _SPREADS = (0.25, 0.5)
 
@@ -22,12 +27,9 @@ def exposure(
     ranker: RankerOption = None,
     at: OpenOn = None,
     max_seekers: Annotated[int, Option(min=1, max=200_000, help="Sample this many.")] = 20_000,
+    as_json: JsonOption = False,
 ) -> None:
     """Show what --spread does to the most shown ads' share, to recall and to simulated hires."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-
     from muse_jobs.model.folder import Model
     from muse_jobs.ranking.rankers import ranker_name
     from muse_jobs.tables.columns import day_number
@@ -36,17 +38,41 @@ def exposure(
     spreads, opened = sorted({0.0, *map(checked_spread, spread or _SPREADS)}), Model.open(model)
     name = ranker_name(opened, tier, ranker)
     trial = read_trial(opened, dataset, day_number(at) if at else None, max_seekers)
+    results = list(run_trial(trial, opened, name, spreads, history))
+    sizes = {"seekers": len(trial.seekers), "ads": len(trial.ads), "pairs": len(trial.pairs)}
+    if as_json:
+        about = {"simulated": bool(trial.truth), "ranker": name, **sizes}
+        echo(json.dumps(about | {"results": [*map(_figures, results)]}, indent=1))
+    else:
+        counts = "{seekers:,} seekers, {ads:,} ads and {pairs:,} pairs".format_map(sizes)
+        echo(f"{'simulated: ' if trial.truth else ''}{counts}, ranked by {name}")
+        _show(results)
+
+
+def _figures(result: "Result") -> dict[str, float | None]:
+    hires = result.hires
+    return {
+        "spread": result.spread,
+        "top_percent_share": result.exposure.top_percent_share,
+        "coverage": result.exposure.coverage,
+        "recall@10": result.recall,
+        "hires": hires.hires if hires else None,
+        "appeal": hires.appeal if hires else None,
+    }
+
+
+def _show(results: Sequence["Result"]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
     headings = ["spread", "top 1% share", "ads shown", "recall@10"]
-    headings += ["hires", "their appeal"] if trial.truth else []
+    headings += ["hires", "their appeal"] if results[0].hires else []
     table = Table(*(Column(each, justify="right") for each in headings), box=box.SIMPLE_HEAD)
-    for setting, shown, recall, hires in run_trial(trial, opened, name, spreads, history):
+    for setting, shown, recall, hires in results:
         table.add_row(
             f"{setting:g}",
             *(f"{each:.4f}" for each in (shown.top_percent_share, shown.coverage, recall)),
             *([f"{hires.hires:,}", f"{hires.appeal:.3f}"] if hires else []),
         )
-    echo(
-        f"{'simulated: ' if trial.truth else ''}{len(trial.seekers):,} seekers, "
-        f"{len(trial.ads):,} ads and {len(trial.pairs):,} pairs, ranked by {name}"
-    )
     Console(highlight=False).print(table)

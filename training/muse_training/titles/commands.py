@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Option, Typer, echo
 
 from muse_jobs.errors import InvalidInputError
+from muse_jobs.options import JsonOption
 from muse_training.options import (
     CorrectionsFile,
     EncoderOption,
@@ -46,9 +47,7 @@ def match(
     from muse_training.titles.taxonomy import read_taxonomy
     from muse_training.writing import require_writable
 
-    require_writable(out)
-    if out.resolve() == source.resolve():
-        raise InvalidInputError(f"{out}: --out would overwrite --in")
+    require_writable(out, source, taxonomy, corrections)
     given = {"matcher": matcher, "encoder": encoder, "languages": language, "threshold": threshold}
     own, asked = load_settings(settings, titles=given).titles, read_table(source, TITLES)["title"]
     built = Built.of(read_taxonomy(taxonomy), own, corrections)
@@ -75,9 +74,10 @@ def evaluate(
     language: LanguagesOption = None,
     threshold: ThresholdOption = None,
     settings: SettingsFile = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Report top 1, top 5, MRR and precision against coverage, by language."""
-    from muse_jobs.reports.page import page_path
+    from muse_jobs.reports.page import announce, page_path
     from muse_training.settings import load_settings
     from muse_training.titles import report, trials
     from muse_training.titles.taxonomy import read_taxonomy
@@ -85,6 +85,7 @@ def evaluate(
     if source and from_language:
         raise InvalidInputError("give --in or --from-language, not both")
     given = {"matcher": matcher, "encoder": encoder, "languages": language, "threshold": threshold}
+    page = page_path(out)
     own, whole = load_settings(settings, titles=given).titles, read_taxonomy(taxonomy)
     if source:
         outcome = trials.on_files(whole, own, source)
@@ -92,12 +93,9 @@ def evaluate(
         outcome = trials.across_languages(whole, own, from_language)
     else:
         outcome = trials.on_held_out_labels(whole, own)
-    results, page = report.summarise(outcome, own, taxonomy), page_path(out)
+    results = report.summarise(outcome, own, taxonomy)
     report.write_report(results, page)
-    report.print_summary(results)
-    for warning in results.warnings:
-        echo(f"warning: {warning}", err=True)
-    echo(f"{page}: the whole report, with {page.with_suffix('.json').name} beside it")
+    announce(page, lambda: report.print_summary(results), results.warnings, as_json=as_json)
 
 
 @titles.command()
