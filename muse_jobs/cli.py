@@ -3,7 +3,6 @@
 A subcommand imports its libraries when it runs, so that `--help` needs none of them.
 """
 
-import signal
 import sys
 from importlib.metadata import entry_points
 
@@ -12,6 +11,7 @@ import typer
 from muse_jobs.environment import disable_telemetry
 from muse_jobs.errors import MuseError
 from muse_jobs.extras import explain_missing
+from muse_jobs.interrupts import interruptible
 
 
 def build_app() -> typer.Typer:
@@ -31,16 +31,11 @@ def build_app() -> typer.Typer:
     return app
 
 
-def unwind_on_termination() -> None:
-    """Treat SIGTERM as Ctrl-C, so that children stop and unfinished output is removed."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-
-
 def main() -> None:
     disable_telemetry()
-    unwind_on_termination()
     try:
-        build_app()(prog_name="muse")
+        with interruptible():
+            build_app()(prog_name="muse")
     except MuseError as error:
         _fail(str(error), error.exit_code)
     except OSError as error:

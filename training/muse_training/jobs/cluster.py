@@ -16,8 +16,8 @@ from typing import Any, TypeVar
 import psutil
 from threadpoolctl import threadpool_limits
 
-from muse_jobs.cli import unwind_on_termination
 from muse_jobs.errors import MuseError, UnavailableError, first_line
+from muse_jobs.interrupts import handlers_lent
 from muse_jobs.processes import usable_cores
 from muse_jobs.progress import progress_bar
 
@@ -68,11 +68,10 @@ def ray_session(address: str | None, *, least_cpus: int = 1) -> Iterator[None]:
 
         with _ending_stragglers(ray.shutdown):
             try:
-                with progress_bar("Starting Ray"):
+                with progress_bar("Starting Ray"), handlers_lent():
                     ray.init(**options, log_to_driver=False, logging_level=logging.ERROR)
             except ConnectionError as error:
                 raise UnavailableError(f"no Ray at {address}: {first_line(error)}") from error
-            unwind_on_termination()  # Ray has just put in a handler of its own.
             yield
 
 

@@ -1,7 +1,6 @@
 """Running the training schedule on Ray Train. Import this only inside `ray_session`."""
 
 import copy
-import signal
 import tempfile
 import uuid
 from collections.abc import Callable
@@ -22,6 +21,7 @@ from threadpoolctl import threadpool_limits
 from torch import distributed
 
 from muse_jobs.errors import InvalidInputError, MuseError, first_line
+from muse_jobs.interrupts import handlers_lent
 from muse_jobs.processes import usable_cores
 from muse_training.data.market import Market
 from muse_training.learning.loop import Epoch
@@ -83,14 +83,11 @@ def train_on_ray(
 
 def _fit(trainer: DataParallelTrainer) -> None:
     try:
-        trainer.fit()
+        with handlers_lent():
+            trainer.fit()
     except ray.train.TrainingFailedError as error:
         cause = next(iter(getattr(error, "worker_failures", {}).values()), error)
         raise MuseError(f"training failed: {first_line(cause)}") from error
-    except SystemExit:  # How Ray Train's own handler ends a run on Ctrl-C: as a success.
-        raise KeyboardInterrupt from None
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _follow(news: Queue, on_epoch: Callable[[Epoch], None]) -> Trained | MuseError | None:
