@@ -1,0 +1,190 @@
+"""Someone who types a page's commands into a shell, one after another.
+
+Servers and other programs are real processes. The other `muse` commands run in this process with
+plain calls in Ray's place, since each start of Ray costs ten seconds or more;
+tests/training/test_commands.py and tests/test_demo.py run them on Ray.
+"""
+
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+from contextlib import AbstractContextManager, chdir, contextmanager, nullcontext
+from datetime import date
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
+from unittest.mock import patch
+
+import pytest
+from typer.testing import CliRunner
+
+import muse_jobs
+from muse_jobs.cli import build_app
+from muse_jobs.options import CHECK_FAILED
+from muse_jobs.processes import READY
+from muse_training.learning.schedule import fit
+from tests.deploy.tools import missing
+from tests.docs.pages import commands_in, flags_of, muse_arguments, parse, subcommand
+from tests.server.harness import eventually
+from tests.support import ROOT
+
+SERVERS = "serve", "gateway", "shard-server"
+SMALLER = {
+    "simulate": "--seekers 600 --ads 150",
+    "train": "--test-share 0.4",
+    "loadtest": "--rate 20 --duration 1 --warm-up 0",
+    "check-triton": "--calls 1 --batch 1",
+    "--taxonomy": "--matcher lexical",
+}
+"""Added to a command that has this word. The last of an option's values holds."""
+_END = "[ended] "
+_PRELUDE = f"""
+trap 'kill $(jobs -p); wait' EXIT
+await() {{
+    until grep -qs '^{READY}' "$1"; do
+        kill -0 $! || {{ cat "$1"; return 1; }}
+        sleep 0.1
+    done
+}}"""
+
+_trained = {}
+"""The model of each `muse train` command, so that one which pages share runs once."""
+
+
+class Reader(AbstractContextManager):
+    def __init__(self, folder, port_for):
+        """`port_for` gives the port to use for one that the page names."""
+        self._folder, self._port_for, self._given = folder, port_for, set(folder.iterdir())
+        self._servers, self._foreground = 0, None
+        path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+        self._shell = subprocess.Popen(
+            ["bash"],
+            cwd=folder,
+            env=os.environ | {"PATH": path},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+        )
+        self._type(_PRELUDE)
+
+    def __exit__(self, *_):
+        try:
+            self._shell.communicate(timeout=60)
+        except subprocess.TimeoutExpired:
+            os.killpg(self._shell.pid, signal.SIGKILL)
+            raise
+
+    def run_python(self, code):
+        """A block may take `client`, `seeker` and the package's names as given."""
+        names = {name: getattr(muse_jobs, name) for name in muse_jobs.__all__}
+        names |= {"os": os, "seeker": muse_jobs.Seeker(title="Baker", wage=14)}
+        with (
+            chdir(self._folder),
+            patch.dict(os.environ, MUSE_TOKEN="0123456789abcdef"),
+            muse_jobs.Client(self._local("127.0.0.1:50051"), timeout=60) as names["client"],
+        ):
+            exec(re.sub(r"timeout=[\d.]+", "timeout=60", self._local(code)), names)
+
+    def run_shell(self, script):
+        """Returns what it printed."""
+        return "".join(self._run(self._local(command)) for command in commands_in(script))
+
+    def _local(self, text):
+        """Free ports in place of the manual's, loopback for any host, and today for any day."""
+        text = re.sub(r"--at [\d-]+", f"--at {date.today()}", text)
+        text = re.sub(r"0\.0\.0\.0|[\w.]+\.example\.org", "127.0.0.1", text)
+        return re.sub(r"(?:(?<=:)|(?<=port ))\d{4,5}\b", lambda n: str(self._port_for(n[0])), text)
+
+    def _run(self, command):
+        program, arguments = command.split()[0], muse_arguments(command)
+        if program == "make":  # .ci/run does these in earnest.
+            return self._type(f"make --dry-run -C {shlex.quote(str(ROOT))}{command[4:]}")
+        if arguments is None:
+            if program == "grpcurl" and not self._type("type -p grpcurl || true").strip():
+                missing(program)
+            return self._type(command)
+        arguments += [word for key in SMALLER if key in arguments for word in SMALLER[key].split()]
+        for flag, default in (("--port", "port 50051"), ("--server", "127.0.0.1:50051")):
+            if flag in flags_of(subcommand(arguments)[0]) and flag not in arguments:
+                arguments += [flag, self._local(default).removeprefix("port ")]
+        if arguments[0] in SERVERS:
+            return self._serve(arguments, in_background=command.endswith("&"))
+        if arguments[0] == "demo":  # tests/test_demo.py runs it.
+            return str(parse(arguments))
+        out = self._folder / (parse(arguments).get("out") or "")
+        if out in self._given and out.is_dir():  # The page makes what other pages are given.
+            self._given.remove(out)
+            shutil.rmtree(out)
+        if arguments[0] == "train" and _trained.setdefault(tuple(arguments), out) != out:
+            shutil.copytree(_trained[tuple(arguments)], out)
+            return ""
+        return self._call(arguments)
+
+    def _serve(self, arguments, in_background):
+        if self._foreground and not in_background:
+            self._type(f"kill {self._foreground}; wait {self._foreground}")
+        self._servers += 1
+        log = f"server-{self._servers}.log"
+        self._type(f"muse {shlex.join(arguments)} >{log} 2>&1 & await {log}")
+        self._foreground = None if in_background else self._type("echo $!").strip()
+        return ""
+
+    def _call(self, arguments):
+        exported = self._type("env | grep ^MUSE_ || true").split("\n")
+        variables = dict(line.split("=", 1) for line in exported if line)
+        # On so little data, a gate may well fail.
+        fine = (0, CHECK_FAILED) if "--max-gap" in arguments else (0,)
+
+        def attempt():
+            with chdir(self._folder), without_ray():
+                result = CliRunner().invoke(build_app(), arguments, env=variables)
+            print("$ muse", *arguments, f"\n{result.output}", result.exception or "")
+            return result if result.exit_code in fine else None
+
+        # A gateway takes a moment to find a new shard server.
+        result = eventually(attempt) if "--server" in arguments else attempt()
+        assert result, f"muse {shlex.join(arguments)} failed"
+        return result.stdout
+
+    def _type(self, command):
+        self._shell.stdin.write(f"{{ {command}\n}} </dev/null; printf '\\n{_END}%s\\n' $?\n")
+        self._shell.stdin.flush()
+        printed = ""
+        for line in self._shell.stdout:
+            if line.startswith(_END):
+                assert line == f"{_END}0\n", f"{command}\n{printed}"
+                return printed
+            printed += line
+        raise AssertionError(f"{command} ended the shell\n{printed}")
+
+
+@contextmanager
+def without_ray():
+    def task(function):
+        function.remote = function
+        return function
+
+    modules = {
+        "ray": {
+            "init": lambda **_: None,
+            "shutdown": lambda: None,
+            "cluster_resources": dict,
+            "remote": lambda **_: task,
+            "get": lambda result: result,
+        },
+        "muse_training.jobs.trainer": {
+            "train_on_ray": lambda market, settings, **_: fit(market, settings)
+        },
+    }
+    with pytest.MonkeyPatch.context() as patched:
+        for name, members in modules.items():
+            vars(module := module_from_spec(ModuleSpec(name, None))).update(members)
+            patched.setitem(sys.modules, name, module)
+        patched.setattr("muse_training.jobs.cluster.handlers_lent", nullcontext)
+        yield
