@@ -32,7 +32,7 @@ from tests.docs.pages import (
 from tests.docs.reader import Reader
 from tests.server.harness import free_port
 from tests.server.test_security import identity
-from tests.support import as_csv
+from tests.support import ROOT, as_csv
 from tests.titles.trades import trades, write_taxonomy
 
 OTHER_NAMES = {
@@ -144,3 +144,20 @@ def test_marked_commands_parse_and_the_prose_names_real_flags(page):
     for quoted in re.findall(r"(?<!`)`muse (\w[^`]*)`", page.read_text()):
         command, rest = subcommand(shlex.split(quoted))
         assert {word for word in rest if word.startswith("--")} <= flags_of(command), quoted
+
+
+@pytest.mark.parametrize("page", [ROOT / "docs/scripting.md"], ids=["scripting"])
+def test_json_is_alone_on_standard_output(reader, tmp_path):
+    for command in (
+        "evaluate model my-data --against old-model --max-drop 1 --no-baselines",
+        "audit model my-data --outcome wage --max-gap wage=0",
+        "neutrality my-data --model model --outcome wage",
+        "titles evaluate --taxonomy esco --in coded-titles.csv",
+        "loadtest 127.0.0.1:50051 --seekers seekers.csv",
+    ):
+        printed = json.loads(reader.run_shell(f"muse {command} --out report --json"))
+        assert printed == json.loads((tmp_path / "report/report.json").read_text())
+    exposure = json.loads(reader.run_shell("muse exposure model my-data --spread 0.3 --json"))
+    unspread, spread = exposure["results"]
+    assert (unspread["spread"], spread["spread"], exposure["simulated"]) == (0, 0.3, True)
+    assert spread["top_percent_share"] < unspread["top_percent_share"]

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import socket
+import subprocess
 import sys
 from datetime import timedelta
 from pathlib import Path
@@ -63,14 +64,15 @@ def test_two_workers_stay_on_loopback_stop_on_ctrl_c_and_resume_on_a_cluster(
     arguments = "train", small_data, "--out", tmp_path / "model", "--workers", 2, "--seed", 3
     arguments += "--taxonomy", write_taxonomy(labels / "taxonomy.parquet"), "--matcher", "lexical"
     arguments += "--corrections", labels / "fixes.csv", *quick
-    with child(muse_command(*arguments)) as training:
+    with child(muse_command(*arguments), stderr=subprocess.PIPE) as training:
         epoch = next(line for line in training.stdout if line.startswith("MUSE.0 "))
         assert "held-out NDCG" in epoch
         processes = family(training)
         assert sum("RayTrainWorker" in " ".join(each.cmdline()) for each in processes) == 2
         assert listening_hosts(processes) == {"127.0.0.1"}
-        training.send_signal(signal.SIGINT)
-        assert training.wait(120) != 0
+        os.killpg(training.pid, signal.SIGINT)
+        assert "Traceback" not in training.communicate(timeout=120)[1]
+        assert training.returncode == 130
     assert survivors(processes) == []
     assert {path.name for path in tmp_path.iterdir()} == {"quick.toml", "model.checkpoints"}
 

@@ -87,10 +87,19 @@ def _ending_stragglers(stop: Callable[[], object]) -> Iterator[None]:
         yield
     finally:
         started = set(parent.children(recursive=True)) - before
-        stop()
-        for process in started:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
+        try:
+            stop()
+        finally:
+            _kill_trees(started)
+
+
+def _kill_trees(processes: Iterable[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.suspend()  # A Ray that is still starting could fork after we have looked.
+            children = process.children()
+            process.kill()
+            _kill_trees(children)
 
 
 def map_tasks(function: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -> Iterator[ResultT]:

@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from muse_jobs.errors import InvalidInputError
@@ -43,9 +43,9 @@ def train_model(
         checkpoints or out.resolve().with_name(f"{out.resolve().name}.checkpoints")
     ).resolve()
     run = storage / _fingerprint(dataset, settings, titling)
-    if resume and not any(run.glob("checkpoint_*/")):
+    if resume and not _has_checkpoint(run):
         raise InvalidInputError(f"{storage}: no checkpoint for this data and these settings")
-    if not resume and any(run.glob("checkpoint_*/")):
+    if not resume and _has_checkpoint(run):
         raise InvalidInputError(f"{run}: an unfinished run is here; add --resume, or remove it")
 
     with progress_bar("Fitting features"):
@@ -53,23 +53,38 @@ def train_model(
     say(f"{len(market.pairs):,} pairs, {len(market.seekers):,} seekers, {len(market.ads):,} ads")
     if taxonomy:
         say(_describe_coding(market))
-    with progress_bar("Training"), ray_session(address, least_cpus=workers):
-        from muse_training.jobs.trainer import train_on_ray
+    with _kept_only_to_resume(run):
+        with progress_bar("Training"), ray_session(address, least_cpus=workers):
+            from muse_training.jobs.trainer import train_on_ray
 
-        trained = train_on_ray(
-            market,
-            settings,
-            workers=workers,
-            gpu=gpu,
-            run=run,
-            on_epoch=lambda epoch: say(_describe(epoch)),
-        )
-    with progress_bar("Exporting"), new_folder(out) as draft:
-        export_model(trained, market, settings, draft, titling)
-    shutil.rmtree(run, ignore_errors=True)
-    with contextlib.suppress(OSError):  # It stays if it holds other runs.
-        storage.rmdir()
+            trained = train_on_ray(
+                market,
+                settings,
+                workers=workers,
+                gpu=gpu,
+                run=run,
+                on_epoch=lambda epoch: say(_describe(epoch)),
+            )
+        with progress_bar("Exporting"), new_folder(out) as draft:
+            export_model(trained, market, settings, draft, titling)
     return Model.open(out)
+
+
+def _has_checkpoint(run: Path) -> bool:
+    return any(run.glob("checkpoint_*/"))
+
+
+@contextlib.contextmanager
+def _kept_only_to_resume(run: Path) -> Iterator[None]:
+    finished = False
+    try:
+        yield
+        finished = True
+    finally:
+        if finished or not _has_checkpoint(run):
+            shutil.rmtree(run, ignore_errors=True)
+            with contextlib.suppress(OSError):  # It stays if it holds other runs.
+                run.parent.rmdir()
 
 
 def _fingerprint(dataset: Dataset, settings: Settings, titling: Titling) -> str:
