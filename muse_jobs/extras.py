@@ -51,6 +51,7 @@ def install_command(extras: Sequence[str], direct_url: str | None) -> str:
     if not url:
         return f"{shlex.join([*pip, f'.{wanted}'])}  # in a clone of the project"
     if vcs:
+        url = url.replace("file:///", "file://localhost/")  # An older pip insists on a host.
         url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
     if folder:
         url += f"#subdirectory={folder}"

@@ -17,6 +17,7 @@ from contextlib import AbstractContextManager, chdir, contextmanager, nullcontex
 from datetime import date
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
+from itertools import pairwise
 from unittest.mock import patch
 
 import pytest
@@ -117,7 +118,7 @@ class Reader(AbstractContextManager):
             return self._serve(arguments, in_background=command.endswith("&"))
         if arguments[0] == "demo":  # tests/test_demo.py runs it.
             return str(parse(arguments))
-        out = self._folder / (parse(arguments).get("out") or "")
+        out = self._folder / dict(pairwise(arguments)).get("--out", "")
         if out in self._given and out.is_dir():  # The page makes what other pages are given.
             self._given.remove(out)
             shutil.rmtree(out)

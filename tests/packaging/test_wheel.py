@@ -132,7 +132,9 @@ def test_the_remedy_names_the_place_of_the_first_install(tmp_path):
 
     assert remedy(url=here, dir_info={}) == [f"{clone}[train]"]
     assert remedy(url=here, dir_info={"editable": True}) == ["--editable", f"{clone}[train]"]
-    assert remedy(url=here, vcs_info=git) == [f"muse-jobs[train] @ git+{here}@c0de"]
+    assert remedy(url=here, vcs_info=git) == [
+        f"muse-jobs[train] @ git+file://localhost{here.removeprefix('file://')}@c0de"
+    ]
     assert remedy(url=there, vcs_info=git, subdirectory="b") == [
         f"muse-jobs[train] @ git+{there}@c0de#subdirectory=b"
     ]
