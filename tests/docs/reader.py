@@ -37,6 +37,7 @@ SERVERS = "serve", "gateway", "shard-server"
 SMALLER = {
     "simulate": "--seekers 600 --ads 150",
     "train": "--test-share 0.4",
+    "audit": "--outcome wage",
     "loadtest": "--rate 20 --duration 1 --warm-up 0",
     "check-triton": "--calls 1 --batch 1",
     "--taxonomy": "--matcher lexical",
@@ -52,13 +53,15 @@ await() {{
     done
 }}"""
 
-_trained = {}
-"""The model of each `muse train` command, so that one which pages share runs once."""
-
 
 class Reader(AbstractContextManager):
-    def __init__(self, folder, port_for):
-        """`port_for` gives the port to use for one that the page names."""
+    def __init__(self, folder, port_for, model=None):
+        """`port_for` gives the port to use for one that the page names.
+
+        Export is nearly all that training on so little data costs. So `model` is copied in its
+        place, unless the command asks for another model by `--seed`.
+        """
+        self._model = model
         self._folder, self._port_for, self._given = folder, port_for, set(folder.iterdir())
         self._servers, self._foreground = 0, None
         path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
@@ -122,9 +125,6 @@ class Reader(AbstractContextManager):
         if out in self._given and out.is_dir():  # The page makes what other pages are given.
             self._given.remove(out)
             shutil.rmtree(out)
-        if arguments[0] == "train" and _trained.setdefault(tuple(arguments), out) != out:
-            shutil.copytree(_trained[tuple(arguments)], out)
-            return ""
         return self._call(arguments)
 
     def _serve(self, arguments, in_background):
@@ -143,7 +143,9 @@ class Reader(AbstractContextManager):
         fine = (0, CHECK_FAILED) if "--max-gap" in arguments else (0,)
 
         def attempt():
-            with chdir(self._folder), without_ray():
+            with chdir(self._folder), without_ray() as patched:
+                if self._model and "--seed" not in arguments:
+                    patched.setattr("muse_training.jobs.train.export_model", self._copy_model)
                 result = CliRunner().invoke(build_app(), arguments, env=variables)
             print("$ muse", *arguments, f"\n{result.output}", result.exception or "")
             return result if result.exit_code in fine else None
@@ -152,6 +154,9 @@ class Reader(AbstractContextManager):
         result = eventually(attempt) if "--server" in arguments else attempt()
         assert result, f"muse {shlex.join(arguments)} failed"
         return result.stdout
+
+    def _copy_model(self, trained, market, settings, folder, titling):
+        shutil.copytree(self._model, folder, dirs_exist_ok=True)
 
     def _type(self, command):
         self._shell.stdin.write(f"{{ {command}\n}} </dev/null; printf '\\n{_END}%s\\n' $?\n")
@@ -188,4 +193,4 @@ def without_ray():
             vars(module := module_from_spec(ModuleSpec(name, None))).update(members)
             patched.setitem(sys.modules, name, module)
         patched.setattr("muse_training.jobs.cluster.handlers_lent", nullcontext)
-        yield
+        yield patched

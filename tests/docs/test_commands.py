@@ -52,7 +52,7 @@ def stock(tmp_path_factory):
     with Reader(folder, port_for=str) as reader:
         reader.run_shell("""
             muse simulate --regions 1 --weeks 8 --out my-data
-            muse train my-data --taxonomy esco/ --language fr --language de --out model
+            muse train my-data --taxonomy esco --out model
             muse shard model --ads my-data/open_ads.parquet --out shards
         """)
     seekers = pl.read_parquet(folder / "my-data/seekers.parquet")
@@ -117,7 +117,11 @@ def reader(page, stock, running, tmp_path):
     ports, given = defaultdict(first_of_free_ports), dict(running)
     if any(re.search(r"^muse (serve|gateway) ", each.to_run, re.M) for each in blocks_of(page)):
         del given["50051"]
-    with Reader(tmp_path, lambda port: given[port]() if port in given else ports[port]) as reader:
+
+    def port_for(port):
+        return given[port]() if port in given else ports[port]
+
+    with Reader(tmp_path, port_for, stock / "model") as reader:
         yield reader
 
 
@@ -150,7 +154,7 @@ def test_marked_commands_parse_and_the_prose_names_real_flags(page):
 def test_json_is_alone_on_standard_output(reader, tmp_path):
     for command in (
         "evaluate model my-data --against old-model --max-drop 1 --no-baselines",
-        "audit model my-data --outcome wage --max-gap wage=0",
+        "audit model my-data --max-gap wage=0",
         "neutrality my-data --model model --outcome wage",
         "titles evaluate --taxonomy esco --in coded-titles.csv",
         "loadtest 127.0.0.1:50051 --seekers seekers.csv",
