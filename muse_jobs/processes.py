@@ -40,6 +40,8 @@ def child(
 
     `environment` adds to ours. The kernel ties the child to the calling thread.
     """
+    # Polars has system calls resume after Ctrl-C, so a wait for the child would not notice one.
+    signal.siginterrupt(signal.SIGINT, True)
     prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
     process = subprocess.Popen(
         command,

@@ -1,6 +1,7 @@
 """Ctrl-C, which a terminal sends to the whole group, and SIGTERM."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -24,7 +25,7 @@ def stop(arguments, folder, number, when):
         processes = family(command)
         os.killpg(command.pid, number)
         _, errors = command.communicate(timeout=120)
-    assert "Traceback" not in errors and "error:" not in errors
+    assert not re.search("^(Traceback|error:)", errors, re.M)
     assert survivors(processes) == []
     return command.returncode
 

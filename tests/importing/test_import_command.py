@@ -114,7 +114,7 @@ def test_wrong_options_are_refused(offers, places, tmp_path):
     for options, cause in [
         (["--currency", "euros"], "three letters"),
         (["--wage-range", 50, 10], "the lower first"),
-        (["--places", places, "--out", places], "would replace the table of places"),
+        (["--places", places, "--out", places], "would overwrite"),
     ]:
         with pytest.raises(InvalidInputError, match=cause):
             run(offers, "--out", tmp_path / "ads.csv", *options)

@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Argument, Option, echo
 
 from muse_jobs.errors import InvalidInputError
+from muse_jobs.options import JsonOption
 
 
 class FormatName(StrEnum):
@@ -37,18 +38,14 @@ def import_(
         tuple[float, float] | None,
         Option(metavar="LEAST MOST", help="The hourly wages to believe. Default: 3 120 in euros."),
     ] = None,
-    as_json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Make an ads table from France Travail's offers or schema.org postings."""
-    import polars as pl
-
     from muse_training.importing import france_travail, job_posting
     from muse_training.importing.run import import_ads
     from muse_training.writing import require_writable, table_writer
 
-    require_writable(out)
-    if places and places.resolve() == out.resolve():
-        raise InvalidInputError(f"{out}: --out would replace the table of places")
+    require_writable(out, places, *files)
     if currency is not None and not re.fullmatch("[A-Za-z]{3}", currency):
         raise InvalidInputError(f"--currency must be three letters, such as EUR, not {currency!r}")
     if wage_range and not 0 < wage_range[0] < wage_range[1]:
@@ -61,8 +58,6 @@ def import_(
         full_time_hours=full_time_hours,
         wage_range=wage_range,
     )
-    if out.suffix.lower() == ".csv":
-        ads = ads.with_columns(pl.col(pl.List(pl.String)).list.join("|"))
     with table_writer(out) as write:
         write(ads)
     if as_json:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import ray
@@ -72,13 +73,16 @@ def train_on_ray(
         ),
     )
 
+    # A signal to our whole group ends Ray too, so the way out must wait for no actor.
+    abandoned = Event()
     with ThreadPoolExecutor(1) as pool:
-        result = pool.submit(_follow, job.news, on_epoch)
+        result = pool.submit(_follow, job.news, on_epoch, abandoned)
         try:
             _fit(trainer)
-        finally:
             job.news.put(None)
-    outcome = result.result()
+            outcome = result.result()
+        finally:
+            abandoned.set()
     if not isinstance(outcome, Trained):
         raise outcome or MuseError("training ended with no model")
     return outcome
@@ -93,10 +97,17 @@ def _fit(trainer: DataParallelTrainer) -> None:
         raise MuseError(f"training failed: {first_line(cause)}") from error
 
 
-def _follow(news: Queue, on_epoch: Callable[[Epoch], None]) -> Trained | MuseError | None:
-    while isinstance(item := news.get(), Epoch):
-        on_epoch(item)
-    return item
+def _follow(
+    news: Queue, on_epoch: Callable[[Epoch], None], abandoned: Event
+) -> Trained | MuseError | None:
+    coming = news.actor.get.remote()
+    while not abandoned.is_set():
+        if ray.wait([coming], timeout=0.2)[0]:
+            if not isinstance(item := ray.get(coming), Epoch):
+                return item
+            on_epoch(item)
+            coming = news.actor.get.remote()
+    return None
 
 
 def _threads_a_worker(workers: int, *, gpu: bool) -> int:
