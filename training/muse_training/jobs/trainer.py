@@ -100,13 +100,14 @@ def _fit(trainer: DataParallelTrainer) -> None:
 def _follow(
     news: Queue, on_epoch: Callable[[Epoch], None], abandoned: Event
 ) -> Trained | MuseError | None:
-    coming = news.actor.get.remote()
+    actor: Any = news.actor
+    coming = actor.get.remote()
     while not abandoned.is_set():
         if ray.wait([coming], timeout=0.2)[0]:
             if not isinstance(item := ray.get(coming), Epoch):
                 return item
             on_epoch(item)
-            coming = news.actor.get.remote()
+            coming = actor.get.remote()
     return None
 
 
