@@ -3,7 +3,6 @@
 A subcommand imports its libraries when it runs, so that `--help` needs none of them.
 """
 
-import signal
 import sys
 from importlib.metadata import entry_points
 
@@ -11,6 +10,8 @@ import typer
 
 from muse_jobs.environment import disable_telemetry
 from muse_jobs.errors import MuseError
+from muse_jobs.extras import explain_missing
+from muse_jobs.interrupts import interruptible
 
 
 def build_app() -> typer.Typer:
@@ -30,23 +31,17 @@ def build_app() -> typer.Typer:
     return app
 
 
-def unwind_on_termination() -> None:
-    """Treat SIGTERM as Ctrl-C, so that children stop and unfinished output is removed."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-
-
 def main() -> None:
     disable_telemetry()
-    unwind_on_termination()
     try:
-        build_app()(prog_name="muse")
+        with interruptible():
+            build_app()(prog_name="muse")
     except MuseError as error:
         _fail(str(error), error.exit_code)
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
     except ModuleNotFoundError as error:
-        remedy = "in the project's folder, run: pip install '.[train,server,loadtest]'"
-        _fail(f"this command needs {error.name}; {remedy}", 1)
+        _fail(explain_missing(error), 1)
 
 
 def _fail(message: str, exit_code: int) -> None:

@@ -15,6 +15,7 @@ READY = "listening on "
 
 _GRACE_SECONDS = 20
 _PR_SET_PDEATHSIG = 1
+_STANDARD_ERROR = 2
 
 
 def usable_cores() -> int:
@@ -39,6 +40,8 @@ def child(
 
     `environment` adds to ours. The kernel ties the child to the calling thread.
     """
+    # Polars has system calls resume after Ctrl-C, so a wait for the child would not notice one.
+    signal.siginterrupt(signal.SIGINT, True)
     prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
     process = subprocess.Popen(
         command,
@@ -71,9 +74,12 @@ def address_when_ready(server: subprocess.Popen[str], name: str) -> str:
     raise _failure(server, name)
 
 
-def run_muse(*arguments: object, environment: Mapping[str, str] | None = None) -> None:
-    """Runs a `muse` command to its end, with its output shown."""
-    with child(muse_command(*arguments), environment=environment, stdout=None) as process:
+def run_muse(
+    *arguments: object, environment: Mapping[str, str] | None = None, err: bool = False
+) -> None:
+    """Runs a `muse` command to its end, with its output shown: on standard error if `err`."""
+    stdout = _STANDARD_ERROR if err else None
+    with child(muse_command(*arguments), environment=environment, stdout=stdout) as process:
         if process.wait():
             raise _failure(process, f"muse {arguments[0]}")
 

@@ -16,9 +16,10 @@ from typing import Any, TypeVar
 import psutil
 from threadpoolctl import threadpool_limits
 
-from muse_jobs.cli import unwind_on_termination
 from muse_jobs.errors import MuseError, UnavailableError, first_line
+from muse_jobs.interrupts import handlers_lent
 from muse_jobs.processes import usable_cores
+from muse_jobs.progress import progress_bar
 
 ItemT = TypeVar("ItemT")
 ResultT = TypeVar("ResultT")
@@ -67,10 +68,10 @@ def ray_session(address: str | None, *, least_cpus: int = 1) -> Iterator[None]:
 
         with _ending_stragglers(ray.shutdown):
             try:
-                ray.init(**options, log_to_driver=False, logging_level=logging.ERROR)
+                with progress_bar("Starting Ray"), handlers_lent():
+                    ray.init(**options, log_to_driver=False, logging_level=logging.ERROR)
             except ConnectionError as error:
                 raise UnavailableError(f"no Ray at {address}: {first_line(error)}") from error
-            unwind_on_termination()  # Ray has just put in a handler of its own.
             yield
 
 
@@ -86,10 +87,19 @@ def _ending_stragglers(stop: Callable[[], object]) -> Iterator[None]:
         yield
     finally:
         started = set(parent.children(recursive=True)) - before
-        stop()
-        for process in started:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
+        try:
+            stop()
+        finally:
+            _kill_trees(started)
+
+
+def _kill_trees(processes: Iterable[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.suspend()  # A Ray that is still starting could fork after we have looked.
+            children = process.children()
+            process.kill()
+            _kill_trees(children)
 
 
 def map_tasks(function: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -> Iterator[ResultT]:

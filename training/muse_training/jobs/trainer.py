@@ -1,13 +1,13 @@
 """Running the training schedule on Ray Train. Import this only inside `ray_session`."""
 
 import copy
-import signal
 import tempfile
 import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import ray
@@ -22,6 +22,7 @@ from threadpoolctl import threadpool_limits
 from torch import distributed
 
 from muse_jobs.errors import InvalidInputError, MuseError, first_line
+from muse_jobs.interrupts import handlers_lent
 from muse_jobs.processes import usable_cores
 from muse_training.data.market import Market
 from muse_training.learning.loop import Epoch
@@ -72,13 +73,16 @@ def train_on_ray(
         ),
     )
 
+    # A signal to our whole group ends Ray too, so the way out must wait for no actor.
+    abandoned = Event()
     with ThreadPoolExecutor(1) as pool:
-        result = pool.submit(_follow, job.news, on_epoch)
+        result = pool.submit(_follow, job.news, on_epoch, abandoned)
         try:
             _fit(trainer)
-        finally:
             job.news.put(None)
-    outcome = result.result()
+            outcome = result.result()
+        finally:
+            abandoned.set()
     if not isinstance(outcome, Trained):
         raise outcome or MuseError("training ended with no model")
     return outcome
@@ -86,20 +90,25 @@ def train_on_ray(
 
 def _fit(trainer: DataParallelTrainer) -> None:
     try:
-        trainer.fit()
+        with handlers_lent():
+            trainer.fit()
     except ray.train.TrainingFailedError as error:
         cause = next(iter(getattr(error, "worker_failures", {}).values()), error)
         raise MuseError(f"training failed: {first_line(cause)}") from error
-    except SystemExit:  # How Ray Train's own handler ends a run on Ctrl-C: as a success.
-        raise KeyboardInterrupt from None
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def _follow(news: Queue, on_epoch: Callable[[Epoch], None]) -> Trained | MuseError | None:
-    while isinstance(item := news.get(), Epoch):
-        on_epoch(item)
-    return item
+def _follow(
+    news: Queue, on_epoch: Callable[[Epoch], None], abandoned: Event
+) -> Trained | MuseError | None:
+    actor: Any = news.actor
+    coming = actor.get.remote()
+    while not abandoned.is_set():
+        if ray.wait([coming], timeout=0.2)[0]:
+            if not isinstance(item := ray.get(coming), Epoch):
+                return item
+            on_epoch(item)
+            coming = actor.get.remote()
+    return None
 
 
 def _threads_a_worker(workers: int, *, gpu: bool) -> int:

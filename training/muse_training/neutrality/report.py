@@ -25,7 +25,10 @@ def write_report(curve: Curve, page: Path) -> None:
 
 def print_summary(curve: Curve) -> None:
     header, *rows = _rows(curve)
-    table = Table(*(Column(name, justify="right") for name in header), box=box.SIMPLE_HEAD)
+    columns = (Column(name, justify="right") for name in header)
+    table = Table(
+        *columns, box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1), pad_edge=False, show_edge=False
+    )
     for row in rows:
         table.add_row(*row)
     Console(markup=False, highlight=False).print(table)
@@ -45,7 +48,7 @@ def _rows(curve: Curve) -> list[list[str]]:
 
 
 def _cell(figure: Estimate | Gap) -> str:
-    return f"{figure.value:.3f} ± {(figure.high - figure.low) / 2:.3f}"
+    return f"{figure.value:z.3f}±{(figure.high - figure.low) / 2:.3f}"
 
 
 def _draw(curve: Curve, figure: Figure) -> None:
