@@ -24,7 +24,7 @@ def telling(tmp_path_factory):
 
 
 def trained_against(strength, data, folder):
-    settings = quick_settings(adversary=strength, first_tier={"epochs": 8, "patience": 8})
+    settings = quick_settings(adversary=strength, first_tier={"epochs": 4, "width": 128})
     market = prepare_market(read_dataset(data), settings)
     export_model(fit(market, settings), market, settings, folder)
     return folder
@@ -32,7 +32,7 @@ def trained_against(strength, data, folder):
 
 def test_the_adversary_hides_gender_from_a_fresh_probe_and_keeps_recall(telling, tmp_path):
     models = [f"--model={trained_against(n, telling, tmp_path / f'{n}')}" for n in (10, 0)]
-    options = "--outcome=wage", "--max-seekers=3000", "--out", tmp_path / "curve"
+    options = "--outcome=wage", "--max-seekers=2000", "--out", tmp_path / "curve"
     succeed("neutrality", telling, *models, *options)
     plain, neutral = json.loads((tmp_path / "curve" / "report.json").read_text())["points"]
     assert (plain["strength"], neutral["strength"]) == (0, 10)

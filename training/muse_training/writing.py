@@ -13,7 +13,7 @@ from muse_jobs.tables.reading import require_suffix
 
 # A spreadsheet that expects semicolons or tabs ignores our quotes, and starts a cell after one of
 # those or after a line break.
-_FORMULA_START = r"""(^|[;\t\r\n])([ "]*[=+\-@])"""
+_FORMULA_START = r"""(^|[;\t\r\n])([ "']*[=+\-@])"""
 _NEGATIVE_NUMBER = r"^-[0-9]+(\.[0-9]+)?$"
 
 

@@ -1,18 +1,16 @@
 """`muse check`."""
 
-from typing import Annotated
-
-from typer import Exit, Option, echo
+from typer import Exit, echo
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.options import SettingsFile
+from muse_jobs.options import JsonOption, SettingsFile
 from muse_training.options import DatasetFolder
 
 
 def check(
     dataset: DatasetFolder,
     settings: SettingsFile = None,
-    as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
+    as_json: JsonOption = False,
 ) -> None:
     """List a dataset's errors, likely mistakes and gaps. Exit with 2 if it has errors."""
     from muse_jobs.progress import progress_bar
