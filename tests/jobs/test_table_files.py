@@ -2,14 +2,11 @@
 
 import gzip
 import json
-import tracemalloc
 import zipfile
 from datetime import date, datetime
 
 import openpyxl
 import polars as pl
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import settings as hypothesis_settings
@@ -19,10 +16,11 @@ from muse_jobs import Ad, InvalidInputError
 from muse_jobs.tables import reading
 from muse_jobs.tables.columns import ADS, INTERACTIONS, TITLES
 from muse_jobs.tables.messages import read_ad
-from muse_jobs.tables.reading import check_table, read_pieces, read_table
+from muse_jobs.tables.reading import read_pieces, read_table
 from muse_jobs.tables.settings import TableSettings, following
 from muse_training.titles.taxonomy import read_taxonomy
 from muse_training.writing import table_writer
+from tests.jobs.table_files import read, rewritten, save, workbook
 
 HEADER = ["ad_id", "title", "skills", "wage", "remote", "opens"]
 ROWS = [
@@ -50,37 +48,6 @@ JSONL = "\n\n".join(
     )
     for row in ROWS
 )
-
-
-def save(folder, name, content):
-    data = content.encode() if isinstance(content, str) else content
-    (folder / name).write_bytes(gzip.compress(data, 1) if name.endswith(".gz") else data)
-    return folder / name
-
-
-def workbook(path, **sheets):
-    book = openpyxl.Workbook()
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(["|".join(cell) if isinstance(cell, list) else cell for cell in row])
-    book.save(path)
-    return path
-
-
-def rewritten(path, old, new):
-    with zipfile.ZipFile(path) as archive:
-        members = {name: archive.read(name) for name in archive.namelist()}
-    assert any(old in member for member in members.values())
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, member in members.items():
-            archive.writestr(name, member.replace(old, new))
-    return path
-
-
-def read(path, schema=ADS, **settings):
-    with following({schema.name: TableSettings(**settings)}):
-        return read_table(path, schema)
 
 
 def column(folder, name, cells, separator=";", **settings):
@@ -347,74 +314,3 @@ def test_a_taxonomy_is_read_like_any_table(tmp_path):
     own = TableSettings(encoding="cp1252", columns={"occupation": "Code", "label": "Libellé"})
     with following({"taxonomy": own}):
         assert read_taxonomy(tmp_path).labels.rows() == [("0110", "und", "Officier", True)]
-
-
-HUGE = 20_000_000
-
-
-def one_value_in_every_row(path, **options):
-    rows = pa.DictionaryArray.from_arrays([0] * 20_000, ["x" * 2_000_000])
-    table = pa.table({"ad_id": range(len(rows)), "text": rows})
-    pq.write_table(table, path, dictionary_pagesize_limit=HUGE, write_statistics=False, **options)
-
-
-def huge_sheet(path):
-    rewritten(workbook(path, ads=[["ad_id"], ["ID"]]), b">ID<", b">" + b"x" * HUGE + b"<")
-
-
-def text_of(start, repeated, times=HUGE):
-    return lambda path: save(path.parent, path.name, start + repeated * times)
-
-
-@pytest.mark.parametrize(
-    ("name", "make", "message"),
-    [
-        ("a.csv", text_of("ad_id\n", "x"), "row 1: a row has more than 1,000,000 characters"),
-        ("a.csv", text_of("", "x"), "a row has more than"),
-        ("a.csv", text_of('ad_id\n"', "a line of a text\n", HUGE // 17), "is a quote left open"),
-        ("a.csv", text_of("ad_id", ",", 20_000), "more than 16,384 columns"),
-        ("a.jsonl", text_of('{"ad_id": "', "x"), "row 1: a row has more than"),
-        ("a.jsonl", text_of('{"ad_id": ', "[", 100_000), "not a JSON object"),
-        ("a.csv.gz", text_of("ad_id", "\n"), "unpacks to more than 200 times its size"),
-        ("a.xlsx", huge_sheet, "unpacks to more"),
-        (
-            "a.parquet",
-            lambda path: pl.DataFrame({"ad_id": ["x" * HUGE]}).write_parquet(path),
-            "unpacks",
-        ),
-        (
-            "a.parquet",
-            lambda path: pq.write_table(pa.table({"ad_id": pa.nulls(HUGE)}), path),
-            "unpacks",
-        ),
-        ("a.parquet", one_value_in_every_row, "'text' has a value of more than"),
-        (
-            "a.parquet",
-            lambda path: one_value_in_every_row(path, store_schema=False),
-            "row 1: text must have at most 50,000",
-        ),
-    ],
-    ids=range(12),
-)
-def test_a_file_past_a_limit_is_refused_without_being_held(name, make, message, tmp_path):
-    make(tmp_path / name)
-    tracemalloc.start()
-    try:
-        with pytest.raises(InvalidInputError, match=message):
-            check_table(tmp_path / name, ADS)
-        assert tracemalloc.get_traced_memory()[1] < HUGE / 2
-    finally:
-        tracemalloc.stop()
-
-
-def test_a_sheet_is_not_walked_past_its_last_possible_row(tmp_path):
-    path = workbook(tmp_path / "ads.xlsx", ads=[["ad_id"], ["a"]])
-    with pytest.raises(InvalidInputError, match="more than 1,048,576 rows"):
-        read(rewritten(path, b'<row r="2"', b'<row r="999999999"'))
-
-
-def test_a_zipped_taxonomy_is_not_unpacked_past_the_limit(tmp_path):
-    with zipfile.ZipFile(tmp_path / "esco.zip", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("occupations_fr.csv", "\n" * HUGE)
-    with pytest.raises(InvalidInputError, match=r"esco\.zip: .*unpacks to more than 200 times"):
-        read_taxonomy(tmp_path / "esco.zip")
