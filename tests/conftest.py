@@ -27,6 +27,8 @@ torch.set_num_threads(1)
 threadpool_limits(1)
 # Tests start servers while calls are in flight. Each fork is followed by an exec.
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+# At Ray's usual low priority, its workers would starve beside another test.
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
 # Hundreds of processes start, and each would compile the project afresh.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
