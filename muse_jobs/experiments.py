@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BaseModel, Field, ValidationError
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.ranking.rankers import RANKERS
 from muse_jobs.tables.columns import Column, Kind
+from muse_jobs.toml_files import first_problem
 
 RATING = Column("rating", Kind.NUMBER, high=10)
 SEPARATOR = ":"
@@ -53,11 +54,7 @@ class Experiment(BaseModel, frozen=True, extra="forbid"):
         try:
             return cls.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
         except ValidationError as error:
-            problem = error.errors()[0]
-            place = ".".join(str(part) for part in problem["loc"] if part != "[key]")
-            reason = problem["msg"].removeprefix("Value error, ")
-            reason = "no such setting" if problem["type"] == "extra_forbidden" else reason
-            raise InvalidInputError(f"{path}: {place}: {reason}") from error
+            raise InvalidInputError(f"{path}: {first_problem(error)}") from error
         except (OSError, ValueError) as error:
             raise InvalidInputError(f"{path}: cannot be read as TOML: {error}") from error
 

@@ -3,17 +3,17 @@
 A command puts it in force once, with `following`, and every reader below that finds it there.
 """
 
-import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError, field_validator
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.tables.columns import ADS, CORRECTIONS, INTERACTIONS, SEEKERS, TAXONOMY, Schema
+from muse_jobs.toml_files import first_problem, read_toml
 
 SECTION = "tables"
 _FIXED = {schema.name: schema for schema in (SEEKERS, ADS, INTERACTIONS, TAXONOMY, CORRECTIONS)}
@@ -63,13 +63,6 @@ def remedy(schema: Schema, setting: str) -> str:
     return f"set {setting} under [{SECTION}.{schema.name}] in --settings"
 
 
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except ValueError as error:
-        raise InvalidInputError(f"{path}: not valid TOML: {error}") from error
-
-
 def read_table_settings(path: Path) -> dict[str, TableSettings]:
     """The file's other sections are training's to check."""
     given = read_toml(path)
@@ -83,11 +76,7 @@ def read_table_settings(path: Path) -> dict[str, TableSettings]:
     try:
         by_table = _BY_TABLE.validate_python(section)
     except ValidationError as error:
-        problem = error.errors()[0]
-        name = ".".join(map(str, (SECTION, *problem["loc"][:3])))
-        reason = "no such setting" if problem["type"] == "extra_forbidden" else problem["msg"]
-        reason = reason.removeprefix("Value error, ")
-        raise InvalidInputError(f"{path}: {name}: {reason}") from error
+        raise InvalidInputError(f"{path}: {first_problem(error, SECTION, depth=3)}") from error
     for name in by_table.keys() & _FIXED.keys():
         _require_columns(by_table[name], _FIXED[name], path)
     return by_table

@@ -9,9 +9,10 @@ from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationEr
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.options import MatcherName
 from muse_jobs.ranking.preferences import Preferences
-from muse_jobs.tables.settings import SECTION, read_toml
+from muse_jobs.tables.settings import SECTION
 from muse_jobs.titles.encoding import DEFAULT_ENCODER
 from muse_jobs.titles.matcher import DEFAULT_THRESHOLD
+from muse_jobs.toml_files import first_problem, read_toml
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -137,10 +138,7 @@ def load_settings(path: Path | None = None, **options: Any) -> Settings:
             _overlay(_PAPER, given) if given.get("preset") == "paper" else given
         )
     except ValidationError as error:
-        problem = error.errors()[0]
-        name = ".".join(map(str, problem["loc"][:2]))
-        reason = "no such setting" if problem["type"] == "extra_forbidden" else problem["msg"]
-        raise InvalidInputError(f"{path or 'settings'}: {name}: {reason}") from error
+        raise InvalidInputError(f"{path or 'settings'}: {first_problem(error, depth=2)}") from error
 
 
 def _overlay(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

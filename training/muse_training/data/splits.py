@@ -69,9 +69,9 @@ def stable_hashes(keys: Iterable[object], salt: object = "") -> Array:
     return np.frombuffer(b"".join(digests), "<u8")
 
 
-def sample_seekers(seekers: pl.DataFrame, most: int) -> pl.DataFrame:
-    """By their ids, so that every study of a dataset takes the same ones."""
-    return seekers[np.argsort(stable_hashes(seekers["seeker_id"], "sample"))[:most]]
+def sample_seekers(seekers: pl.DataFrame, most: int, salt: str = "sample") -> pl.DataFrame:
+    """By their ids, so that every study of a dataset with one `salt` takes the same ones."""
+    return seekers[np.argsort(stable_hashes(seekers["seeker_id"], salt))[:most]]
 
 
 def split_keys(pairs: pl.DataFrame, by: SplitKind, salt: object = 0) -> Doubles:

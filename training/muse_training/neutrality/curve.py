@@ -20,7 +20,7 @@ from muse_jobs.tables.table import Table
 from muse_training.audit.attribute import Attribute
 from muse_training.audit.gaps import Comparison, Source, measure_gaps
 from muse_training.audit.recommendations import recommendations_of
-from muse_training.data.splits import stable_hashes, trained_on
+from muse_training.data.splits import sample_seekers, trained_on
 from muse_training.evaluation.cases import Cases, build_cases
 from muse_training.evaluation.metrics import Estimate, Resampler, tally
 from muse_training.evaluation.systems import model_family, run_family
@@ -120,7 +120,7 @@ def _unseen_part(
     seekers = dataset.seekers.join(met, "seeker_id", how="anti").join(
         attribute.members, "seeker_id"
     )
-    seekers = seekers[np.argsort(stable_hashes(seekers["seeker_id"], "probe"))[:most]]
+    seekers = sample_seekers(seekers, most, "probe")
     if min(seekers["in_first"].sum(), (~seekers["in_first"]).sum()) < _FEWEST_TO_PROBE:
         raise InvalidInputError(
             f"a probe needs {_FEWEST_TO_PROBE} seekers of each group that no model trained on; "
