@@ -84,15 +84,17 @@ class SearchResponse(_message.Message):
     def __init__(self, candidates: _Optional[_Iterable[_Union[Candidates, _Mapping]]] = ...) -> None: ...
 
 class Candidates(_message.Message):
-    __slots__ = ("ad_ids", "id_bytes", "first_scores", "final_scores", "employers")
+    __slots__ = ("ad_ids", "id_bytes", "first_scores", "final_scores", "employers", "stale")
     AD_IDS_FIELD_NUMBER: _ClassVar[int]
     ID_BYTES_FIELD_NUMBER: _ClassVar[int]
     FIRST_SCORES_FIELD_NUMBER: _ClassVar[int]
     FINAL_SCORES_FIELD_NUMBER: _ClassVar[int]
     EMPLOYERS_FIELD_NUMBER: _ClassVar[int]
+    STALE_FIELD_NUMBER: _ClassVar[int]
     ad_ids: bytes
     id_bytes: int
     first_scores: bytes
     final_scores: bytes
     employers: bytes
-    def __init__(self, ad_ids: _Optional[bytes] = ..., id_bytes: _Optional[int] = ..., first_scores: _Optional[bytes] = ..., final_scores: _Optional[bytes] = ..., employers: _Optional[bytes] = ...) -> None: ...
+    stale: bool
+    def __init__(self, ad_ids: _Optional[bytes] = ..., id_bytes: _Optional[int] = ..., first_scores: _Optional[bytes] = ..., final_scores: _Optional[bytes] = ..., employers: _Optional[bytes] = ..., stale: _Optional[bool] = ...) -> None: ...

@@ -104,7 +104,7 @@ class PastAd(_message.Message):
     def __init__(self, ad: _Optional[_Union[_records_pb2.Ad, _Mapping]] = ..., date: _Optional[str] = ...) -> None: ...
 
 class RecommendResponse(_message.Message):
-    __slots__ = ("matches", "request_id", "model_id", "unavailable_regions", "next_page_token", "ad_fields_unavailable", "reasons_unavailable", "experiment", "arm")
+    __slots__ = ("matches", "request_id", "model_id", "unavailable_regions", "next_page_token", "ad_fields_unavailable", "reasons_unavailable", "experiment", "arm", "stale_regions")
     MATCHES_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     MODEL_ID_FIELD_NUMBER: _ClassVar[int]
@@ -114,6 +114,7 @@ class RecommendResponse(_message.Message):
     REASONS_UNAVAILABLE_FIELD_NUMBER: _ClassVar[int]
     EXPERIMENT_FIELD_NUMBER: _ClassVar[int]
     ARM_FIELD_NUMBER: _ClassVar[int]
+    STALE_REGIONS_FIELD_NUMBER: _ClassVar[int]
     matches: _containers.RepeatedCompositeFieldContainer[Match]
     request_id: str
     model_id: str
@@ -123,7 +124,8 @@ class RecommendResponse(_message.Message):
     reasons_unavailable: bool
     experiment: str
     arm: str
-    def __init__(self, matches: _Optional[_Iterable[_Union[Match, _Mapping]]] = ..., request_id: _Optional[str] = ..., model_id: _Optional[str] = ..., unavailable_regions: _Optional[_Iterable[str]] = ..., next_page_token: _Optional[str] = ..., ad_fields_unavailable: _Optional[bool] = ..., reasons_unavailable: _Optional[bool] = ..., experiment: _Optional[str] = ..., arm: _Optional[str] = ...) -> None: ...
+    stale_regions: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, matches: _Optional[_Iterable[_Union[Match, _Mapping]]] = ..., request_id: _Optional[str] = ..., model_id: _Optional[str] = ..., unavailable_regions: _Optional[_Iterable[str]] = ..., next_page_token: _Optional[str] = ..., ad_fields_unavailable: _Optional[bool] = ..., reasons_unavailable: _Optional[bool] = ..., experiment: _Optional[str] = ..., arm: _Optional[str] = ..., stale_regions: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Match(_message.Message):
     __slots__ = ("ad_id", "score", "ad", "reasons")

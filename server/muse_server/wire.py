@@ -58,13 +58,14 @@ def unpack_query(packed: shard_pb2.Query) -> Query:
     )
 
 
-def pack_candidates(candidates: Candidates) -> shard_pb2.Candidates:
+def pack_candidates(candidates: Candidates, *, stale: bool) -> shard_pb2.Candidates:
     return shard_pb2.Candidates(
         ad_ids=candidates.ad_ids.tobytes(),
         id_bytes=candidates.ad_ids.itemsize,
         first_scores=candidates.first_scores.tobytes(),
         final_scores=candidates.final_scores.tobytes(),
         employers=candidates.employers.tobytes(),
+        stale=stale,
     )
 
 

@@ -14,7 +14,7 @@ from muse_jobs.ranking.merge import Candidates, distinct
 from muse_jobs.search.query import Query
 from muse_server import wire
 from muse_server.gateway.fleet import Routes, preference
-from muse_server.gateway.replica import Replica
+from muse_server.gateway.replica import Found, Replica
 from muse_server.observability import metrics, traces
 
 _PATIENCE_SECONDS = 1.0
@@ -25,7 +25,9 @@ _PATIENCE_SHARE = 0.4
 class Gathered(NamedTuple):
     parts: list[Candidates]
     unavailable: list[str]
-    """Regions."""
+    """Regions that did not answer."""
+    stale: list[str]
+    """Regions that a lagging replica answered for."""
 
 
 class _Call(NamedTuple):
@@ -42,8 +44,9 @@ class FanOut:
         self._routes, self._release_id, self._ranker = routes, release_id, ranker
         self._query, self._deadline = query, deadline
         self._missing = set(routes.router.route(query))
+        self._stale: set[str] = set()
         self._tried: set[tuple[str, Replica]] = set()
-        self._calls: dict[asyncio.Future[Candidates], _Call] = {}
+        self._calls: dict[asyncio.Future[Found], _Call] = {}
         self._parts: list[Candidates] = []
         self._errors: list[BaseException] = []
 
@@ -68,7 +71,8 @@ class FanOut:
                 self._finish(future)
         if self._missing and not self._parts:
             raise self._for_the_caller()
-        return Gathered(self._parts, self._routes.regions_of(self._missing))
+        regions_of = self._routes.regions_of
+        return Gathered(self._parts, regions_of(self._missing), regions_of(self._stale))
 
     def _unattended(self, patience: float) -> set[str]:
         """A replica that is slow but answers others is left alone, lest retries add to a rush."""
@@ -111,13 +115,15 @@ class FanOut:
         """One server asked for several shards reranks 1,000 ads in all, not 1,000 of each."""
         return preference(replica, self._release_id), not is_called, replica.load, random.random()
 
-    def _finish(self, future: asyncio.Future[Candidates]) -> None:
+    def _finish(self, future: asyncio.Future[Found]) -> None:
         call = self._calls.pop(future)
         error = DeadlineExceededError() if future.cancelled() else future.exception()
         if error:
             self._errors.append(error)
         else:
-            self._parts.append(future.result())
+            candidates, stale = future.result()
+            self._parts.append(candidates)
+            self._stale.update(call.shards if stale else ())
             if not self._missing.issuperset(call.shards):  # Its double answered too.
                 self._parts = [distinct(self._parts)]
             self._missing.difference_update(call.shards)

@@ -33,6 +33,7 @@ class Answer(NamedTuple):
     page: Page
     model_id: str
     unavailable: list[str]
+    stale: list[str]
     ads: dict[str, Ad] | None
     """By id, if they or their reasons were asked for. `None` if the catalogue did not answer."""
     reasons: dict[str, Reasons] | None
@@ -60,7 +61,7 @@ class Recommender:
             raise UnavailableError("no shard is available; try again")
         ranker = ask.ranker or loaded.default_ranker
         with traces.stage("fan_out"):
-            parts, unavailable = await FanOut(
+            parts, unavailable, stale = await FanOut(
                 loaded.routes, loaded.release.id, ranker, query, time.monotonic() + allowance()
             ).gather()
         if unavailable:
@@ -68,6 +69,8 @@ class Recommender:
                 raise UnavailableError(f"these regions did not answer: {', '.join(unavailable)}")
             metrics.PARTIAL_ANSWERS.inc()
             _log.info("partial answer", extra={"fields": {"unavailable_regions": unavailable}})
+        if stale and ask.require_complete:
+            raise UnavailableError(f"these regions lag behind the catalogue: {', '.join(stale)}")
         with traces.stage("merge"):
             page = ask.paging.cut(parts, loaded.rank_terms[ranker])
         ads: dict[str, Ad] | None = {}
@@ -79,7 +82,7 @@ class Recommender:
             with traces.stage("explain"):
                 explaining = loaded.explain(ask, query, ads, allowance())
                 reasons = await _unless_unavailable(explaining, ask)
-        return Answer(page, loaded.release.model_id, unavailable, ads, reasons)
+        return Answer(page, loaded.release.model_id, unavailable, stale, ads, reasons)
 
     async def _with_subject(self, ask: Ask, seconds: float) -> Ask:
         id_, read = ask.stored_id, self._store.read

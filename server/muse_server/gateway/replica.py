@@ -33,6 +33,11 @@ class Access(NamedTuple):
     metadata: tuple[tuple[str, str], ...]
 
 
+class Found(NamedTuple):
+    candidates: Candidates
+    stale: bool
+
+
 class _Pending(NamedTuple):
     query: shard_pb2.Query
     deadline: float
@@ -88,7 +93,7 @@ class Replica:
         lagging = held is not None and held.lag_seconds > LAGGING_SECONDS
         return ReplicaStatus.LAGGING if lagging else ReplicaStatus.SERVING
 
-    def search(self, query: shard_pb2.Query, deadline: float) -> asyncio.Future[Candidates]:
+    def search(self, query: shard_pb2.Query, deadline: float) -> asyncio.Future[Found]:
         """`deadline` is on the monotonic clock."""
         return self._batcher.submit(_Pending(query, deadline))
 
@@ -126,7 +131,7 @@ class Replica:
         if needed <= known.keys():  # Else one grew during the call, and the next will bring it.
             self.report, self.coverages = report, {digest: known[digest] for digest in needed}
 
-    async def _call(self, batch: list[_Pending]) -> list[Candidates]:
+    async def _call(self, batch: list[_Pending]) -> list[Found]:
         request = shard_pb2.SearchRequest(queries=[each.query for each in batch])
         started = time.monotonic()
         seconds = min(max(each.deadline for each in batch) - started, _LONGEST_CALL_SECONDS)
@@ -138,4 +143,4 @@ class Replica:
             raise from_rpc_error(error) from error
         self.answered_at = time.monotonic()
         self._seconds_a_query = (self.answered_at - started) / len(batch)
-        return [wire.unpack_candidates(candidates) for candidates in answer.candidates]
+        return [Found(wire.unpack_candidates(each), each.stale) for each in answer.candidates]

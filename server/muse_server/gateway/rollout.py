@@ -6,7 +6,12 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from muse_jobs.errors import DeadlineExceededError, FailedPreconditionError, MuseError
+from muse_jobs.errors import (
+    DeadlineExceededError,
+    FailedPreconditionError,
+    MuseError,
+    UnavailableError,
+)
 from muse_jobs.model.folder import Model
 from muse_jobs.search.snapshot import list_shards, verify_snapshots
 from muse_jobs.v1.recommendation_pb2 import RecommendRequest
@@ -74,8 +79,11 @@ class Rollouts:
         if loaded.routes is None or loaded.routes.unserved:
             shards = ", ".join(loaded.routes.unserved) if loaded.routes else "any shard"
             raise FailedPreconditionError(f"no server holds {shards} of the new release")
-        trial = read_request(RecommendRequest(seeker={}, require_complete=True))
-        await self._recommender.recommend(trial, _STEP_SECONDS, using=loaded)
+        # Not `require_complete`: a server that is taking in a day's ads lags, and is not broken.
+        trial = read_request(RecommendRequest(seeker={}))
+        answer = await self._recommender.recommend(trial, _STEP_SECONDS, using=loaded)
+        if answer.unavailable:
+            raise UnavailableError(f"these regions did not answer: {', '.join(answer.unavailable)}")
 
     def _not_yet_warm(self, release: Release, generation: int) -> list[str]:
         """Raises if someone has failed. A server that is down loads the release when it returns."""

@@ -74,11 +74,13 @@ class RecommendationServicer:
         return response
 
     async def _rank(self, ask: Ask, seconds: float) -> RecommendResponse:
-        page, model_id, unavailable, ads, reasons = await self._recommender.recommend(ask, seconds)
+        answer = await self._recommender.recommend(ask, seconds)
+        page, model_id, unavailable, stale, ads, reasons = answer
         response = RecommendResponse(
             request_id=logs.request_id.get(),
             model_id=model_id,
             unavailable_regions=unavailable,
+            stale_regions=stale,
             next_page_token=page.next_token,
             ad_fields_unavailable=ads is None and bool(ask.ad_fields),
             reasons_unavailable=reasons is None,

@@ -100,12 +100,16 @@ class HeldRelease:
     def close(self) -> None:
         self._closed.set()
 
+    @property
+    def lag_seconds(self) -> float:
+        return 0 if self._level_at is None else time.monotonic() - self._level_at
+
     def report(self) -> ReleaseReport:
         # Read first: a position must not be ahead of the ads reported with it.
         position, regions = self._origin.position, self._listing.layout.regions
         return ReleaseReport(
             position=position,
-            lag_seconds=0 if self._level_at is None else time.monotonic() - self._level_at,
+            lag_seconds=self.lag_seconds,
             shards={
                 name: ShardReport(
                     region=regions[name],

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from muse_jobs.errors import UnavailableError
 from muse_jobs.internal import shard_pb2
-from muse_jobs.ranking.merge import Candidates
 from muse_jobs.ranking.rankers import Search
 from muse_server import wire
 from muse_server.hosting.process import Host
 from muse_server.hosting.rpc import Context, Workers, rpc
 from muse_server.observability import metrics, traces
+from muse_server.release import LAGGING_SECONDS
 from muse_server.shard.holdings import Holdings
 
 _BATCHES_WAITING = 32
@@ -23,7 +23,7 @@ class ShardServicer:
         self._worker = Workers("the model", max_waiting=_BATCHES_WAITING)
         metrics.SHARD_ADS.read = self._ads
         metrics.LAG_SECONDS.read = lambda: (
-            (id_, held.report().lag_seconds) for id_, held in holdings.releases.items()
+            (id_, held.lag_seconds) for id_, held in holdings.releases.items()
         )
 
     @rpc("read", public=False)
@@ -57,12 +57,13 @@ class ShardServicer:
         groups = defaultdict(list)
         for number, query in enumerate(request.queries):
             groups[query.release_id, query.ranker].append((number, query))
-        found: dict[int, Candidates] = {}
+        found: dict[int, shard_pb2.Candidates] = {}
         for (release_id, ranker), group in groups.items():
             held = self._holdings.releases.get(release_id)
             names = {name for _, query in group for name in query.shards}
             if held is None or not names <= held.shards.keys():
                 raise UnavailableError(f"this server lacks those shards of release {release_id}")
+            stale = held.lag_seconds > LAGGING_SECONDS  # Before the views, which may be newer.
             views = {name: held.shards[name].view for name in names}
             searches = [
                 Search(
@@ -73,10 +74,9 @@ class ShardServicer:
             ]
             held.note_use(searches[-1].query.at)
             candidates = held.rankers[ranker].candidates(searches)
-            found.update(zip((number for number, _ in group), candidates, strict=True))
-        return shard_pb2.SearchResponse(
-            candidates=[wire.pack_candidates(found[number]) for number in sorted(found)]
-        )
+            for (number, _), each in zip(group, candidates, strict=True):
+                found[number] = wire.pack_candidates(each, stale=stale)
+        return shard_pb2.SearchResponse(candidates=[found[number] for number in sorted(found)])
 
     def _ads(self) -> Iterator[tuple[str, str, int]]:
         for id_, held in self._holdings.releases.items():
