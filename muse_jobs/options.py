@@ -1,6 +1,7 @@
 """Command-line arguments that several packages' commands share."""
 
 import os
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -10,6 +11,7 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 from muse_jobs.connection import Tls
+from muse_jobs.errors import InvalidInputError
 
 
 class RuntimeName(StrEnum):
@@ -40,6 +42,12 @@ def _follow_table_settings(context: Context, path: Path | None) -> Path | None:
 
         context.with_resource(following(read_table_settings(path)))
     return path
+
+
+def _checked_source(name: str) -> str:
+    if not re.fullmatch(r"[\w.-]{1,64}", name):
+        raise InvalidInputError("--source must be 1 to 64 letters, digits, points, - or _")
+    return name.lower()
 
 
 SettingsFile = Annotated[
@@ -74,6 +82,15 @@ DatabaseOption = Annotated[
         envvar=DATABASE_VARIABLE,
         show_envvar=True,
         help="The catalogue: a postgresql:// URL or a SQLite file.",
+    ),
+]
+DEFAULT_SOURCE = "default"
+SourceOption = Annotated[
+    str,
+    Option(
+        "--source",
+        callback=_checked_source,
+        help="Who sends this file of ads. It replaces only that source's ads in the catalogue.",
     ),
 ]
 DATE_FORMATS = ["%Y-%m-%d"]

@@ -20,12 +20,12 @@ from muse_jobs.ranking.encoder import Encoder
 from muse_jobs.ranking.engine import Engine
 from muse_jobs.ranking.rankers import open_ranker
 from muse_jobs.runtimes.embedded import EmbeddedRuntime
+from muse_jobs.search.origin import origin_of_file
 from muse_jobs.search.query import Rules
 from muse_jobs.search.snapshot import open_shards
 from muse_jobs.tables.columns import day_number
 from muse_jobs.tables.table import Table
 from muse_training.jobs.shard import build_shards
-from muse_training.jobs.shard_source import origin_of_file
 from muse_training.settings import load_settings
 from muse_training.simulator.market import Scenario, run_market
 from muse_training.simulator.tables import write_market

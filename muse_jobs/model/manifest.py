@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from muse_jobs.errors import InvalidInputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _NAME = "manifest.json"
 
 ContentT = TypeVar("ContentT", bound=BaseModel)

@@ -35,6 +35,8 @@ class Segment:
     tokens: csr_array
     openings: Openings
     sketch: Sketch
+    sources: Labels | None = None
+    """In a shard server, for each ad with no closing day: the source whose syncs keep it open."""
 
     def __len__(self) -> int:
         return len(self.vectors)
@@ -68,6 +70,8 @@ def merged(parts: Sequence[tuple[Segment, Integers]]) -> Segment:
 
     def stack(columns: Sequence[Any]) -> Any:
         first, chosen = columns[0], zip(columns, rows, strict=True)
+        if first is None:
+            return None
         if isinstance(first, Labels):
             return Labels.of_texts(np.concatenate([each.texts(own) for each, own in chosen])[order])
         if isinstance(first, csr_array):

@@ -18,25 +18,15 @@ from muse_jobs.options import SearchMethod
 from muse_jobs.search import planner
 from muse_jobs.search.graph import Graph
 from muse_jobs.search.layout import Layout
+from muse_jobs.search.origin import Origin
 from muse_jobs.search.prices import NO_PRICES, Prices
 from muse_jobs.search.routing import Coverage
 from muse_jobs.search.segment import Segment
 from muse_jobs.search.shard import CANDIDATES, Shard
 
 ADS_FILE = "ads.parquet"
-ORIGIN_FILE = "origin.json"
 _PRICES, _PRICES_KIND = "prices", "price list"
 _SPARSE_PARTS = ("data", "indices", "indptr", "shape")
-
-
-class Origin(BaseModel, frozen=True):
-    """The point in a catalogue's log at which some ads stood."""
-
-    catalogue_id: str | None = None
-    """`None` for the ads of a file, which become the first write of the catalogue they seed."""
-    position: int = 1
-    stamp: str
-    """Tells that write from another that took its position after a restore."""
 
 
 class SnapshotCard(BaseModel, frozen=True):
@@ -70,8 +60,11 @@ class ShardList(BaseModel, frozen=True):
 
     @property
     def release_id(self) -> str:
-        """A release is one model with one set of shards."""
-        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]
+        """A release is one model with one set of shards.
+
+        Catalogues record it, so it must not depend on fields that an older manifest lacks.
+        """
+        return hashlib.sha256(self.model_dump_json(exclude_unset=True).encode()).hexdigest()[:12]
 
 
 def folder_name(number: int, shard: str) -> str:
@@ -106,8 +99,12 @@ def open_prices(folder: Path, listing: ShardList, ranker: str) -> Prices:
     return _load(Prices, folder / _PRICES, _PRICES)
 
 
+def read_shard_list(folder: Path) -> ShardList:
+    return read_manifest(folder, "shards", ShardList)
+
+
 def list_shards(folder: Path, model: Model) -> ShardList:
-    listing = read_manifest(folder, "shards", ShardList)
+    listing = read_shard_list(folder)
     if listing.model_id != model.card.id:
         raise InvalidInputError(
             f"{folder}: built with model {listing.model_id}, not {model.card.id}; run `muse shard`"
@@ -143,8 +140,8 @@ def open_snapshot(folder: Path, model: Model, method: SearchMethod) -> Shard:
 def memory_mapped(segment: Segment) -> Segment:
     """The same, in temporary files that are gone once the last query has let go of it."""
     with tempfile.TemporaryDirectory(prefix="muse-segment-") as folder:
-        _save(segment, Path(folder), "segment")
-        return _load(Segment, Path(folder), "segment")
+        _save(dataclasses.replace(segment, sources=None), Path(folder), "segment")
+        return dataclasses.replace(_load(Segment, Path(folder), "segment"), sources=segment.sources)
 
 
 def _save(value: Any, folder: Path, name: str) -> None:
@@ -157,7 +154,8 @@ def _save(value: Any, folder: Path, name: str) -> None:
         np.save(folder / f"{name}.npy", value, allow_pickle=False)
         return
     for part, inner in parts.items():
-        _save(inner, folder, f"{name}.{part}")
+        if inner is not None:
+            _save(inner, folder, f"{name}.{part}")
 
 
 def _load(kind: Any, folder: Path, name: str) -> Any:
@@ -165,7 +163,8 @@ def _load(kind: Any, folder: Path, name: str) -> Any:
         *arrays, shape = (_load(None, folder, f"{name}.{part}") for part in _SPARSE_PARTS)
         return csr_array(tuple(arrays), shape=tuple(shape))
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        parts = get_type_hints(kind).items()
-        return kind(**{part: _load(inner, folder, f"{name}.{part}") for part, inner in parts})
+        types = get_type_hints(kind)
+        parts = (field.name for field in dataclasses.fields(kind) if field.default is not None)
+        return kind(**{part: _load(types[part], folder, f"{name}.{part}") for part in parts})
     # A plain view: the memmap subclass slows every operation on it.
     return np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r"))

@@ -10,7 +10,8 @@ from muse_jobs.files import new_folder
 from muse_jobs.model.folder import Model
 from muse_jobs.options import SearchMethod
 from muse_jobs.search.graph import Graph
-from muse_jobs.search.snapshot import Origin, open_shards
+from muse_jobs.search.origin import Origin
+from muse_jobs.search.snapshot import open_shards
 from muse_training.jobs.shard import build_shards
 from tests.support import InProcess, write_shards
 

@@ -9,7 +9,8 @@ import polars as pl
 import sqlalchemy as sa
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.search.snapshot import ADS_FILE, ORIGIN_FILE
+from muse_jobs.search.origin import ORIGIN_FILE
+from muse_jobs.search.snapshot import ADS_FILE
 from muse_jobs.tables.columns import ADS, SEEKERS, Kind, Schema, day_number
 from muse_jobs.tables.messages import read_ad, read_seeker
 from muse_jobs.v1.catalogue_pb2 import Event, StoredSeeker

@@ -9,6 +9,7 @@ from typer import Option, echo
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.options import (
     DATE_FORMATS,
+    DEFAULT_SOURCE,
     MAX_SHARD_ADS,
     DatabaseOption,
     ModelFolder,
@@ -16,6 +17,7 @@ from muse_jobs.options import (
     SearchMethod,
     SearchOption,
     SettingsFile,
+    SourceOption,
     TierOption,
 )
 from muse_training.options import (
@@ -42,6 +44,7 @@ def shard(
     model: ModelFolder,
     out: NewFolder,
     ads: Annotated[Path | None, Option(help="A table of the ads to index.")] = None,
+    source: SourceOption = DEFAULT_SOURCE,
     database: DatabaseOption = None,
     at: Annotated[
         datetime | None,
@@ -76,7 +79,7 @@ def shard(
         raise InvalidInputError("--history, --tier and --ranker are for --spread and --seekers")
     opened, request = Model.open(model), _request(model, tier, ranker, 1, at, SearchMethod.EXACT)
     with new_folder(out) as draft:
-        rows, origin = read_ads(ads, database, at.date() if at else None)
+        rows, origin = read_ads(ads, database, at.date() if at else None, source)
         suitors = Seekers.of_file(seekers, history, request.at) if seekers and spread else None
         with ray_session(address):
             listing, cards = build_shards(opened, rows, origin, draft, max_ads=max_ads)

@@ -14,9 +14,10 @@ from muse_jobs.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.search import planner, snapshot
 from muse_jobs.search.graph import MeasuredGraph, build_and_measure
 from muse_jobs.search.layout import Layout
+from muse_jobs.search.origin import Origin
 from muse_jobs.search.routing import Coverage
 from muse_jobs.search.shard import CANDIDATES
-from muse_jobs.search.snapshot import Origin, ShardEntry, ShardList, SnapshotCard
+from muse_jobs.search.snapshot import ShardEntry, ShardList, SnapshotCard
 from muse_jobs.tables.table import Table
 from muse_training.jobs.cluster import map_tasks
 
@@ -55,7 +56,7 @@ def build_shards(
             advance(entry.ads)
     listing = ShardList(model_id=model.card.id, origin=origin, layout=layout, shards=entries)
     snapshot.write_shard_list(folder, listing)
-    return listing, cards
+    return snapshot.read_shard_list(folder), cards
 
 
 def _places(ads: pl.DataFrame) -> Table:

@@ -1,6 +1,5 @@
 """The ads that `muse shard` indexes, from a file or from a catalogue."""
 
-import hashlib
 import os
 import tempfile
 from datetime import date
@@ -9,23 +8,26 @@ from pathlib import Path
 import polars as pl
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.options import DATABASE_VARIABLE
+from muse_jobs.options import DATABASE_VARIABLE, DEFAULT_SOURCE
 from muse_jobs.processes import run_muse
-from muse_jobs.search.snapshot import ADS_FILE, ORIGIN_FILE, Origin
+from muse_jobs.search.origin import ORIGIN_FILE, Origin, origin_of_file
+from muse_jobs.search.snapshot import ADS_FILE
 from muse_jobs.tables.columns import ADS
 from muse_jobs.tables.reading import read_table
 from muse_jobs.tables.settings import following
 
 
 def read_ads(
-    path: Path | None, database: str | None, at: date | None
+    path: Path | None, database: str | None, at: date | None, source: str
 ) -> tuple[pl.DataFrame, Origin]:
     """Given a day, less the ads that closed before it. A file wins over the environment."""
     if path and database == os.environ.get(DATABASE_VARIABLE):
         ads = _unexpired(read_table(path, ADS), at)
-        return ads, origin_of_file(ads)
+        return ads, origin_of_file(ads, path, source)
     if path or not database:
         raise InvalidInputError("give --ads or --database, and not both")
+    if source != DEFAULT_SOURCE:
+        raise InvalidInputError("--source names the sender of --ads, and is not for --database")
     with tempfile.TemporaryDirectory() as scratch:
         dump = Path(scratch) / "dump"
         command = "catalogue", "dump", "--only-ads", "--out", dump
@@ -33,14 +35,6 @@ def read_ads(
         origin = Origin.model_validate_json((dump / ORIGIN_FILE).read_bytes())
         with following({}):  # The catalogue's ads were translated on their way in.
             return _unexpired(read_table(dump / ADS_FILE, ADS), at), origin
-
-
-def origin_of_file(ads: pl.DataFrame) -> Origin:
-    """The same ads have one origin, so another model's shards fit the catalogue they seeded."""
-    digest = hashlib.sha256()
-    for piece in ads.sort("ad_id").iter_slices():
-        digest.update(piece.write_ndjson().encode())
-    return Origin(stamp=digest.hexdigest()[:32])
 
 
 def _unexpired(ads: pl.DataFrame, at: date | None) -> pl.DataFrame:

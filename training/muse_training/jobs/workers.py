@@ -21,10 +21,11 @@ from muse_jobs.ranking.priced import priced
 from muse_jobs.ranking.rankers import Ranker, open_ranker
 from muse_jobs.runtimes import Runtime
 from muse_jobs.runtimes.embedded import EmbeddedRuntime
+from muse_jobs.search.origin import Origin
 from muse_jobs.search.prices import NO_PRICES, Prices
 from muse_jobs.search.query import Rules
 from muse_jobs.search.shard import Shard
-from muse_jobs.search.snapshot import Origin, open_shards
+from muse_jobs.search.snapshot import open_shards
 from muse_jobs.tables.table import Table
 from muse_training.jobs.cluster import map_tasks, ray_session
 from muse_training.jobs.seekers import Piece, Seekers
