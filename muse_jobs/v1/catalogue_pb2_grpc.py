@@ -33,7 +33,8 @@ class CatalogueServiceStub:
     A write is acknowledged once it is committed, and a batch is written whole or not at all. Every
     call may be retried. A batch holds at most 1,000 items, each id once, and a request 4 MiB.
     The answer to a BatchGet of long records can be larger: raise the client's limit, or ask for fewer.
-    Reading needs the `read` scope and writing the `write` scope.
+    Reading ads needs the `read` scope, reading seekers the `seekers` scope, and writing the `write`
+    scope.
 
     Errors:
     INVALID_ARGUMENT     the message names the field
@@ -132,7 +133,8 @@ class CatalogueServiceServicer:
     A write is acknowledged once it is committed, and a batch is written whole or not at all. Every
     call may be retried. A batch holds at most 1,000 items, each id once, and a request 4 MiB.
     The answer to a BatchGet of long records can be larger: raise the client's limit, or ask for fewer.
-    Reading needs the `read` scope and writing the `write` scope.
+    Reading ads needs the `read` scope, reading seekers the `seekers` scope, and writing the `write`
+    scope.
 
     Errors:
     INVALID_ARGUMENT     the message names the field
@@ -143,7 +145,8 @@ class CatalogueServiceServicer:
     """
 
     def UpsertAd(self, request, context):
-        """Creates the ad or replaces all of it. It is recommended within moments.
+        """Creates the ad or replaces all of it. It is recommended within moments. From then on no file
+        of `muse catalogue sync` changes or closes it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -168,14 +171,15 @@ class CatalogueServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListAds(self, request, context):
-        """In order of id, closed ads included.
+        """In order of id, ads past their closing day and lapsed ads included.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def DeleteAd(self, request, context):
-        """Succeeds if there is no such ad. The ad's content stays for histories and training.
+        """Succeeds if there is no such ad. The ad's content stays for histories and training, and a file
+        that lists it does not bring it back.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -331,7 +335,8 @@ class CatalogueService:
     A write is acknowledged once it is committed, and a batch is written whole or not at all. Every
     call may be retried. A batch holds at most 1,000 items, each id once, and a request 4 MiB.
     The answer to a BatchGet of long records can be larger: raise the client's limit, or ask for fewer.
-    Reading needs the `read` scope and writing the `write` scope.
+    Reading ads needs the `read` scope, reading seekers the `seekers` scope, and writing the `write`
+    scope.
 
     Errors:
     INVALID_ARGUMENT     the message names the field

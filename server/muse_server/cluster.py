@@ -20,8 +20,9 @@ from muse_jobs.processes import address_when_ready, child, muse_command, usable_
 from muse_jobs.search.layout import ANYWHERE_SHARD
 from muse_jobs.search.snapshot import ShardList, list_shards, verify_snapshots
 from muse_server.catalogue.database import Database
+from muse_server.catalogue.location import default_location, open_for
 from muse_server.catalogue.releases import RolloutStore
-from muse_server.catalogue.seeding import seed_or_check
+from muse_server.catalogue.shard_files import sync_once
 from muse_server.hosting.security import outgoing_tls
 from muse_server.options import (
     SHARD_TOKEN_VARIABLE,
@@ -33,6 +34,7 @@ from muse_server.options import (
     Telemetry,
     Triton,
 )
+from muse_server.release import Release
 from muse_server.supervisor import Process, Supervised
 
 _log = logging.getLogger(__name__)
@@ -42,7 +44,8 @@ _log = logging.getLogger(__name__)
 class Plan:
     model: Model
     shards: Path
-    database: str
+    database: str | None
+    activate: bool
     port: int
     servers: int | None
     replicas: int
@@ -68,7 +71,10 @@ class LocalCluster(ExitStack):
         """Returns the gateway's address."""
         plan = self._plan
         listing = list_shards(plan.shards, plan.model)
-        self._prepare_catalogue(listing)
+        self._location = plan.database or default_location(plan.shards, listing)
+        # Entered first, so that it is closed last, when no child can write any more.
+        database = self.enter_context(closing(open_for(self._location, plan.shards, listing)))
+        self._activates = self._prepare_catalogue(database, listing)
         scratch = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="muse-serve-")))
         answering = plan.answering
         if answering.experiment:  # A gateway that restarts must split seekers as the others do.
@@ -86,6 +92,8 @@ class LocalCluster(ExitStack):
             for number in range(shares * plan.replicas)
         ]
         links = [f"--shard-server={address_of()}" for address_of in servers]
+        started = {"started_with": listing.release_id}
+        RolloutStore(database).change(lambda now: now.model_copy(update=started))
         own = [*links, *flags_of(plan.listening, plan.security, answering)]
         if plan.gateways > 1:
             _require_free(plan.listening.host, plan.port)
@@ -97,14 +105,23 @@ class LocalCluster(ExitStack):
             address_of()
         return address
 
-    def _prepare_catalogue(self, listing: ShardList) -> None:
-        plan = self._plan
+    def _prepare_catalogue(self, database: Database, listing: ShardList) -> bool:
+        """Returns whether the release given is to replace the active one."""
+        plan, rollout = self._plan, RolloutStore(database).read()
+        given, active = Release.of(plan.model, plan.shards, listing), rollout.active
+        if active and not plan.activate and rollout.has_moved_on_from(given):
+            _log.warning(
+                "serving %s, which was rolled out since; --activate would serve %s",
+                active.shards,
+                given.shards,
+            )
+            return False
         # One server must not activate a release of which another's share is damaged.
         verify_snapshots(plan.shards, listing)
-        with closing(Database.open(plan.database)) as database:
-            seed_or_check(database, plan.shards, listing)
-            if (before := RolloutStore(database).read().active) and before.id != listing.release_id:
-                _log.warning("replacing release %s, of %s", before.id, before.shards)
+        sync_once(database, plan.shards, listing)
+        if active and active.id != given.id:
+            _log.warning("replacing release %s, of %s", active.id, active.shards)
+        return True
 
     def _inner_security(self, scratch: Path) -> Security:
         """Shard servers stay on loopback, and ask of the gateway what it asks of its callers."""
@@ -126,11 +143,12 @@ class LocalCluster(ExitStack):
             role, plan.model.folder, *arguments, *flags_of(self._triton, telemetry)
         )
         # Other users can read a command line, but not an environment.
-        secret = {DATABASE_VARIABLE: plan.database, SHARD_TOKEN_VARIABLE: self._token}
+        secret = {DATABASE_VARIABLE: self._location, SHARD_TOKEN_VARIABLE: self._token}
         name = f"{role} {number}" if number else role
         start = partial(child, environment=secret, extra_grace=plan.listening.drain_seconds)
-        # The cluster starts on what it is given. A child that restarts follows the catalogue.
-        first = [*command, f"--port={port}", *["--activate"] * (role == "shard-server")]
+        # A child that restarts follows the catalogue.
+        activates = self._activates and role == "shard-server"
+        first = [*command, f"--port={port}", *["--activate"] * activates]
         server = self._adopt(name, start(first))
 
         def address_of() -> str:

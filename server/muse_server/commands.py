@@ -1,7 +1,7 @@
 """The commands that run servers, and those that install and check Triton."""
 
 import os
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -43,6 +43,9 @@ def serve(
     *,
     port: Port = 50051,
     database: DatabaseOption = None,
+    activate: Annotated[
+        bool, Option("--activate", help="Serve this release even if another was rolled out since.")
+    ] = False,
     runtime: RuntimeOption = RuntimeName.EMBEDDED,
     shard_servers: Annotated[
         int | None, Option(min=1, help="Default: one a region, up to the number of cores.")
@@ -79,7 +82,8 @@ def serve(
     plan = Plan(
         model=opened,
         shards=shards,
-        database=database or f"{shards.resolve()}.sqlite",
+        database=database,
+        activate=activate,
         port=port,
         servers=shard_servers,
         replicas=replicas,
@@ -136,8 +140,8 @@ def gateway(
     credentials = channel_credentials(outgoing_tls(security)) if security.tls_ca else None
     access = Access(credentials, bearer(os.environ.get(SHARD_TOKEN_VARIABLE)))
     fleet = Fleet(Topology(shard_server or (), topology), access)
-    opened, store = Model.open(model), Store(database)
-    host.run(serve_gateway(host, port, opened, fleet, store, runtimes, answering))
+    with closing(Store(database)) as store:
+        host.run(serve_gateway(host, port, Model.open(model), fleet, store, runtimes, answering))
 
 
 @with_option_groups
@@ -165,7 +169,6 @@ def shard_server(
 ) -> None:
     """Run a shard server alone. With no catalogue, it serves SHARDS as they are."""
     from muse_jobs.model.folder import Model
-    from muse_server.catalogue.database import Database
     from muse_server.hosting.process import Host
     from muse_server.hosting.runtimes import Runtimes
     from muse_server.shard.holdings import Holdings
@@ -175,11 +178,10 @@ def shard_server(
     runtimes = Runtimes(triton, security)
     host = Host("shard-server", listening, security, telemetry, runtimes)
     selection = Selection.parse(shard or (), share)
-    opened, catalogue = Model.open(model), Database.open(database) if database else None
-    holdings = Holdings(
-        opened, shards, selection, searching, runtimes, catalogue, activate=activate
-    )
-    host.run(serve_shards(host, holdings, port))
+    opened = Model.open(model)
+    holdings = Holdings(opened, shards, selection, searching, runtimes, database, activate=activate)
+    with closing(holdings):
+        host.run(serve_shards(host, holdings, port))
 
 
 def install_triton(

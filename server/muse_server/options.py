@@ -16,6 +16,16 @@ SHARD_TOKEN_VARIABLE = "MUSE_SHARD_TOKEN"
 
 ShardsFolder = Annotated[Path, Argument(metavar="SHARDS", help="A folder written by `muse shard`.")]
 Port = Annotated[int, Option(min=0, max=65_535, help="0 takes a free port.")]
+OpenDays = Annotated[
+    int | None,
+    Option(
+        "--open-days",
+        min=0,
+        max=36_500,
+        help="An ad with no `closes` lapses this long after its last write or sync; 0 for never. "
+        "Default: the model's `open_days`.",
+    ),
+]
 
 
 class LogLevel(StrEnum):
@@ -95,3 +105,4 @@ class Searching:
     compact_after: Annotated[
         int, Option(min=1, help="Compact a shard after this many changes, or a tenth of its ads.")
     ] = 2_000
+    open_days: OpenDays = None

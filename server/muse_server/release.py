@@ -12,6 +12,7 @@ from muse_jobs.search.snapshot import ShardList
 IDLE_SECONDS = 300.0
 """How long a release stays loaded once nothing wants or uses it. Till then rollback is instant."""
 LAGGING_SECONDS = 5.0
+OPEN_DAYS = 60
 
 
 class Release(BaseModel, frozen=True):
@@ -19,6 +20,8 @@ class Release(BaseModel, frozen=True):
     model_id: str
     model: Path
     shards: Path
+    open_days: int = OPEN_DAYS
+    """The model's, for commands that have the catalogue and cannot reach the model's folder."""
 
     @classmethod
     def of(cls, model: Model, shards: Path, listing: ShardList) -> Self:
@@ -27,6 +30,7 @@ class Release(BaseModel, frozen=True):
             model_id=model.card.id,
             model=model.folder,
             shards=shards.resolve(),
+            open_days=model.card.settings["data"]["open_days"],
         )
 
 
@@ -39,6 +43,8 @@ class Rollout(BaseModel, frozen=True):
     staged: Release | None = None
     """To be loaded and warmed up, with no traffic yet."""
     previous: Release | None = None
+    started_with: str | None = None
+    """The id of the release that `muse serve` was last given."""
 
     @property
     def wanted(self) -> list[Release]:
@@ -51,7 +57,20 @@ class Rollout(BaseModel, frozen=True):
         if release == self.active and not self.staged:
             return self
         previous = self.previous if self.active and self.active.id == release.id else self.active
-        return Rollout(generation=self.generation + 1, active=release, previous=previous)
+        changes = {"active": release, "staged": None, "previous": previous}
+        return self.model_copy(update={"generation": self.generation + 1, **changes})
+
+    def has_moved_on_from(self, given: Release) -> bool:
+        """Whether `muse serve` is starting with the release that it had before a rollout."""
+        if self.active is None or self.active.id == given.id:
+            return False
+        if self.started_with:
+            return self.started_with == given.id
+        # A catalogue of revision 1 did not record it. Shards are rolled out after they are built.
+        return (self.previous is not None and self.previous.id == given.id) or (
+            self.active.shards.exists()
+            and given.shards.stat().st_mtime < self.active.shards.stat().st_mtime
+        )
 
 
 class ShardReport(BaseModel, frozen=True):

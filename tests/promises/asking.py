@@ -19,10 +19,10 @@ _VARYING = "request_id", "next_page_token"
 
 
 @contextmanager
-def served(kept, scratch, day, position):
+def served(kept, scratch, day, position, database=None):
     """Yields `ask(method, request)`. A copy is served, since opening a catalogue writes to it."""
     copy = shutil.copytree(kept, scratch / "copy")
-    options = "--database", copy / "catalogue.sqlite", "--at", day, "--shard-servers=1"
+    options = "--database", database or copy / "catalogue.sqlite", "--at", day, "--shard-servers=1"
     with (
         serving(copy / "model", copy / "shards", *options) as (_, address),
         Client(address, timeout=120) as client,

@@ -10,10 +10,10 @@ from muse_jobs.options import SearchMethod
 from muse_jobs.search.snapshot import list_shards, open_shards
 from muse_server.catalogue.ads import AdStore
 from muse_server.catalogue.database import Database
+from muse_server.catalogue.dumping import dump_dataset
 from muse_server.catalogue.records import WriteKey, is_retry
 from muse_server.catalogue.releases import RolloutStore
-from muse_server.catalogue.seeding import seed_or_check
-from muse_server.catalogue.transfer import dump_dataset
+from muse_server.catalogue.shard_files import sync_once
 from muse_training.data.splits import trained_on
 from muse_training.settings import Settings
 
@@ -37,7 +37,7 @@ def contents(kept, scratch, pairs):
 def _of_shards(copy, model):
     ((_, shard),) = open_shards(copy / "shards", model, SearchMethod.HNSW)
     with closing(Database.open(str(copy / "seeded.sqlite"))) as database:
-        seed_or_check(database, copy / "shards", list_shards(copy / "shards", model))
+        sync_once(database, copy / "shards", list_shards(copy / "shards", model))
         seeded = AdStore(database).current.page("", 3).records
     return {
         "nearest rows": [
@@ -50,7 +50,7 @@ def _of_shards(copy, model):
 def _of_catalogue(copy):
     (copy / "dump").mkdir()
     with closing(Database.open(str(copy / "catalogue.sqlite"), create=False)) as database:
-        dump_dataset(database, copy / "dump")
+        dump_dataset(database, copy / "dump", 0)
         active = RolloutStore(database).read().active
         with database.writing() as connection:
             remembered = is_retry(database, connection, WRITE_KEY)

@@ -28,8 +28,8 @@ from muse_server.assignment import Assignment
 from muse_server.catalogue.ads import AdStore
 from muse_server.catalogue.database import Database
 from muse_server.catalogue.releases import RolloutStore
-from muse_server.catalogue.seeding import seed_or_check
 from muse_server.catalogue.seekers import SeekerStore
+from muse_server.catalogue.shard_files import sync_once
 from muse_server.release import Release
 from muse_training.data.market import prepare_market
 from muse_training.export import export_model
@@ -109,7 +109,7 @@ def _shard(model, ads, seekers, folder):
 def _fill_catalogue(folder, listing, ads, seekers):
     """The log leads on from the shards, by a new ad and a deleted one."""
     with closing(Database.open(str(folder / "catalogue.sqlite"))) as database:
-        seed_or_check(database, folder / "shards", listing)
+        sync_once(database, folder / "shards", listing)
         store, people = AdStore(database), SeekerStore(database)
         store.upsert([to_message(Ad, ads.row(_ADS, named=True))], WRITE_KEY)
         store.delete([ads["ad_id"][0]])

@@ -54,6 +54,17 @@ def is_level(client, position):
     return all(each.position >= position and each.state != ReplicaStatus.DOWN for each in replicas)
 
 
+def follow(ads, since, held):
+    """Updates the ads `held` by id, as a replica does. Returns its new origin."""
+    with ads.changes(since) as changes:
+        if changes.whole:
+            held.clear()
+        held.update((each.ad_id, each.ad) for piece in changes.pieces for each in piece)
+    for ad_id in [ad_id for ad_id, ad in held.items() if ad is None]:
+        del held[ad_id]
+    return changes.to
+
+
 @dataclass
 class Role:
     arguments: tuple

@@ -13,11 +13,12 @@ from muse_jobs import Ad, Event, InvalidInputError, NotFoundError, Seeker, Store
 from muse_jobs.tables.dataset import read_dataset
 from muse_jobs.tables.messages import to_message
 from muse_server.assignment import Assignment
-from muse_server.catalogue import schema, transfer
+from muse_server.catalogue import copying, dumping, schema
 from muse_server.catalogue.ads import AdStore
 from muse_server.catalogue.database import Database, DatabaseError, now
 from muse_server.catalogue.records import WriteKey
 from muse_server.catalogue.seekers import SeekerStore
+from tests.server.harness import follow
 from tests.support import refusal
 
 
@@ -44,17 +45,6 @@ def stored(seeker_id, **fields):
 def event(kind, ad_id, day=0, seeker_id="s", **fields):
     time = {"seconds": day * 86_400}
     return Event(kind=kind, ad_id=ad_id, seeker_id=seeker_id, time=time, **fields)
-
-
-def follow(ads, since, held):
-    """As a replica does. Returns its new origin."""
-    with ads.changes(since) as changes:
-        if changes.whole:
-            held.clear()
-        held.update(change for piece in changes.pieces for change in piece)
-    for ad_id in [ad_id for ad_id, ad in held.items() if ad is None]:
-        del held[ad_id]
-    return changes.to
 
 
 def test_the_migrations_make_the_tables_that_the_code_declares(database):
@@ -129,7 +119,7 @@ def test_a_replica_older_than_the_trimmed_log_reconciles(ads, people):
 def test_a_replica_ahead_of_a_restored_backup_reconciles(database, ads, new_database):
     ads.upsert([Ad(ad_id="kept")])
     with closing(Database.open(new_database())) as backup:
-        transfer.copy(database, backup)
+        copying.copy(database, backup)
         ads.upsert([Ad(ad_id="lost")])
         origin, held = ads.head(), ads.current.get(["kept", "lost"])
         restored = AdStore(backup)
@@ -138,14 +128,7 @@ def test_a_replica_ahead_of_a_restored_backup_reconciles(database, ads, new_data
         assert follow(restored, origin, held).catalogue_id == origin.catalogue_id
         assert set(held) == {"kept", "since"}
         with pytest.raises(InvalidInputError, match="already holds a catalogue"):
-            transfer.copy(database, backup)
-
-
-def test_only_an_empty_catalogue_is_seeded(ads):
-    assert ads.seed([[Ad(ad_id="a")]], "stamp")
-    ads.delete(["a"])
-    assert not ads.seed([[Ad(ad_id="a")]], "stamp")
-    assert ads.current.get(["a"]) == {}
+            copying.copy(database, backup)
 
 
 def test_a_profile_has_the_latest_applications_and_all_that_was_dealt_with(ads, people):
@@ -196,7 +179,7 @@ def test_a_dump_is_the_dataset_that_was_written(database, ads, people, small_dat
     for piece in rows.iter_slices(1_000):
         people.record([event(kinds[kind], *rest) for kind, *rest in piece.rows()])
     people.record([event(Event.CLICKED, "a0", seeker_id=source.seekers["seeker_id"][0])])
-    counts = transfer.dump_dataset(database, tmp_path)
+    counts = dumping.dump_dataset(database, tmp_path, 60)
     assert counts["events"] == len(source.interactions) + 1
     for name, dumped in vars(read_dataset(tmp_path)).items():
         table = getattr(source, name).select(dumped.columns)
@@ -234,7 +217,7 @@ def test_events_keep_their_answers_arm_and_the_latest_rating_stands(
     people.record([rated(3, 0), rated(1, 5), event(Event.CLICKED, "a", 1, request_id=answer)])
     people.record([rated(2, 9), event(Event.CLICKED, "a", 2, request_id=answer)])
     people.record([event(Event.SHOWN, "a", request_id="the:caller's:own")])
-    transfer.dump_dataset(database, tmp_path)
+    dumping.dump_dataset(database, tmp_path, 60)
     events = pl.read_parquet(tmp_path / "events.parquet").sort("kind")
     assert events.select("kind", pl.col("time").dt.day() - 1, "rating", "arm").rows() == [
         ("clicked", 1, None, "treated"),

@@ -4,6 +4,7 @@ import itertools
 import threading
 
 import polars as pl
+import psycopg
 import pytest
 
 from muse_jobs import Ad, Client, MuseError, Seeker, UnavailableError
@@ -11,7 +12,7 @@ from muse_jobs.options import SearchMethod
 from muse_jobs.tables.messages import to_message
 from muse_server.catalogue.ads import AdStore
 from muse_server.catalogue.database import Database
-from muse_server.catalogue.transfer import dump_ads
+from muse_server.catalogue.dumping import dump_ads
 from tests.server.harness import Cluster, Traffic, attempt, eventually, ids_of, is_level
 from tests.server.postgres import Postgres
 from tests.support import InProcess, write_shards
@@ -56,7 +57,7 @@ def assert_converges(model, seekers, tmp_path):
 
     def check(cluster, location, servers):
         database = Database.open(location)
-        dump_ads(database, tmp_path)
+        dump_ads(database, tmp_path, 0)
         position, ads = AdStore(database).head().position, pl.read_parquet(tmp_path / "ads.parquet")
         database.close()
         fresh = InProcess(model, write_shards(model, ads, tmp_path / "fresh", SearchMethod.EXACT))
@@ -127,3 +128,33 @@ def assert_degrades(gateway):
             client.recommend(Seeker(), include_reasons=True, require_complete=True)
         with pytest.raises(UnavailableError, match=r"^the catalogue is unavailable; try again$"):
             client.recommend(seeker_id="stored")
+
+
+def test_a_replica_cut_off_from_the_catalogue_says_that_its_answers_are_stale(
+    model, few_shards, postgres
+):
+    location = postgres.new_database()
+    with (
+        psycopg.connect(location, autocommit=True) as admin,
+        Cluster(model, few_shards, location.replace("muse@", "replica@")) as behind,
+        Cluster(model, few_shards, location) as front,
+    ):
+        admin.execute("CREATE ROLE replica LOGIN SUPERUSER")
+        client = front.client(front.gateway([behind.shard_server()]))
+        fresh = client.recommend(Seeker(), require_complete=True)
+        assert fresh.stale_regions == []
+        admin.execute("ALTER ROLE replica NOLOGIN")
+        sessions = "FROM pg_stat_activity WHERE usename = 'replica'"
+        admin.execute(f"SELECT pg_terminate_backend(pid, 5000) {sessions}")
+        client.delete_ads([deleted := fresh.matches[0].ad_id])
+
+        eventually(lambda: client.recommend(Seeker()).stale_regions)
+        answer = client.recommend(Seeker())
+        assert deleted in ids_of(answer)
+        assert answer.stale_regions == ["_anywhere", "region-01", "region-02"]
+        with pytest.raises(UnavailableError, match="lag behind the catalogue: _anywhere, region"):
+            client.recommend(Seeker(), require_complete=True)
+
+        admin.execute("ALTER ROLE replica LOGIN")
+        answer = eventually(lambda: attempt(client.recommend, Seeker(), require_complete=True))
+        assert deleted not in ids_of(answer)

@@ -25,7 +25,7 @@ from muse_server.options import Security
 from tests.server.harness import Cluster, Traffic, attempt, eventually
 from tests.support import TODAY, family, listeners, refusal, succeed
 
-SCOPES = "read", "write", "admin"
+SCOPES = "read", "write", "seekers", "admin"
 TOKENS = {scope: f"{scope}-0123456789abcdef" for scope in SCOPES}
 SERVICES = "Recommendation", "Title", "Catalogue", "Admin"
 REFLECTION = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
@@ -60,7 +60,9 @@ def scope_of(method):
     """As the manual words it."""
     if "AdminService" in method:
         return "admin"
-    return "write" if any(verb in method for verb in ("Upsert", "Delete", "Record")) else "read"
+    if any(verb in method for verb in ("Upsert", "Delete", "Record")):
+        return "write"
+    return "seekers" if "Seeker" in method else "read"
 
 
 def code_of(channel, method, token):

@@ -1,9 +1,9 @@
 """Ads, and the log of their changes that every shard replica follows."""
 
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -11,10 +11,23 @@ from muse_jobs.search.origin import Origin
 from muse_jobs.v1.records_pb2 import Ad
 from muse_server.catalogue.database import Database, now
 from muse_server.catalogue.records import Records, WriteKey, is_retry
-from muse_server.catalogue.schema import ads, events, head, log, write_keys
+from muse_server.catalogue.schema import (
+    ERASED,
+    FROM_API,
+    ads,
+    events,
+    files,
+    head,
+    is_file,
+    log,
+    sources,
+    write_keys,
+)
 
 _ROWS_A_PIECE = 2_000
 _MESSAGES = sa.select(ads.c.ad_id, ads.c.message)
+_CHANGES = _MESSAGES.add_columns(ads.c.deleted, ads.c.source, ads.c.written)
+_SYNCED = sa.select(sources.c.source, sources.c.synced)
 _HEAD = sa.select(head.c.catalogue_id, head.c.position, log.c.stamp).outerjoin(
     log, log.c.position == head.c.position
 )
@@ -24,6 +37,8 @@ class Change(NamedTuple):
     ad_id: str
     ad: Ad | None
     """`None` if it was deleted."""
+    source: str | None
+    written: int
 
 
 class Changes(NamedTuple):
@@ -32,35 +47,27 @@ class Changes(NamedTuple):
     """The log could not continue from the point given, so these are all the ads that there are."""
     pieces: Iterator[list[Change]]
     """No ad comes twice."""
+    synced: dict[str, int]
+    """When each source last sent a file."""
 
 
 class AdStore:
     def __init__(self, database: Database) -> None:
         self._database = database
         self.current = Records(database, Ad, _MESSAGES.where(ads.c.deleted.is_(None)))
-        self.ever = Records(database, Ad, _MESSAGES)
+        self.ever = Records(database, Ad, _MESSAGES.where(ads.c.message != ERASED))
 
     def upsert(self, written: Sequence[Ad], key: WriteKey | None = None) -> None:
         with self._database.writing() as connection:
             if written and not is_retry(self._database, connection, key):
-                self._store(connection, written, _next_position(connection))
+                self._store(connection, written, next_position(connection))
 
     def delete(self, ad_ids: Sequence[str], key: WriteKey | None = None) -> None:
         with self._database.writing() as connection:
             if ad_ids and not is_retry(self._database, connection, key):
                 present = ads.c.ad_id.in_(ad_ids) & ads.c.deleted.is_(None)
-                marks = {"position": _next_position(connection), "deleted": now()}
+                marks = {"position": next_position(connection), "deleted": now()}
                 connection.execute(ads.update().where(present).values(marks))
-
-    def seed(self, pieces: Iterable[Sequence[Ad]], stamp: str) -> bool:
-        """Makes these ads the first write, unless there has been one."""
-        with self._database.writing() as connection:
-            if connection.scalar(sa.select(head.c.position).with_for_update()):
-                return False
-            position = _next_position(connection, stamp)
-            for piece in pieces:
-                self._store(connection, piece, position)
-            return True
 
     def head(self) -> Origin:
         with self._database.reading() as connection:
@@ -70,16 +77,22 @@ class AdStore:
     def changes(self, since: Origin) -> Iterator[Changes]:
         with self._database.reading() as connection:
             to = head_of(connection)
-            if (to.position, to.stamp) == (since.position, since.stamp):
-                yield Changes(to, False, iter(()))
+            synced = dict(connection.execute(_SYNCED).all())
+            if (to.position, to.stamp) == (since.position, since.stamp) and since.catalogue_id:
+                yield Changes(to, False, iter(()), synced)
                 return
-            stamp = sa.select(log.c.stamp).where(log.c.position == since.position)
-            whole = connection.scalar(stamp) != since.stamp
-            wanted = ads.c.deleted.is_(None) if whole else ads.c.position > since.position
-            query = _MESSAGES.add_columns(ads.c.deleted).where(wanted)
+            changed = _changed_since(connection, since)
+            query = _CHANGES.where(ads.c.deleted.is_(None) if changed is None else changed)
             with connection.execute(query.execution_options(yield_per=_ROWS_A_PIECE)) as rows:
                 pieces = ([_change(*row) for row in piece] for piece in rows.partitions())
-                yield Changes(to, whole, pieces)
+                yield Changes(to, changed is None, pieces, synced)
+
+    def last_writes(self) -> Iterator[Sequence[Any]]:
+        """In chunks: the id, the source and the time of the last write of each ad."""
+        query = sa.select(ads.c.ad_id, ads.c.source, ads.c.written).where(ads.c.deleted.is_(None))
+        with self._database.reading() as connection:
+            rows = connection.execute(query.execution_options(yield_per=_ROWS_A_PIECE))
+            yield from rows.partitions()
 
     def trim(self, before: int) -> int:
         """Forgets older writes, and erases the ads deleted by them that no event mentions."""
@@ -92,17 +105,18 @@ class AdStore:
             # A replica that the log can still continue has applied every write to `first_kept`.
             applied = (ads.c.deleted < before) & (ads.c.position <= first_kept)
             mentioned = sa.exists().where(events.c.ad_id == ads.c.ad_id)
-            return connection.execute(ads.delete().where(applied, ~mentioned)).rowcount
+            erase = ads.update().where(applied, ~mentioned, ads.c.message != ERASED)
+            erased = connection.execute(erase.values(message=ERASED)).rowcount
+            connection.execute(ads.delete().where(applied, ~mentioned, ads.c.source.is_(None)))
+            return erased
 
     def _store(self, connection: sa.Connection, written: Sequence[Ad], position: int) -> None:
-        insert = self._database.insert(ads)
-        changes = {"message": insert.excluded.message, "position": position, "deleted": None}
+        marks = {"position": position, "written": now(), "deleted": None}
+        insert = self._database.insert(ads).values(marks)
+        changes = {"message": insert.excluded.message, **marks}
         connection.execute(
             insert.on_conflict_do_update(index_elements=[ads.c.ad_id], set_=changes),
-            [
-                {"ad_id": ad.ad_id, "message": ad.SerializeToString(), "position": position}
-                for ad in written
-            ],
+            [{"ad_id": ad.ad_id, "message": ad.SerializeToString()} for ad in written],
         )
 
 
@@ -111,13 +125,26 @@ def head_of(connection: sa.Connection) -> Origin:
     return Origin(catalogue_id=catalogue_id, position=position, stamp=stamp or "")
 
 
-def _next_position(connection: sa.Connection, stamp: str | None = None) -> int:
+def next_position(connection: sa.Connection) -> int:
     advance = head.update().values(position=head.c.position + 1).returning(head.c.position)
     position = connection.execute(advance).scalar_one()
-    entry = {"position": position, "stamp": stamp or uuid.uuid4().hex, "time": now()}
+    entry = {"position": position, "stamp": uuid.uuid4().hex, "time": now()}
     connection.execute(log.insert(), entry)
     return position
 
 
-def _change(ad_id: str, message: bytes, deleted: int | None) -> Change:
-    return Change(ad_id, Ad.FromString(message) if deleted is None else None)
+def _changed_since(connection: sa.Connection, since: Origin) -> sa.ColumnElement[bool] | None:
+    """Picks the ads that may differ from those at `since`; `None` if the log cannot tell."""
+    position, stamp, foreign = since.position, since.stamp, list[sa.ColumnElement[bool]]()
+    if since.catalogue_id is None:  # A file holds its source's ads as they stood after its sync.
+        synced = sa.select(files.c.position, files.c.stamp).where(is_file(since))
+        position, stamp = connection.execute(synced).first() or (None, None)
+        foreign = [FROM_API, ads.c.source != since.file.source]
+    logged = connection.scalar(sa.select(log.c.stamp).where(log.c.position == position))
+    return sa.or_(ads.c.position > position, *foreign) if logged and logged == stamp else None
+
+
+def _change(
+    ad_id: str, message: bytes, deleted: int | None, source: str | None, written: int
+) -> Change:
+    return Change(ad_id, Ad.FromString(message) if deleted is None else None, source, written)

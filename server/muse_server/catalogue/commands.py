@@ -1,16 +1,24 @@
 """`muse catalogue`."""
 
-from contextlib import closing
+import json
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option, Typer, echo
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.options import DATABASE_VARIABLE
+from muse_jobs.options import (
+    DATABASE_VARIABLE,
+    DEFAULT_SOURCE,
+    JsonOption,
+    SettingsFile,
+    SourceOption,
+)
 from muse_jobs.progress import progress_bar
+from muse_server.options import OpenDays
 
-catalogue = Typer(help="Dump, copy or trim a catalogue, live or not.", no_args_is_help=True)
+catalogue = Typer(help="Sync, dump, copy or trim a catalogue, live or not.", no_args_is_help=True)
 
 Location = Annotated[
     str,
@@ -24,24 +32,85 @@ Location = Annotated[
 
 
 @catalogue.command()
+def sync(
+    database: Location,
+    ads: Annotated[Path, Option(help="A table of all of the source's ads.")],
+    source: SourceOption = DEFAULT_SOURCE,
+    settings: SettingsFile = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Count, and write nothing.")] = False,
+    force: Annotated[
+        bool, Option("--force", help="Go on even if under half as many ads would be open.")
+    ] = False,
+    create: Annotated[
+        bool, Option("--create", help="Start a new catalogue if there is none.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Make one source's ads equal to a file, by adding, updating and closing."""
+    from muse_jobs.search.origin import origin_of_file
+    from muse_jobs.tables.columns import ADS
+    from muse_jobs.tables.reading import read_table
+    from muse_server.catalogue.database import Database
+    from muse_server.catalogue.sync import apply, compare, describe, require_plausible
+
+    with closing(Database(database)) as target:
+        if not (target.revision() or create):
+            raise InvalidInputError(
+                f"{target.name}: there is no catalogue here; check --database, or add --create"
+            )
+        target.prepare(create=True)
+        with progress_bar("Reading"):
+            file = read_table(ads, ADS)
+            origin = origin_of_file(file, ads, source)
+        with nullcontext() if dry_run else target.sync_lock():
+            with progress_bar("Comparing"):
+                found = compare(target, source, file)
+            if not force:
+                require_plausible(found, ads, source, "add --force")
+            if not dry_run:
+                with progress_bar("Writing", found.writes) as advance:
+                    apply(target, origin, file, found, advance)
+    if as_json:
+        echo(json.dumps({"source": source, **found.counts, "dry_run": dry_run}))
+    else:
+        echo(f"source {source}{', as a dry run' * dry_run}: {describe(found.counts)}")
+    if found.skipped:
+        echo(
+            f"warning: {found.skipped:,} of the file's ads were skipped: they belong to another "
+            "source, or were written or deleted through the API",
+            err=True,
+        )
+
+
+@catalogue.command()
 def dump(
     database: Location,
     out: Annotated[Path, Option(help="The folder to create.")],
     only_ads: Annotated[
         bool, Option("--only-ads", help="Just the ads that are not deleted.")
     ] = False,
+    open_days: OpenDays = None,
 ) -> None:
     """Write a dataset that `muse train` reads, with every event beside it."""
     from muse_jobs.files import new_folder
     from muse_server.catalogue.database import Database
-    from muse_server.catalogue.transfer import dump_ads, dump_dataset
+    from muse_server.catalogue.dumping import dump_ads, dump_dataset
+    from muse_server.catalogue.releases import RolloutStore
+    from muse_server.release import OPEN_DAYS
 
     with (
         closing(Database.open(database, create=False)) as source,
         new_folder(out) as draft,
         progress_bar("Dumping"),
     ):
-        counts = {"ads": dump_ads(source, draft)} if only_ads else dump_dataset(source, draft)
+        active = RolloutStore(source).read().active
+        days = (active.open_days if active else OPEN_DAYS) if open_days is None else open_days
+        if only_ads:
+            counts = {"ads": dump_ads(source, draft, days)}
+        else:
+            counts = dump_dataset(source, draft, days)
+        for path in (draft, *draft.iterdir()):
+            path.chmod(path.stat().st_mode & 0o700)
         if not counts["ads"]:
             raise InvalidInputError(f"{source.name}: the catalogue has no ads")
     echo(f"{source.name}: {', '.join(f'{count:,} {name}' for name, count in counts.items())}")
@@ -53,15 +122,15 @@ def copy(
     to: Annotated[str, Option(help="A new SQLite file, or an empty PostgreSQL database.")],
 ) -> None:
     """Back up, restore, or move between SQLite and PostgreSQL."""
-    from muse_server.catalogue import transfer
+    from muse_server.catalogue import copying
     from muse_server.catalogue.database import Database
 
     with (
-        closing(Database.open(database, create=False)) as source,
-        closing(Database.open(to)) as target,
+        closing(Database(database)) as source,
+        closing(Database(to)) as target,
         progress_bar("Copying"),
     ):
-        transfer.copy(source, target)
+        copying.copy(source, target)
     echo(f"{target.name}: a copy of {source.name}")
 
 

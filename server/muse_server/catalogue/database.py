@@ -1,9 +1,12 @@
 """Connections and transactions: all that differs between SQLite and PostgreSQL."""
 
+import fcntl
+import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,7 +18,8 @@ from muse_server.catalogue import schema
 
 CONNECTIONS = 8
 _WAIT_SECONDS = 10
-_MIGRATION_LOCK = 0x4D555345
+_CHECKPOINT_MILLISECONDS = 2_000
+_MIGRATION_LOCK, _SYNC_LOCK = 0x4D555345, 0x4D555346
 _SQLITE_PRAGMAS = "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"
 _POSTGRESQL_DEFAULTS = {
     "client_encoding": "utf8",
@@ -36,6 +40,7 @@ class DatabaseError(UnavailableError):
 class Database:
     def __init__(self, location: str) -> None:
         url = _url_of(location)
+        self._file = Path(str(url.database))
         self.is_sqlite = url.get_backend_name() == "sqlite"
         self.name = str(url.database) if self.is_sqlite else str(url.set(query={}))
         """With no password."""
@@ -50,6 +55,7 @@ class Database:
             connect_args={"timeout": _WAIT_SECONDS} if self.is_sqlite else {},
         )
         if self.is_sqlite:
+            sa.event.listen(self._engine, "do_connect", self._create_file)
             sa.event.listen(self._engine, "connect", _prepare_sqlite)
 
     @classmethod
@@ -60,15 +66,51 @@ class Database:
 
     def prepare(self, *, create: bool) -> None:
         """Creates the tables, or migrates them to this release's."""
-        absent = DatabaseError(f"{self.name}: there is no catalogue here")
-        if self.is_sqlite and not create and not Path(self.name).is_file():
-            raise absent
+        if (self.revision() if create else self.require_revision()) != schema.REVISION:
+            with self.writing() as connection:
+                self.migrate(connection, schema.REVISION)
+            self.make_private()  # Revision 1 left its files readable by every user.
+
+    def make_private(self) -> None:
+        for suffix in ("", "-wal", "-shm") if self.is_sqlite else ():
+            with suppress(FileNotFoundError, PermissionError):
+                Path(f"{self._file.resolve()}{suffix}").chmod(0o600)
+
+    def revision(self) -> str | None:
+        """`None` if there is no catalogue here."""
+        if self.is_sqlite and not self._file.is_file():
+            return None
         with self.reading() as connection:
-            revision = _revision(connection)
-        if revision is None and not create:
-            raise absent
-        if revision != schema.REVISION:
-            self._migrate()
+            return self.revision_in(connection)
+
+    def require_revision(self) -> str:
+        if (revision := self.revision()) is None:
+            raise DatabaseError(f"{self.name}: there is no catalogue here")
+        return revision
+
+    def revision_in(self, connection: sa.Connection) -> str | None:
+        """Refuses the catalogue of a later release."""
+        if not sa.inspect(connection).has_table("alembic_version"):
+            return None
+        revision: str = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
+        if int(revision) > int(schema.REVISION):
+            raise InvalidInputError(
+                f"{self.name}: its schema is revision {revision}, and this release reads up to "
+                f"{schema.REVISION}; upgrade muse-jobs"
+            )
+        return revision
+
+    def migrate(self, connection: sa.Connection, revision: str) -> None:
+        """Within the caller's transaction, and never downwards."""
+        from alembic import command, config
+
+        if not self.is_sqlite:
+            self._require_unicode(connection)
+            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+        if int(self.revision_in(connection) or 0) < int(revision):
+            settings = config.Config(attributes={"connection": connection})
+            settings.set_main_option("script_location", f"{__package__}:migrations")
+            command.upgrade(settings, revision)
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
@@ -99,8 +141,44 @@ class Database:
         """With `on_conflict_do_update` and `on_conflict_do_nothing`."""
         return (sqlite if self.is_sqlite else postgresql).insert(table)
 
+    @contextmanager
+    def sync_lock(self) -> Iterator[None]:
+        """Lasts over many transactions, and ends with its process."""
+        if self.is_sqlite:
+            # On the folder: closing any handle on the file itself would drop SQLite's own locks.
+            folder = os.open(self._file.resolve().parent, os.O_RDONLY)
+            try:
+                fcntl.flock(folder, fcntl.LOCK_EX)
+                yield
+            finally:
+                os.close(folder)
+            return
+        with self._connected() as connection:
+            try:
+                connection.execute(sa.select(sa.func.pg_advisory_lock(_SYNC_LOCK)))
+                connection.commit()
+                yield
+            finally:
+                connection.invalidate()
+
+    def checkpoint(self) -> None:
+        """Moves SQLite's write-ahead log into its file, as far as other processes' reads allow."""
+        with self._connected() as connection:
+            connection.exec_driver_sql(f"PRAGMA busy_timeout={_CHECKPOINT_MILLISECONDS}")
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+            connection.invalidate()
+
     def close(self) -> None:
+        """Once the last process has closed it, a SQLite file can be copied by itself."""
+        if self.is_sqlite and self._file.is_file():
+            with suppress(DatabaseError):  # The log then stays beside the file, and loses nothing.
+                self.checkpoint()
         self._engine.dispose()
+
+    def _create_file(self, *_: object) -> None:
+        """For its owner alone. SQLite gives its other files the same mode."""
+        with suppress(OSError):  # It exists, or SQLite will say why it cannot.
+            self._file.resolve().touch(0o600, exist_ok=False)
 
     @contextmanager
     def _connected(self) -> Iterator[sa.Connection]:
@@ -112,23 +190,6 @@ class Database:
             reason = first_line(getattr(error, "orig", error))
             raise DatabaseError(f"{self.name}: the catalogue failed: {reason}") from error
 
-    def _migrate(self) -> None:
-        from alembic import command, config, util
-
-        with self.writing() as connection:
-            if not self.is_sqlite:
-                self._require_unicode(connection)
-                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-            settings = config.Config(attributes={"connection": connection})
-            settings.set_main_option("script_location", f"{__package__}:migrations")
-            try:
-                command.upgrade(settings, "head")
-            except util.CommandError as error:
-                raise InvalidInputError(
-                    f"{self.name}: its schema is revision {_revision(connection)}, and this "
-                    f"release reads up to {schema.REVISION}; upgrade muse-jobs"
-                ) from error
-
     def _require_unicode(self, connection: sa.Connection) -> None:
         if (encoding := connection.scalar(sa.text("SHOW server_encoding"))) != "UTF8":
             raise InvalidInputError(
@@ -138,6 +199,10 @@ class Database:
 
 def now() -> int:
     return time.time_ns() // 1_000
+
+
+def day_of(microseconds: int) -> date:
+    return datetime.fromtimestamp(microseconds // 10**6, UTC).date()
 
 
 def _url_of(location: str) -> sa.URL:
@@ -160,9 +225,3 @@ def _prepare_sqlite(connection: Any, _: object) -> None:
     connection.isolation_level = None  # We say BEGIN ourselves.
     for pragma in _SQLITE_PRAGMAS:
         connection.execute(f"PRAGMA {pragma}")
-
-
-def _revision(connection: sa.Connection) -> str | None:
-    if not sa.inspect(connection).has_table("alembic_version"):
-        return None
-    return connection.scalar(sa.text("SELECT version_num FROM alembic_version"))

@@ -7,6 +7,7 @@ microseconds since 1970.
 from sqlalchemy import (
     BigInteger,
     Column,
+    ColumnElement,
     Double,
     ForeignKey,
     Index,
@@ -17,7 +18,9 @@ from sqlalchemy import (
     Table,
 )
 
-REVISION = "1"
+from muse_jobs.search.origin import Origin
+
+REVISION = "2"
 metadata = MetaData()
 _ID = String().with_variant(String(collation="C"), "postgresql")
 """Ordered by code point, as in SQLite, and not by the database's locale."""
@@ -46,9 +49,37 @@ ads = Table(
     Column("message", LargeBinary, nullable=False),
     Column("position", BigInteger, nullable=False),
     Column("deleted", BigInteger),
+    Column("source", String),  # The one whose latest file lists the ad, if any.
+    Column("synced_position", BigInteger),  # Of the last write by a sync.
+    Column("written", BigInteger, nullable=False),
     Index("ads_by_position", "position"),
 )
 """In order of position, this is the change log, with only the last change of each ad."""
+
+FROM_API = ads.c.position.is_distinct_from(ads.c.synced_position)
+"""No sync changes such an ad. This also holds of what an older gateway writes during an upgrade."""
+ERASED = b""
+"""The message of an ad whose id alone is kept, so that a file that lists it does not restore it."""
+
+sources = Table(
+    "sources",
+    metadata,
+    Column("source", String, primary_key=True),
+    Column("modified", BigInteger, nullable=False),
+    Column("synced", BigInteger, nullable=False),
+)
+"""For each source's latest sync: when its file was written, and when it was synced."""
+
+files = Table(
+    "files",
+    metadata,
+    Column("source", String, primary_key=True),
+    Column("digest", String, primary_key=True),
+    Column("modified", BigInteger, primary_key=True, autoincrement=False),
+    Column("position", BigInteger),
+    Column("stamp", String),
+)
+"""Every file met, with the point in the log at which its sync ended; none if it was outdated."""
 
 seekers = Table(
     "seekers",
@@ -78,3 +109,11 @@ write_keys = Table(
     Column("digest", LargeBinary, nullable=False),
     Column("time", BigInteger, nullable=False),
 )
+
+
+def is_file(origin: Origin) -> ColumnElement[bool]:
+    return (
+        (files.c.source == origin.file.source)
+        & (files.c.digest == origin.stamp)
+        & (files.c.modified == origin.file.modified)
+    )

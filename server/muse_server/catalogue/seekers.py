@@ -1,7 +1,6 @@
 """Seekers and their events."""
 
 from collections.abc import Sequence
-from datetime import UTC, date, datetime
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -11,9 +10,9 @@ from muse_jobs.v1.catalogue_pb2 import Event, StoredSeeker
 from muse_jobs.v1.recommendation_pb2 import PastAd
 from muse_jobs.v1.records_pb2 import Ad, Seeker
 from muse_server.assignment import Assignment
-from muse_server.catalogue.database import Database, now
+from muse_server.catalogue.database import Database, day_of, now
 from muse_server.catalogue.records import Records, WriteKey, is_retry
-from muse_server.catalogue.schema import ads, events, seekers
+from muse_server.catalogue.schema import ERASED, ads, events, seekers
 
 MAX_LEFT_OUT = 10_000
 RATINGS = (Event.RATED_OVERALL, Event.RATED_FIT, Event.RATED_CHANCE)
@@ -75,7 +74,8 @@ class SeekerStore:
         with self._database.writing() as connection:
             for key in (seekers.c.seeker_id, ads.c.ad_id):
                 named = [row[key.name] for row in rows]
-                known = set(connection.scalars(sa.select(key).where(key.in_(set(named)))))
+                stored = sa.select(key).where(key.in_(set(named)), key.table.c.message != ERASED)
+                known = set(connection.scalars(stored))
                 for number, id_ in enumerate(named):
                     if id_ not in known:
                         raise NotFoundError(f"events[{number}].{key.name} is not in the catalogue")
@@ -108,7 +108,3 @@ def _row_of(event: Event) -> dict[str, Any]:
         "experiment": experiment,
         "arm": arm,
     }
-
-
-def day_of(microseconds: int) -> date:
-    return datetime.fromtimestamp(microseconds // 10**6, UTC).date()

@@ -94,18 +94,18 @@ class CatalogueServicer:
             lambda stores, key: stores.seekers.upsert(seekers, key), request, context
         )
 
-    @rpc("read")
+    @rpc("seekers")
     async def GetSeeker(self, request: v1.GetSeekerRequest, context: Context) -> v1.StoredSeeker:
         return await self._get_one(_seekers, request.seeker_id, "seeker_id", context)
 
-    @rpc("read")
+    @rpc("seekers")
     async def BatchGetSeekers(
         self, request: v1.BatchGetSeekersRequest, context: Context
     ) -> v1.BatchGetSeekersResponse:
         ids = _each(request.seeker_ids, "seeker_ids", read_id)
         return v1.BatchGetSeekersResponse(seekers=await self._get(_seekers, ids, context))
 
-    @rpc("read")
+    @rpc("seekers")
     async def ListSeekers(
         self, request: v1.ListSeekersRequest, context: Context
     ) -> v1.ListSeekersResponse:

@@ -58,6 +58,10 @@ class Store:
             return await self._readers.run(lambda: self._opened().ads.head().catalogue_id)
         return None
 
+    def close(self) -> None:
+        if self._database and self._stores:
+            self._database.close()
+
     def _opened(self) -> Stores:
         if (database := self._database) is None:
             raise FailedPreconditionError("this gateway has no catalogue; start it with --database")

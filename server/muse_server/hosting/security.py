@@ -17,7 +17,7 @@ from muse_jobs.errors import InvalidInputError
 from muse_server.observability.metrics import REQUESTS
 from muse_server.options import Security
 
-Scope = Literal["read", "write", "admin"]
+Scope = Literal["read", "write", "seekers", "admin"]
 _HEALTH = "/grpc.health.v1.Health/"
 _RELOAD_SECONDS = 1.0
 _log = logging.getLogger(__name__)

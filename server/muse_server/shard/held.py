@@ -23,9 +23,11 @@ from muse_jobs.search.snapshot import list_shards, open_prices, open_snapshot
 from muse_jobs.tables.messages import read_ad
 from muse_jobs.tables.table import Table
 from muse_server.catalogue.ads import AdStore, Changes
+from muse_server.catalogue.database import now
 from muse_server.observability.metrics import STAGE_SECONDS
 from muse_server.options import Searching
 from muse_server.release import Release, ReleaseReport, ShardReport
+from muse_server.shard.lapsing import LastWrites, day_number_of, undated, with_last_days
 from muse_server.shard.live import LiveShard
 from muse_server.shard.selection import Selection
 
@@ -45,7 +47,7 @@ class HeldRelease:
         searching: Searching,
     ) -> None:
         self.release = release
-        self._listing = listing = list_shards(release.shards, model)
+        self.listing = listing = list_shards(release.shards, model)
         if listing.release_id != release.id:
             raise FailedPreconditionError(f"{release.shards}: no longer holds release {release.id}")
         self._encoder = Encoder.of(model, runtime)
@@ -65,6 +67,9 @@ class HeldRelease:
         self.coverages = {name: entry.coverage for name, entry in listing.shards.items()}
         """These only grow, until the next release."""
         self._origin = listing.origin
+        self._open_days: int = model.card.settings["data"]["open_days"]
+        if searching.open_days is not None:
+            self._open_days = searching.open_days
         self._level_at: float | None = None
         self._closed = threading.Event()
         self._today: int | None = None
@@ -85,8 +90,14 @@ class HeldRelease:
                 f"{self.release.model}: failed its warm-up: some scores are not finite"
             )
 
-    def follow(self, store: AdStore) -> None:
-        """Returns once level with the catalogue, and stays so in the background."""
+    def follow(self, store: AdStore | None) -> None:
+        """Returns once level with the catalogue, if any, and stays so in the background."""
+        needed = any(undated(shard.view[0].segment).any() for shard in self.shards.values())
+        writes = LastWrites.of(store.last_writes() if store and needed and self._open_days else ())
+        for shard in self.shards.values():
+            shard.revise(lambda segment: self._lapsing(segment, writes))
+        if store is None:
+            return
         self._catch_up(store)
         for step, seconds in (
             (lambda: self._catch_up(store), _FOLLOW_SECONDS),
@@ -106,7 +117,7 @@ class HeldRelease:
 
     def report(self) -> ReleaseReport:
         # Read first: a position must not be ahead of the ads reported with it.
-        position, regions = self._origin.position, self._listing.layout.regions
+        position, regions = self._origin.position, self.listing.layout.regions
         return ReleaseReport(
             position=position,
             lag_seconds=self.lag_seconds,
@@ -134,6 +145,12 @@ class HeldRelease:
             for name, shard in self.shards.items():
                 shard.apply(None if changes.whole else touched, written[name])
             STAGE_SECONDS.labels("apply").observe(time.monotonic() - asked_at)
+        last_days = {
+            source: int(day_number_of(synced)) + self._open_days
+            for source, synced in changes.synced.items()
+        }
+        for shard in self.shards.values():
+            shard.renew(last_days)
         self._origin, self._level_at = changes.to, asked_at
 
     def _embed(self, changes: Changes) -> tuple[list[str], dict[str, list[Segment]]]:
@@ -141,15 +158,22 @@ class HeldRelease:
         touched, written = [], defaultdict(list)
         for piece in changes.pieces:
             touched += [change.ad_id for change in piece]
-            ads = Table.from_rows([read_ad(ad, "ad") for _, ad in piece if ad is not None])
+            ads = Table.from_rows([read_ad(each.ad, "ad") for each in piece if each.ad is not None])
+            writes = LastWrites.of([[(each.ad_id, each.source, each.written) for each in piece]])
             rows = defaultdict(list)
-            for row, name in enumerate(self._listing.layout.shards_of(ads)):
+            for row, name in enumerate(self.listing.layout.shards_of(ads)):
                 rows[name].append(row)
             for name, own in ((name, ads.take(each)) for name, each in rows.items()):
                 self.coverages[name] |= Coverage.of(name, own)
                 if name in self.shards:
-                    written[name].append(self._encoder.index(own))
+                    written[name].append(self._lapsing(self._encoder.index(own), writes))
         return touched, written
+
+    def _lapsing(self, segment: Segment, writes: LastWrites) -> Segment:
+        if not self._open_days:
+            return segment
+        built = self.listing.origin.file.read or now()
+        return with_last_days(segment, writes, built, self._open_days)
 
     def _compact(self) -> None:
         for name, shard in self.shards.items():

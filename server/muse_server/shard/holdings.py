@@ -6,13 +6,13 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from muse_jobs.errors import InvalidInputError
+from muse_jobs.errors import FailedPreconditionError, InvalidInputError
 from muse_jobs.model.folder import Model
 from muse_jobs.search.snapshot import list_shards
 from muse_server.catalogue.ads import AdStore
-from muse_server.catalogue.database import Database
+from muse_server.catalogue.location import open_for
 from muse_server.catalogue.releases import RolloutStore
-from muse_server.catalogue.seeding import seed_or_check
+from muse_server.catalogue.shard_files import sync_once
 from muse_server.hosting.runtimes import Runtimes
 from muse_server.options import Searching
 from muse_server.release import IDLE_SECONDS, Release, Report, Rollout, failure_of
@@ -43,7 +43,7 @@ class Holdings:
         selection: Selection,
         searching: Searching,
         runtimes: Runtimes,
-        database: Database | None,
+        location: str | None,
         *,
         activate: bool = False,
     ) -> None:
@@ -51,11 +51,11 @@ class Holdings:
         selection.require_known(listing, shards)
         self._given, self._given_model = Release.of(model, shards, listing), model
         self._selection, self._searching = selection, searching
+        database = open_for(location, shards, listing) if location else None
         self._runtimes, self._database = runtimes, database
         self._failures: dict[str, _Failure] = {}
         self._rollout, self._catalogue_id, first = Rollout(active=self._given), None, self._given
         if database:
-            seed_or_check(database, shards, listing)
             store, self._catalogue_id = (
                 RolloutStore(database),
                 AdStore(database).head().catalogue_id,
@@ -69,6 +69,10 @@ class Holdings:
             )
             follow = lambda: self._obey(store.read()), _POLL_SECONDS, threading.Event()
             threading.Thread(target=repeat, args=follow, daemon=True).start()
+
+    def close(self) -> None:
+        if self._database:
+            self._database.close()
 
     def report(self, *, draining: bool) -> Report:
         rollout = self._rollout
@@ -117,7 +121,7 @@ class Holdings:
     def _load_first(self, release: Release) -> HeldRelease:
         try:
             return self._load(release)
-        except InvalidInputError as error:
+        except (InvalidInputError, FailedPreconditionError) as error:
             if release.id == self._given.id:
                 raise
             raise InvalidInputError(
@@ -133,5 +137,6 @@ class Holdings:
         held = HeldRelease(release, model, runtime, self._selection, self._searching)
         held.warm_up()
         if self._database:
-            held.follow(AdStore(self._database))
+            sync_once(self._database, release.shards, held.listing)
+        held.follow(AdStore(self._database) if self._database else None)
         return held

@@ -1,7 +1,7 @@
 """A shard that takes writes: immutable segments and their tombstones, behind one swapped view."""
 
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from muse_jobs.search.segment import Segment, merged
 from muse_jobs.search.shard import CANDIDATES, Shard
 from muse_jobs.search.snapshot import memory_mapped
 from muse_server.options import Searching
+from muse_server.shard.lapsing import renewable, renewed
 
 _CHANGED_SHARE = 0.1
 
@@ -30,6 +31,7 @@ class LiveShard:
         self._gone_meanwhile: list[str] | None = None
         """While a compaction runs, the ids that its result must not bring back."""
         self._resets = 0
+        self._last_days: Mapping[str, int] = {}
         self.view: tuple[Shard, ...] = (snapshot,)
 
     @property
@@ -49,7 +51,22 @@ class LiveShard:
             if written:
                 kept = [(part.segment, _living(part)) for part in self._recent]
                 added = [(segment, np.arange(len(segment))) for segment in written]
-                self._recent = [self._shard(merged(kept + added))]
+                self._recent = [self._shard(renewed(merged(kept + added), self._last_days))]
+            self.view = (*self._sealed, *self._recent)
+
+    def renew(self, last_days: Mapping[str, int]) -> None:
+        """The ads with no closing day that each source lists stay open until its day."""
+        if last_days != self._last_days:
+            self._last_days = last_days
+            self.revise(lambda segment: renewed(segment, last_days))
+
+    def revise(self, change: Callable[[Segment], Segment]) -> None:
+        """`change` keeps every ad in its row."""
+        with self._lock:
+            self._sealed, self._recent = (
+                [replace(part, segment=change(part.segment)) for part in parts]
+                for parts in (self._sealed, self._recent)
+            )
             self.view = (*self._sealed, *self._recent)
 
     def needs_compaction(self, today: int | None) -> bool:
@@ -72,7 +89,10 @@ class LiveShard:
         finally:
             with self._lock:
                 if compacted is not None and resets == self._resets:
-                    self._sealed = _without(compacted, self._gone_meanwhile)
+                    self._sealed = [
+                        replace(part, segment=renewed(part.segment, self._last_days))
+                        for part in _without(compacted, self._gone_meanwhile)
+                    ]
                     self.view = (*self._sealed, *self._recent)
                 self._gone_meanwhile = None
 
@@ -93,7 +113,7 @@ def _living(part: Shard, today: int | None = None) -> Integers:
     """Given a day, less the ads that closed before the day before: gateways' clocks may differ."""
     living = np.ones(len(part.segment), np.bool_) if part.alive is None else part.alive
     if today is not None:
-        living = living & ~(part.segment.openings.closes < today - 1)
+        living = living & (~(part.segment.openings.closes < today - 1) | renewable(part.segment))
     return np.flatnonzero(living)
 
 

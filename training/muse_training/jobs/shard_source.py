@@ -14,7 +14,6 @@ from muse_jobs.search.origin import ORIGIN_FILE, Origin, origin_of_file
 from muse_jobs.search.snapshot import ADS_FILE
 from muse_jobs.tables.columns import ADS
 from muse_jobs.tables.reading import read_table
-from muse_jobs.tables.settings import following
 
 
 def read_ads(
@@ -30,11 +29,12 @@ def read_ads(
         raise InvalidInputError("--source names the sender of --ads, and is not for --database")
     with tempfile.TemporaryDirectory() as scratch:
         dump = Path(scratch) / "dump"
-        command = "catalogue", "dump", "--only-ads", "--out", dump
+        # The servers decide which ads have lapsed, since a sync can renew them.
+        command = "catalogue", "dump", "--only-ads", "--open-days=0", "--out", dump
         run_muse(*command, environment={DATABASE_VARIABLE: database})
         origin = Origin.model_validate_json((dump / ORIGIN_FILE).read_bytes())
-        with following({}):  # The catalogue's ads were translated on their way in.
-            return _unexpired(read_table(dump / ADS_FILE, ADS), at), origin
+        # The catalogue's ads were translated and checked on their way in.
+        return _unexpired(pl.read_parquet(dump / ADS_FILE, glob=False), at), origin
 
 
 def _unexpired(ads: pl.DataFrame, at: date | None) -> pl.DataFrame:

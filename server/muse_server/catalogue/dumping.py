@@ -1,14 +1,15 @@
-"""A catalogue as it stands at one moment, written out as a dataset or into another database."""
+"""A catalogue as it stands at one moment, written out as a dataset."""
 
 import tempfile
 from collections.abc import Callable, Iterable
+from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 import sqlalchemy as sa
 
-from muse_jobs.errors import InvalidInputError
 from muse_jobs.search.origin import ORIGIN_FILE
 from muse_jobs.search.snapshot import ADS_FILE
 from muse_jobs.tables.columns import ADS, SEEKERS, Kind, Schema, day_number
@@ -17,8 +18,7 @@ from muse_jobs.v1.catalogue_pb2 import Event, StoredSeeker
 from muse_jobs.v1.records_pb2 import Ad
 from muse_server.catalogue import schema
 from muse_server.catalogue.ads import head_of
-from muse_server.catalogue.database import Database
-from muse_server.catalogue.seekers import day_of
+from muse_server.catalogue.database import Database, day_of
 
 _ROWS_A_PIECE = 10_000
 _TYPES = {
@@ -35,23 +35,29 @@ _EVENT_TYPES = dict.fromkeys(("request_id", "seeker_id", "ad_id", "kind"), pl.St
     "arm": pl.String,
 }
 _INTERACTIONS = {"applied": "application", "hired": "hire"}
+_ADS = (
+    sa.select(schema.ads.c["message", "deleted", "written"], schema.sources.c.synced)
+    .outerjoin(schema.sources, schema.sources.c.source == schema.ads.c.source)
+    .where(schema.ads.c.message != schema.ERASED)
+)
 Row = dict[str, Any]
 
 
-def dump_ads(database: Database, folder: Path) -> int:
+def dump_ads(database: Database, folder: Path, open_days: int) -> int:
     """The ads that are not deleted, and the point in the log at which they stand."""
-    query = sa.select(schema.ads.c.message).where(schema.ads.c.deleted.is_(None))
+    query = _ADS.where(schema.ads.c.deleted.is_(None))
     with database.reading() as connection:
         (folder / ORIGIN_FILE).write_text(head_of(connection).model_dump_json())
-        return _write(connection, query, _ad_row, _types(ADS), folder / ADS_FILE)
+        row_of = partial(_ad_row, open_days)
+        return _write(connection, query, row_of, _types(ADS), folder / ADS_FILE)
 
 
-def dump_dataset(database: Database, folder: Path) -> dict[str, int]:
+def dump_dataset(database: Database, folder: Path, open_days: int) -> dict[str, int]:
     """Returns the rows of each table. A deleted ad is kept, as closed on the day that it went."""
-    ads, events = schema.ads.c, schema.events.c
+    events = schema.events.c
     tables: dict[str, tuple[sa.Select[Any], Callable[..., Row], dict[str, Any]]] = {
         "seekers": (sa.select(schema.seekers.c.message), _seeker_row, _types(SEEKERS)),
-        "ads": (sa.select(ads.message, ads.deleted), _ad_row, _types(ADS)),
+        "ads": (_ADS, partial(_ad_row, open_days), _types(ADS)),
         "events": (sa.select(*(events[name] for name in _EVENT_TYPES)), _event_row, _EVENT_TYPES),
     }
     with database.reading() as connection:
@@ -69,17 +75,6 @@ def dump_dataset(database: Database, folder: Path) -> dict[str, int]:
     )
     interactions.write_parquet(folder / "interactions.parquet")
     return counts | {"interactions": len(interactions)}
-
-
-def copy(source: Database, target: Database) -> None:
-    """The copy is the same catalogue to every snapshot and replica."""
-    with source.reading() as reading, target.writing() as writing:
-        if head_of(writing).position or writing.scalar(schema.seekers.select().limit(1)):
-            raise InvalidInputError(f"{target.name}: already holds a catalogue; give an empty one")
-        writing.execute(schema.head.delete())
-        for table in schema.metadata.sorted_tables:
-            for piece in _pieces(reading, table.select()):
-                writing.execute(table.insert(), [row._asdict() for row in piece])
 
 
 def _write(
@@ -111,8 +106,15 @@ def _types(table: Schema) -> dict[str, Any]:
     return {column.name: _TYPES[column.kind] for column in table.columns}
 
 
-def _ad_row(message: bytes, deleted: int | None = None) -> Row:
+def _ad_row(
+    open_days: int, message: bytes, deleted: int | None, written: int, synced: int | None
+) -> Row:
+    """An ad that has lapsed gets its last day as `closes`, so that no batch job offers it."""
     row = read_ad(Ad.FromString(message), "ad")
+    if open_days and "closes" not in row:
+        renewed = day_number(day_of(max(written, synced or 0)))
+        if (last := max(renewed, row.get("opens", 0)) + open_days) < day_number(date.today()):
+            row["closes"] = last
     if deleted is not None:
         day = max(day_number(day_of(deleted)), row.get("opens", 0))
         row["closes"] = min(day, row.get("closes", day))

@@ -1,0 +1,82 @@
+"""Giving a last day to the ads that have none, so that the one rule for open ads ends them too."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from muse_jobs.arrays import Array, Floats, Mask
+from muse_jobs.search.eligibility import Labels
+from muse_jobs.search.segment import Segment
+
+_MICROSECONDS_PER_DAY = 86_400 * 10**6
+
+
+@dataclass(frozen=True)
+class LastWrites:
+    """For some ads in order of id: the day of the last write, and the source that lists each."""
+
+    ad_ids: Array
+    sources: Array
+    days: Floats
+
+    @classmethod
+    def of(cls, chunks: Iterable[Sequence[tuple[str, str | None, int]]]) -> Self:
+        """From rows of an id, a source and a time."""
+        parts = [(np.empty(0, "S1"), np.empty(0, "S1"), np.empty(0, np.int64))] + [
+            (
+                np.array([ad_id.encode() for ad_id, _, _ in rows], np.bytes_),
+                np.array([(source or "").encode() for _, source, _ in rows], np.bytes_),
+                np.array([time for _, _, time in rows], np.int64),
+            )
+            for rows in chunks
+        ]
+        ad_ids, sources, times = map(np.concatenate, zip(*parts, strict=True))
+        order = ad_ids.argsort()
+        return cls(ad_ids[order], sources[order], day_number_of(times[order]).astype(np.float32))
+
+
+def day_number_of(microseconds: Array | int) -> Array:
+    return np.floor_divide(microseconds, _MICROSECONDS_PER_DAY)
+
+
+def undated(segment: Segment) -> Mask:
+    return np.isnan(segment.openings.closes)
+
+
+def with_last_days(segment: Segment, writes: LastWrites, otherwise: int, open_days: int) -> Segment:
+    """An ad that `writes` lacks counts as written at the time `otherwise`."""
+    rows = np.flatnonzero(undated(segment))
+    days = np.full(len(rows), day_number_of(otherwise), np.float32)
+    sources = np.zeros(len(segment), writes.sources.dtype)
+    if len(writes.ad_ids):
+        ad_ids = segment.ad_ids(rows)
+        places = writes.ad_ids.searchsorted(ad_ids).clip(max=len(writes.ad_ids) - 1)
+        found = writes.ad_ids[places] == ad_ids
+        days[found] = writes.days[places[found]]
+        sources[rows[found]] = writes.sources[places[found]]
+    closes = segment.openings.closes.copy()
+    closes[rows] = np.fmax(days, segment.openings.opens[rows]) + open_days
+    return replace(_closing(segment, closes), sources=Labels.of_texts(sources))
+
+
+def renewed(segment: Segment, last_days: Mapping[str, int]) -> Segment:
+    """With the ads that each source lists open until its day, at least."""
+    if segment.sources is None:
+        return segment
+    names, closes = segment.sources.values.tolist(), segment.openings.closes
+    days = np.array([last_days.get(name.decode(), np.nan) for name in names], np.float32)
+    least = days[segment.sources.codes]
+    return _closing(segment, np.fmax(closes, least)) if (least > closes).any() else segment
+
+
+def renewable(segment: Segment) -> Mask:
+    """The next sync brings such an ad back without writing it, so compaction must keep it."""
+    if segment.sources is None:
+        return np.zeros(len(segment), np.bool_)
+    return (segment.sources.values != b"")[segment.sources.codes]
+
+
+def _closing(segment: Segment, closes: Floats) -> Segment:
+    return replace(segment, openings=replace(segment.openings, closes=closes))
