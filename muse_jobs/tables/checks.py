@@ -1,10 +1,12 @@
 """Turning cells as they were read into columns of declared types, or saying which are wrong."""
 
 from collections.abc import Iterable
+from datetime import date
 
 import polars as pl
 
-from muse_jobs.tables.columns import Column, Kind, Schema
+from muse_jobs.tables.columns import NUL_RULE, Column, Kind, Schema, day_number
+from muse_jobs.tables.marks import MARKS_RULE, MAY_HAVE_LONG_RUN, has_long_run
 from muse_jobs.tables.problems import Problem, Source
 from muse_jobs.tables.settings import TableSettings, remedy
 from muse_jobs.tables.spelling.cells import flags, lists
@@ -52,7 +54,16 @@ def _admitted(raw: pl.Series, column: Column, source: Source) -> pl.Series:
         source.refuse(raw.abs().fill_nan(0) >= _EXACT_IN_A_FLOAT, raw, rule)
     fitting, oversized = without_oversized(raw, column)
     source.refuse(oversized, raw, column.length_rule)
+    if column.kind in (Kind.TEXT, Kind.LIST) and not column.is_id:
+        source.refuse(_with_long_runs(fitting), fitting, MARKS_RULE)
     return fitting
+
+
+def _with_long_runs(raw: pl.Series) -> pl.Series:
+    text = raw.cast(pl.List(pl.String)).list.join(" ") if raw.dtype.is_nested() else raw
+    text = text.cast(pl.String)
+    suspects = text.filter(text.str.contains(MAY_HAVE_LONG_RUN)).unique()
+    return text.is_in(list(filter(has_long_run, suspects)))
 
 
 def _can_hold(dtype: pl.DataType, kind: Kind) -> bool:
@@ -89,7 +100,7 @@ def _typed(raw: pl.Series, column: Column, notation: Notation, source: Source) -
             source.refuse(values.is_nan(), raw, "must be left empty when unknown")
             return values.fill_nan(None)
         case Kind.DATE if raw.dtype.is_temporal():
-            return raw.dt.date()
+            return _within_calendar(raw.dt.date(), raw.to_physical(), source)
         case Kind.NUMBER:
             values = notation.numbers(raw, column, source)
         case Kind.DATE:
@@ -101,6 +112,13 @@ def _typed(raw: pl.Series, column: Column, notation: Notation, source: Source) -
     if values.count() < raw.count():
         _explain(values.is_null() & raw.is_not_null(), raw, column, notation, source)
     return values.alias(raw.name)
+
+
+def _within_calendar(days: pl.Series, shown: pl.Series, source: Source) -> pl.Series:
+    """Polars has days that neither Python nor a request can hold."""
+    inside = days.to_physical().is_between(day_number(date.min), day_number(date.max))
+    source.refuse(~inside, shown, "must be in a year from 1 to 9999")
+    return days.zip_with(inside, days.clear(len(days)))
 
 
 def _items(raw: pl.Series, column: Column, settings: TableSettings) -> pl.Series:
@@ -147,11 +165,11 @@ def _check_limits(
         source.refuse(~values.is_between(column.low, column.high), raw, column.range_rule)
     elif column.kind is Kind.TEXT:
         source.refuse(values.str.len_chars() > column.length, raw, column.length_rule)
-        if column.required:
-            source.refuse(values.str.contains("\0", literal=True), raw, "holds a NUL character")
+        if column.refuses_nul:
+            source.refuse(values.str.contains("\0", literal=True), raw, NUL_RULE)
     elif column.kind is Kind.LIST:
         longest = values.list.eval(pl.element().str.len_chars()).list.max().fill_null(0)
         too_long = (values.list.len() > column.items) | (longest > column.length)
         source.refuse(too_long, raw, column.length_rule)
         has_nul = values.list.join("").str.contains("\0", literal=True)
-        source.refuse(has_nul, raw, "holds a NUL character")
+        source.refuse(has_nul, raw, NUL_RULE)

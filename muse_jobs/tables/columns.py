@@ -1,12 +1,20 @@
 """Every column, declared once. File readers and request checks both follow this page."""
 
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from enum import Enum
 
+from muse_jobs.tables.marks import MARKS_RULE, has_long_run, without_long_runs
+
 MAX_ITEMS = 256
 NO_BREAK_SPACE = "\u00a0"
+NUL_RULE = "holds a NUL character"
+WHITESPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
+    map(chr, range(0x2000, 0x200B))
+)
+"""Unicode's, which Polars strips. Python would strip four control characters as well."""
 _EPOCH = date(1970, 1, 1).toordinal()
 
 
@@ -42,9 +50,35 @@ class Column:
 
     def tidy(self, text: str) -> str:
         """Text that looks the same becomes the same. An id is only trimmed."""
-        if self.is_id:
-            return text.strip()
-        return unicodedata.normalize("NFC", text.strip()).replace(NO_BREAK_SPACE, " ")
+        text = text.strip(WHITESPACE)
+        if text.isascii() or self.is_id:
+            return text
+        return unicodedata.normalize("NFC", text).replace(NO_BREAK_SPACE, " ")
+
+    def broken_rule(self, texts: Sequence[str]) -> str | None:
+        """Of a list's items, or of one text. If there is none, `tidy` is quick and breaks none."""
+        if len(texts) > self.items or max(map(len, texts), default=0) > self.length:
+            return self.length_rule
+        joined = " ".join(texts)
+        if "\0" in joined and self.refuses_nul:
+            return NUL_RULE
+        if joined.isascii() or self.is_id:
+            return None
+        if has_long_run(joined):
+            return MARKS_RULE
+        if not self.verbatim and max(map(len, map(self.tidy, texts))) > self.length:
+            return f"{self.length_rule} in Unicode's normal form (NFC)"
+        return None
+
+    def cut(self, text: str) -> str:
+        """Tidied, less whatever breaks a rule."""
+        text = text.replace("\0", "") if self.refuses_nul else text
+        text = self.tidy(text if self.is_id else without_long_runs(text))
+        return text[: self.length].rstrip(WHITESPACE)
+
+    @property
+    def refuses_nul(self) -> bool:
+        return self.required or self.kind is Kind.LIST
 
     @property
     def range_rule(self) -> str:
@@ -70,6 +104,8 @@ WAGE = Column("wage", Kind.NUMBER, high=10_000_000)
 MAX_DISTANCE = Column("max_distance_km", Kind.NUMBER, high=40_000)
 DATE = Column("date", Kind.DATE)
 TITLE = Column("title", length=1_000)
+TYPED_TITLE = replace(TITLE, needs_header=True, verbatim=True)
+GENDER = Column("gender")
 ID = Column("id", required=True)
 _SEEKER_ID = replace(ID, name="seeker_id")
 _AD_ID = replace(ID, name="ad_id")
@@ -99,7 +135,7 @@ SEEKERS = Schema(
         Column("contracts", Kind.LIST),
         MAX_DISTANCE,
         Column("age", Kind.NUMBER, high=120),
-        Column("gender"),
+        GENDER,
     ),
     key="seeker_id",
 )
@@ -133,9 +169,7 @@ TAXONOMY = Schema(
         Column("skills", Kind.LIST),
     ),
 )
-TITLES = Schema(
-    "titles", (replace(TITLE, needs_header=True, verbatim=True),), keeps_blank_rows=True
-)
+TITLES = Schema("titles", (TYPED_TITLE,), keeps_blank_rows=True)
 CORRECTIONS = Schema(
     "corrections", (replace(TITLE, required=True), Column("occupation", needs_header=True))
 )

@@ -8,7 +8,19 @@ from typing import Any, TypeVar
 from google.protobuf.message import Message
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.tables.columns import ADS, ID, SEEKERS, Column, Kind, day_number
+from muse_jobs.tables.columns import (
+    ADS,
+    GENDER,
+    ID,
+    NUL_RULE,
+    SEEKERS,
+    WHITESPACE,
+    Column,
+    Kind,
+    day_number,
+)
+from muse_jobs.v1.catalogue_pb2 import StoredSeeker
+from muse_jobs.v1.records_pb2 import Ad, Seeker
 
 _DATE = re.compile(r"\d{4}-\d{2}-\d{2}")
 MessageT = TypeVar("MessageT", bound=Message)
@@ -32,9 +44,36 @@ class MessageReader:
             raise InvalidInputError(f"{path}.closes must not precede opens")
         return row
 
+    def stored(self, message: Message) -> dict[str, Any]:
+        """Never fails. An earlier release may have stored what is refused today."""
+        try:
+            return self(message, "")
+        except InvalidInputError:
+            row = {
+                field.name: _salvaged(value, self._columns[field.name])
+                for field, value in message.ListFields()
+            }
+        if None in (row.get("latitude"), row.get("longitude")):
+            row["latitude"] = row["longitude"] = None
+        if None not in (row.get("opens"), row.get("closes")):
+            row["opens"] = min(row["opens"], row["closes"])
+        return {name: value for name, value in row.items() if value is not None}
+
 
 read_seeker = MessageReader(SEEKERS.columns)
 read_ad = MessageReader(ADS.columns)
+
+
+def read_stored_ad(message: Ad) -> dict[str, Any]:
+    """As `read_ad`, but what is past today's limits is cut, and nothing is refused."""
+    return read_ad.stored(message)
+
+
+def read_stored_seeker(message: Seeker | StoredSeeker) -> dict[str, Any]:
+    """As `read_stored_ad`. The row of a `StoredSeeker` has its `gender` too."""
+    if isinstance(message, Seeker):
+        return read_seeker.stored(message)
+    return read_seeker.stored(message.seeker) | {GENDER.name: _salvaged(message.gender, GENDER)}
 
 
 def read_id(value: str, path: str) -> str:
@@ -42,29 +81,25 @@ def read_id(value: str, path: str) -> str:
     if len(value) > ID.length:
         raise InvalidInputError(f"{path} {ID.length_rule}")
     if "\0" in value:
-        raise InvalidInputError(f"{path} holds a NUL character")
-    if not value.strip():
+        raise InvalidInputError(f"{path} {NUL_RULE}")
+    if not (value := value.strip(WHITESPACE)):
         raise InvalidInputError(f"{path} is required")
-    return value.strip()
+    return value
 
 
 def read_value(value: Any, column: Column, path: str) -> Any:
+    rule: str | None
     match column.kind:
         case Kind.NUMBER:
             if column.low <= value <= column.high:
                 return value
             rule = column.range_rule
         case Kind.TEXT:
-            if len(value) <= column.length:
+            if not (rule := column.broken_rule((value,))):
                 return column.tidy(value) or None
-            rule = column.length_rule
         case Kind.LIST:
-            if len(value) > column.items or max(map(len, value)) > column.length:
-                rule = column.length_rule
-            elif "\0" in "".join(value):
-                rule = "holds a NUL character"
-            else:
-                return [item for item in map(column.tidy, value) if item]
+            if not (rule := column.broken_rule(items := value[: column.items + 1])):
+                return [item for item in map(column.tidy, items) if item]
         case Kind.DATE:
             if (day := _day(value)) is not None:
                 return day
@@ -84,6 +119,17 @@ def to_message(kind: type[MessageT], row: Mapping[str, Any]) -> MessageT:
             if name in fields
         }
     )
+
+
+def _salvaged(value: Any, column: Column) -> Any:
+    if column.kind is Kind.TEXT:
+        return column.cut(value) or None
+    if column.kind is Kind.LIST:
+        return [item for item in map(column.cut, value) if item][: column.items]
+    try:
+        return read_value(value, column, "")
+    except InvalidInputError:
+        return None
 
 
 def _day(text: str) -> int | None:

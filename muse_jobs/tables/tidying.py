@@ -54,7 +54,7 @@ def mapped(text: pl.Expr, column: Column, settings: TableSettings) -> pl.Expr:
     if not column.is_id:  # macOS keeps accents apart from their letters.
         text = text.str.normalize("NFC").str.replace_all(NO_BREAK_SPACE, " ", literal=True)
     words = {column.tidy(word).lower(): "" for word in settings.missing} | {
-        column.tidy(word).lower(): as_text(value, column)
+        column.tidy(word).lower(): column.tidy(as_text(value, column))
         for word, value in settings.values.get(column.name, {}).items()
     }
     if words:

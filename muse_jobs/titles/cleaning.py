@@ -1,6 +1,7 @@
 """Taking out of a title what says nothing of the occupation, and spelling the rest as labels do."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate, chain
@@ -15,6 +16,10 @@ _LONGEST_PHRASE = 4
 _LONGEST_ACRONYM = 4
 _SHORTEST_TO_CORRECT = 7
 """A shorter word is too often one letter from another: `Maler` and `maker`, `Bauer` and `baker`."""
+_INTACT = (_SHORTEST_TO_CORRECT - 1) // 2
+"""One typing error leaves this many letters as they were, at the word's start or at its end."""
+_MOST_CHARACTERS = 2_000
+"""Twice the longest title. Tidying makes 18 characters of some ligatures."""
 
 _SEPARATOR = re.compile(r"\s[-/]|-\s|[\u2013\u2014|,;:(\[]")
 _GENDERS = re.compile(
@@ -75,7 +80,8 @@ class Cleaner(BaseModel, frozen=True):
     """For the reference method: no typing error is corrected, and an acronym keeps its capitals."""
 
     def __call__(self, title: str) -> str:
-        text = gendered_forms(tidy(_AMOUNTS.sub(" ", _GENDERS.sub(" ", tidy(title)))))[0]
+        text = tidy(title)[:_MOST_CHARACTERS]
+        text = gendered_forms(tidy(_AMOUNTS.sub(" ", _GENDERS.sub(" ", text))))[0]
         parts = [words(part) for part in _SEPARATOR.split(text.lower())]
         typed, ends = list(chain(*parts)), set(accumulate(map(len, parts))) - {0}
         keys = list(map(key_of, typed))
@@ -106,13 +112,33 @@ class Cleaner(BaseModel, frozen=True):
 
     def _spelt(self, key: str) -> str | None:
         if key not in self.spellings and not self.as_typed and len(key) >= _SHORTEST_TO_CORRECT:
-            near = process.extractOne(key, self._keys, scorer=OSA.distance, score_cutoff=1)
+            near = process.extractOne(key, self._alike(key), scorer=OSA.distance, score_cutoff=1)
             key = near[0] if near else key
         return self.spellings.get(key)
+
+    def _alike(self, key: str) -> list[str]:
+        """The few keys that could be one typing error away, the commonest first."""
+        lengths = range(len(key) - 1, len(key) + 2)
+        groups = (self._ranks.get((length, end), ()) for length in lengths for end in _ends(key))
+        keys = self._keys
+        return [keys[rank] for rank in sorted(chain(*groups))]
 
     @cached_property
     def _keys(self) -> list[str]:
         return list(self.spellings)
+
+    @cached_property
+    def _ranks(self) -> dict[tuple[int, str], list[int]]:
+        """Places in `_keys`, by a key's length and each of its ends."""
+        ranks = defaultdict(list)
+        for rank, key in enumerate(self.spellings):
+            for end in _ends(key):
+                ranks[len(key), end].append(rank)
+        return ranks
+
+
+def _ends(key: str) -> tuple[str, str]:
+    return f"{key[:_INTACT]}-", f"-{key[-_INTACT:]}"
 
 
 def phrases(keys: list[str]) -> Iterator[tuple[int, int, str]]:

@@ -6,12 +6,12 @@ from itertools import islice, takewhile
 from operator import eq
 
 from muse_jobs.features.terms import fold
+from muse_jobs.tables.marks import INVISIBLE
 
 _MOST_SLASHES, _LONGEST_FORM = 4, 20
 """These bound the work on a long title."""
 _LONGEST_ENDING = 5
 
-_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _APOSTROPHE = re.compile("[\u2018\u2019\u02bc`]")
 _WORD = re.compile(r"[^\s+#']+(?:[+#]+|'(?=\w))?")  # C++ and C# are not C; d'engins is two words.
 # Serveur(se), Ingénieur·e, Bäcker/-in, Lehrer*innen, camarero/a, Kaufmann/-frau.
@@ -23,7 +23,7 @@ _FEMININE_ENDING = re.compile(
 
 def tidy(text: str) -> str:
     """One form of each character, and single spaces."""
-    text = _APOSTROPHE.sub("'", _INVISIBLE.sub("", unicodedata.normalize("NFKC", text)))
+    text = _APOSTROPHE.sub("'", INVISIBLE.sub("", unicodedata.normalize("NFKC", text)))
     return " ".join(text.split())
 
 

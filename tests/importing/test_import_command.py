@@ -85,6 +85,18 @@ def test_every_way_to_save_offers_gives_the_same_table(offers, tmp_path, files):
     assert ads.equals(import_ads(france_travail, [offers])[0])
 
 
+def test_text_that_no_command_would_take_is_reported_and_its_ad_is_kept(tmp_path):
+    run_of_marks = "o" + "\u0301\0\u0323" * 24_000
+    offer = OFFERS[0] | {"intitule": "\u0958" * 1_000, "description": run_of_marks}
+    offers = write(tmp_path / "offers.json", offer | {"salaire": {"libelle": run_of_marks}})
+    report = json.loads(run(offers, "--out", tmp_path / "ads.parquet", "--json"))
+    reasons = {each["field"]: each["reason"] for each in report["problems"]}
+    assert reasons["text"] == reasons["wage"] == "must have at most 30 combining marks in a row"
+    assert reasons["title"].startswith("must have at most 1,000 characters in Unicode's normal")
+    (ad,) = read_table(tmp_path / "ads.parquet", ADS).to_dicts()
+    assert (ad["title"], ad["text"], ad["skills"]) == (None, None, ["Pétrir", "Cuire"])
+
+
 def test_a_file_with_no_ad_is_named(offers, tmp_path):
     (tmp_path / "empty.json").touch()
     printed = run(offers, tmp_path / "empty.json", "--out", tmp_path / "ads.csv")
@@ -141,6 +153,7 @@ workHours skills occupationalCategory experienceRequirements educationRequiremen
 INNER_KEYS = """libelle code exigence niveauLibelle commune latitude longitude nom name value @id
 @value minValue maxValue unitText currency address geo postalCode addressCountry"""
 ODDITIES = [None, True, 0, -1, 20, 1e300, 10**400, float("nan"), "", " ", "\ud83d", "\0", "x" * 300]
+ODDITIES += ["o" + "\u0301" * 31, "\u0958" * 150, "&#x301;<b>" * 31, "&#" + "1" * 5_000]
 
 
 def anything(rng, depth=3):

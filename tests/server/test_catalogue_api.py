@@ -1,6 +1,7 @@
 """Writes, and the calls that read stored records, through `muse serve` on each database."""
 
 from collections import Counter
+from contextlib import closing
 from datetime import timedelta
 
 import grpc
@@ -23,6 +24,9 @@ from muse_jobs.processes import serving
 from muse_jobs.tables.messages import to_message
 from muse_jobs.v1 import catalogue_pb2 as v1
 from muse_jobs.v1.catalogue_pb2_grpc import CatalogueServiceStub
+from muse_server.catalogue.ads import AdStore
+from muse_server.catalogue.database import Database
+from muse_server.catalogue.seekers import SeekerStore
 from tests.reasons_oracle import assert_true_of
 from tests.server.harness import eventually, ids_of
 from tests.support import TODAY
@@ -32,8 +36,13 @@ HOSTILE = "'; DROP TABLE ads; -- %s é 🙂"
 
 
 @pytest.fixture(scope="module")
-def address(model, few_shards, new_database):
-    options = "--database", new_database(), "--at", TODAY, "--tier", 2
+def database(new_database):
+    return new_database()
+
+
+@pytest.fixture(scope="module")
+def address(model, few_shards, database):
+    options = "--database", database, "--at", TODAY, "--tier", 2
     with serving(model.folder, few_shards, *options) as (_, address):
         yield address
 
@@ -143,6 +152,21 @@ def test_a_stored_seeker_is_ranked_with_their_history_until_they_are_erased(clie
         client.recommend(seeker_id=seeker.seeker_id)
     client.upsert_seekers([seeker])
     assert ids_of(client.recommend(seeker_id=seeker.seeker_id)) == ids_of(before)
+
+
+def test_text_that_an_earlier_release_stored_is_read_back_and_stops_no_answer(client, database):
+    texts = {"title": "\u0958" * 1_000, "text": "o" + "\u0301\u0323" * 24_000}
+    stored = StoredSeeker(seeker=Seeker(seeker_id="early", **texts), gender="\u0301" * 200)
+    with closing(Database.open(database)) as opened:
+        SeekerStore(opened).upsert([stored])
+        AdStore(opened).upsert([Ad(ad_id="early", **texts)])
+    client.record_events([Event(seeker_id="early", ad_id="early", kind="APPLIED")])
+    assert client.get_ads(["early"]) == [Ad(ad_id="early", **texts)]
+    assert len(client.recommend_similar("early").matches) == 10
+    client.delete_ads(["early"])
+    assert client.get_seekers(["early"]) == [stored]
+    assert len(client.recommend(seeker_id="early", include_reasons=True).matches) == 10
+    client.delete_seekers(["early"])
 
 
 def test_shuffling_gender_changes_no_answer(client, seekers):
@@ -275,6 +299,13 @@ def test_each_request_of_a_batch_succeeds_or_fails_alone(client, seeker):
         ("upsert_ads", [Ad(ad_id="half", opens="2026-02-02", closes="2026-01-01")], "closes"),
         ("upsert_ads", [Ad(ad_id="a\0")], "NUL"),
         ("upsert_ads", [Ad(ad_id="x" * 201)], "at most 200"),
+        ("upsert_ads", [Ad(ad_id="half", title="\u0958" * 1_000)], "title .* 1,000 .* normal form"),
+        ("upsert_ads", [Ad(ad_id="half", text="\u0301" * 31)], "text .* 30 combining marks"),
+        (
+            "upsert_seekers",
+            [StoredSeeker(seeker=Seeker(seeker_id="s"), gender="\u0301" * 31)],
+            "gender .* 30 combining marks",
+        ),
         ("upsert_ads", [Ad()] * 1_001, "ads must have at most 1,000"),
         ("upsert_seekers", [Seeker(seeker_id="s", age=-1)], r"seekers\[0\].seeker.age"),
         ("delete_ads", "half", "must be a list"),

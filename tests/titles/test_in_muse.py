@@ -143,6 +143,7 @@ def test_the_title_service_refuses_what_is_past_its_limits(client):
     for call, message in (
         (lambda: client.match_title("x" * 2**20), "^title must have at most 1,000"),
         (lambda: client.match_titles(["a", "x" * 1_001]), r"^titles\[1\] must have"),
+        (lambda: client.match_title("a" + "\u0301" * 31), "^title .* 30 combining marks"),
         (lambda: client.match_titles(["a"] * 257), "at most 256"),
         (lambda: client.match_titles("cook"), "must be a list"),
         (lambda: client.match_title("a", candidate_count=-1), "candidate_count"),

@@ -1,13 +1,17 @@
 """One contract for every matcher, then what is particular to some."""
 
+import random
+
 import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from rapidfuzz.distance import OSA
 
 from muse_jobs import InvalidInputError
 from muse_jobs.options import MatcherName
+from muse_jobs.titles.cleaning import Cleaner
 from muse_jobs.titles.encoding import DEFAULT_ENCODER, TextEncoder
 from muse_training.settings import TitleSettings
 from muse_training.titles import report, trials
@@ -204,3 +208,16 @@ def test_only_labels_not_seen_before_are_encoded(monkeypatch):
     second = encoder.label_vectors(["another label", "a third label", "one label"])
     assert encoded == ["a third label"]
     np.testing.assert_array_equal(second[[2, 0]], first)
+
+
+def test_a_typing_error_is_corrected_to_the_commonest_word_that_is_one_error_away():
+    rng = random.Random(0)
+    words = ["".join(rng.choices("bcp", k=rng.randint(6, 9))) for _ in range(1_200)]
+    known, typed = list(dict.fromkeys(words[:600])), words[600:]
+    cleaner = Cleaner(spellings={word: word for word in known})
+    corrected = 0
+    for word in (word for word in typed if len(word) >= 7 and word not in known):
+        expected = next((each for each in known if OSA.distance(each, word) == 1), word)
+        assert cleaner(word) == expected
+        corrected += expected != word
+    assert corrected > 100

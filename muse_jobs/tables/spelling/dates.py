@@ -39,6 +39,7 @@ _EITHER_WAY = re.compile(rf"(?P<one>\d\d?)([-/.])(?P<other>\d\d?)\2{_YEAR}{_TIME
 
 def _iso_dates(text: pl.Series) -> pl.Series:
     day = text.str.extract(r"^(\d{4}-\d{2}-\d{2})(?:[T ]\d.*)?$")
+    day = day.set(day.str.starts_with("0000").fill_null(False), None)  # Only Polars has a year 0.
     return day.str.to_date("%Y-%m-%d", strict=False)
 
 

@@ -13,7 +13,14 @@ from muse_jobs.ranking.rankers import RANKERS, SIMILAR
 from muse_jobs.search.query import Rules
 from muse_jobs.search.shard import CANDIDATES
 from muse_jobs.tables.columns import DATE, MAX_DISTANCE, WAGE, Column, Kind
-from muse_jobs.tables.messages import read_ad, read_id, read_seeker, read_value
+from muse_jobs.tables.messages import (
+    read_ad,
+    read_id,
+    read_seeker,
+    read_stored_ad,
+    read_stored_seeker,
+    read_value,
+)
 from muse_jobs.tables.table import Table
 from muse_jobs.v1.recommendation_pb2 import (
     Filter,
@@ -62,17 +69,19 @@ class Ask:
     def with_profile(self, profile: Profile) -> "Ask":
         sent = {ad.get("ad_id") for ad, _ in self.past}
         stored = [
-            _read_past(each, "history") for each in profile.history if each.ad.ad_id not in sent
+            (read_stored_ad(each.ad), _read_day(each, "history"))
+            for each in profile.history
+            if each.ad.ad_id not in sent
         ]
         return replace(
             self,
-            subject=read_seeker(profile.seeker, "seeker"),
+            subject=read_stored_seeker(profile.seeker),
             past=[*self.past, *stored],
             rules=self.rules.excluding(profile.left_out),
         )
 
     def with_ad(self, ad: Ad) -> "Ask":
-        return replace(self, subject=read_ad(ad, "ad"), rules=self.rules.excluding([ad.ad_id]))
+        return replace(self, subject=read_stored_ad(ad), rules=self.rules.excluding([ad.ad_id]))
 
 
 def read_request(request: RecommendRequest) -> Ask:
@@ -143,8 +152,11 @@ def _read_mask(paths: Sequence[str]) -> Sequence[str]:
 def _read_past(event: PastAd, path: str) -> tuple[Row, float]:
     if not event.HasField("ad"):
         raise InvalidInputError(f"{path}.ad is required")
-    day = read_value(event.date, DATE, path) if event.date else math.nan
-    return read_ad(event.ad, f"{path}.ad"), day
+    return read_ad(event.ad, f"{path}.ad"), _read_day(event, path)
+
+
+def _read_day(event: PastAd, path: str) -> float:
+    return read_value(event.date, DATE, path) if event.date else math.nan
 
 
 def _read_rules(given_filter: Filter) -> Rules:

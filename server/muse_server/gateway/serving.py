@@ -16,7 +16,7 @@ from muse_jobs.ranking.rankers import RANKERS, SIMILAR, open_ranker, ranker_name
 from muse_jobs.ranking.reasons import Explainer, Reasons
 from muse_jobs.search.query import Query, Rules
 from muse_jobs.tables.columns import day_number
-from muse_jobs.tables.messages import read_ad
+from muse_jobs.tables.messages import read_stored_ad
 from muse_jobs.tables.table import Table
 from muse_jobs.v1.records_pb2 import Ad
 from muse_server.batcher import Batcher
@@ -69,7 +69,7 @@ class Loaded:
     ) -> dict[str, Reasons]:
         def explain() -> dict[str, Reasons]:
             seekers = Table.from_rows([ask.subject] * len(ads))
-            table = Table.from_rows([read_ad(ad, "ad") for ad in ads.values()])
+            table = Table.from_rows([read_stored_ad(ad) for ad in ads.values()])
             reasons = self._explainer.explain(seekers, np.tile(query.vector, (len(ads), 1)), table)
             return dict(zip(ads, reasons, strict=True))
 

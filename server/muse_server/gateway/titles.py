@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from muse_jobs.errors import FailedPreconditionError, InvalidInputError
-from muse_jobs.tables.columns import TITLE
+from muse_jobs.tables.columns import TYPED_TITLE
 from muse_jobs.titles.matcher import Candidate
 from muse_jobs.titles.reader import TitleReader
 from muse_jobs.v1.titles_pb2 import (
@@ -54,8 +54,8 @@ class TitleServicer:
     def _submit(self, titles: dict[str, str], listed: int) -> asyncio.Future[list[TitleMatch]]:
         """`titles` are by the name of their field."""
         for name, title in titles.items():
-            if len(title) > TITLE.length:
-                raise InvalidInputError(f"{name} {TITLE.length_rule}")
+            if rule := TYPED_TITLE.broken_rule([title]):
+                raise InvalidInputError(f"{name} {rule}")
         if not 0 <= listed <= MAX_CANDIDATES:
             raise InvalidInputError(f"candidate_count must be from 0 to {MAX_CANDIDATES}")
         return self._batcher.submit(_Ask(list(titles.values()), listed))

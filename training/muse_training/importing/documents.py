@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from muse_jobs.errors import InvalidInputError, first_line
+from muse_jobs.tables.marks import MARKS_RULE, has_long_run
 
 Node = dict[str, Any]
 
@@ -64,6 +65,8 @@ def text_of(value: Any) -> str | None:
         raise UnreadableError("is not text")
     # JSON can spell half of an emoji, which UTF-8 cannot.
     text = str(value).encode(errors="ignore").decode().replace("\0", "")
+    if has_long_run(text):
+        raise UnreadableError(MARKS_RULE)
     return text.strip() or None
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from muse_jobs.features.terms import fold
+from muse_jobs.tables.marks import without_long_runs
 from muse_training.importing.documents import (
     Node,
     UnreadableError,
@@ -113,7 +114,7 @@ def _pay(value: Any) -> Pay | None:
 
 def _time(offer: Node, notes: Notes) -> WorkingTime:
     written = offer.get("dureeTravailLibelle")
-    words = _words(f"{offer.get('dureeTravailLibelleConverti')} {written}")
+    words = _words(without_long_runs(f"{offer.get('dureeTravailLibelleConverti')} {written}"))
     full_time = False if "temps partiel" in words else "temps plein" in words or None
     time = notes.read("hours", _hours, written)
     if time is None:  # Hours were given, so the usual full time is not to stand in for them.

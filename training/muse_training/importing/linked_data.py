@@ -46,9 +46,17 @@ def name_of(value: Any, *keys: str) -> str | None:
         given = (value.get(key) for key in (*keys, "name"))
         value = one(next(filter(items_of, given), None))
     # Markup is often escaped twice: once as HTML, and once more for the page around the script.
-    markup = _LINE_END.sub("\n", html.unescape(text_of(value) or ""))
-    lines = html.unescape(_TAG.sub("", markup)).splitlines()
-    return "\n".join(" ".join(line.split()) for line in lines if line.strip()) or None
+    markup = _LINE_END.sub("\n", _unescaped(text_of(value) or ""))
+    lines = _unescaped(_TAG.sub("", markup)).splitlines()
+    # Checked again, as markup can spell marks or stand between them.
+    return text_of("\n".join(" ".join(line.split()) for line in lines if line.strip()))
+
+
+def _unescaped(markup: str) -> str:
+    try:
+        return html.unescape(markup)
+    except ValueError as error:
+        raise UnreadableError("has a character reference of thousands of digits") from error
 
 
 def _nodes(document: Any) -> Iterator[Node]:

@@ -16,6 +16,7 @@ from muse_training.importing.draft import Draft, Notes
 from muse_training.importing.locating import Locator
 from muse_training.importing.wages import WageRules, WorkingTime
 
+_AD_ID = replace(ID, name="ad_id")
 _TYPES: dict[Kind, Any] = {
     Kind.TEXT: pl.String,
     Kind.LIST: pl.List(pl.String),
@@ -52,7 +53,7 @@ def latest_of_each(drafts: Sequence[Draft]) -> list[Draft]:
             reason = "is too long or shared by different ads, so a hash is used"
             draft.notes.add("ad_id", reason, draft.ad_id)
             draft = replace(draft, ad_id=draft.spare_id)
-        if not (ad_id := draft.notes.read("ad", partial(_within_limits, ID), draft.ad_id)):
+        if not (ad_id := draft.notes.read("ad", partial(_within_limits, _AD_ID), draft.ad_id)):
             continue
         if earlier := latest.get(ad_id):
             older, draft = (draft, earlier) if draft.updated < earlier.updated else (earlier, draft)
@@ -91,13 +92,13 @@ def _within_limits(column: Column, value: Any) -> Any:
         return None
     if column.kind is Kind.NUMBER and not column.low <= value <= column.high:
         raise UnreadableError(column.range_rule)
-    if column.kind is Kind.TEXT and len(value) > column.length:
-        raise UnreadableError(column.length_rule)
+    if column.kind is Kind.TEXT and (rule := column.broken_rule([value])):
+        raise UnreadableError(rule)
     if column.kind is Kind.LIST:
         # In a CSV file, a bar would split the item.
         value = list(dict.fromkeys(item.replace("|", "/") for item in value))
-        if len(value) > column.items or max(map(len, value)) > column.length:
-            raise UnreadableError(column.length_rule)
+        if rule := column.broken_rule(value):
+            raise UnreadableError(rule)
     return value
 
 
