@@ -3,7 +3,7 @@
 import pytest
 
 from muse_jobs import Reasons
-from tests.support import haversine_km
+from tests.support import haversine_km, plain
 
 
 def stated(message, field):
@@ -28,15 +28,22 @@ def assert_true_of(reasons, seeker, ad):
     assert wage.verdict == verdict(None if None in wages else wages[0] >= wages[1])
 
     contract, offered, wanted = reasons.contract, ad.get("contract"), seeker.get("contracts") or []
-    assert (contract.offered or None, set(contract.wanted)) == (offered, set(wanted))
-    assert contract.verdict == verdict(offered in wanted if offered and wanted else None)
+    assert (contract.offered or None, contract.wanted) == (offered, once_each(wanted))
+    is_wanted = plain(offered) in map(plain, wanted) if offered and wanted else None
+    assert contract.verdict == verdict(is_wanted)
 
     for name in ("skills", "licences"):
-        said, asked, held = getattr(reasons, name), *(set(r.get(name) or ()) for r in (ad, seeker))
-        assert sorted(said.asked) == sorted(asked)
-        assert sorted(said.in_common) == sorted(asked & held)
-        assert sorted(said.lacking) == sorted(asked - held if held else ())
-        assert said.verdict == verdict(asked <= held if asked and held else None)
+        said, asked = getattr(reasons, name), once_each(ad.get(name) or [])
+        held = [plain(item) for item in seeker.get(name) or ()]
+        lacking = [item for item in asked if plain(item) not in held]
+        assert said.asked == asked
+        assert said.in_common == [item for item in asked if item not in lacking]
+        assert said.lacking == (lacking if held else [])
+        assert said.verdict == verdict(not lacking if asked and held else None)
+
+
+def once_each(items):
+    return [item for n, item in enumerate(items) if plain(item) not in map(plain, items[:n])]
 
 
 def verdict(holds):

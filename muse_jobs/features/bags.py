@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from scipy.sparse import csr_array
 
 from muse_jobs.arrays import Floats, Integers
+from muse_jobs.features.categories import category_key
 from muse_jobs.kernels import kernel
 
 
@@ -38,14 +39,12 @@ class Vocabulary(BaseModel, frozen=True):
 
     def bags(self, documents: Iterable[Mapping[str, float]]) -> csr_array:
         """[documents, width]. Unknown terms are dropped."""
-        index, idf = self.index, self.idf
+        idf = self.idf
         ids: list[int] = []
         weights: list[float] = []
         offsets = [0]
         for document in documents:
-            known = sorted(
-                (index[term], weight) for term, weight in document.items() if term in index
-            )
+            known = sorted(self._known(document))
             row = [weight * idf[term] if idf else weight for term, weight in known]
             length = math.hypot(*row)
             ids += [term for term, _ in known]
@@ -53,6 +52,29 @@ class Vocabulary(BaseModel, frozen=True):
             offsets.append(len(ids))
         arrays = np.array(weights, np.float32), np.array(ids, np.int32), np.array(offsets, np.int32)
         return csr_array(arrays, shape=(len(offsets) - 1, self.width))
+
+    def _known(self, document: Mapping[str, float]) -> list[tuple[int, float]]:
+        index = self.index
+        return [(index[term], weight) for term, weight in document.items() if term in index]
+
+
+class Categories(Vocabulary, frozen=True):
+    """A vocabulary that is looked up by category key.
+
+    A model of format 1 has its terms as written, and may have learned several spellings of one
+    category. It does not record which was common, so the category stands for them all.
+    """
+
+    @cached_property
+    def ids(self) -> dict[str, list[int]]:
+        ids: dict[str, list[int]] = {}
+        for position, term in enumerate(self.terms):
+            ids.setdefault(category_key(term), []).append(position)
+        return ids
+
+    def _known(self, document: Mapping[str, float]) -> list[tuple[int, float]]:
+        ids = self.ids
+        return [(term, weight) for key, weight in document.items() for term in ids.get(key, ())]
 
 
 def terms_of(bags: csr_array, row: int) -> Terms:

@@ -7,7 +7,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from muse_jobs.arrays import Array
-from muse_jobs.features.bags import Vocabulary
+from muse_jobs.features.bags import Categories
+from muse_jobs.features.categories import category_key
 from muse_jobs.features.geography import positions
 from muse_jobs.features.terms import lineage
 from muse_jobs.tables.table import Table
@@ -40,9 +41,9 @@ _COPIED = ("wage", "hours", "education", "experience_months", "max_distance_km",
 class SetVocabularies(BaseModel, frozen=True):
     """The values that have a bit, at most `SET_BITS` of each kind."""
 
-    contracts: Vocabulary = Vocabulary()
-    languages: Vocabulary = Vocabulary()
-    licences: Vocabulary = Vocabulary()
+    contracts: Categories = Categories()
+    languages: Categories = Categories()
+    licences: Categories = Categories()
 
 
 def facts_of(table: Table, sets: SetVocabularies, groups: Mapping[str, str]) -> Array:
@@ -67,11 +68,14 @@ def contracts_of(table: Table) -> list[Sequence[str]]:
     return table.lists("contract" if "contract" in table.columns else "contracts")
 
 
-def _bits(rows: Iterable[Sequence[str]], vocabulary: Vocabulary) -> Array:
-    index = vocabulary.index
-    masks = [sum({1 << index[item] for item in items if item in index}) for items in rows]
+def _bits(rows: Iterable[Sequence[str]], vocabulary: Categories) -> Array:
+    ids = vocabulary.ids
+    masks = [
+        sum({1 << bit for item in items for bit in ids.get(category_key(item), ())})
+        for items in rows
+    ]
     return np.array(masks, np.uint64)
 
 
 def _checksums(codes: Iterable[str]) -> list[int]:
-    return [zlib.crc32(code.encode()) for code in codes]
+    return [zlib.crc32(category_key(code).encode()) for code in codes]

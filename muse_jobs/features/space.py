@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationInfo, field_validator
 from scipy.sparse import csr_array
 
 from muse_jobs.arrays import Array, Doubles, Floats, Integers
 from muse_jobs.features import terms
-from muse_jobs.features.bags import Vocabulary, padded
+from muse_jobs.features.bags import Categories, Vocabulary, padded
+from muse_jobs.features.categories import category_keys, first_spellings
 from muse_jobs.features.facts import SetVocabularies, facts_of
 from muse_jobs.features.geography import Grid
 from muse_jobs.tables.table import Table
@@ -74,13 +75,13 @@ class Features:
 
 
 class FeatureSpace(BaseModel, frozen=True):
-    tokens: Vocabulary
+    tokens: Categories
     words: Vocabulary
-    skills: Vocabulary
+    skills: Categories
     default_skills: dict[str, list[str]]
-    """By occupation code."""
+    """By the key of the occupation."""
     groups: dict[str, str]
-    """By occupation code: its group in the taxonomy."""
+    """By the key of the occupation: its group in the taxonomy."""
     text_width: int
     """Of the encoder's vectors, or 0 if the model reads none."""
     grid: Grid
@@ -88,6 +89,25 @@ class FeatureSpace(BaseModel, frozen=True):
     scalers: dict[Side, Scaler]
     known_ads: Vocabulary
     permanent_contracts: list[str]
+
+    @field_validator("default_skills")
+    @classmethod
+    def _skills_by_key(cls, written: dict[str, list[str]]) -> dict[str, list[str]]:
+        return terms.skills_by_key(written)
+
+    @field_validator("groups")
+    @classmethod
+    def _groups_by_key(cls, written: dict[str, str], info: ValidationInfo) -> dict[str, str]:
+        """A model of format 1 learned `2512 Developers` as a name, though its key is a code."""
+        tokens = (token.partition("=") for token in info.data.get("tokens", Categories()).terms)
+        learned = [value for prefix, _, value in tokens if prefix == "occupation"]
+        codes = category_keys(filter(terms.is_code, learned))
+        names = {
+            key: name
+            for key, name in first_spellings(learned).items()
+            if terms.is_code(key) and key not in codes
+        }
+        return names | terms.groups_by_key(written)
 
     def featurize(self, table: Table, side: Side) -> Features:
         facts = facts_of(table, self.sets, self.groups)

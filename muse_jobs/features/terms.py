@@ -1,9 +1,13 @@
-"""What goes in each bag: a weighted set of words, skills or tokens for every seeker or ad."""
+"""What goes in each bag: a weighted set of words, skills or tokens for every seeker or ad.
+
+Skills and tokens are category keys, and the mappings by occupation are by its key.
+"""
 
 import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from muse_jobs.features.categories import category_key, category_keys
 from muse_jobs.tables.table import Table
 
 Document = dict[str, float]
@@ -30,8 +34,13 @@ def lineage(occupation: str, groups: Mapping[str, str]) -> tuple[str, str, str]:
 
     A code spells its place in the tree, in ROME (M1805) and in ISCO (2512). A name or URI does not.
     """
-    node = groups.get(occupation, occupation)
-    return (node[:1], node[:3], occupation) if _CODE.fullmatch(node) else (node, node, occupation)
+    key = category_key(occupation)
+    node = groups.get(key) or (key.upper() if is_code(key) else occupation)
+    return (node[:1], node[:3], occupation) if is_code(node) else (node, node, occupation)
+
+
+def is_code(occupation: str) -> bool:
+    return _CODE.fullmatch(occupation) is not None
 
 
 def words(table: Table) -> Iterator[Document]:
@@ -42,7 +51,8 @@ def words(table: Table) -> Iterator[Document]:
 def skills(table: Table, defaults: Mapping[str, Sequence[str]]) -> Iterator[Document]:
     """A row's own skills and the default skills of its occupation."""
     for own, occupation in zip(table.lists("skills"), table.texts("occupation"), strict=True):
-        yield dict.fromkeys([*own, *defaults.get(occupation or "", ())], 1.0)
+        usual = defaults.get(category_key(occupation or ""), ())
+        yield dict.fromkeys([*map(category_key, own), *usual], 1.0)
 
 
 def tokens(
@@ -50,17 +60,31 @@ def tokens(
 ) -> list[Document]:
     """Categorical facts, such as `contract=temporary`."""
     documents: list[Document] = [{} for _ in range(table.size)]
+    permanent = category_keys(permanent_contracts)
     for name, weight in (("other_occupations", _SECOND_CHOICE_WEIGHT), ("occupation", 1.0)):
         for document, codes in zip(documents, table.lists(name), strict=True):
             nodes = (node for code in codes for node in lineage(code, groups))
-            document |= {f"occupation={node}": weight for node in nodes}
+            document |= {f"occupation={category_key(node)}": weight for node in nodes}
     for name in _TOKEN_PREFIXES.keys() & table.columns.keys():
         prefix = _TOKEN_PREFIXES[name]
         for document, values in zip(documents, table.lists(name), strict=True):
-            document |= {f"{prefix}={value}": 1.0 for value in values}
-            if prefix == "contract" and any(value in permanent_contracts for value in values):
+            document |= {f"{prefix}={category_key(value)}": 1.0 for value in values}
+            if prefix == "contract" and not permanent.isdisjoint(map(category_key, values)):
                 document["permanent"] = 1.0
     return documents
+
+
+def skills_by_key(*sources: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """Each occupation's skills in all of `sources`, with both as keys."""
+    united: dict[str, set[str]] = {}
+    for source in sources:
+        for occupation, own in source.items():
+            united.setdefault(category_key(occupation), set()).update(map(category_key, own))
+    return {key: sorted(united[key]) for key in sorted(united)}
+
+
+def groups_by_key(groups: Mapping[str, str]) -> dict[str, str]:
+    return {category_key(occupation): group for occupation, group in groups.items()}
 
 
 def fold(text: str) -> str:

@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 
 from muse_jobs.arrays import Doubles, Floats
+from muse_jobs.features.categories import category_key, category_keys, first_spellings
 from muse_jobs.features.geography import EARTH_RADIUS_KM, positions
 from muse_jobs.ranking.encoder import Encoder
 from muse_jobs.tables.table import Table
@@ -59,8 +60,10 @@ class Contract:
 
     @classmethod
     def of(cls, offered: str | None, wanted: Sequence[str]) -> Self:
-        verdict = Verdict.of(offered in wanted) if offered and wanted else Verdict.UNKNOWN
-        return cls(verdict, offered, list(dict.fromkeys(wanted)))
+        spellings, verdict = first_spellings(wanted), Verdict.UNKNOWN
+        if offered and wanted:
+            verdict = Verdict.of(category_key(offered) in spellings)
+        return cls(verdict, offered, list(spellings.values()))
 
 
 @dataclass(frozen=True)
@@ -72,13 +75,12 @@ class Requirements:
 
     @classmethod
     def of(cls, asked: Sequence[str], listed: Sequence[str]) -> Self:
-        asked, held = list(dict.fromkeys(asked)), set(listed)
+        asked, held = list(first_spellings(asked).values()), category_keys(listed)
         if not (asked and held):
             return cls(Verdict.UNKNOWN, asked, [], [])
-        lacking = [item for item in asked if item not in held]
-        return cls(
-            Verdict.of(not lacking), asked, [item for item in asked if item in held], lacking
-        )
+        in_common = [item for item in asked if category_key(item) in held]
+        lacking = [item for item in asked if category_key(item) not in held]
+        return cls(Verdict.of(not lacking), asked, in_common, lacking)
 
 
 @dataclass(frozen=True)

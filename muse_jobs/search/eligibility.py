@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from muse_jobs.arrays import Array, Doubles, Integers, Mask
+from muse_jobs.features.categories import category_key, category_keys
 from muse_jobs.features.geography import cosine_of, positions
 from muse_jobs.kernels import kernel
 from muse_jobs.search.query import Query
@@ -57,6 +58,11 @@ class Labels:
         )
 
     @classmethod
+    def of_keys(cls, ads: Table, column: str) -> Self:
+        keys = [category_key(text or "").encode() for text in ads.texts(column)]
+        return cls.of_texts(np.array(keys, np.bytes_))
+
+    @classmethod
     def of_texts(cls, texts: Array) -> Self:
         values, codes = np.unique(texts, return_inverse=True)
         return cls(values, codes.astype(np.int32))
@@ -87,8 +93,9 @@ class Openings:
     regions: Labels
     contracts: Labels
     occupations: Labels
+    """These three hold category keys."""
     employers: Array
-    """A 64-bit hash of the name, which compares across shards. 0 is unknown."""
+    """A 64-bit hash of the name's key, which compares across shards. 0 is unknown."""
 
     @classmethod
     def of(cls, ads: Table) -> Self:
@@ -100,9 +107,9 @@ class Openings:
             closes=ads.numbers("closes").astype(np.float32),
             wages=ads.numbers("wage"),
             ids=Labels.of(ads, "ad_id"),
-            regions=Labels.of(ads, "region"),
-            contracts=Labels.of(ads, "contract"),
-            occupations=Labels.of(ads, "occupation"),
+            regions=Labels.of_keys(ads, "region"),
+            contracts=Labels.of_keys(ads, "contract"),
+            occupations=Labels.of_keys(ads, "occupation"),
             employers=_hashes(ads.texts("employer")),
         )
 
@@ -138,7 +145,7 @@ class Openings:
             (self.occupations, rules.occupations),
         ):
             if wanted:
-                rows = rows[labels.among(wanted, rows)]
+                rows = rows[labels.among(category_keys(wanted), rows)]
         if rules.excluded_ad_ids:
             rows = rows[~self.ids.among(rules.excluded_ad_ids, rows)]
         return rows
@@ -205,7 +212,7 @@ def _passing(
 
 def _hashes(names: Sequence[str | None]) -> Array:
     digests = (
-        hashlib.blake2b(name.encode(), digest_size=8).digest() if name else bytes(8)
+        hashlib.blake2b(category_key(name).encode(), digest_size=8).digest() if name else bytes(8)
         for name in names
     )
     return np.frombuffer(b"".join(digests), "<u8")

@@ -14,6 +14,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from muse_jobs.arrays import Doubles, Mask
+from muse_jobs.features.categories import category_key, first_spellings, usual_spellings
 from muse_jobs.tables.table import Table
 
 DEFAULT_SHARD = "_default"
@@ -25,15 +26,21 @@ _JITTER_DEGREES = 1e-3
 
 class Layout(BaseModel, frozen=True):
     cuts: dict[str, list[float]]
-    """By region: the latitudes at which it is split, so that a short radius visits one part."""
+    """By region: the latitudes at which it is split, so that a short radius visits one part.
+
+    A region has the name that most of its ads spell. In format 1, each spelling is a region.
+    """
 
     @classmethod
     def of(cls, ads: Table, max_ads: int) -> Self:
         placeless = np.isnan(ads.numbers("latitude"))
         anywhere = _in_reach_of_all(ads) & ~placeless.all()
+        names = usual_spellings(filter(None, ads.texts("region")))
+        names |= first_spellings([DEFAULT_SHARD, ANYWHERE_SHARD])
         keys = defaultdict(list)
         for is_anywhere, region, key in zip(anywhere, ads.texts("region"), _keys(ads), strict=True):
-            keys[ANYWHERE_SHARD if is_anywhere else region or DEFAULT_SHARD].append(key)
+            home = ANYWHERE_SHARD if is_anywhere else region or DEFAULT_SHARD
+            keys[names[category_key(home)]].append(key)
         return cls(cuts={region: _even_cuts(keys[region], max_ads) for region in sorted(keys)})
 
     @property
@@ -45,13 +52,21 @@ class Layout(BaseModel, frozen=True):
             for part in range(len(cuts) + 1)
         }
 
+    def shards_named(self, name: str) -> list[str]:
+        """The shards of this region, or this one shard, whatever the spelling."""
+        return [
+            shard
+            for shard, region in self.regions.items()
+            if category_key(name) in (category_key(shard), category_key(region))
+        ]
+
     def shards_of(self, ads: Table) -> list[str]:
         """The ads of a region that the layout lacks join a shard that it has."""
-        cuts = self.cuts
+        cuts, names = self.cuts, first_spellings(sorted(self.cuts))
         spare = next(name for name in (DEFAULT_SHARD, ANYWHERE_SHARD, *cuts) if name in cuts)
         anywhere = _in_reach_of_all(ads) & (ANYWHERE_SHARD in cuts)
         homes = (
-            ANYWHERE_SHARD if is_anywhere else region if region and region in cuts else spare
+            ANYWHERE_SHARD if is_anywhere else names.get(category_key(region or ""), spare)
             for is_anywhere, region in zip(anywhere, ads.texts("region"), strict=True)
         )
         return [

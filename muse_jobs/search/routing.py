@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel
 
+from muse_jobs.features.categories import category_keys
 from muse_jobs.features.geography import KM_PER_DEGREE, cosine_of, occupied_cells, positions
 from muse_jobs.search.query import Query
 from muse_jobs.tables.table import Table
@@ -23,6 +24,7 @@ class Coverage(BaseModel, frozen=True):
 
     shard: str
     regions: list[str]
+    """As its ads spell them."""
     cells: list[tuple[float, float]]
     """The centres of the map cells that hold its ads, remote ones aside."""
     has_remote: bool
@@ -39,6 +41,10 @@ class Coverage(BaseModel, frozen=True):
             has_remote=bool(remote.any()),
             has_placeless=bool(np.isnan(latitudes).any()),
         )
+
+    @cached_property
+    def region_keys(self) -> set[str]:
+        return category_keys(self.regions)
 
     @cached_property
     def digest(self) -> str:
@@ -71,10 +77,10 @@ class Router:
         if radius_km is not None and not np.isnan(position[0]):
             in_reach = self._centres @ position >= cosine_of(radius_km + _CELL_REACH_KM)
             near = np.bincount(self._owners[in_reach], minlength=len(near)) > 0
-        lenient = rules.max_distance_km is None
+        lenient, wanted = rules.max_distance_km is None, category_keys(rules.regions)
         return [
             coverage.shard
             for coverage, is_near in zip(self._coverages, near, strict=True)
             if (is_near or coverage.has_remote or (lenient and coverage.has_placeless))
-            and not (rules.regions and set(rules.regions).isdisjoint(coverage.regions))
+            and not (wanted and wanted.isdisjoint(coverage.region_keys))
         ]

@@ -16,6 +16,7 @@ from muse_jobs.model.folder import Model
 from muse_jobs.model.manifest import read_manifest, write_manifest
 from muse_jobs.options import SearchMethod
 from muse_jobs.search import planner
+from muse_jobs.search.conversion import with_category_keys
 from muse_jobs.search.graph import Graph
 from muse_jobs.search.layout import Layout
 from muse_jobs.search.origin import Origin
@@ -35,6 +36,8 @@ class SnapshotCard(BaseModel, frozen=True):
     graph_overfetch: float | None
     """`None` where there is no graph, or it could not reach the target recall."""
     graph_recall: float | None
+    has_category_keys: bool = False
+    """False in format 1, whose segments are converted as they load."""
 
 
 class ShardEntry(BaseModel, frozen=True):
@@ -77,7 +80,7 @@ def write_snapshot(folder: Path, card: SnapshotCard, segment: Segment, graph: Gr
     _save(segment, folder, "segment")
     if graph:
         graph.save(folder)
-    write_manifest(folder, "snapshot", card)
+    write_manifest(folder, "snapshot", card.model_copy(update={"has_category_keys": True}))
 
 
 def write_shard_list(folder: Path, listing: ShardList) -> None:
@@ -129,8 +132,12 @@ def read_snapshot_card(folder: Path) -> SnapshotCard:
 
 
 def open_snapshot(folder: Path, model: Model, method: SearchMethod) -> Shard:
-    overfetch = read_snapshot_card(folder).graph_overfetch
-    segment = _load(Segment, folder, "segment")
+    card = read_snapshot_card(folder)
+    overfetch, segment = card.graph_overfetch, _load(Segment, folder, "segment")
+    if not card.has_category_keys:
+        stored, segment = segment, with_category_keys(segment, folder / ADS_FILE, model)
+        if segment.vectors is not stored.vectors:  # The graph's recall was measured on those.
+            overfetch = None
     # hnswlib reads a graph into private memory, so leave on disk one that no query would take.
     wanted = overfetch and planner.takes_graph(method, len(segment), int(CANDIDATES * overfetch))
     graph = Graph.load(folder) if wanted else None

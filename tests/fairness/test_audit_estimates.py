@@ -23,6 +23,7 @@ from tests.fairness.coverage import (
     summary,
     synthetic_run,
 )
+from tests.spellings import respelt
 from tests.support import haversine_km
 
 GROUPS = attribute_of(pl.DataFrame({"seeker_id": ["f", "m"], "gender": ["female", "male"]}))
@@ -91,6 +92,17 @@ def test_the_share_of_women_in_an_occupation_does_not_depend_on_ones_own_gender(
     changed = dataset.seekers.filter(scored).with_columns(gender=pl.lit("male"))
     assert len(before) > 2_000 and before["segregation"].std() > 0.1
     assert shares(pl.concat([counted, changed])).equals(before)
+
+
+def test_gaps_are_the_same_however_categories_are_spelt():
+    dataset = segregated(0, size=1_000, occupations=10)
+    seekers, ads = (
+        pl.DataFrame([respelt(row) if n % 3 else row for n, row in enumerate(frame.to_dicts())])
+        for frame in (dataset.seekers, dataset.ads)
+    )
+    mixed, outcomes = replace(dataset, seekers=seekers, ads=ads), ["wage", "segregation"]
+    expected = market_gaps(dataset, outcomes)
+    assert expected[0].controlled and market_gaps(mixed, outcomes) == expected
 
 
 def test_many_applications_of_one_seeker_count_once():
@@ -267,6 +279,9 @@ def test_the_test_of_recall_takes_the_seeker_as_its_unit():
     ("cells", "asked", "names", "in_first"),
     [
         (["m", "f", None], "x", ("f", "m"), [False, True]),
+        (["M", "f", "m "], "x", ("M", "f"), [True, False, True]),
+        (["Été", "hiver", "ete"], "x=ETE", ("ETE", "hiver"), [True, False, True]),
+        ([["B"], ["b"], ["c"]], "x=b", ("b", "not b"), [True, True, False]),
         ([False, True, True], "X", ("true", "false"), [False, True, True]),
         (["m", "f", "d"], "x=m", ("m", "not m"), [True, False, False]),
         ([["a", "b"], [], None], "x=b", ("b", "not b"), [True, False, False]),

@@ -30,7 +30,7 @@ def around(latitude, longitude):
     return st.builds(place, st.integers(-12, 12), st.integers(-12, 12))
 
 
-LABELS = st.sampled_from(["a", "ab", "é", "B"])
+LABELS = st.sampled_from(["a", "ab", "A B", "é", "E", "B"])
 SOME_LABELS = st.just(()) | st.lists(LABELS | st.just("zz"), max_size=3).map(tuple)
 RADII = maybe(st.sampled_from([0.5, 9.3, 31.7, 77.7, 30_000.0]))
 DAYS = maybe(st.integers(1, 4))

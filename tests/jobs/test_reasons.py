@@ -16,7 +16,9 @@ from muse_training.evaluation.systems import SomeFacets
 from tests.reasons_oracle import assert_true_of
 
 # The model knows few of these words, and float32 cannot tell some of these numbers apart.
-WORDS = st.sampled_from(["permanent", "temporary", "B", "b", "C", "rare", "é🙂"])
+WORDS = st.sampled_from(
+    ["permanent", "PER MANENT", "temporary", "B", "b", "C", "rare", "é🙂", "E🙂"]
+)
 LISTS = st.lists(WORDS, max_size=4) | st.just([f"item {number}" for number in range(80)])
 WAGES = st.sampled_from([0.0, 12.3, 12.300000001, 9_999_999.9, 10_000_000.0]) | st.floats(0, 50)
 PLACES = st.one_of(

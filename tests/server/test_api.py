@@ -19,6 +19,7 @@ from muse_jobs.ranking.encoder import PastAds
 from muse_jobs.search.query import Rules
 from muse_jobs.tables.messages import to_message
 from tests.server.harness import ids_of
+from tests.spellings import respelt
 from tests.support import TODAY, InProcess, family, listening_hosts, obeys, survivors, write_shards
 
 SERVICE = "muse_jobs.v1.RecommendationService"
@@ -30,7 +31,10 @@ FACTORY = {"latitude": 14.6, "longitude": -61.0}
 def ads(open_ads, data):
     """The open ads, some closed ones, a region with three ads, and one with identical ads."""
     closed = pl.read_parquet(data / "ads.parquet").filter(pl.col("closes") < TODAY)[-1_000:]
-    island = [ISLAND | {"ad_id": f"île-{n}", "region": "La Réunion"} for n in range(3)]
+    island = [
+        ISLAND | {"ad_id": f"île-{n}", "region": region, "employer": region}
+        for n, region in enumerate(["LA REUNION", "La Réunion", "La Réunion"])
+    ]
     copies = [FACTORY | {"ad_id": f"copy-{n}", "region": "copies"} for n in range(3_000)]
     return pl.concat([open_ads, closed, pl.DataFrame(island + copies)], how="diagonal")
 
@@ -122,6 +126,21 @@ def test_an_unusual_seeker_gets_an_answer(client, seeker):
     scores = [match.score for match in client.recommend(seeker).matches]
     assert len(scores) == 10
     assert all(map(math.isfinite, scores))
+
+
+def test_categories_match_whatever_their_spelling(client, seekers):
+    def ask(seeker, regions, **options):
+        return client.recommend(
+            to_message(Seeker, seeker), filter=Filter(regions=regions), **options
+        )
+
+    for seeker in seekers[:10].iter_rows(named=True):
+        expected = ask(seeker, ["region-01", "region-02"]).matches
+        assert ask(respelt(seeker), ["RÉGION-01", "Region - 02"]).matches == expected
+    assert len(ask(ISLAND, ["lareunion"]).matches) == 3
+    assert len(ask(ISLAND, ["lareunion"], max_ads_per_employer=1).matches) == 1
+    shards = {each.shard for each in client.status().shards}
+    assert shards & {"LA REUNION", "La Réunion"} == {"La Réunion"}
 
 
 def test_tiny_and_repetitive_regions_answer(client):

@@ -32,6 +32,7 @@ from tests.support import (
     InProcess,
     assert_suits_nvidias_backend,
     family,
+    plain,
     quick_settings,
     write_shards,
 )
@@ -163,7 +164,7 @@ def test_a_title_brings_a_code_and_skills_and_a_given_code_wins(local):
     assert read.texts("occupation") == ["urn:job:cook", "urn:job:baker", "urn:job:nurse", None]
     cook, *_, unmatched = local.queries(seekers)
     skills = {local.model.space.skills.terms[term] for term in cook.skills.ids}
-    assert skills == set(trades().filter(en="cook")["skills"][0])
+    assert skills == set(map(plain, trades().filter(en="cook")["skills"][0]))
     assert not len(unmatched.skills.ids)
 
 

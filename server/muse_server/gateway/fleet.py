@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import reduce
 
+from muse_jobs.features.categories import category_key, category_keys, first_spellings
 from muse_jobs.search.routing import Coverage, Router
 from muse_jobs.v1.admin_pb2 import ReplicaStatus
 from muse_server.gateway.replica import Access, Replica
@@ -38,7 +39,8 @@ class Routes:
         ]
 
     def regions_of(self, shards: Iterable[str]) -> list[str]:
-        return sorted({region for shard in shards for region in self.regions[shard]})
+        names = sorted(region for shard in shards for region in self.regions[shard])
+        return list(first_spellings(names).values())
 
 
 class Fleet:
@@ -105,8 +107,10 @@ class Fleet:
             reduce(operator.or_, (each for each in coverages.values() if each.shard == name))
             for name in holders
         ]
+        housed = category_keys(homes.values())
         regions = {
-            each.shard: {homes[each.shard]} | (set(each.regions) - set(homes.values()))
+            each.shard: {homes[each.shard]}
+            | {region for region in each.regions if category_key(region) not in housed}
             for each in whole
         }
         return Routes(Router(whole, radius_km), frozenset(coverages), dict(holders), regions)

@@ -27,9 +27,10 @@ class Selection:
 
     def of(self, listing: ShardList) -> list[str]:
         """Shares are even in ads."""
-        regions, loads, own = listing.layout.regions, [0] * self.shares, []
+        named = {shard for name in self.names for shard in listing.layout.shards_named(name)}
+        loads, own = [0] * self.shares, []
         for name in sorted(listing.shards, key=lambda name: (-listing.shards[name].ads, name)):
-            if not self.names or name in self.names or regions[name] in self.names:
+            if not self.names or name in named:
                 lightest = loads.index(min(loads))
                 loads[lightest] += listing.shards[name].ads
                 own += [name] * (lightest == self.share - 1)
@@ -37,6 +38,6 @@ class Selection:
 
     def require_known(self, listing: ShardList, folder: Path) -> None:
         for name in self.names:
-            if name not in listing.shards and name not in listing.layout.cuts:
+            if not listing.layout.shards_named(name):
                 known = ", ".join(listing.shards)
                 raise InvalidInputError(f"{folder}: no shard {name!r}; it has {known}")

@@ -6,9 +6,11 @@ from pathlib import Path
 import polars as pl
 
 from muse_jobs.errors import InvalidInputError
+from muse_jobs.features.categories import category_key
 from muse_jobs.tables.columns import SEEKERS, Column, Schema
 from muse_jobs.tables.dataset import find_table
 from muse_jobs.tables.reading import read_table
+from muse_training.data.categories import as_keys, in_usual_spelling
 
 GENDER = "gender"
 _SECOND_OF_A_FLAG = ("false", "no", "0")
@@ -36,14 +38,15 @@ def attribute_of(seekers: pl.DataFrame, asked: str = GENDER) -> Attribute:
     if cells.dtype == pl.List:
         if not value:
             raise InvalidInputError(f"{column} is a list; name an item, as in {column}=VALUE")
-        in_first = cells.list.contains(value).fill_null(False)
+        in_first = as_keys(cells).list.contains(category_key(value)).fill_null(False)
         first, second = value, f"not {value}"
     else:
         cells = cells.cast(pl.String)
         if seekers[column].dtype.is_float():
             cells = cells.str.strip_suffix(".0")
-        first, second = _two_names(column, cells.drop_nulls().unique().to_list(), value)
-        in_first = cells == first
+        values = in_usual_spelling(cells).drop_nulls().unique().to_list()
+        first, second = _two_names(column, values, value)
+        in_first = as_keys(cells) == category_key(first)
     if not in_first.any():
         raise InvalidInputError(f"no seeker has {value!r} in {column}")
     members = seekers.select("seeker_id", in_first=in_first).drop_nulls()
@@ -68,7 +71,7 @@ def _parsed(asked: str) -> tuple[str, str]:
 
 def _two_names(column: str, values: list[str], chosen: str) -> tuple[str, str]:
     if chosen:
-        others = [value for value in values if value != chosen]
+        others = [value for value in values if category_key(value) != category_key(chosen)]
         return chosen, others[0] if len(others) == 1 else f"not {chosen}"
     if len(values) != 2:
         remedy = f"; compare one with the rest by --attribute {column}=VALUE"

@@ -1,6 +1,7 @@
 """Each outcome's gap in recommendations, hires and applications, and in their differences."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from enum import StrEnum
 
 import numpy as np
@@ -9,6 +10,7 @@ from pydantic import BaseModel
 from threadpoolctl import threadpool_limits
 
 from muse_jobs.arrays import Mask
+from muse_jobs.features.categories import category_keys
 from muse_jobs.progress import progress_bar
 from muse_jobs.tables.dataset import Dataset
 from muse_training.audit.attribute import Attribute
@@ -28,6 +30,7 @@ from muse_training.audit.outcomes import (
     missing_columns,
     require_outcomes,
 )
+from muse_training.data.categories import with_keys
 from muse_training.settings import Settings
 
 LEAST_OVERLAP = 0.5
@@ -81,12 +84,13 @@ def measure_gaps(
 ) -> list[Comparison]:
     """By source, then outcome. A seeker's recommendation is the mean of their `top` ads."""
     require_outcomes(outcomes)
+    dataset = replace(dataset, seekers=with_keys(dataset.seekers), ads=with_keys(dataset.ads))
     controls = controls_in(dataset.seekers, attribute.column)
     seekers = dataset.seekers.join(attribute.members, "seeker_id").sort("seeker_id")
     lacking = {name: missing_columns(name, dataset) for name in outcomes}
     best = recommendations.filter(pl.col("rank").rank("ordinal").over("seeker_id") <= top)
     recommended, hired, applied = (
-        means_by_seeker(pairs, dataset, attribute, permanent_contracts)
+        means_by_seeker(pairs, dataset, attribute, category_keys(permanent_contracts))
         for pairs in (best, *(dataset.interactions.filter(kind=k) for k in ("hire", "application")))
     )
     means = recommended, hired, applied, _less(recommended, hired), _less(recommended, applied)

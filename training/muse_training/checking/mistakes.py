@@ -7,10 +7,12 @@ from typing import Self
 
 import polars as pl
 
+from muse_jobs.features.categories import category_keys
 from muse_jobs.tables.checks import SAYS_UNKNOWN
 from muse_jobs.tables.problems import Problem, Report, Source
 from muse_jobs.tables.reading import Reading
 from muse_training.checking.places import all_look_swapped, swapped_rows
+from muse_training.data.categories import as_keys
 from muse_training.settings import DataSettings
 
 _HIGHEST_USUAL_WAGE = 500
@@ -53,7 +55,7 @@ def look_for_mistakes(
     seekers: Suspect, ads: Suspect, events: Suspect, *, settings: DataSettings
 ) -> None:
     for side in (seekers, ads):
-        for look in (_places, _wages, _hours, _texts, _lists, _spellings):
+        for look in (_places, _wages, _hours, _texts, _lists, _punctuation):
             look(side)
     _between_sides(seekers, ads)
     _contracts(ads, settings)
@@ -117,14 +119,14 @@ def _lists(side: Suspect) -> None:
             side.source.refuse(items.str.contains("[,;\n]"), items, words)
 
 
-def _spellings(side: Suspect) -> None:
+def _punctuation(side: Suspect) -> None:
     for values in side.each(*_CATEGORIES):
-        folded = pl.first().str.normalize("NFKD").str.to_lowercase()
-        counts = values.drop_nulls().value_counts().sort("count", values.name, descending=True)
-        alike = folded.str.replace_all(r"[\p{M}\s.\-_]", "")
+        keys = as_keys(values)
+        counts = keys.drop_nulls().value_counts().sort("count", values.name, descending=True)
+        alike = pl.first().str.replace_all(r"[.\-_]", "")
         rarer = counts.filter(~alike.is_first_distinct())[values.name]
-        words = "is a commoner value spelt otherwise, and counts as another; join them in `values`"
-        side.source.refuse(values.is_in(rarer.implode()), values, words)
+        words = "is a commoner value but for punctuation, and counts apart; join them in `values`"
+        side.source.refuse(keys.is_in(rarer.implode()), values, words)
 
 
 def _between_sides(seekers: Suspect, ads: Suspect) -> None:
@@ -139,12 +141,13 @@ def _between_sides(seekers: Suspect, ads: Suspect) -> None:
 
 
 def _distinct(column: pl.Series) -> set[str]:
-    return set((column.explode() if column.dtype == pl.List else column).drop_nulls().unique())
+    items = column.explode() if column.dtype == pl.List else column
+    return category_keys(items.drop_nulls().unique())
 
 
 def _contracts(ads: Suspect, settings: DataSettings) -> None:
     for contracts in ads.each("contract"):
-        if not contracts.is_in(settings.permanent_contracts).any():
+        if _distinct(contracts).isdisjoint(category_keys(settings.permanent_contracts)):
             ads.warn("contract", "is never permanent; name those in `data.permanent_contracts`")
 
 

@@ -12,6 +12,7 @@ import polars as pl
 from muse_jobs.tables.dataset import Dataset
 from muse_jobs.tables.table import Table
 from muse_training.checking.results import Support
+from muse_training.data.categories import as_keys
 from muse_training.data.fitting import usual_skills
 
 _HISTORY, _DATED_HISTORY = "history", "dated history"
@@ -76,7 +77,7 @@ class Known:
             described = [occupation for occupation, skills in usual.items() if skills]
             for known, frame in zip(sides, frames, strict=True):
                 if "occupation" in known:
-                    inherits = frame["occupation"].is_in(described).fill_null(False)
+                    inherits = as_keys(frame["occupation"]).is_in(described).fill_null(False)
                     known["skills"] = known.get("skills", inherits) | inherits
         if "max_distance_km" in seekers:
             seekers["max_distance_km"] &= seekers.get("latitude", False)

@@ -10,7 +10,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from muse_jobs.arrays import Doubles
 from muse_jobs.features import terms
-from muse_jobs.features.bags import Vocabulary
+from muse_jobs.features.bags import Categories, Vocabulary
+from muse_jobs.features.categories import category_key, category_keys
 from muse_jobs.features.facts import SET_BITS, SetVocabularies, contracts_of
 from muse_jobs.features.geography import KM_PER_DEGREE, Grid, occupied_cells
 from muse_jobs.features.space import FeatureSpace, Scaler, raw_numbers
@@ -39,28 +40,25 @@ def fit_space(
 ) -> FeatureSpace:
     sides, most = (seekers, ads), settings.features.max_terms
     permanent = settings.data.permanent_contracts
-    seen, groups = usual_skills(ads), dict(knowledge.groups)
-    default_skills = {
-        code: sorted({*seen.get(code, ()), *knowledge.skills.get(code, ())})
-        for code in sorted({*seen, *knowledge.skills})
-    }
+    groups = terms.groups_by_key(knowledge.groups)
+    default_skills = terms.skills_by_key(usual_skills(ads), knowledge.skills)
     meanings = (each for side in sides for each in side.columns.get("meaning", ()))
 
-    def set_of(name: str) -> Vocabulary:
-        return _vocabulary((side.lists(name) for side in sides), SET_BITS)
+    def set_of(lists: Iterable[Iterable[Sequence[str]]]) -> Categories:
+        return _categories((map(category_keys, side) for side in lists), SET_BITS)
 
     return FeatureSpace(
-        tokens=_vocabulary((terms.tokens(side, permanent, groups) for side in sides), most),
+        tokens=_categories((terms.tokens(side, permanent, groups) for side in sides), most),
         words=_vocabulary((terms.words(side) for side in sides), most, idf=True),
-        skills=_vocabulary((terms.skills(side, default_skills) for side in sides), most),
+        skills=_categories((terms.skills(side, default_skills) for side in sides), most),
         default_skills=default_skills,
         groups=groups,
         text_width=next((len(each) for each in meanings if each is not None), 0),
         grid=_grid(sides, settings.features),
         sets=SetVocabularies(
-            contracts=_vocabulary(map(contracts_of, sides), SET_BITS),
-            languages=set_of("languages"),
-            licences=set_of("licences"),
+            contracts=set_of(map(contracts_of, sides)),
+            languages=set_of(side.lists("languages") for side in sides),
+            licences=set_of(side.lists("licences") for side in sides),
         ),
         scalers={"seeker": _scaler(seekers), "ad": _scaler(ads)},
         known_ads=Vocabulary(terms=known_ads),
@@ -91,14 +89,18 @@ def _vocabulary(
     return Vocabulary(terms=vectorizer.get_feature_names_out().tolist(), idf=weights)
 
 
+def _categories(sides: Iterable[Iterable[Iterable[str]]], most: int) -> Categories:
+    return Categories(terms=_vocabulary(sides, most).terms)
+
+
 def usual_skills(ads: Table) -> dict[str, list[str]]:
-    """The skills that an occupation's ads often ask for."""
+    """The skills that an occupation's ads often ask for, with both as keys."""
     listing: Counter[str] = Counter()
     asked: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for occupation, skills in zip(ads.texts("occupation"), ads.lists("skills"), strict=True):
         if occupation and skills:
-            listing[occupation] += 1
-            asked[occupation].update(set(skills))
+            listing[category_key(occupation)] += 1
+            asked[category_key(occupation)].update(category_keys(skills))
     return {
         occupation: sorted(
             skill

@@ -17,6 +17,7 @@ from muse_jobs.search.eligibility import Openings
 from muse_jobs.search.segment import geographic_order
 from muse_jobs.tables.dataset import Dataset, distinct_pairs
 from muse_jobs.tables.table import Table
+from muse_training.data.categories import as_keys
 from muse_training.data.fitting import Knowledge, fit_radius, fit_space
 from muse_training.data.pairs import Pairs, histories_before
 from muse_training.data.splits import (
@@ -169,7 +170,7 @@ def on_open_days(pairs: pl.DataFrame, ads: pl.DataFrame) -> pl.DataFrame:
 
 def _genders(seekers: pl.DataFrame) -> Floats:
     """The commonest gender against any others."""
-    genders = seekers.get_column("gender", default=pl.Series(dtype=pl.String))
+    genders = as_keys(seekers.get_column("gender", default=pl.Series(dtype=pl.String)))
     usual = genders == (genders.drop_nulls().mode().min() or "")
     if min(usual.sum(), (~usual).sum()) < _FEWEST_OF_A_GENDER:
         raise InvalidInputError(

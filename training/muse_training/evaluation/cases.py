@@ -12,6 +12,7 @@ from muse_jobs.model.folder import Model
 from muse_jobs.ranking.encoder import PastAds
 from muse_jobs.tables.dataset import Dataset, distinct_pairs
 from muse_jobs.tables.table import Table
+from muse_training.data.categories import in_usual_spelling
 from muse_training.data.market import on_open_days, with_assumed_closing
 from muse_training.data.splits import PAIR, sample_seekers, trained_on
 
@@ -91,8 +92,8 @@ def build_cases(
         "query",
         *PAIR,
         "hired",
-        "region",
-        sector=pl.col("occupation").replace(sectors),
+        region=pl.col("region").map_batches(in_usual_spelling, pl.String),
+        sector=pl.col("occupation").replace(sectors).map_batches(in_usual_spelling, pl.String),
         known_seeker=pl.col("query").is_in(events["query"].implode()),
         known_ad=pl.col("ad_id").is_in(trained_ads),
     )
