@@ -14,6 +14,7 @@ from muse_jobs.features.space import NUMBERS, FeatureSpace
 from muse_jobs.model.manifest import read_manifest
 from muse_jobs.ranking.pairs import PAIR_FEATURES
 from muse_jobs.tables.columns import day_from_number
+from muse_jobs.tables.settings import TrainingFile
 
 KIND = "model"
 REPOSITORY = "model_repository"
@@ -67,6 +68,8 @@ class ModelCard(BaseModel, frozen=True):
     settings: dict[str, Any]
     half_precision: bool = False
     """Of the rerankers' products. Inputs and outputs are always float32."""
+    tables: dict[str, TrainingFile] = {}
+    """By the table's name. A model in format 1 has none."""
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,10 @@ import polars as pl
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.tables.columns import ADS, INTERACTIONS, SEEKERS, Schema
-from muse_jobs.tables.opening import FORMATS, SUFFIXES
+from muse_jobs.tables.opening import FORMATS, SUFFIXES, format_of
 from muse_jobs.tables.problems import Source, fail
 from muse_jobs.tables.reading import Reading, read_reporting
+from muse_jobs.tables.settings import TrainingFile, settings_for
 
 TABLES = (SEEKERS, ADS, INTERACTIONS)
 
@@ -24,13 +25,20 @@ class Dataset:
 
 
 def read_dataset(folder: Path) -> Dataset:
+    return read_dataset_and_files(folder)[0]
+
+
+def read_dataset_and_files(folder: Path) -> tuple[Dataset, dict[str, TrainingFile]]:
+    """Also how each table was written, by its name. Every column with values is relied on."""
     paths = {schema: find_table(folder, schema) for schema in TABLES}
-    seekers, ads, events = (read_reporting(path, schema, fail) for schema, path in paths.items())
+    readings = {schema: read_reporting(path, schema, fail) for schema, path in paths.items()}
+    seekers, ads, events = readings.values()
     check_interactions(events, {"seeker_id": seekers, "ad_id": ads})
     interactions = events.frame
     if "date" not in interactions.columns:
         interactions = interactions.with_columns(date=pl.lit(None, pl.Date))
-    return Dataset(seekers.frame, ads.frame, interactions)
+    files = {schema.name: _described(reading, schema) for schema, reading in readings.items()}
+    return Dataset(seekers.frame, ads.frame, interactions), files
 
 
 def check_interactions(events: Reading, sides: Mapping[str, Reading]) -> None:
@@ -63,6 +71,22 @@ def find_table(folder: Path, schema: Schema) -> Path:
     if len(found) > 1:
         raise InvalidInputError(f"{folder}: both {found[0].name} and {found[1].name}; keep one")
     return found[0]
+
+
+def _described(reading: Reading, schema: Schema) -> TrainingFile:
+    sizes = (
+        each.list.len() if each.dtype == pl.List else each.is_not_null() for each in reading.frame
+    )
+    filled = {size.name for size in sizes if size.sum()}
+    return TrainingFile(
+        settings=settings_for(schema),
+        format=format_of(reading.source.path),
+        headers=list(reading.headers),
+        unread=list(reading.ignored),
+        relied_on=[
+            each.name for each in schema.columns if each.name in filled and not each.required
+        ],
+    )
 
 
 def _check_ids(ids: pl.Series, source: Source, side: Reading) -> None:

@@ -26,6 +26,8 @@ class Wanted:
 
     schema: Schema
     settings: TableSettings
+    usual_decimal: str | None = None
+    """The decimal mark of a column that does not show its own. A setting holds regardless."""
 
     def columns_in(self, headers: Sequence[str]) -> dict[int, Column]:
         """By place in the row."""

@@ -25,6 +25,7 @@ from muse_jobs.tables.problems import (
     Source,
     UnreadableError,
 )
+from muse_jobs.tables.remembered import expectations_of
 from muse_jobs.tables.settings import remedy, settings_for
 from muse_jobs.tables.spelling.notation import Notation
 from muse_jobs.tables.tidying import tidied, without_oversized
@@ -86,14 +87,23 @@ def open_table(path: Path, schema: Schema, report: Report) -> Iterator[OpenTable
         file = stack.enter_context(gunzipped(path)) if name.endswith(".gz") else path
         if file.stat().st_size == 0:
             raise UnreadableError("the file is empty")
-        opened = _format(file, name.removesuffix(".gz").rpartition(".")[2], wanted)
+        suffix, expectations = format_of(path), expectations_of(schema)
+        for expectation in expectations:
+            wanted = expectation.adapted(file, suffix, wanted, partial(_format, file, suffix))
+        opened = _format(file, suffix, wanted)
         limit_columns(len(opened.headers))
         columns, faults = wanted.columns_in(opened.headers), [*wanted.faults_in(opened.headers)]
+        for expectation in expectations:
+            faults += expectation.faults_in(opened.headers, wanted)
         for fault in faults:
             report(Problem(path, fault))
         if not columns:  # A report that lists problems lists this one once.
             raise UnreadableError(faults[-1] if faults else "has no column that is known")
         yield OpenTable(path, wanted, opened, columns, report)
+
+
+def format_of(path: Path) -> str:
+    return path.name.lower().removesuffix(".gz").rpartition(".")[2]
 
 
 def _format(file: Path, suffix: str, wanted: Wanted) -> Format:

@@ -26,6 +26,7 @@ class Reading:
     is_whole: bool
     faulty: Collection[str | None]
     """The columns with a cell that broke a rule."""
+    headers: Sequence[str] = ()
 
 
 def read_table(path: Path, schema: Schema) -> pl.DataFrame:
@@ -40,14 +41,14 @@ def read_with_source(path: Path, schema: Schema) -> tuple[pl.DataFrame, Source]:
 def read_reporting(path: Path, schema: Schema, report: Report) -> Reading:
     """If `report` returns, reading goes on for as long as it can."""
     pieces, ignored, is_whole = list[pl.DataFrame](), list[str](), False
-    faulty = set[str | None]()
+    faulty, headers = set[str | None](), list[str]()
 
     def note(problem: Problem) -> None:
         faulty.add(problem.column)
         report(problem)
 
     with reporting_failure(path, schema, report), open_table(path, schema, note) as table:
-        ignored = table.ignored
+        ignored, headers = table.ignored, list(table.format.headers)
         for piece in table.pieces(_ROWS_A_BLOCK):
             pieces.append(piece)
         is_whole = True
@@ -55,7 +56,7 @@ def read_reporting(path: Path, schema: Schema, report: Report) -> Reading:
     source = Source(path, frame[ROW], report)
     if pieces or is_whole:
         _check_whole(frame, schema, source)
-    return Reading(frame.drop(ROW), source, ignored, is_whole, faulty)
+    return Reading(frame.drop(ROW), source, ignored, is_whole, faulty, headers)
 
 
 def read_pieces(path: Path, schema: Schema, size: int) -> Iterator[pl.DataFrame]:

@@ -31,6 +31,8 @@ class TableSettings(BaseModel, frozen=True, extra="forbid"):
     """The file's header for each of our columns."""
     values: dict[str, dict[str, str | bool | int | float]] = {}
     """By column: our value for each of the file's."""
+    absent: list[str] = []
+    """Columns that a model relies on, and that the file is known not to have."""
 
     @field_validator("encoding")
     @classmethod
@@ -40,6 +42,18 @@ class TableSettings(BaseModel, frozen=True, extra="forbid"):
         except LookupError as error:
             raise ValueError("no such encoding; try cp1252 or utf-16") from error
         return encoding
+
+
+class TrainingFile(BaseModel, frozen=True):
+    """What a model keeps of a table that it was trained on."""
+
+    settings: TableSettings = TableSettings()
+    format: str = ""
+    headers: list[str] = []
+    unread: list[str] = []
+    """The headers that named no column."""
+    relied_on: list[str] = []
+    """The columns that had values, and that training read."""
 
 
 _BY_TABLE = TypeAdapter(dict[str, TableSettings])
@@ -83,7 +97,7 @@ def read_table_settings(path: Path) -> dict[str, TableSettings]:
 
 
 def _require_columns(settings: TableSettings, schema: Schema, path: Path) -> None:
-    for name in (*settings.columns, *settings.values):
+    for name in (*settings.columns, *settings.values, *settings.absent):
         if name not in {column.name for column in schema.columns}:
             raise InvalidInputError(
                 f"{path}: {SECTION}.{schema.name}: there is no column {name!r}; "

@@ -155,7 +155,7 @@ class Reader(AbstractContextManager):
         assert result, f"muse {shlex.join(arguments)} failed"
         return result.stdout
 
-    def _copy_model(self, trained, market, settings, folder, titling):
+    def _copy_model(self, trained, market, settings, folder, *_):
         shutil.copytree(self._model, folder, dirs_exist_ok=True)
 
     def _type(self, command):

@@ -256,7 +256,7 @@ def test_wrong_table_settings_are_refused(text, message, tmp_path):
         read_table_settings(tmp_path / "s.toml")
 
 
-def test_table_settings_last_for_one_command_and_are_no_part_of_a_model(tmp_path):
+def test_table_settings_last_for_one_command_and_are_no_training_settings(tmp_path):
     folder, settings = dataset_of(tmp_path, ads="Réf\na\n"), tmp_path / "s.toml"
     settings.write_text("[tables.ads]\ncolumns.ad_id = 'Réf'", encoding="utf-8")
     assert run("check", folder, "--settings", settings).exit_code == 0

@@ -12,7 +12,9 @@ from pathlib import Path
 import polars as pl
 import pytest
 import torch
+from typer.testing import CliRunner
 
+from muse_jobs.cli import build_app
 from muse_jobs.model.folder import Model
 from muse_jobs.processes import child, muse_command
 from muse_jobs.ranking.encoder import Encoder, PastAds
@@ -61,7 +63,13 @@ def test_two_workers_stay_on_loopback_stop_on_ctrl_c_and_resume_on_a_cluster(
 ):
     labels = tmp_path_factory.mktemp("labels")
     (labels / "fixes.csv").write_text("title,occupation\nmitron,urn:job:baker\n")
-    arguments = "train", small_data, "--out", tmp_path / "model", "--workers", 2, "--seed", 3
+    french = shutil.copytree(small_data, labels / "french", ignore=shutil.ignore_patterns("ads.*"))
+    ads = pl.read_parquet(small_data / "ads.parquet")
+    theirs = as_csv(ads.rename({"wage": "Rémunération"}).with_columns(url=1), french / "ads.csv")
+    theirs.write_bytes(theirs.read_text("utf-8").encode("cp1252"))
+    with quick[1].open("a", encoding="utf-8") as file:
+        file.write("[tables.ads]\nencoding = 'cp1252'\ncolumns.wage = 'Rémunération'")
+    arguments = "train", french, "--out", tmp_path / "model", "--workers", 2, "--seed", 3
     arguments += "--taxonomy", write_taxonomy(labels / "taxonomy.parquet"), "--matcher", "lexical"
     arguments += "--corrections", labels / "fixes.csv", *quick
     with child(muse_command(*arguments), stderr=subprocess.PIPE) as training:
@@ -87,6 +95,25 @@ def test_two_workers_stay_on_loopback_stop_on_ctrl_c_and_resume_on_a_cluster(
     assert model.card.validation["muse0"] > 0.4 and model.card.settings["seed"] == 3
     matcher = Encoder.of(model, EmbeddedRuntime(model)).read_titles.matcher
     assert matcher.matches(["Mitron"])[0].occupation == "urn:job:baker"
+
+    # The model, and a copy of it, read the same exporter's files with no --settings.
+    half, shards = tmp_path / "half", tmp_path / "shards"
+    succeed("half-precision", model.folder, "--out", half)
+    succeed("shard", half, "--ads", theirs, "--out", shards, *address, env=environment)
+    indexed = pl.read_parquet(shards / "*/ads.parquet")
+    assert indexed.sort("ad_id")["wage"].equals(ads.sort("ad_id")["wage"])
+    theirs.write_bytes(theirs.read_bytes().replace(b",hours,", b",Heures,", 1))
+    files = "--seekers", french / "seekers.parquet", "--ads", theirs
+    for command in (
+        ("recommend", half, *files, "--out", tmp_path / "out.csv"),
+        ("recommend-seekers", half, *files, "--out", tmp_path / "out.csv"),
+        ("evaluate", half, french, "--out", tmp_path / "report"),
+        ("audit", half, french, "--out", tmp_path / "report"),
+        ("neutrality", french, "--model", half, "--out", tmp_path / "report"),
+        ("exposure", half, french),
+    ):
+        error = CliRunner().invoke(build_app(), list(map(str, command))).exception
+        assert "lacks hours, which the model relies on, and nothing reads 'Heures';" in str(error)
 
 
 def test_shard_builds_a_snapshot_a_region(ray_cluster, model, data, in_process, seekers, tmp_path):

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from muse_jobs.features.space import BAGS, NUMBERS
 from muse_jobs.model import folder as layout
 from muse_jobs.model.manifest import write_manifest
 from muse_jobs.ranking.pairs import PAIR_FEATURES
+from muse_jobs.tables.settings import TrainingFile
 from muse_jobs.titles.encoding import NETWORK_FILE
 from muse_training.data.market import Market
 from muse_training.learning.lists import index_market, pair_queries
@@ -37,6 +39,7 @@ def export_model(
     settings: Settings,
     folder: Path,
     titling: Titling | None = None,
+    files: Mapping[str, TrainingFile] | None = None,
 ) -> None:
     muse = trained.muse
     titling = titling or Titling()
@@ -76,8 +79,15 @@ def export_model(
         validation=trained.validation,
         split=market.split,
         settings=settings.model_dump(mode="json"),
+        tables={name: _less_unread(file) for name, file in (files or {}).items()},
     )
     write_manifest(folder, layout.KIND, card)
+
+
+def _less_unread(file: TrainingFile) -> TrainingFile:
+    """A model does not rely on the columns that serve only the audit."""
+    inputs = [name for name in file.relied_on if name != "gender"]
+    return file.model_copy(update={"relied_on": inputs})
 
 
 def _networks(muse: Muse, market: Market, settings: Settings) -> dict[str, onnx.ModelProto]:

@@ -131,7 +131,7 @@ _PAPER = {
 def load_settings(path: Path | None = None, **options: Any) -> Settings:
     """The preset, then the file, then the command line's `options` that are not `None`."""
     given = read_toml(path) if path else {}
-    given.pop(SECTION, None)  # How the files were written is no part of a model.
+    given.pop(SECTION, None)  # The readers follow it, and the model keeps it apart.
     given = _overlay(given, options)
     try:
         return Settings.model_validate(

@@ -43,10 +43,14 @@ class Notation:
             return point.zip_with(has_point, comma).fill_null(point).fill_null(comma)
         setting = self.wanted.settings.decimal
         marks = {setting} if setting else self._shown[column.name]
+        is_shown, usual = bool(marks), self.wanted.usual_decimal
+        # Between commas, a point is too likely to be decimal for a habit to overrule it.
+        if usual and not marks and not (self.format.usual_point and usual == ","):
+            marks = {usual}
         if marks == {","}:
             return comma.fill_null(point)
         if marks != {"."}:
-            if self.format.usual_point and not marks:
+            if self.format.usual_point and not is_shown and not usual:
                 unclear &= ~has_point
             advice = remedy(self.wanted.schema, 'decimal = "." or ","')
             source.refuse(unclear, text, f"could hold decimals or thousands; {advice}")

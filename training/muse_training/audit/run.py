@@ -8,6 +8,7 @@ import polars as pl
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.model.folder import Model
+from muse_jobs.model.reading import reading_for
 from muse_jobs.ranking.rankers import ranker_name
 from muse_jobs.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.tables.dataset import Dataset, read_dataset
@@ -53,11 +54,13 @@ def run_audit(audited: Path, dataset_folder: Path, study: Study) -> Results:
     require_outcomes(outcomes)
     if not audited.exists():
         raise InvalidInputError(f"{audited}: no such model folder or table of recommendations")
-    whole = read_dataset(dataset_folder)
-    attribute = read_attribute(dataset_folder, whole.seekers, study.attribute)
-    if audited.is_dir():
+    models = [Model.open(audited)] if audited.is_dir() else []
+    with reading_for(*models, also_read=[study.attribute.partition("=")[0]]):
+        whole = read_dataset(dataset_folder)
+        attribute = read_attribute(dataset_folder, whole.seekers, study.attribute)
+    if models:
         asked = sample_seekers(attribute.members, study.max_seekers)
-        answers = _of_model(Model.open(audited), _of_seekers(whole, asked), study)
+        answers = _of_model(models[0], _of_seekers(whole, asked), study)
     else:
         asked = attribute.members
         answers = _of_table(audited, whole, asked, study)

@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.model.folder import Model
+from muse_jobs.model.reading import reading_for
 from muse_jobs.progress import progress_bar
 from muse_jobs.ranking.rankers import PREFERENCES, RANKERS
 from muse_jobs.tables.dataset import Dataset, read_dataset
@@ -73,14 +74,15 @@ def evaluate(
 ) -> Results:
     if gate and not rival:
         raise InvalidInputError("--max-drop needs --against, the model to compare with")
-    dataset = read_dataset(dataset_folder)
-    history = read_dataset(history_folder) if history_folder else None
+    models = [model, rival] if rival else [model]
+    with reading_for(*models):
+        dataset = read_dataset(dataset_folder)
+        history = read_dataset(history_folder) if history_folder else None
     trained_with = model.card.settings
     # Baselines get every input, whatever this model was denied.
     settings = Settings(
         **{name: trained_with[name] for name in ("seed", "data", "split", "features")}
     )
-    models = [model, rival] if rival else [model]
     cases = build_cases(
         dataset, history, models, open_days=settings.data.open_days, max_seekers=max_seekers
     )

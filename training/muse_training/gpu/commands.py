@@ -41,6 +41,7 @@ def check_gpu(
     import torch
 
     from muse_jobs.model.folder import Model
+    from muse_jobs.model.reading import reading_for
     from muse_jobs.processes import usable_cores
     from muse_jobs.runtimes.comparison import Trial
     from muse_jobs.runtimes.cuda import CudaRuntime
@@ -50,8 +51,10 @@ def check_gpu(
     from muse_training.gpu.check import Checks
     from muse_training.gpu.device import require_gpu
 
-    device, opened, tables = require_gpu(), Model.open(model), read_dataset(dataset)
-    scanned = read_table(ads, ADS) if ads else tables.ads
+    device, opened = require_gpu(), Model.open(model)
+    with reading_for(opened):
+        tables = read_dataset(dataset)
+        scanned = read_table(ads, ADS) if ads else tables.ads
     echo(f"{torch.cuda.get_device_name(device)}, torch {torch.__version__}")
     torch.set_flush_denormal(True)
     torch.set_num_threads(min(usable_cores(), _MOST_THREADS))

@@ -30,6 +30,7 @@ from muse_training.options import (
 )
 
 if TYPE_CHECKING:
+    from muse_jobs.model.folder import Model
     from muse_training.jobs.workers import Request, Workers
 
 SeekersFile = Annotated[Path, Option("--seekers", help="A table of seekers.")]
@@ -66,6 +67,7 @@ def shard(
     """Index the ads of a file or of a catalogue for serving: one snapshot a region."""
     from muse_jobs.files import new_folder
     from muse_jobs.model.folder import Model
+    from muse_jobs.model.reading import reading_for
     from muse_training.jobs.cluster import ray_session
     from muse_training.jobs.seekers import Seekers
     from muse_training.jobs.shard import build_shards
@@ -77,8 +79,9 @@ def shard(
         raise InvalidInputError("--spread needs --seekers, whose demand sets the prices")
     if not seekers and (history or ranker or tier is not None):
         raise InvalidInputError("--history, --tier and --ranker are for --spread and --seekers")
-    opened, request = Model.open(model), _request(model, tier, ranker, 1, at, SearchMethod.EXACT)
-    with new_folder(out) as draft:
+    opened = Model.open(model)
+    request = _request(opened, tier, ranker, 1, at, SearchMethod.EXACT)
+    with reading_for(opened), new_folder(out) as draft:
         rows, origin = read_ads(ads, database, at.date() if at else None, source)
         suitors = Seekers.of_file(seekers, history, request.at) if seekers and spread else None
         with ray_session(address):
@@ -112,20 +115,24 @@ def recommend(
     address: RayAddress = None,
 ) -> None:
     """Write the best ads for every seeker in a file."""
+    from muse_jobs.model.folder import Model
+    from muse_jobs.model.reading import reading_for
     from muse_training.jobs.recommend import recommend_to_file
 
-    request = _request(model, tier, ranker, top, at, search)
+    opened = Model.open(model)
+    request = _request(opened, tier, ranker, top, at, search)
     workers = _workers(request, device, address, out)
-    total, answered = recommend_to_file(
-        workers,
-        request.at,
-        seekers=seekers,
-        ads=ads,
-        history=history,
-        out=out,
-        spread=spread,
-        say=echo,
-    )
+    with reading_for(opened):
+        total, answered = recommend_to_file(
+            workers,
+            request.at,
+            seekers=seekers,
+            ads=ads,
+            history=history,
+            out=out,
+            spread=spread,
+            say=echo,
+        )
     unanswered = f"; {total - answered:,} have no eligible ad" if answered < total else ""
     echo(f"{out}: the top {top} by {request.ranker} for {answered:,} seekers{unanswered}")
 
@@ -146,32 +153,35 @@ def recommend_seekers(
     address: RayAddress = None,
 ) -> None:
     """Write the best seekers for every ad in a file."""
+    from muse_jobs.model.folder import Model
+    from muse_jobs.model.reading import reading_for
     from muse_training.jobs.recommend_seekers import recommend_seekers_to_file
 
-    request = _request(model, tier, ranker, top, at, search)
+    opened = Model.open(model)
+    request = _request(opened, tier, ranker, top, at, search)
     workers = _workers(request, device, address, out)
-    total, answered = recommend_seekers_to_file(
-        workers, request.at, seekers=seekers, ads=ads, history=history, out=out
-    )
+    with reading_for(opened):
+        total, answered = recommend_seekers_to_file(
+            workers, request.at, seekers=seekers, ads=ads, history=history, out=out
+        )
     unanswered = f"; {total - answered:,} are no seeker's candidate" if answered < total else ""
     echo(f"{out}: the top {top} by {request.ranker} for {answered:,} ads{unanswered}")
 
 
 def _request(
-    model: Path,
+    model: "Model",
     tier: int | None,
     ranker: str | None,
     top: int,
     at: datetime | None,
     search: SearchMethod,
 ) -> "Request":
-    from muse_jobs.model.folder import Model
     from muse_jobs.ranking.rankers import ranker_name
     from muse_jobs.tables.columns import day_number
     from muse_training.jobs.workers import Request
 
-    name = ranker_name(Model.open(model), tier, ranker)
-    return Request(model.resolve(), name, top, day_number(at) if at else None, search)
+    name = ranker_name(model, tier, ranker)
+    return Request(model.folder, name, top, day_number(at) if at else None, search)
 
 
 def _workers(request: "Request", device: Device, address: str | None, out: Path) -> "Workers":

@@ -10,7 +10,7 @@ from muse_jobs.errors import InvalidInputError
 from muse_jobs.files import new_folder, require_vacant
 from muse_jobs.model.folder import Model
 from muse_jobs.progress import progress_bar
-from muse_jobs.tables.dataset import Dataset, read_dataset
+from muse_jobs.tables.dataset import Dataset, read_dataset_and_files
 from muse_training.data.market import Market, prepare_market
 from muse_training.export import export_model
 from muse_training.gpu.device import require_gpu
@@ -37,7 +37,7 @@ def train_model(
     require_vacant(out)
     if gpu and address is None:
         require_gpu()
-    dataset = read_dataset(dataset_folder)
+    dataset, files = read_dataset_and_files(dataset_folder)
     titling = Titling.of(taxonomy, corrections, settings.titles)
     storage = (
         checkpoints or out.resolve().with_name(f"{out.resolve().name}.checkpoints")
@@ -66,7 +66,7 @@ def train_model(
                 on_epoch=lambda epoch: say(_describe(epoch)),
             )
         with progress_bar("Exporting"), new_folder(out) as draft:
-            export_model(trained, market, settings, draft, titling)
+            export_model(trained, market, settings, draft, titling, files)
     return Model.open(out)
 
 

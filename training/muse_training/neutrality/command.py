@@ -34,23 +34,29 @@ def neutrality(
     """Plot recall against leakage and gaps, over several strengths of the adversary."""
     from muse_jobs.files import require_vacant
     from muse_jobs.model.folder import Model
+    from muse_jobs.model.reading import reading_for
     from muse_jobs.processes import run_muse
     from muse_jobs.reports.page import announce, page_path
     from muse_jobs.tables.dataset import read_dataset
+    from muse_jobs.tables.settings import TableSettings
     from muse_training.audit.attribute import read_attribute
     from muse_training.audit.outcomes import require_outcomes
     from muse_training.neutrality.curve import measure_curve
     from muse_training.neutrality.report import print_summary, write_report
     from muse_training.settings import load_settings
 
-    page, tables, outcomes = page_path(out), read_dataset(dataset), outcome or _OUTCOMES
-    groups, models = (
-        read_attribute(dataset, tables.seekers, attribute),
-        [*map(Model.open, model or ())],
-    )
+    page, models, outcomes = page_path(out), [*map(Model.open, model or ())], outcome or _OUTCOMES
+    with reading_for(*models, also_read=[attribute.partition("=")[0]]):
+        tables = read_dataset(dataset)
+        groups = read_attribute(dataset, tables.seekers, attribute)
     strengths = sorted(strength or (() if model else _STRENGTHS), reverse=True)
     folders = {page.with_name(f"adversary-{each:g}"): each for each in strengths}
     require_outcomes(outcomes)
+    remembered = (file.settings for each in models for file in each.card.tables.values())
+    if folders and not settings and any(each != TableSettings() for each in remembered):
+        raise InvalidInputError(
+            "--model was trained with table settings; give them in --settings for --strength too"
+        )
     for folder, each in folders.items():  # Every refusal comes before hours of training.
         require_vacant(folder)
         split = load_settings(settings, adversary=each).split

@@ -32,14 +32,16 @@ def exposure(
 ) -> None:
     """Show what --spread does to the most shown ads' share, to recall and to simulated hires."""
     from muse_jobs.model.folder import Model
+    from muse_jobs.model.reading import reading_for
     from muse_jobs.ranking.rankers import ranker_name
     from muse_jobs.tables.columns import day_number
     from muse_training.spreading.trial import read_trial, run_trial
 
     spreads, opened = sorted({0.0, *map(checked_spread, spread or _SPREADS)}), Model.open(model)
     name = ranker_name(opened, tier, ranker)
-    trial = read_trial(opened, dataset, day_number(at) if at else None, max_seekers)
-    results = list(run_trial(trial, opened, name, spreads, history))
+    with reading_for(opened):
+        trial = read_trial(opened, dataset, day_number(at) if at else None, max_seekers)
+        results = list(run_trial(trial, opened, name, spreads, history))
     for missed in (each.spread for each in results if not each.reached):
         echo(f"warning: prices cannot spread these seekers as far as {missed:g}", err=True)
     sizes = {"seekers": len(trial.seekers), "ads": len(trial.ads), "pairs": len(trial.pairs)}

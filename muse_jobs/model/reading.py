@@ -1,0 +1,59 @@
+"""Reading tables for a model: with the settings of its training, and with all that it relies on."""
+
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager
+
+from muse_jobs.features.space import NUMBERS, FeatureSpace, Side
+from muse_jobs.model.folder import Model
+from muse_jobs.tables.columns import ADS, INTERACTIONS, SEEKERS, Schema
+from muse_jobs.tables.remembered import Expectation, expecting
+from muse_jobs.tables.settings import TrainingFile
+
+_COLUMNS_OF_TOKENS = {
+    "occupation": ("occupation",),
+    "contract": ("contract", "contracts"),
+    "qualification": ("qualification",),
+    "language": ("languages",),
+    "licence": ("licences",),
+    "tag": ("tags",),
+    "employer": ("employer",),
+}
+
+
+def reading_for(*models: Model, also_read: Collection[str] = ()) -> AbstractContextManager[None]:
+    """Inside it, every reader follows the models' table settings, under any `--settings`.
+
+    It refuses a file that lacks a column which a model relies on and has headers that nothing
+    reads, apart from those in `also_read`.
+    """
+    return expecting(
+        _expectation(model, schema, also_read)
+        for model in models
+        for schema in (SEEKERS, ADS, INTERACTIONS)
+    )
+
+
+def _expectation(model: Model, schema: Schema, also_read: Collection[str]) -> Expectation:
+    stand_ins = {"occupation": "title"} if model.card.has_taxonomy else {}
+    if trained := model.card.tables.get(schema.name):
+        return Expectation(schema, trained, stand_ins, also_read)
+    # A model in format 1 recorded no files. Its words may be from titles, from texts or from both.
+    if schema is INTERACTIONS:
+        inputs = set() if model.card.split.by == "seekers" else {"date"}
+    else:
+        inputs = set(_inputs(model.space, "ad" if schema is ADS else "seeker"))
+    trained = TrainingFile(relied_on=[each.name for each in schema.columns if each.name in inputs])
+    return Expectation(schema, trained, stand_ins | {"title": "text"}, also_read)
+
+
+def _inputs(space: FeatureSpace, side: Side) -> Iterator[str]:
+    """The two sides share their vocabularies, so a term counts for both."""
+    yield from (
+        name for name, scale in zip(NUMBERS, space.scalers[side].scales, strict=True) if scale
+    )
+    for prefix in {term.partition("=")[0] for term in space.tokens.terms}:
+        yield from _COLUMNS_OF_TOKENS.get(prefix, ())
+    if space.words.terms:
+        yield "title"
+    if set(space.skills.terms).difference(*space.default_skills.values()):
+        yield "skills"
