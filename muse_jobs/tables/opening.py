@@ -1,10 +1,8 @@
 """Opening a table in any format, for checked pieces of it."""
 
-import gzip
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -83,8 +81,7 @@ def open_table(path: Path, schema: Schema, report: Report) -> Iterator[OpenTable
         raise UnreadableError(
             f"a table's name must end in {' or '.join(FORMATS)}, or those and .gz"
         )
-    with ExitStack() as stack:
-        file = stack.enter_context(gunzipped(path)) if name.endswith(".gz") else path
+    with gunzipped(path) as file:
         if file.stat().st_size == 0:
             raise UnreadableError("the file is empty")
         suffix, expectations = format_of(path), expectations_of(schema)
@@ -137,5 +134,5 @@ def reporting_failure(path: Path, schema: Schema, report: Report) -> Iterator[No
     except UnicodeError:
         advice = remedy(schema, 'encoding, such as "cp1252" or "utf-16",')
         report(Problem(path, f"is not {settings_for(schema).encoding} text; {advice}"))
-    except (pl.exceptions.PolarsError, gzip.BadGzipFile, zlib.error, EOFError) as error:
+    except pl.exceptions.PolarsError as error:
         report(Problem(path, f"cannot be read: {first_line(error)}"))

@@ -23,6 +23,7 @@ from muse_server.catalogue.database import Database
 from muse_server.catalogue.location import default_location, open_for
 from muse_server.catalogue.releases import RolloutStore
 from muse_server.catalogue.shard_files import sync_once
+from muse_server.hosting.heartbeat import HEARTBEAT_VARIABLE, has_beaten
 from muse_server.hosting.security import outgoing_tls
 from muse_server.options import (
     SHARD_TOKEN_VARIABLE,
@@ -76,6 +77,7 @@ class LocalCluster(ExitStack):
         database = self.enter_context(closing(open_for(self._location, plan.shards, listing)))
         self._activates = self._prepare_catalogue(database, listing)
         scratch = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="muse-serve-")))
+        self._scratch = scratch
         answering = plan.answering
         if answering.experiment:  # A gateway that restarts must split seekers as the others do.
             kept = shutil.copyfile(answering.experiment, scratch / "experiment.toml")
@@ -145,11 +147,13 @@ class LocalCluster(ExitStack):
         # Other users can read a command line, but not an environment.
         secret = {DATABASE_VARIABLE: self._location, SHARD_TOKEN_VARIABLE: self._token}
         name = f"{role} {number}" if number else role
-        start = partial(child, environment=secret, extra_grace=plan.listening.drain_seconds)
+        heartbeat = self._scratch / f"{number}.heartbeat"
+        environment = secret | {HEARTBEAT_VARIABLE: str(heartbeat)}
+        start = partial(child, environment=environment, extra_grace=plan.listening.drain_seconds)
         # A child that restarts follows the catalogue.
         activates = self._activates and role == "shard-server"
         first = [*command, f"--port={port}", *["--activate"] * activates]
-        server = self._adopt(name, start(first))
+        server = self._adopt(name, start(first), partial(has_beaten, heartbeat))
 
         def address_of() -> str:
             address = address_when_ready(server.process, name)
@@ -160,7 +164,7 @@ class LocalCluster(ExitStack):
         return address_of
 
     def _start_triton(self, repository: Path) -> None:
-        from muse_server.triton.process import local_triton
+        from muse_server.triton.process import answers, local_triton
         from muse_server.triton.repository import link_networks
 
         security = self._plan.security
@@ -175,11 +179,16 @@ class LocalCluster(ExitStack):
                 self._triton = replace(self._triton, triton_url=url, triton_repository=repository)
                 yield process
 
-        triton = self._adopt("Triton", running(0))
+        def responds() -> bool:
+            return answers(str(self._triton.triton_url).removeprefix(TLS_SCHEME), tls)
+
+        triton = self._adopt("Triton", running(0), responds)
         triton.restart = lambda: running(int(str(self._triton.triton_url).rpartition(":")[2]))
 
-    def _adopt(self, name: str, first: AbstractContextManager[Process]) -> Supervised:
-        self.children.append(self.enter_context(Supervised(name, first)))
+    def _adopt(
+        self, name: str, first: AbstractContextManager[Process], responds: Callable[[], bool]
+    ) -> Supervised:
+        self.children.append(self.enter_context(Supervised(name, first, responds)))
         return self.children[-1]
 
 

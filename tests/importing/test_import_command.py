@@ -109,6 +109,7 @@ def test_a_file_with_no_ad_is_named(offers, tmp_path):
         ("cut.jsonl", LINES[:-10], "cut.jsonl: not valid JSON: .* line 5"),
         ("deep.json", b"[" * 100_000, "deep.json: not valid JSON"),
         ("cut.json.gz", gzip.compress(LINES)[:-10], "not a whole gzip file"),
+        ("huge.json.gz", gzip.compress(b" " * 2**25 + LINES), "huge.json.gz: unpacks to more than"),
         ("latin.json", '"é"'.encode("latin-1"), "not UTF-8"),
         ("empty.json", b'{"resultats": []}', "found no ads"),
         ("other.json", b'{"@type": "JobPosting"}', "found no ads .* no `intitule`"),

@@ -1,5 +1,6 @@
 """`muse serve`: what it starts, starts again and stops."""
 
+import asyncio
 import shutil
 import socket
 
@@ -8,6 +9,8 @@ import pytest
 from muse_jobs import Client, Seeker, UnavailableError
 from muse_jobs.processes import serving
 from muse_jobs.tables.messages import to_message
+from muse_server.hosting import heartbeat
+from muse_server.hosting.rpc import Workers
 from tests.server.harness import Traffic, attempt, eventually, ids_of
 from tests.support import TODAY, InProcess, family, muse, refusal, survivors
 
@@ -48,6 +51,38 @@ def test_serve_restarts_a_dead_child_and_leaves_none_when_killed_outright(releas
         processes = family(process)
         process.kill()
     assert survivors(processes) == []
+
+
+@pytest.mark.faults
+def test_serve_replaces_each_child_that_freezes_and_no_other(release):
+    options = "--runtime=triton", "--shard-servers=1", "--replicas=2"
+    with serving(*release, *options) as (process, address), Client(address, timeout=5) as client:
+        before = ids_of(eventually(lambda: attempt(client.recommend, Seeker())))
+        frozen = [child_of(process, name) for name in ("gateway", "shard-server", "tritonserver")]
+        (healthy,) = {each for each in family(process) if "shard-server" in each.cmdline()} - {
+            *frozen
+        }
+        for each in frozen:
+            each.suspend()
+        assert survivors(frozen, 90) == []
+        eventually(lambda: (status := attempt(client.status)) and both_serve(status))
+        assert ids_of(eventually(lambda: attempt(client.recommend, Seeker()))) == before
+        assert healthy.is_running()
+
+
+@pytest.mark.parametrize("stuck", ["event loop", "model", "database"])
+def test_a_stuck_thread_stops_the_heartbeat_unless_it_waits_for_the_database(stuck, monkeypatch):
+    monkeypatch.setattr(heartbeat, "_STUCK_SECONDS", 0)
+
+    async def beats():
+        if stuck != "event loop":
+            return await Workers(stuck, may_hang=stuck == "database").run(heartbeat.is_alive)
+        watching = asyncio.create_task(heartbeat.watch_event_loop())
+        await asyncio.sleep(0)
+        return not watching.done() and heartbeat.is_alive()
+
+    assert asyncio.run(beats()) == (stuck == "database")
+    assert heartbeat.is_alive()
 
 
 def both_serve(status):

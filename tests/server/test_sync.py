@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from contextlib import closing
 from datetime import date, timedelta
@@ -13,15 +14,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from muse_jobs import Ad, Event, InvalidInputError, NotFoundError, Seeker, StoredSeeker
+from muse_jobs.model.folder import Model
+from muse_jobs.model.manifest import write_manifest
 from muse_jobs.options import SearchMethod
 from muse_jobs.processes import muse_command
 from muse_jobs.search.origin import origin_of_file
 from muse_jobs.search.snapshot import read_shard_list
+from muse_jobs.tables.settings import TableSettings, TrainingFile
 from muse_server.catalogue import dumping, schema, sync
 from muse_server.catalogue.ads import AdStore
 from muse_server.catalogue.database import Database, now
+from muse_server.catalogue.releases import RolloutStore
 from muse_server.catalogue.seekers import SeekerStore
 from muse_server.catalogue.shard_files import sync_once
+from muse_server.release import Release
 from tests.server.harness import eventually, follow
 from tests.support import refusal, succeed, write_shards
 
@@ -112,6 +118,29 @@ def test_a_file_that_would_halve_the_open_ads_needs_force(tmp_path):
     assert "0 updated, 4 closed" in succeed(*command, "--force").stdout
     ads[:1].write_csv(path)
     assert "1 closed" in succeed(*command).stdout
+
+
+def test_a_file_is_read_as_the_active_model_reads_or_else_must_keep_its_columns(
+    model, few_shards, tmp_path
+):
+    folder, settings = shutil.copytree(model.folder, tmp_path / "model"), tmp_path / "tables.toml"
+    columns = {"latitude": "Breite", "longitude": "Länge"}
+    trained = TrainingFile(settings=TableSettings(columns=columns), relied_on=list(columns))
+    write_manifest(folder, "model", model.card.model_copy(update={"tables": {"ads": trained}}))
+    release = Release.of(Model.open(folder), few_shards, read_shard_list(few_shards))
+    path, location = tmp_path / "ads.csv", tmp_path / "muse.sqlite"
+    command = "catalogue", "sync", "--database", location, "--ads", path
+    with closing(Database.open(str(location))) as database:
+        RolloutStore(database).change(lambda now: now.activating(release))
+        path.write_text("ad_id,Nord,Ost\na,48.1,11.6\n")
+        assert "lacks latitude, longitude" in refusal(*command)
+        path.write_text("ad_id,Breite,Länge\na,48.1,11.6\n", encoding="utf-8")
+        succeed(*command)
+        assert AdStore(database).current.get(["a"])["a"].latitude == 48.1
+    shutil.rmtree(folder)
+    assert "nothing reads 'Breite', 'Länge'" in refusal(*command)
+    settings.write_text('[tables.ads.columns]\nlatitude = "Breite"\nlongitude = "Länge"', "utf-8")
+    assert "1 unchanged" in succeed(*command, "--settings", settings).stdout
 
 
 @pytest.mark.faults

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from muse_jobs import Ad, Client, Seeker
 from muse_jobs.processes import serving
 from muse_jobs.search.snapshot import read_shard_list
+from muse_jobs.tables.dataset import read_dataset
 from muse_server.catalogue import sync
 from muse_server.catalogue.ads import AdStore, next_position
 from muse_server.catalogue.database import Database
@@ -84,6 +85,25 @@ def test_its_ads_lapse_counting_from_the_migration(tmp_path, days, is_open):
     with serving(copy / "model", copy / "shards", *options) as (_, address), Client(address) as api:
         assert ids_of(api.recommend(Seeker())) == ["undated"] * is_open
     assert catalogue.stat().st_mode & 0o777 == 0o600
+
+
+def test_text_that_it_took_and_todays_limits_refuse_stops_no_server_or_rebuild(tmp_path):
+    copy = shutil.copytree(KEPT, tmp_path / "copy")
+    model, catalogue = copy / "model", copy / "catalogue.sqlite"
+    odd = [Ad(ad_id="long", title="\u0958" * 1000), Ad(ad_id="marks", text="o" + "\u0301" * 900)]
+    with closing(Database(str(catalogue))) as database:
+        for ad in odd:
+            write_as_the_last_release(database, ad)
+    succeed("shard", model, "--database", catalogue, "--out", copy / "rebuilt")
+    assert {"long", "marks"} < set(pl.read_parquet(copy / "rebuilt/*/ads.parquet")["ad_id"])
+    succeed("catalogue", "dump", "--database", catalogue, "--out", copy / "dump")
+    assert {"long", "marks"} < set(read_dataset(copy / "dump").ads["ad_id"])
+    with (
+        serving(model, copy / "shards", "--database", catalogue) as (_, address),
+        Client(address) as api,
+    ):
+        assert sorted(ids_of(api.recommend(Seeker()))) == ["long", "marks"]
+        assert [api.get_ad(ad.ad_id) for ad in odd] == odd
 
 
 def test_a_rollout_from_before_the_upgrade_outlasts_a_restart(tmp_path):

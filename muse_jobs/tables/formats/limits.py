@@ -3,11 +3,13 @@
 import gzip
 import tempfile
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
+from muse_jobs.errors import first_line
 from muse_jobs.tables.problems import UnreadableError
 
 MAX_ROW_CHARACTERS = 1_000_000
@@ -40,13 +42,20 @@ def limit_columns(count: int) -> None:
 
 @contextmanager
 def gunzipped(path: Path) -> Iterator[Path]:
-    """A temporary copy, since Parquet and xlsx are not read from start to end."""
+    """The file itself, or a temporary copy of a `.gz`, as Parquet and xlsx are read in jumps."""
+    if path.suffix.lower() != ".gz":
+        yield path
+        return
     with tempfile.TemporaryDirectory(prefix="muse-") as folder:
         copy = Path(folder) / "table"
-        with path.open("rb") as packed, gzip.open(packed) as source, copy.open("wb") as target:
-            while chunk := source.read(_CHUNK_BYTES):
-                target.write(chunk)
-                limit_expansion(packed.tell(), target.tell())
+        try:
+            with path.open("rb") as packed, gzip.open(packed) as source, copy.open("wb") as target:
+                while chunk := source.read(_CHUNK_BYTES):
+                    target.write(chunk)
+                    limit_expansion(packed.tell(), target.tell())
+        except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+            rule = f"cannot be read: not a whole gzip file: {first_line(error)}"
+            raise UnreadableError(rule) from error
         yield copy
 
 

@@ -48,9 +48,8 @@ def sync(
 ) -> None:
     """Make one source's ads equal to a file, by adding, updating and closing."""
     from muse_jobs.search.origin import origin_of_file
-    from muse_jobs.tables.columns import ADS
-    from muse_jobs.tables.reading import read_table
     from muse_server.catalogue.database import Database
+    from muse_server.catalogue.reading import read_ads
     from muse_server.catalogue.sync import apply, compare, describe, require_plausible
 
     with closing(Database(database)) as target:
@@ -60,7 +59,7 @@ def sync(
             )
         target.prepare(create=True)
         with progress_bar("Reading"):
-            file = read_table(ads, ADS)
+            file = read_ads(target, ads, source)
             origin = origin_of_file(file, ads, source)
         with nullcontext() if dry_run else target.sync_lock():
             with progress_bar("Comparing"):

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from muse_jobs.search.origin import ORIGIN_FILE
 from muse_jobs.search.snapshot import ADS_FILE
 from muse_jobs.tables.columns import ADS, SEEKERS, Kind, Schema, day_number
-from muse_jobs.tables.messages import read_ad, read_seeker
+from muse_jobs.tables.messages import read_stored_ad, read_stored_seeker
 from muse_jobs.v1.catalogue_pb2 import Event, StoredSeeker
 from muse_jobs.v1.records_pb2 import Ad
 from muse_server.catalogue import schema
@@ -110,7 +110,7 @@ def _ad_row(
     open_days: int, message: bytes, deleted: int | None, written: int, synced: int | None
 ) -> Row:
     """An ad that has lapsed gets its last day as `closes`, so that no batch job offers it."""
-    row = read_ad(Ad.FromString(message), "ad")
+    row = read_stored_ad(Ad.FromString(message))
     if open_days and "closes" not in row:
         renewed = day_number(day_of(max(written, synced or 0)))
         if (last := max(renewed, row.get("opens", 0)) + open_days) < day_number(date.today()):
@@ -122,8 +122,7 @@ def _ad_row(
 
 
 def _seeker_row(message: bytes) -> Row:
-    stored = StoredSeeker.FromString(message)
-    return read_seeker(stored.seeker, "seeker") | {"gender": stored.gender or None}
+    return read_stored_seeker(StoredSeeker.FromString(message))
 
 
 def _event_row(request_id: str, seeker_id: str, ad_id: str, kind: int, *others: object) -> Row:

@@ -31,7 +31,7 @@ class Store:
         self._stores: Stores | None = None
         # Writers wait for one another, and must not keep readers waiting too.
         self._readers, self._writers = (
-            Workers("the catalogue", threads=threads, max_waiting=_CALLS_WAITING)
+            Workers("the catalogue", threads=threads, max_waiting=_CALLS_WAITING, may_hang=True)
             for threads in (CONNECTIONS - 2, 2)
         )
 

@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 from muse_jobs.connection import KEEPALIVE
 from muse_jobs.errors import MuseError
 from muse_jobs.processes import READY
+from muse_server.hosting import heartbeat
 from muse_server.hosting.runtimes import Runtimes
 from muse_server.hosting.security import Scope, TokenCheck, require_protection, server_credentials
 from muse_server.observability.logs import log_as_json
@@ -59,7 +60,9 @@ class Host:
         if telemetry.otlp_endpoint:
             export_traces(role, telemetry.otlp_endpoint)
         if telemetry.metrics_port is not None:
-            serve_metrics(telemetry.metrics_host, telemetry.metrics_port, self._is_healthy)
+            probes = {"/ready": self._is_healthy, "/live": heartbeat.is_alive}
+            serve_metrics(telemetry.metrics_host, telemetry.metrics_port, probes)
+        heartbeat.beat_for_supervisor()
 
     def run(self, main: Coroutine[Any, Any, None]) -> None:
         """A server answers on one core. To use more, run more of them."""
@@ -95,8 +98,10 @@ class Host:
         self.ready = True
         print(f"{READY}{address}", flush=True)
         reporting = asyncio.create_task(self._report_triton(status, servicers))
+        watching = asyncio.create_task(heartbeat.watch_event_loop())
         await stopping.wait()
         reporting.cancel()
+        watching.cancel()
         _log.info("draining")
         self.ready = False
         await status.enter_graceful_shutdown()

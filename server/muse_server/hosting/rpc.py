@@ -8,12 +8,14 @@ import threading
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from typing import Any, TypeAlias, TypeVar
 
 import grpc
 from opentelemetry.trace import StatusCode
 
 from muse_jobs.errors import DeadlineExceededError, MuseError, OverloadedError, UnavailableError
+from muse_server.hosting import heartbeat
 from muse_server.hosting.security import Scope
 from muse_server.observability import logs, metrics, traces
 
@@ -85,7 +87,11 @@ class Workers:
     If `what` they depend on fails, its address goes to the log and not to the caller.
     """
 
-    def __init__(self, what: str, *, threads: int = 1, max_waiting: int = 64) -> None:
+    def __init__(
+        self, what: str, *, threads: int = 1, max_waiting: int = 64, may_hang: bool = False
+    ) -> None:
+        """Unless the work `may_hang` on something outside, a stuck thread is a frozen server."""
+        self._watched = nullcontext if may_hang else heartbeat.watched
         self._what, self._places = what, threading.Semaphore(threads + max_waiting)
         self._pool, self._warned_at = ThreadPoolExecutor(threads), -1e9
 
@@ -99,7 +105,8 @@ class Workers:
         def in_turn() -> Any:
             """Work that no one waits for any more is skipped, but keeps its place until then."""
             try:
-                return work(*arguments) if wanted else None
+                with self._watched():
+                    return work(*arguments) if wanted else None
             finally:
                 self._places.release()
 

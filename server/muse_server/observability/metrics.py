@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from socketserver import ThreadingMixIn
 from typing import Any, TypeVar
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
@@ -61,14 +61,14 @@ SHARD_ADS = Gauge("muse_shard_ads", "Ads in a shard that this server holds.", "r
 LAG_SECONDS = Gauge("muse_lag_seconds", "Time since level with the catalogue.", "release")
 
 
-def serve_metrics(host: str, port: int, is_ready: Callable[[], bool]) -> None:
-    """With /ready, for probes that cannot speak gRPC over TLS."""
+def serve_metrics(host: str, port: int, probes: Mapping[str, Callable[[], bool]]) -> None:
+    """With `probes` by their path, for those who cannot speak gRPC over TLS."""
     metrics = prometheus.make_wsgi_app()
 
     def application(environ: dict[str, Any], start: Callable[..., Any]) -> Iterable[bytes]:
-        if environ["PATH_INFO"] != "/ready":
+        if not (probe := probes.get(environ["PATH_INFO"])):
             return metrics(environ, start)
-        start("200 OK" if is_ready() else "503 Service Unavailable", [])
+        start("200 OK" if probe() else "503 Service Unavailable", [])
         return []
 
     try:

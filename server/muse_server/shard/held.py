@@ -20,7 +20,7 @@ from muse_jobs.search.query import Rules
 from muse_jobs.search.routing import Coverage
 from muse_jobs.search.segment import Segment
 from muse_jobs.search.snapshot import list_shards, open_prices, open_snapshot
-from muse_jobs.tables.messages import read_ad
+from muse_jobs.tables.messages import read_stored_ad
 from muse_jobs.tables.table import Table
 from muse_server.catalogue.ads import AdStore, Changes
 from muse_server.catalogue.database import now
@@ -158,7 +158,8 @@ class HeldRelease:
         touched, written = [], defaultdict(list)
         for piece in changes.pieces:
             touched += [change.ad_id for change in piece]
-            ads = Table.from_rows([read_ad(each.ad, "ad") for each in piece if each.ad is not None])
+            stored = [each.ad for each in piece if each.ad is not None]
+            ads = Table.from_rows([*map(read_stored_ad, stored)])
             writes = LastWrites.of([[(each.ad_id, each.source, each.written) for each in piece]])
             rows = defaultdict(list)
             for row, name in enumerate(self.listing.layout.shards_of(ads)):

@@ -76,6 +76,14 @@ def local_triton(
         yield process, url
 
 
+def answers(url: str, tls: Tls | None) -> bool:
+    """Whether Triton replies at all, whatever the state of its models."""
+    with contextlib.suppress(InferenceServerException), open_client(url, tls) as client:
+        client.is_server_live(client_timeout=1)
+        return True
+    return False
+
+
 def _tls_flags(tls: Tls) -> list[str]:
     return [
         "--grpc-use-ssl-mutual=true",

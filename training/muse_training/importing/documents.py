@@ -1,9 +1,7 @@
 """Files of JSON, and the plain values in them."""
 
-import gzip
 import json
 import re
-import zlib
 from collections.abc import Iterator
 from datetime import date
 from decimal import Decimal
@@ -11,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from muse_jobs.errors import InvalidInputError, first_line
+from muse_jobs.tables import problems
+from muse_jobs.tables.formats.limits import gunzipped
 from muse_jobs.tables.marks import MARKS_RULE, has_long_run
 
 Node = dict[str, Any]
@@ -32,16 +32,15 @@ def documents(path: Path) -> Iterator[Any]:
     if not path.is_file():
         raise InvalidInputError(f"{path}: no such file")
     try:
-        content = path.read_bytes()
-        content = gzip.decompress(content) if path.suffix.lower() == ".gz" else content
-        text, end = content.decode("utf-8-sig"), 0
+        with gunzipped(path) as file:
+            text, end = file.read_bytes().decode("utf-8-sig"), 0
         while start := _NEXT_DOCUMENT.search(text, end):
             document, end = _DECODER.raw_decode(text, start.start())
             yield document
     except UnicodeDecodeError as error:
         raise InvalidInputError(f"{path}: not UTF-8 text: {first_line(error)}") from error
-    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
-        raise InvalidInputError(f"{path}: not a whole gzip file: {first_line(error)}") from error
+    except problems.UnreadableError as error:
+        raise InvalidInputError(f"{path}: {error}") from error
     except (ValueError, ArithmeticError, RecursionError) as error:
         raise InvalidInputError(f"{path}: not valid JSON: {first_line(error)}") from error
 

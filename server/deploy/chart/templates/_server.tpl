@@ -102,7 +102,7 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 3
           livenessProbe:
-            httpGet: { path: /metrics, port: metrics }
+            httpGet: { path: /live, port: metrics }
             timeoutSeconds: 5
             failureThreshold: 6
           resources: {{ toJson .own.resources }}
