@@ -9,7 +9,6 @@ import polars as pl
 from muse_jobs.arrays import Integers
 from muse_jobs.model.folder import Model
 from muse_jobs.ranking.encoder import Encoder
-from muse_jobs.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.search.eligibility import Openings
 from muse_jobs.search.segment import Segment
 from muse_jobs.search.sketch import Sketch
@@ -45,6 +44,8 @@ def _in_row_order(segment: Segment, ads: pl.DataFrame) -> pl.DataFrame:
 
 
 def _embedded_again(segment: Segment, ads: pl.DataFrame, rows: Integers, model: Model) -> Segment:
+    from muse_jobs.runtimes.embedded import EmbeddedRuntime  # A server on Triton seldom needs it.
+
     encoder = Encoder.of(model, EmbeddedRuntime(model))
     vectors, layers = segment.vectors.copy(), segment.layers.copy()
     for start in range(0, len(rows), _ROWS_PER_CHUNK):

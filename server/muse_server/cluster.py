@@ -72,6 +72,8 @@ class LocalCluster(ExitStack):
         """Returns the gateway's address."""
         plan = self._plan
         listing = list_shards(plan.shards, plan.model)
+        # One server must not activate a release of which another's share is damaged.
+        verify_snapshots(plan.shards, listing)
         self._location = plan.database or default_location(plan.shards, listing)
         # Entered first, so that it is closed last, when no child can write any more.
         database = self.enter_context(closing(open_for(self._location, plan.shards, listing)))
@@ -118,8 +120,6 @@ class LocalCluster(ExitStack):
                 given.shards,
             )
             return False
-        # One server must not activate a release of which another's share is damaged.
-        verify_snapshots(plan.shards, listing)
         sync_once(database, plan.shards, listing)
         if active and active.id != given.id:
             _log.warning("replacing release %s, of %s", active.id, active.shards)

@@ -92,13 +92,16 @@ def _within_limits(column: Column, value: Any) -> Any:
         return None
     if column.kind is Kind.NUMBER and not column.low <= value <= column.high:
         raise UnreadableError(column.range_rule)
-    if column.kind is Kind.TEXT and (rule := column.broken_rule([value])):
-        raise UnreadableError(rule)
+    if column.kind is Kind.TEXT:
+        if rule := column.broken_rule([value]):
+            raise UnreadableError(rule)
+        return column.tidy(value) or None
     if column.kind is Kind.LIST:
         # In a CSV file, a bar would split the item.
         value = list(dict.fromkeys(item.replace("|", "/") for item in value))
         if rule := column.broken_rule(value):
             raise UnreadableError(rule)
+        return [item for item in dict.fromkeys(map(column.tidy, value)) if item]
     return value
 
 
