@@ -118,8 +118,22 @@ def plain(category):
     return category.lower().replace("é", "e").replace(" ", "")
 
 
-def obeys(ad, seeker, rules, fitted_radius_km, today):
-    """The eligibility rule as the contract words it, one ad at a time."""
+def far_regions(ads, seeker, radius_km):
+    """Those with ads on the map, all in cells beyond the radius and half a cell's diagonal."""
+    if radius_km is None or seeker.get("latitude") is None:
+        return set()
+    mapped, near = set(), set()
+    for ad in ads:
+        if ad.get("region") and ad.get("latitude") is not None and not ad.get("remote"):
+            mapped.add(region := plain(ad["region"]))
+            cell = {name: round(ad[name] / 0.1) * 0.1 for name in ("latitude", "longitude")}
+            if haversine_km(seeker, cell) <= radius_km + 7.9413:
+                near.add(region)
+    return mapped - near
+
+
+def obeys(ad, seeker, rules, fitted_radius_km, today, far=()):
+    """The eligibility rule as the contract words it, one ad at a time. `far` is `far_regions`."""
 
     def listed(name, wanted):
         return not wanted or plain(ad.get(name) or "") in map(plain, wanted)
@@ -128,7 +142,7 @@ def obeys(ad, seeker, rules, fitted_radius_km, today):
     if radius is None or seeker.get("latitude") is None or ad.get("remote"):
         near = True
     elif ad.get("latitude") is None:
-        near = rules.max_distance_km is None
+        near = rules.max_distance_km is None and plain(ad.get("region") or "") not in far
     else:
         near = haversine_km(seeker, ad) <= radius
     return (

@@ -35,7 +35,7 @@ class SearchRequest(_message.Message):
     def __init__(self, queries: _Optional[_Iterable[_Union[Query, _Mapping]]] = ...) -> None: ...
 
 class Query(_message.Message):
-    __slots__ = ("release_id", "shards", "ranker", "vector", "layers", "facts", "skills", "past_words", "past_tokens", "filter", "at", "trace")
+    __slots__ = ("release_id", "shards", "ranker", "vector", "layers", "facts", "skills", "past_words", "past_tokens", "filter", "at", "trace", "far_regions", "cap")
     class TraceEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -55,6 +55,8 @@ class Query(_message.Message):
     FILTER_FIELD_NUMBER: _ClassVar[int]
     AT_FIELD_NUMBER: _ClassVar[int]
     TRACE_FIELD_NUMBER: _ClassVar[int]
+    FAR_REGIONS_FIELD_NUMBER: _ClassVar[int]
+    CAP_FIELD_NUMBER: _ClassVar[int]
     release_id: str
     shards: _containers.RepeatedScalarFieldContainer[str]
     ranker: str
@@ -67,7 +69,9 @@ class Query(_message.Message):
     filter: _recommendation_pb2.Filter
     at: int
     trace: _containers.ScalarMap[str, str]
-    def __init__(self, release_id: _Optional[str] = ..., shards: _Optional[_Iterable[str]] = ..., ranker: _Optional[str] = ..., vector: _Optional[bytes] = ..., layers: _Optional[bytes] = ..., facts: _Optional[bytes] = ..., skills: _Optional[_Union[Terms, _Mapping]] = ..., past_words: _Optional[_Union[Terms, _Mapping]] = ..., past_tokens: _Optional[_Union[Terms, _Mapping]] = ..., filter: _Optional[_Union[_recommendation_pb2.Filter, _Mapping]] = ..., at: _Optional[int] = ..., trace: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    far_regions: _containers.RepeatedScalarFieldContainer[str]
+    cap: int
+    def __init__(self, release_id: _Optional[str] = ..., shards: _Optional[_Iterable[str]] = ..., ranker: _Optional[str] = ..., vector: _Optional[bytes] = ..., layers: _Optional[bytes] = ..., facts: _Optional[bytes] = ..., skills: _Optional[_Union[Terms, _Mapping]] = ..., past_words: _Optional[_Union[Terms, _Mapping]] = ..., past_tokens: _Optional[_Union[Terms, _Mapping]] = ..., filter: _Optional[_Union[_recommendation_pb2.Filter, _Mapping]] = ..., at: _Optional[int] = ..., trace: _Optional[_Mapping[str, str]] = ..., far_regions: _Optional[_Iterable[str]] = ..., cap: _Optional[int] = ...) -> None: ...
 
 class Terms(_message.Message):
     __slots__ = ("ids", "weights")

@@ -36,7 +36,8 @@ class Engine:
         return cls([(Coverage.of(DEFAULT_SHARD, ads), shard)], radius_km)
 
     def routed(self, query: Query) -> Search:
-        return Search(query, [self._shards[name] for name in self._router.route(query)])
+        shards = [self._shards[name] for name in self._router.route(query)]
+        return Search(self._router.region_map.placed(query), shards)
 
     def recommend(self, queries: Sequence[Query], ranker: Ranker, top: int) -> list[Matches]:
         order = sorted(range(len(queries)), key=lambda number: _neighbourhood(queries[number]))

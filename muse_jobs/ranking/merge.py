@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from muse_jobs.arrays import Array, Floats, Integers
-from muse_jobs.search.shard import CANDIDATES
+from muse_jobs.search.shard import CANDIDATES, best_under_cap
 
 
 class Candidates(NamedTuple):
@@ -58,6 +58,23 @@ def merge(parts: Sequence[Candidates], rank_term: Floats, top: int) -> Matches:
         kept, scores = kept[contenders], scores[contenders]
     best = np.lexsort((ad_ids := ad_ids[kept], -scores))[:top]
     return Matches(ad_ids[best], scores[best], employers[kept[best]])
+
+
+def continued(
+    ranking: Matches, parts: Sequence[Candidates], rank_term: Floats, cap: int
+) -> Matches:
+    """A whole ranking, and after it the other ads that the same query finds with a `cap`.
+
+    Where a reranker would put some of those higher, all of their scores are lowered alike.
+    """
+    ad_ids, first_scores, final_scores, employers = distinct(parts)
+    kept = best_under_cap(first_scores, ad_ids, employers, cap)
+    kept = kept[~np.isin(ad_ids[kept], ranking.ad_ids)]
+    scores, ceiling = final_scores[kept] + rank_term[-1], np.nextafter(ranking.scores[-1], -np.inf)
+    scores = np.minimum(scores - (scores.max(initial=ceiling) - ceiling), ceiling)
+    best = np.lexsort((ad_ids[kept], -scores))
+    rest = ad_ids[kept[best]], scores[best], employers[kept[best]]
+    return Matches(*map(np.concatenate, zip(ranking, rest, strict=True)))
 
 
 def _best_first(scores: Floats, ad_ids: Array, count: int) -> Integers:

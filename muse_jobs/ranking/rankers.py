@@ -17,7 +17,7 @@ from muse_jobs.ranking.preferences import Preferences
 from muse_jobs.runtimes import Runtime
 from muse_jobs.search.query import Query
 from muse_jobs.search.segment import Segment
-from muse_jobs.search.shard import CANDIDATES, Shard, Shortlist, best_of, cut_score
+from muse_jobs.search.shard import CANDIDATES, Shard, Shortlist, best_of, best_under_cap, cut_score
 
 FIRST_TIER = "muse0"
 PREFERENCES = "preferences"
@@ -96,7 +96,10 @@ class Exhaustive:
         return [
             as_candidates(
                 [
-                    best_of(Shortlist(shard.segment, rows, self.score(query, shard.segment, rows)))
+                    best_of(
+                        Shortlist(shard.segment, rows, self.score(query, shard.segment, rows)),
+                        query.cap,
+                    )
                     for shard in shards
                     if len(rows := shard.eligible(query))
                 ]
@@ -162,7 +165,11 @@ def retrieve(searches: Sequence[Search]) -> list[list[Shortlist]]:
         queries = [searches[number].query for number in numbers]
         shortlists = shard.search(queries, [floors[number] for number in numbers])
         for number, shortlist in zip(numbers, shortlists, strict=True):
-            if len(shortlist.rows):
+            if not len(shortlist.rows):
+                continue
+            if cap := searches[number].query.cap:
+                found[number] = _cut_under_cap([*found[number], shortlist], cap)
+            else:
                 found[number], floors[number] = _cut([*found[number], shortlist])
     return found
 
@@ -187,6 +194,18 @@ def _cut(shortlists: list[Shortlist]) -> tuple[list[Shortlist], float]:
         for segment, rows, scores in shortlists
         if (kept := scores >= least).any()
     ], least
+
+
+def _cut_under_cap(shortlists: list[Shortlist], cap: int) -> list[Shortlist]:
+    whole = as_candidates(shortlists)
+    best = np.zeros(len(whole.ad_ids), np.bool_)
+    best[best_under_cap(whole.first_scores, whole.ad_ids, whole.employers, cap)] = True
+    parts = np.split(best, np.cumsum([len(each.rows) for each in shortlists])[:-1])
+    return [
+        Shortlist(segment, rows[kept], scores[kept])
+        for (segment, rows, scores), kept in zip(shortlists, parts, strict=True)
+        if kept.any()
+    ]
 
 
 @kernel()

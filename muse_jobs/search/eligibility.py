@@ -139,6 +139,8 @@ class Openings:
             math.nan if query.at is None else float(query.at),
             math.nan if rules.min_wage is None else float(rules.min_wage),
         )
+        if query.far_regions and self._has_placeless:
+            rows = rows[~(self.placeless[rows] & self.regions.among(query.far_regions, rows))]
         for labels, wanted in (
             (self.regions, rules.regions),
             (self.contracts, rules.contracts),
@@ -149,6 +151,15 @@ class Openings:
         if rules.excluded_ad_ids:
             rows = rows[~self.ids.among(rules.excluded_ad_ids, rows)]
         return rows
+
+    @cached_property
+    def placeless(self) -> Mask:
+        """On site, with no coordinates: only its region can put such an ad out of reach."""
+        return np.isnan(self.positions[:, 0]) & ~self.remote
+
+    @cached_property
+    def _has_placeless(self) -> bool:
+        return bool(self.placeless.any())
 
     @cached_property
     def _blocks(self) -> tuple[Doubles, Doubles]:

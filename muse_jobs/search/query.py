@@ -41,3 +41,7 @@ class Query:
     rules: Rules = Rules()
     at: int | None = None
     """The day on which ads must be open. `None` leaves dates out of account."""
+    far_regions: tuple[str, ...] = ()
+    """The keys of the regions out of reach. No one shard can tell, so `RegionMap` fills it in."""
+    cap: int = 0
+    """The most candidates of one employer. 0 is any number."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from muse_jobs.arrays import Floats, Integers, Mask
+from muse_jobs.arrays import Array, Floats, Integers, Mask
 from muse_jobs.kernels import kernel
 from muse_jobs.options import SearchMethod
 from muse_jobs.search import planner
@@ -54,7 +54,9 @@ class Shard:
         An ad that scores below its query's floor may be left out.
         """
         return [
-            best_of(self.from_graph(query) or self._scan(query, floor))
+            best_of(self.scored(query, self.eligible(query)), query.cap)
+            if query.cap
+            else best_of(self.from_graph(query) or self._scan(query, floor))
             for query, floor in zip(queries, floors or [-math.inf] * len(queries), strict=True)
         ]
 
@@ -95,9 +97,13 @@ class Shard:
         return self.scored(query, rows[:needed]) if len(rows) >= needed else None
 
 
-def best_of(shortlist: Shortlist) -> Shortlist:
-    """The best `CANDIDATES`, with ties settled by ad id."""
+def best_of(shortlist: Shortlist, cap: int = 0) -> Shortlist:
+    """The best `CANDIDATES`, with ties settled by ad id, and at most `cap` of one employer."""
     segment, rows, scores = shortlist
+    if cap:
+        openings = segment.openings
+        best = best_under_cap(scores, openings.ids.codes[rows], openings.employers[rows], cap)
+        return Shortlist(segment, rows[best], scores[best])
     if len(rows) <= CANDIDATES:
         return shortlist
     best = (scores >= cut_score(scores)).nonzero()[0]
@@ -106,6 +112,23 @@ def best_of(shortlist: Shortlist) -> Shortlist:
             np.lexsort((segment.openings.ids.codes[rows[best]], -scores[best]))[:CANDIDATES]
         ]
     return Shortlist(segment, rows[best], scores[best])
+
+
+def best_under_cap(scores: Floats, ad_ids: Array, employers: Array, cap: int) -> Integers:
+    """The places of the best `CANDIDATES` among each employer's best `cap`.
+
+    What is kept of a whole is kept of its part, so each shard can apply this before the merge does.
+    """
+    depth = CANDIDATES
+    while True:  # Sorting is slow, and the head is usually enough.
+        depth *= 4
+        least = np.partition(scores, -depth)[-depth] if depth < len(scores) else -np.inf
+        head = np.flatnonzero(scores >= least)
+        head = head[np.lexsort((ad_ids[head], -scores[head], employers[head]))]
+        own = employers[head]
+        kept = head[(np.arange(len(own)) - own.searchsorted(own) < cap) | (own == 0)]
+        if len(kept) >= CANDIDATES or depth >= len(scores):
+            return kept[np.lexsort((ad_ids[kept], -scores[kept]))[:CANDIDATES]]
 
 
 def cut_score(scores: Floats) -> np.float32:

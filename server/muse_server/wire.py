@@ -32,6 +32,8 @@ def pack_query(query: Query, **address: Any) -> shard_pb2.Query:
         facts=query.facts.tobytes(),
         filter=None if query.rules == _NO_RULES else Filter(**vars(query.rules)),
         at=query.at,
+        far_regions=query.far_regions,
+        cap=query.cap,
     )
     for name in _BAGS:
         ids, weights = getattr(query, name)
@@ -55,6 +57,8 @@ def unpack_query(packed: shard_pb2.Query) -> Query:
         past_tokens=_terms(packed.past_tokens),
         rules=Rules(**rules),  # type: ignore[arg-type]
         at=packed.at if packed.HasField("at") else None,
+        far_regions=tuple(packed.far_regions),
+        cap=packed.cap,
     )
 
 

@@ -26,7 +26,7 @@ from muse_training.spreading.clearing import Demand, Lists
 from muse_training.spreading.commands import exposure
 from muse_training.spreading.hiring import deferred_acceptance
 from muse_training.spreading.trial import read_trial, run_trial
-from tests.support import TODAY, obeys, refusal
+from tests.support import TODAY, far_regions, obeys, refusal
 
 IDS = st.text("abé", min_size=1, max_size=4).map(str.encode)
 
@@ -194,8 +194,10 @@ def test_no_ad_is_offered_a_seeker_who_could_not_be_offered_it(job, seekers, mod
     ads = {row["ad_id"]: row for row in open_ads.to_dicts()}
     found = job(recommend_seekers_to_file, seekers[:10], 10)
     assert len(found) > 1_000
+    radius = model.card.radius_km
+    far = {seeker: far_regions(ads.values(), row, radius) for seeker, row in asked.items()}
     for ad, seeker in found.select("ad_id", "seeker_id").iter_rows():
-        assert obeys(ads[ad], asked[seeker], Rules(), model.card.radius_km, TODAY)
+        assert obeys(ads[ad], asked[seeker], Rules(), radius, TODAY, far[seeker])
 
 
 def without_truth(data, folder):

@@ -10,10 +10,10 @@ from muse_jobs.features.facts import SetVocabularies, facts_of
 from muse_jobs.search.eligibility import Openings
 from muse_jobs.search.layout import Layout
 from muse_jobs.search.query import Query, Rules
-from muse_jobs.search.routing import Coverage, Router
+from muse_jobs.search.routing import Coverage, RegionMap, Router
 from muse_jobs.search.segment import geographic_order
 from muse_jobs.tables.table import Table
-from tests.support import obeys
+from tests.support import far_regions, obeys
 
 
 def maybe(strategy):
@@ -80,12 +80,13 @@ def test_routing_and_filters_leave_exactly_the_ads_that_obey(data, centre, rules
     ads = [fields | place | {"ad_id": str(number)} for number, (fields, place) in enumerate(rows)]
     seeker = data.draw(places)
     tables, query = sharded(ads), query_of(seeker, rules, at)
+    router, far = router_of(tables, fitted), far_regions(ads, seeker, fitted)
     found = {
         tables[name].texts("ad_id")[row]
-        for name in router_of(tables, fitted).route(query)
-        for row in Openings.of(tables[name]).eligible(query, fitted)
+        for name in router.route(query)
+        for row in Openings.of(tables[name]).eligible(router.region_map.placed(query), fitted)
     }
-    assert found == {ad["ad_id"] for ad in ads if obeys(ad, seeker, rules, fitted, at)}
+    assert found == {ad["ad_id"] for ad in ads if obeys(ad, seeker, rules, fitted, at, far)}
 
 
 @pytest.mark.parametrize("centre", [(46, 3), (-17, 180), (89.7, 0)])
@@ -122,6 +123,27 @@ def test_remote_and_placeless_ads_do_not_cause_a_national_fan_out():
     router = router_of(sharded(ads), 50.0)
     assert router.route(query_of(ads[0], Rules())) == ["north", "_anywhere"]
     assert router.route(query_of({}, Rules())) == ["north", "_anywhere", "south"]
+
+
+@pytest.mark.parametrize("released", [False, True], ids=["format 2", "format 1"])
+def test_a_region_lies_where_its_ads_on_site_are(released):
+    north, south = ({"latitude": latitude, "longitude": 2.0} for latitude in (50.0, 43.0))
+    ads = [
+        *[north | {"region": "North"}] * 20,
+        south | {"region": "South"},
+        south | {"region": "North", "remote": True},
+        *({"region": region} for region in ("NORTH", "south", "Atlantis", None)),
+    ]
+    coverages = {name: Coverage.of(name, table) for name, table in sharded(ads).items()}
+    for name, coverage in coverages.items() if released else ():
+        coverages[name] = Coverage(**coverage.model_dump(exclude={"region_cells"}))
+
+    def far(seeker):
+        return RegionMap(coverages.values(), 50.0).placed(query_of(seeker, Rules())).far_regions
+
+    assert (far(north), far(south), far({})) == (("south",), ("north",), ())
+    coverages["South"] |= Coverage.of("South", Table.from_rows([north | {"region": "new"}, north]))
+    assert (far(north), far(south)) == (("south",), ("new", "north"))
 
 
 def test_ads_keep_their_regions_when_none_has_a_place():

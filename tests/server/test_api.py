@@ -20,7 +20,16 @@ from muse_jobs.search.query import Rules
 from muse_jobs.tables.messages import to_message
 from tests.server.harness import ids_of
 from tests.spellings import respelt
-from tests.support import TODAY, InProcess, family, listening_hosts, obeys, survivors, write_shards
+from tests.support import (
+    TODAY,
+    InProcess,
+    family,
+    far_regions,
+    listening_hosts,
+    obeys,
+    survivors,
+    write_shards,
+)
 
 SERVICE = "muse_jobs.v1.RecommendationService"
 ISLAND = {"latitude": -21.1, "longitude": 55.5}
@@ -97,9 +106,8 @@ def test_no_filter_is_broken_and_none_shortens_an_answer_needlessly(client, ads,
         answer = client.recommend(
             to_message(Seeker, seeker), page_size=5_000, filter=Filter(**vars(rules))
         )
-        allowed = {
-            ad["ad_id"] for ad in rows if obeys(ad, seeker, rules, model.card.radius_km, TODAY)
-        }
+        far = far_regions(rows, seeker, radius := model.card.radius_km)
+        allowed = {ad["ad_id"] for ad in rows if obeys(ad, seeker, rules, radius, TODAY, far)}
         assert set(ids_of(answer)) <= allowed
         assert len(set(ids_of(answer))) == len(answer.matches) == min(len(allowed), 1_000)
         scores = [match.score for match in answer.matches]

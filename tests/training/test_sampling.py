@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from muse_jobs.features.history import MAX_PAST_ADS
 from muse_jobs.tables.columns import day_from_number
 from muse_training.data.pairs import Pairs, histories_before
 from muse_training.learning import losses
-from muse_training.learning.lists import candidate_lists, index_market, rank_strata
+from muse_training.learning.lists import candidate_lists, index_market, pair_queries, rank_strata
 from muse_training.learning.sampling import (
     batches_by_time,
     draw_pool,
@@ -50,6 +51,20 @@ def test_negatives_were_open_that_week_in_reach_and_not_the_seekers_own(market, 
     assert ((openings.opens[ads] <= mondays + 6) & (openings.closes[ads] >= mondays)).all()
     assert not ((kilometres(market, seekers, ads) > market.radius_km) & ~openings.remote[ads]).any()
     assert not market.matched[seekers, ads].any()
+
+
+def test_an_ad_with_only_a_region_is_a_negative_where_it_is_eligible(market, trained, rng):
+    rows = market.roles.first_tier[:60]
+    segment = index_market(Tower(trained.muse, "ad").embed, market)
+    queries = pair_queries(Tower(trained.muse, "seeker").embed, market, segment, rows, rng)
+    pairs = replace(market.pairs[rows], days=np.full(len(rows), np.nan))
+    pool = draw_pool(market, pairs, len(market.ads), np.ones(len(market.ads)), rng)
+    placeless = market.openings.placeless
+    for query, seeker, allowed in zip(queries, pairs.seekers, pool.allowed, strict=True):
+        eligible = market.openings.eligible(replace(query, at=None), market.radius_km)
+        expected = np.setdiff1d(eligible[placeless[eligible]], market.ads_of(seeker))
+        assert np.array_equal(np.flatnonzero(allowed & placeless), expected)
+    assert 0 < pool.allowed[:, placeless].mean() < 0.9
 
 
 def test_geographys_negatives_are_farther_than_the_match(market, pairs, rng):

@@ -42,7 +42,7 @@ class FanOut:
         self, routes: Routes, release_id: str, ranker: str, query: Query, deadline: float
     ) -> None:
         self._routes, self._release_id, self._ranker = routes, release_id, ranker
-        self._query, self._deadline = query, deadline
+        self._query, self._deadline = routes.router.region_map.placed(query), deadline
         self._missing = set(routes.router.route(query))
         self._stale: set[str] = set()
         self._tried: set[tuple[str, Replica]] = set()
@@ -50,8 +50,8 @@ class FanOut:
         self._parts: list[Candidates] = []
         self._errors: list[BaseException] = []
 
-    async def gather(self) -> Gathered:
-        """Raises only if no shard answered."""
+    async def gather(self, *, required: bool = True) -> Gathered:
+        """Raises only if an answer is `required` and no shard gave one."""
         patience = min(_PATIENCE_SECONDS, _PATIENCE_SHARE * (self._deadline - time.monotonic()))
         try:
             while self._missing and (left := self._deadline - time.monotonic()) > 0:
@@ -69,7 +69,7 @@ class FanOut:
             for future in list(self._calls):
                 future.cancel()
                 self._finish(future)
-        if self._missing and not self._parts:
+        if required and self._missing and not self._parts:
             raise self._for_the_caller()
         regions_of = self._routes.regions_of
         return Gathered(self._parts, regions_of(self._missing), regions_of(self._stale))

@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 
 from muse_jobs.arrays import Floats
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.ranking.merge import Candidates, Matches, merge
+from muse_jobs.ranking.merge import Candidates, Matches, continued, merge
 from muse_jobs.search.shard import CANDIDATES
 
 _MARK_BYTES = 6
@@ -24,6 +24,8 @@ class Page(NamedTuple):
     matches: dict[str, float]
     """Scores by ad id, best first."""
     next_token: str
+    is_crowded_out: bool
+    """The cap used up the candidates, and other ads may be eligible."""
 
 
 @dataclass(frozen=True)
@@ -48,10 +50,16 @@ class Paging:
         given = tuple(packed[start : start + _MARK_BYTES] for start in starts)
         return cls(min(size, CANDIDATES - len(given)), cap, question, given)
 
-    def cut(self, parts: Sequence[Candidates], rank_term: Floats) -> Page:
+    def cut(
+        self, parts: Sequence[Candidates], rank_term: Floats, capped: Sequence[Candidates] = ()
+    ) -> Page:
+        """`capped` is what a search under the cap found, for a page that was crowded out."""
         # Most requests need only the head of the ranking, and one ad more to know that it goes on.
         depth = CANDIDATES if self.given or self.cap else self.size + 1
-        found = self._unseen(ranking := merge(parts, rank_term, depth))
+        ranking = merge(parts, rank_term, depth)
+        if capped:
+            ranking = continued(ranking, capped, rank_term, self.cap)
+        found = self._unseen(ranking)
         if len(found) <= self.size and len(ranking.ad_ids) == depth < CANDIDATES:
             found = self._unseen(merge(parts, rank_term, CANDIDATES))
         page = list(found.items())[: self.size]
@@ -59,7 +67,9 @@ class Paging:
         if len(found) > self.size and len(self.given) + self.size < CANDIDATES:
             marks = self.question, *self.given, *(_mark(ad_id) for ad_id, _ in page)
             token = base64.urlsafe_b64encode(b"".join(marks)).decode()
-        return Page({ad_id.decode(): score for ad_id, score in page}, token)
+        ends_early = not token and len(self.given) + len(page) < CANDIDATES
+        is_crowded_out = ends_early and self.cap > 0 and len(ranking.ad_ids) == CANDIDATES
+        return Page({ad_id.decode(): score for ad_id, score in page}, token, is_crowded_out)
 
     def _unseen(self, ranking: Matches) -> dict[bytes, float]:
         """Up to one more than a page. An ad that is moving between shards can be in both."""

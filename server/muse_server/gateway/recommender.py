@@ -3,6 +3,8 @@
 import logging
 import time
 from collections.abc import Awaitable
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from muse_jobs.errors import (
@@ -60,10 +62,20 @@ class Recommender:
         if loaded.routes is None:
             raise UnavailableError("no shard is available; try again")
         ranker = ask.ranker or loaded.default_ranker
+        fan_out = partial(FanOut, loaded.routes, loaded.release.id, ranker)
         with traces.stage("fan_out"):
-            parts, unavailable, stale = await FanOut(
-                loaded.routes, loaded.release.id, ranker, query, time.monotonic() + allowance()
-            ).gather()
+            gathering = fan_out(query, time.monotonic() + allowance())
+            parts, unavailable, stale = await gathering.gather()
+        with traces.stage("merge"):
+            page = ask.paging.cut(parts, loaded.rank_terms[ranker])
+        if page.is_crowded_out:
+            with traces.stage("fan_out"):
+                capped = replace(query, cap=ask.paging.cap)
+                more = await fan_out(capped, time.monotonic() + allowance()).gather(required=False)
+            unavailable = sorted({*unavailable, *more.unavailable})
+            stale = sorted({*stale, *more.stale})
+            with traces.stage("merge"):
+                page = ask.paging.cut(parts, loaded.rank_terms[ranker], more.parts)
         if unavailable:
             if ask.require_complete:
                 raise UnavailableError(f"these regions did not answer: {', '.join(unavailable)}")
@@ -71,8 +83,6 @@ class Recommender:
             _log.info("partial answer", extra={"fields": {"unavailable_regions": unavailable}})
         if stale and ask.require_complete:
             raise UnavailableError(f"these regions lag behind the catalogue: {', '.join(stale)}")
-        with traces.stage("merge"):
-            page = ask.paging.cut(parts, loaded.rank_terms[ranker])
         ads: dict[str, Ad] | None = {}
         if (ask.ad_fields or ask.include_reasons) and (ids := list(page.matches)):
             reading = self._store.read(lambda stores: stores.ads.ever.get(ids), allowance())

@@ -14,6 +14,8 @@ from muse_jobs.features.history import Histories
 from muse_jobs.features.space import Features, FeatureSpace
 from muse_jobs.model.folder import Split
 from muse_jobs.search.eligibility import Openings
+from muse_jobs.search.layout import DEFAULT_SHARD
+from muse_jobs.search.routing import Coverage, RegionMap
 from muse_jobs.search.segment import geographic_order
 from muse_jobs.tables.dataset import Dataset, distinct_pairs
 from muse_jobs.tables.table import Table
@@ -54,6 +56,7 @@ class Market:
     """In geographic order."""
     openings: Openings
     radius_km: float | None
+    region_map: RegionMap
     pairs: Pairs
     histories: Histories
     """One a pair."""
@@ -123,12 +126,14 @@ def prepare_market(
         on_site = pairs[~openings.remote[pairs.ads]]
         cosines = seekers.facts["position"][on_site.seekers] * openings.positions[on_site.ads]
         radius_km = fit_radius(distance_km(cosines.sum(axis=1))) or "unlimited"
+    reach_km = None if radius_km == "unlimited" else radius_km
     return Market(
         space=space,
         seekers=seekers,
         ads=ads,
         openings=openings,
-        radius_km=None if radius_km == "unlimited" else radius_km,
+        radius_km=reach_km,
+        region_map=RegionMap([Coverage.of(DEFAULT_SHARD, ad_table)], reach_km),
         pairs=asked,
         histories=(
             histories_before(pairs, len(ads))

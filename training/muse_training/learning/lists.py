@@ -67,7 +67,8 @@ def pair_queries(
     past_ids = [ad_id.decode() for ad_id in segment.ad_ids(past.indices).tolist()]
     rules = [Rules(excluded_ad_ids=tuple(past_ids[a:b])) for a, b in pairwise(past.indptr)]
     embeddings = in_batches(seeker_tower, seekers, history_inputs(histories, segment.vectors))
-    return build_queries(seekers, embeddings, histories, market.ads, rules, pairs.query_days)
+    queries = build_queries(seekers, embeddings, histories, market.ads, rules, pairs.query_days)
+    return list(map(market.region_map.placed, queries))
 
 
 def candidate_lists(

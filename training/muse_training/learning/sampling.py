@@ -50,10 +50,15 @@ def draw_pool(
         chances = np.minimum(1, size * appeal[ads] / appeal[ads].sum())
         drawn = rng.random(len(ads)) < chances
         ads, chances = ads[drawn], chances[drawn]
-    cosines = market.seekers.facts["position"][pairs.seekers] @ openings.positions[ads].T
+    places = market.seekers.facts["position"][pairs.seekers]
+    cosines = places @ openings.positions[ads].T
     allowed = ~market.matched[pairs.seekers][:, ads].toarray()
     allowed &= is_open(openings.opens[ads], openings.closes[ads], mondays, mondays + 6)
     allowed &= in_reach(cosines, openings.remote[ads], least_cosine(market.radius_km), strict=False)
+    if len(placeless := np.flatnonzero(openings.placeless[ads])):
+        keys = np.array([key.encode() for key in market.region_map.keys], np.bytes_)
+        homes = keys[:, None] == openings.regions.texts(ads[placeless])
+        allowed[:, placeless] &= ~(market.region_map.far_from(places) @ homes)
     return Pool(ads, np.log(chances).astype(np.float32), allowed, cosines)
 
 
