@@ -107,3 +107,14 @@ def test_pages_fill_when_one_employer_has_every_candidate(client, crowd, ranker,
     assert len({match.ad_id for match in matches}) == min(2 * cap + 30 * min(cap, 3) + 5, 1_000)
     counts = Counter(filter(None, (employers[match.ad_id] for match in matches)))
     assert max(counts.values()) == cap
+
+
+def test_an_ad_that_was_given_counts_after_it_has_left_the_ranking(client):
+    client.upsert_ads(Ad(ad_id=id_, employer=id_[0], contract="few") for id_ in ("x1", "x2", "y1"))
+    ask = partial(client.recommend, Seeker(), filter=Filter(contracts=["few"]))
+    eventually(lambda: len(ask().matches) == 3)
+    first = ask(page_size=1, max_ads_per_employer=1)
+    client.delete_ads(["x1"])
+    eventually(lambda: len(ask().matches) == 2)
+    rest = ask(page_token=first.next_page_token, max_ads_per_employer=1)
+    assert ids_of(first) + ids_of(rest) == ["x1", "y1"]

@@ -1,7 +1,8 @@
 """Cutting a page from a ranking, under a cap on employers.
 
-A page token lists the ads already given. So it needs no state in any gateway, and it holds while
-ads come and go or the model changes, when an offset or a last score would not.
+A page token lists the ads already given, and under a cap their employers. So it needs no state in
+any gateway, and it holds while ads come and go or the model changes, when an offset or a last score
+would not.
 """
 
 import base64
@@ -17,7 +18,7 @@ from muse_jobs.ranking.merge import Candidates, Matches, continued, merge
 from muse_jobs.search.shard import CANDIDATES
 
 _MARK_BYTES = 6
-_LONGEST_TOKEN = (CANDIDATES + 1) * _MARK_BYTES * 4 // 3
+_LONGEST_TOKEN = (2 * CANDIDATES + 1) * _MARK_BYTES * 4 // 3
 
 
 class Page(NamedTuple):
@@ -35,19 +36,20 @@ class Paging:
     question: bytes
     """A mark of the request, less what may change from page to page."""
     given: tuple[bytes, ...]
+    """Each ad's mark, followed under a cap by its employer's."""
 
     @classmethod
     def of(cls, size: int, cap: int, question: bytes, token: str) -> Self:
-        question = _mark(question)
+        question, width = _mark(question + b"+" * bool(cap)), _MARK_BYTES * (2 if cap else 1)
         wrong = InvalidInputError("page_token is not from an answer to this request")
         try:
             packed = base64.b64decode(token[: _LONGEST_TOKEN + 1], b"-_", validate=True)
         except ValueError as error:
             raise wrong from error
-        if token and (not packed.startswith(question) or len(packed) % _MARK_BYTES):
+        if token and (not packed.startswith(question) or (len(packed) - _MARK_BYTES) % width):
             raise wrong
-        starts = range(_MARK_BYTES, len(packed), _MARK_BYTES)
-        given = tuple(packed[start : start + _MARK_BYTES] for start in starts)
+        starts = range(_MARK_BYTES, len(packed), width)
+        given = tuple(packed[start : start + width] for start in starts)
         return cls(min(size, CANDIDATES - len(given)), cap, question, given)
 
     def cut(
@@ -65,23 +67,28 @@ class Paging:
         page = list(found.items())[: self.size]
         token = ""
         if len(found) > self.size and len(self.given) + self.size < CANDIDATES:
-            marks = self.question, *self.given, *(_mark(ad_id) for ad_id, _ in page)
-            token = base64.urlsafe_b64encode(b"".join(marks)).decode()
+            marks = (_mark(ad_id) + employer for ad_id, (_, employer) in page)
+            packed = b"".join([self.question, *self.given, *marks])
+            token = base64.urlsafe_b64encode(packed).decode()
         ends_early = not token and len(self.given) + len(page) < CANDIDATES
         is_crowded_out = ends_early and self.cap > 0 and len(ranking.ad_ids) == CANDIDATES
-        return Page({ad_id.decode(): score for ad_id, score in page}, token, is_crowded_out)
+        return Page({ad_id.decode(): score for ad_id, (score, _) in page}, token, is_crowded_out)
 
-    def _unseen(self, ranking: Matches) -> dict[bytes, float]:
-        """Up to one more than a page. An ad that is moving between shards can be in both."""
-        rows = list(zip(*(column.tolist() for column in ranking), strict=True))
-        given = set(self.given)
-        seen = {ad_id: employer for ad_id, _, employer in rows if given and _mark(ad_id) in given}
-        counts, found = Counter(seen.values()), dict[bytes, float]()
-        for ad_id, score, employer in rows:
-            if ad_id in seen or ad_id in found or (employer and 0 < self.cap <= counts[employer]):
+    def _unseen(self, ranking: Matches) -> dict[bytes, tuple[float, bytes]]:
+        """Up to one more than a page, each with its score and, under a cap, its employer's mark.
+
+        An ad that is moving between shards can be in both.
+        """
+        given = {each[:_MARK_BYTES] for each in self.given}
+        counts = Counter(each[_MARK_BYTES:] for each in self.given)
+        found = dict[bytes, tuple[float, bytes]]()
+        for ad_id, score, employer in zip(*(column.tolist() for column in ranking), strict=True):
+            mark = employer.to_bytes(8)[:_MARK_BYTES] if self.cap else b""
+            is_full = employer and 0 < self.cap <= counts[mark]
+            if is_full or ad_id in found or (given and _mark(ad_id) in given):
                 continue
-            found[ad_id] = score
-            counts[employer] += 1
+            found[ad_id] = score, mark
+            counts[mark] += 1
             if len(found) > self.size:
                 break
         return found
