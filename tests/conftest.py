@@ -2,6 +2,7 @@
 
 import os
 import socket
+from functools import partial
 
 import polars as pl
 import pytest
@@ -96,9 +97,8 @@ def trained(market, settings, common):
 
 @pytest.fixture(scope="session")
 def model(trained, market, settings, common):
-    folder = made_once(
-        common / "model", lambda draft: export_model(trained, market, settings, draft)
-    )
+    folder = common / "model"
+    made_once(folder, partial(export_model, trained, market, settings, destination=folder))
     return Model.open(folder)
 
 

@@ -34,10 +34,13 @@ def cosine_of(kilometres: float) -> float:
     return math.cos(min(kilometres / EARTH_RADIUS_KM, math.pi)) - 1e-15
 
 
-def occupied_cells(latitudes: Doubles, longitudes: Doubles, degrees: float) -> Doubles:
-    """[cells, 2]: the centres of the square map cells that hold at least one of the places."""
+def occupied_cells(
+    latitudes: Doubles, longitudes: Doubles, degrees: float, fewest: int = 1
+) -> Doubles:
+    """[cells, 2]: the centres of the square map cells that hold at least `fewest` of the places."""
     places = np.stack([latitudes, longitudes], axis=1)[~np.isnan(latitudes)]
-    return np.unique(np.round(places / degrees), axis=0) * degrees
+    cells, counts = np.unique(np.round(places / degrees), axis=0, return_counts=True)
+    return cells[counts >= fewest] * degrees
 
 
 class Grid(BaseModel, frozen=True):

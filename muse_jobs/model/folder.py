@@ -21,7 +21,6 @@ REPOSITORY = "model_repository"
 FEATURES_FILE = "features.json"
 RANK_TERMS_FILE = "rank_terms.npz"
 PROBES_FILE = "probes.npy"
-TRAINED_PAIRS_FILE = "trained_pairs.npy"
 TITLES_FOLDER = "titles"
 
 TITLE_ENCODER = "title_encoder"
@@ -96,7 +95,7 @@ class Model:
 
     @cached_property
     def probes(self) -> Floats:
-        """Typical seekers' vectors, with which a graph is shaped and its recall measured."""
+        """Vectors like seekers', with which a graph is shaped and its recall measured."""
         return np.load(self.folder / PROBES_FILE)
 
     @property

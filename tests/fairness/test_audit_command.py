@@ -13,7 +13,7 @@ from muse_jobs.tables.dataset import Dataset, distinct_pairs, read_dataset
 from muse_training.audit.command import audit
 from muse_training.audit.recall import found_by_model
 from muse_training.audit.recommendations import days_asked, recommendations_of
-from muse_training.data.splits import trained_on
+from muse_training.data.trained_pairs import trained_on
 from tests.fairness.coverage import segregated
 from tests.support import TODAY, muse
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from muse_jobs import InvalidInputError
 from muse_jobs.options import SearchMethod
+from muse_jobs.ranking.engine import Engine
 from muse_jobs.ranking.priced import priced
 from muse_jobs.ranking.rankers import FirstTier, open_ranker
 from muse_jobs.search.prices import NO_PRICES, Prices
@@ -36,9 +37,8 @@ def job(model, data, in_process, tmp_path, monkeypatch):
     """Runs a batch job with no Ray, in several pieces, and reads what it wrote."""
     monkeypatch.setattr(reading, "_SEEKERS_A_PIECE", 32)
 
-    def run(to_file, asked, top, history=None, at=None, **options):
-        at = day_number(TODAY) if at is None else at
-        request = Request(model.folder, "muse2", top, at, SearchMethod.EXACT)
+    def run(to_file, asked, top, history=None, **options):
+        request = Request(model.folder, "muse2", top, day_number(TODAY), SearchMethod.EXACT)
         ranker = open_ranker(request.ranker, model, in_process.runtime)
 
         @contextmanager
@@ -62,7 +62,8 @@ def rivals(seekers):
 def test_spreading_halves_the_most_shown_share_keeps_recall_and_fills_more_ads(model, data):
     trial = read_trial(model, data, None, 3_000)
     off, on = run_trial(trial, model, "muse2", [0, 0.5])
-    assert on.exposure.top_percent_share <= off.exposure.top_percent_share / 2
+    # Exactly half is enough, and the shares are sums of floats.
+    assert round(on.exposure.top_percent_share / off.exposure.top_percent_share, 12) <= 0.5
     assert on.recall >= 0.9 * off.recall > 0.3
     assert on.hires.hires > off.hires.hires > 500
 
@@ -139,9 +140,10 @@ def test_a_lone_seeker_or_none_sets_no_price(job, seekers):
     assert len(nobody.prices) == 0 and "cannot spread" in nobody.description
 
 
-def test_a_day_with_no_open_ad_gives_empty_tables(job, seekers):
-    assert job(recommend_to_file, seekers[:3], 10, at=0, spread=0.5).is_empty()
-    assert job(recommend_seekers_to_file, seekers[:3], 10, at=0).is_empty()
+def test_seekers_with_no_ad_in_reach_give_empty_tables(job, seekers, in_process, monkeypatch):
+    monkeypatch.setattr(in_process, "engine", Engine([], None))
+    assert job(recommend_to_file, seekers[:3], 10, spread=0.5).is_empty()
+    assert job(recommend_seekers_to_file, seekers[:3], 10).is_empty()
 
 
 def test_the_sample_is_bounded_and_ignores_order(seekers):
@@ -215,6 +217,8 @@ def test_recorded_pairs_are_tried_where_there_is_no_truth(model, data, tmp_path,
     assert "cannot spread these seekers as far as 0.5" in capsys.readouterr().err
     with pytest.raises(InvalidInputError, match="recall needs a pair"):
         read_trial(model, tmp_path, day_number(TODAY), 30)
+    with pytest.raises(InvalidInputError, match=r"no ad is open on 1970-01-01.* --at"):
+        read_trial(model, tmp_path, 0, 30)
 
 
 def test_a_dataset_can_be_its_own_history_and_still_be_recalled(model, data, tmp_path):

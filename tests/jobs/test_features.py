@@ -56,7 +56,7 @@ POOR = LYON | {
 
 @pytest.fixture(scope="module")
 def space():
-    seekers, ads = [SEEKER, SEEKER, CAYENNE], [GOOD, GOOD, POOR, POOR]
+    seekers, ads = [SEEKER, CAYENNE] * 5, [GOOD, GOOD, POOR, POOR]
     return fit_space(Table.from_rows(seekers), Table.from_rows(ads), [], Settings(), Knowledge())
 
 

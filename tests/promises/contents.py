@@ -14,7 +14,7 @@ from muse_server.catalogue.dumping import dump_dataset
 from muse_server.catalogue.records import WriteKey, is_retry
 from muse_server.catalogue.releases import RolloutStore
 from muse_server.catalogue.shard_files import sync_once
-from muse_training.data.splits import trained_on
+from muse_training.data.trained_pairs import trained_on
 from muse_training.settings import Settings
 
 WRITE_KEY = WriteKey.of("key", b"request")

@@ -6,7 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
-from datetime import timedelta
+from datetime import date, timedelta
 from pathlib import Path
 
 import polars as pl
@@ -21,6 +21,7 @@ from muse_jobs.ranking.encoder import Encoder, PastAds
 from muse_jobs.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.tables.dataset import distinct_pairs, read_dataset
 from muse_training.jobs.cluster import LOOPBACK_ONLY, private_home
+from tests.docs.reader import without_ray
 from tests.support import (
     QUICK_TOML,
     TODAY,
@@ -90,8 +91,9 @@ def test_two_workers_stay_on_loopback_stop_on_ctrl_c_and_resume_on_a_cluster(
     progress = succeed(*arguments, "--resume", *address, env=environment).stdout
     assert "each facet" not in progress
     assert "all pairs" in progress and "of ads have an occupation" in progress
-    assert {path.name for path in tmp_path.iterdir()} == {"quick.toml", "model"}
     model = Model.open(tmp_path / "model")
+    pairs = f"trained-pairs-{model.card.id}.npy"
+    assert {path.name for path in tmp_path.iterdir()} == {"quick.toml", "model", pairs}
     assert model.card.validation["muse0"] > 0.4 and model.card.settings["seed"] == 3
     matcher = Encoder.of(model, EmbeddedRuntime(model)).read_titles.matcher
     assert matcher.matches(["Mitron"])[0].occupation == "urn:job:baker"
@@ -99,7 +101,7 @@ def test_two_workers_stay_on_loopback_stop_on_ctrl_c_and_resume_on_a_cluster(
     # The model, and a copy of it, read the same exporter's files with no --settings.
     half, shards = tmp_path / "half", tmp_path / "shards"
     succeed("half-precision", model.folder, "--out", half)
-    succeed("shard", half, "--ads", theirs, "--out", shards, *address, env=environment)
+    succeed("shard", half, "--ads", theirs, "--at=any", "--out", shards, *address, env=environment)
     indexed = pl.read_parquet(shards / "*/ads.parquet")
     assert indexed.sort("ad_id")["wage"].equals(ads.sort("ad_id")["wage"])
     theirs.write_bytes(theirs.read_bytes().replace(b",hours,", b",Heures,", 1))
@@ -119,7 +121,8 @@ def test_two_workers_stay_on_loopback_stop_on_ctrl_c_and_resume_on_a_cluster(
 def test_shard_builds_a_snapshot_a_region(ray_cluster, model, data, in_process, seekers, tmp_path):
     address, environment = ray_cluster
     ads, out = data / "open_ads.parquet", tmp_path / "shards"
-    succeed("shard", model.folder, "--ads", ads, "--out", out, *address, env=environment)
+    options = "--ads", ads, "--at", TODAY, "--out", out
+    succeed("shard", model.folder, *options, *address, env=environment)
     built = InProcess(model, out)
     names = {coverage.shard for coverage, _ in built.opened}
     assert names == {"region-01", "region-02", "region-03", "region-04", "_anywhere"}
@@ -164,13 +167,43 @@ def test_recommend_reads_history_up_to_its_date(ray_cluster, model, data, in_pro
     assert found["ad_id"].to_list() != in_process.ad_ids(asked, at=day)
 
 
-def test_recommend_without_a_date_keeps_closed_ads_and_writes_safe_csv(model, tmp_path):
+def test_recommend_at_any_date_keeps_closed_ads_and_writes_safe_csv(model, tmp_path):
     (tmp_path / "seekers.csv").write_text("seeker_id\n=1+1\n")
     (tmp_path / "ads.csv").write_text("ad_id,closes\n007,2001-01-01\n")
     files = [f"--{name}={tmp_path / name}.csv" for name in ("seekers", "ads", "out")]
-    assert succeed("recommend", model.folder, *files).stderr == ""
+    assert succeed("recommend", model.folder, *files, "--at", "any").stderr == ""
     assert (tmp_path / "out.csv").read_text().splitlines()[1].startswith("'=1+1,007,1,")
     assert {path.name for path in tmp_path.iterdir()} == {"seekers.csv", "ads.csv", "out.csv"}
+
+
+@pytest.mark.parametrize("command", ["recommend", "recommend-seekers", "shard"])
+def test_a_batch_command_means_today_and_refuses_a_day_with_no_open_ad(command, model, tmp_path):
+    today, day = date.today(), timedelta(days=1)
+    seekers, ads = tmp_path / "seekers.csv", tmp_path / "ads.csv"
+    seekers.write_text("seeker_id\ns\n")
+    arguments = [
+        command,
+        model.folder,
+        "--ads",
+        ads,
+        *["--seekers", seekers] * (command != "shard"),
+    ]
+
+    def offered(*options):
+        out = tmp_path / f"{len(options)}.parquet"
+        with without_ray():
+            words = map(str, [*arguments, "--out", out, *options])
+            CliRunner().invoke(build_app(), list(words), catch_exceptions=False)
+        return set(pl.read_parquet(out / "*/ads.parquet" if out.is_dir() else out)["ad_id"])
+
+    shut = f"ad_id,opens,closes\nclosed,,{today - day}\nlater,{today + 2 * day},\n"
+    ads.write_text(f"{shut}open,,{today + day}\nundated,,\n")
+    assert offered() == {"open", "undated", *["later"] * (command == "shard")}
+    assert offered("--at", "any") == {"open", "undated", "later", "closed"}
+    ads.write_text(shut)
+    line = refusal(*arguments, "--out", tmp_path / "none.parquet")
+    assert "no ad is open" in line and "--at any" in line
+    assert not (tmp_path / "none.parquet").exists()
 
 
 def test_bad_input_ends_in_one_line_and_no_output(model, small_data, tmp_path):

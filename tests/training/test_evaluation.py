@@ -204,6 +204,7 @@ def test_the_page_stands_alone_and_keeps_users_text_as_text(results, tmp_path):
 def test_the_gate_fails_a_worse_model_and_passes_a_better_one(model, data, tmp_path):
     worse = shutil.copytree(model.folder, tmp_path / "worse")
     (worse / "manifest.json").unlink()
+    shutil.copy(model.folder.with_name(f"trained-pairs-{model.card.id}.npy"), tmp_path)
     settings = model.card.settings | {"preferences": {"occupation": 0, "skills": 0}}
     card = model.card.model_copy(update={"default_ranker": "preferences", "settings": settings})
     write_manifest(worse, "model", card)

@@ -20,15 +20,17 @@ from muse_jobs.model.manifest import write_manifest
 from muse_jobs.ranking.pairs import PAIR_FEATURES
 from muse_jobs.tables.settings import TrainingFile
 from muse_jobs.titles.encoding import NETWORK_FILE
-from muse_training.data.market import Market
+from muse_training.data.market import Market, audit_only
+from muse_training.data.trained_pairs import keep_trained_pairs
 from muse_training.learning.lists import index_market, pair_queries
 from muse_training.learning.schedule import Trained
 from muse_training.networks.muse import Muse, Tower
 from muse_training.onnx_export import to_onnx
+from muse_training.probes import synthetic_probes
 from muse_training.settings import Settings
 from muse_training.titles.titling import Titling
 
-_PROBES = 256
+_SEEKERS_BEHIND_PROBES = 4_096
 _ROWS, _LENGTH = 3, 5
 """Sizes for tracing. Both axes are dynamic in the result."""
 
@@ -40,7 +42,9 @@ def export_model(
     folder: Path,
     titling: Titling | None = None,
     files: Mapping[str, TrainingFile] | None = None,
+    destination: Path | None = None,
 ) -> None:
+    """If `folder` is a draft, `destination` is where it will lie, with its pairs beside it."""
     muse = trained.muse
     titling = titling or Titling()
     networks = _networks(muse, market, settings)
@@ -65,7 +69,6 @@ def export_model(
     (folder / layout.FEATURES_FILE).write_bytes(features)
     np.savez(folder / layout.RANK_TERMS_FILE, **rank_terms)
     np.save(folder / layout.PROBES_FILE, _probes(muse, market))
-    np.save(folder / layout.TRAINED_PAIRS_FILE, market.pair_hashes)
     card = layout.ModelCard(
         id=model_id,
         facets=muse.first_tier.widths,
@@ -79,14 +82,15 @@ def export_model(
         validation=trained.validation,
         split=market.split,
         settings=settings.model_dump(mode="json"),
-        tables={name: _less_unread(file) for name, file in (files or {}).items()},
+        tables={name: _less_unread(file, settings) for name, file in (files or {}).items()},
     )
     write_manifest(folder, layout.KIND, card)
+    keep_trained_pairs(layout.Model((destination or folder).resolve(), card), market.pair_hashes)
 
 
-def _less_unread(file: TrainingFile) -> TrainingFile:
+def _less_unread(file: TrainingFile, settings: Settings) -> TrainingFile:
     """A model does not rely on the columns that serve only the audit."""
-    inputs = [name for name in file.relied_on if name != "gender"]
+    inputs = [name for name in file.relied_on if name not in audit_only(settings)]
     return file.model_copy(update={"relied_on": inputs})
 
 
@@ -145,7 +149,7 @@ def _probes(muse: Muse, market: Market) -> Floats:
     # One pair a seeker, so that keen applicants do not stand for everyone.
     shuffled = rng.permutation(len(market.pairs))
     _, firsts = np.unique(market.pairs.seekers[shuffled], return_index=True)
-    rows = rng.permutation(shuffled[firsts])[:_PROBES]
+    rows = rng.permutation(shuffled[firsts])[:_SEEKERS_BEHIND_PROBES]
     segment = index_market(Tower(muse, "ad").embed, market)
     queries = pair_queries(Tower(muse, "seeker").embed, market, segment, rows, rng)
-    return np.stack([query.vector for query in queries])
+    return synthetic_probes(np.stack([query.vector for query in queries]))

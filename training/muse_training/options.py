@@ -1,6 +1,6 @@
 """Command-line arguments that several of this package's commands share."""
 
-from datetime import datetime
+from datetime import date, datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -22,6 +22,13 @@ def checked_spread(spread: float) -> float:
     return spread
 
 
+def day_asked(at: datetime | None) -> int | None:
+    """The number of the day that `--at` means, or `None` for any."""
+    from muse_jobs.tables.columns import day_number
+
+    return None if at == ANY_DAY else day_number(at or date.today())
+
+
 _TAXONOMY = Option("--taxonomy", help="A table of labels, or an ESCO or ROME download.")
 
 DatasetFolder = Annotated[
@@ -38,9 +45,16 @@ HistoryFolder = Annotated[
     Path | None,
     Option("--history", help="A dataset with the seekers' past interactions and those ads."),
 ]
+DAY_FORMATS = [*DATE_FORMATS, "any"]
+ANY_DAY = datetime.strptime("any", "any")
+"""What a format with no fields parses to."""
 OpenOn = Annotated[
     datetime | None,
-    Option("--at", formats=DATE_FORMATS, help="Keep only the ads open on this date."),
+    Option(
+        "--at",
+        formats=DAY_FORMATS,
+        help="Only the ads open on this date; `any` ignores dates. Default: today.",
+    ),
 ]
 SpreadOption = Annotated[
     float,

@@ -43,6 +43,7 @@ class FeatureSettings(Section):
     grid_spacing_km: Positive = 10.0
     max_grid_points: Annotated[int, Field(ge=8, le=10_000)] = 3_000
     tau: Annotated[int, Field(ge=1, le=64)] = 6
+    age: bool = False
 
 
 class TitleSettings(Section):

@@ -8,10 +8,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from muse_jobs import MuseError
-from muse_jobs.model.folder import TRAINED_PAIRS_FILE
+from muse_jobs.model.folder import Model
 from muse_jobs.processes import child, muse_command, usable_cores
 from muse_loadtest.benchmarks.meters import memory_samples
 from muse_loadtest.benchmarks.workload import TODAY, Workload
@@ -52,7 +50,7 @@ def measure_training(data: Path, workers: int) -> dict[str, object]:
                     last = now
             if process.wait():
                 raise MuseError(f"muse train failed: {line.strip()}")
-        seconds, pairs = time.monotonic() - started, len(np.load(out / TRAINED_PAIRS_FILE))
+        seconds, pairs = time.monotonic() - started, Model.open(out).card.split.training_pairs
     return {
         "pairs": pairs,
         "workers": workers,

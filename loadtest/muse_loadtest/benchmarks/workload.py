@@ -49,7 +49,7 @@ class Workload:
 
     @classmethod
     def _sharded(cls, model: Path, data: Path, *options: object) -> Self:
-        ads = "--ads", data / "open_ads.parquet"
+        ads = "--ads", data / "open_ads.parquet", "--at", TODAY
         return cls(model, data, _built(data.parent / "shards", "shard", model, *ads, *options))
 
     @property

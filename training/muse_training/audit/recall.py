@@ -13,7 +13,8 @@ from muse_jobs.tables.dataset import Dataset, distinct_pairs
 from muse_training.audit.attribute import Attribute
 from muse_training.audit.estimates import Gap, group_sizes, with_holm
 from muse_training.audit.gaps import FEWEST_THAT_DIFFER, Status
-from muse_training.data.splits import PAIR, trained_on
+from muse_training.data.splits import PAIR
+from muse_training.data.trained_pairs import trained_on
 from muse_training.evaluation.cases import build_cases
 from muse_training.evaluation.systems import model_family, run_family
 

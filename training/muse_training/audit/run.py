@@ -25,6 +25,7 @@ from muse_training.audit.recall import CUTOFF, found_by_model, found_in_lists, r
 from muse_training.audit.recommendations import read_recommendations, recommendations_of
 from muse_training.audit.results import Results
 from muse_training.data.splits import sample_seekers
+from muse_training.data.trained_pairs import UnknownPairsError
 
 
 @dataclass(frozen=True)
@@ -115,8 +116,11 @@ def _of_seekers(dataset: Dataset, seekers: pl.DataFrame) -> Dataset:
 def _of_model(model: Model, dataset: Dataset, study: Study) -> _Answers:
     ranker = ranker_name(model, name=study.ranker)
     lists = recommendations_of(model, dataset, top=study.top, ranker=ranker)
-    found = found_by_model(model, ranker, dataset)
     untested = "recall was not measured, as the model trained on every pair; use --test-share"
+    try:
+        found = found_by_model(model, ranker, dataset)
+    except UnknownPairsError as error:
+        found, untested = None, f"recall was not measured: {error}"
     return _Answers(
         f"model {model.card.id}, ranking with {ranker}",
         _with_matched_occupations(dataset, model),

@@ -1,12 +1,11 @@
 """Fitting the feature space and the search radius to training data."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 
 import numpy as np
-from sklearn.feature_extraction.text import TfidfVectorizer
 
 from muse_jobs.arrays import Doubles
 from muse_jobs.features import terms
@@ -24,6 +23,8 @@ _RADIUS_QUANTILE = 0.995
 _RADIUS_MARGIN = 1.25
 _RADIUS_RANGE_KM = (25.0, 500.0)
 _FEWEST_DISTANCES = 200
+_FEWEST_SEEKERS = 5
+"""A model records a term, a place or a mean that comes from seekers alone only if so many do."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def fit_space(
             languages=set_of(side.lists("languages") for side in sides),
             licences=set_of(side.lists("licences") for side in sides),
         ),
-        scalers={"seeker": _scaler(seekers), "ad": _scaler(ads)},
+        scalers={"seeker": _scaler(seekers, _FEWEST_SEEKERS), "ad": _scaler(ads)},
         known_ads=Vocabulary(terms=known_ads),
         permanent_contracts=permanent,
     )
@@ -79,14 +80,17 @@ def fit_radius(distances_km: Doubles) -> float | None:
 def _vocabulary(
     sides: Iterable[Iterable[Iterable[str]]], most: int, *, idf: bool = False
 ) -> Vocabulary:
-    """The commonest terms among those that at least two seekers or ads have."""
-    vectorizer = TfidfVectorizer(analyzer=list, min_df=2, max_features=most, binary=True)
-    try:
-        vectorizer.fit(chain.from_iterable(sides))
-    except ValueError:  # No term is left.
-        return Vocabulary()
-    weights = vectorizer.idf_.round(4).tolist() if idf else None
-    return Vocabulary(terms=vectorizer.get_feature_names_out().tolist(), idf=weights)
+    """The commonest terms among those that occur twice. The seekers come first in `sides`."""
+    of_seekers, of_ads, rows = Counter[str](), Counter[str](), 0
+    for counts, side in zip((of_seekers, of_ads), sides, strict=True):
+        for document in side:
+            counts.update(set(document))
+            rows += 1
+    counts = of_seekers + of_ads
+    usable = (term for term in counts if counts[term] >= (2 if term in of_ads else _FEWEST_SEEKERS))
+    kept = sorted(sorted(usable, key=lambda term: (-counts[term], term))[:most])
+    weights = [round(math.log((1 + rows) / (1 + counts[term])) + 1, 4) for term in kept]
+    return Vocabulary(terms=kept, idf=weights if idf and kept else None)
 
 
 def _categories(sides: Iterable[Iterable[Iterable[str]]], most: int) -> Categories:
@@ -112,19 +116,20 @@ def usual_skills(ads: Table) -> dict[str, list[str]]:
 
 
 def _grid(sides: tuple[Table, Table], settings: FeatureSettings) -> Grid:
-    latitudes, longitudes = (
-        np.concatenate([side.numbers(name) for side in sides]) for name in ("latitude", "longitude")
-    )
+    seekers, ads = ((side.numbers("latitude"), side.numbers("longitude")) for side in sides)
     spacing_km = settings.grid_spacing_km
     while True:
-        points = occupied_cells(latitudes, longitudes, spacing_km / KM_PER_DEGREE)
+        degrees = spacing_km / KM_PER_DEGREE
+        cells = occupied_cells(*seekers, degrees, _FEWEST_SEEKERS), occupied_cells(*ads, degrees)
+        points = np.unique(np.vstack(cells), axis=0)
         if len(points) <= settings.max_grid_points:
             return Grid(points=points.round(5).tolist(), spacing_km=spacing_km, tau=settings.tau)
         spacing_km *= 1.25
 
 
-def _scaler(table: Table) -> Scaler:
+def _scaler(table: Table, fewest: int = 1) -> Scaler:
     numbers = np.ma.masked_invalid(raw_numbers(table))
+    numbers[:, numbers.count(axis=0) < fewest] = np.ma.masked
     deviations = numbers.std(axis=0).filled(0)
     scales = np.divide(1, deviations, out=np.zeros_like(deviations), where=deviations > 1e-6)
     return Scaler(means=numbers.mean(axis=0).filled(0).tolist(), scales=scales.tolist())

@@ -106,7 +106,7 @@ def prepare_market(
     genders = np.full(len(seeker_frame), np.nan, np.float32)
     if settings.adversary:
         genders = _genders(seeker_frame)
-    seeker_frame = seeker_frame.drop("gender", strict=False)
+    seeker_frame = seeker_frame.drop(audit_only(settings), strict=False)
     ad_frame = with_assumed_closing(dataset.ads, settings.data.open_days)
     places = ad_frame.select(pl.selectors.matches("^(ad_id|latitude|longitude|remote)$"))
     ad_frame = ad_frame[geographic_order(Table.from_frame(places))]
@@ -145,6 +145,11 @@ def prepare_market(
         pair_hashes=np.sort(pair_hashes(pair_frame)),
         genders=genders,
     )
+
+
+def audit_only(settings: Settings) -> list[str]:
+    """The seekers' protected attributes, which no ranker reads."""
+    return ["gender"] if settings.features.age else ["gender", "age"]
 
 
 def with_assumed_closing(ads: pl.DataFrame, open_days: int) -> pl.DataFrame:

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from muse_jobs.arrays import Array, Doubles, Mask
+from muse_jobs.arrays import Array, Doubles
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.model.folder import TRAINED_PAIRS_FILE, Model, Split
+from muse_jobs.model.folder import Split
 from muse_jobs.tables.columns import day_number
 from muse_jobs.tables.dataset import Dataset
 from muse_training.settings import Settings, SplitKind
@@ -53,10 +53,6 @@ def training_part(dataset: Dataset, split: Split) -> Dataset:
 
 def pair_hashes(pairs: pl.DataFrame) -> Array:
     return stable_hashes(pairs.select(pl.concat_str(PAIR, separator="\0")).to_series())
-
-
-def trained_on(model: Model, pairs: pl.DataFrame) -> Mask:
-    return np.isin(pair_hashes(pairs), np.load(model.folder / TRAINED_PAIRS_FILE))
 
 
 def split_kind(events: pl.DataFrame, preferred: SplitKind | None) -> SplitKind:

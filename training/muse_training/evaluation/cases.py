@@ -14,7 +14,8 @@ from muse_jobs.tables.dataset import Dataset, distinct_pairs
 from muse_jobs.tables.table import Table
 from muse_training.data.categories import in_usual_spelling
 from muse_training.data.market import on_open_days, with_assumed_closing
-from muse_training.data.splits import PAIR, sample_seekers, trained_on
+from muse_training.data.splits import PAIR, sample_seekers
+from muse_training.data.trained_pairs import trained_on
 
 _QUERIES_A_PIECE = 512
 

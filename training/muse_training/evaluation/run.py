@@ -20,7 +20,7 @@ from muse_training.baselines.popularity import fit_popularity
 from muse_training.baselines.tuned_preferences import fit_preferences
 from muse_training.data.fitting import Knowledge
 from muse_training.data.market import Market, prepare_market
-from muse_training.data.splits import trained_on
+from muse_training.data.trained_pairs import trained_on
 from muse_training.evaluation import systems
 from muse_training.evaluation.cases import build_cases
 from muse_training.evaluation.metrics import METRICS
@@ -33,7 +33,7 @@ from muse_training.evaluation.results import (
     describe_system,
     score_groups,
 )
-from muse_training.settings import Settings
+from muse_training.settings import FeatureSettings, Settings
 
 RIVAL = "other model"
 _FEWEST_SEEKERS_TO_GATE = 50
@@ -79,9 +79,10 @@ def evaluate(
         dataset = read_dataset(dataset_folder)
         history = read_dataset(history_folder) if history_folder else None
     trained_with = model.card.settings
-    # Baselines get every input, whatever this model was denied.
+    # Baselines get history and known ads, whatever this model was denied. Format 1 always read age.
+    shared = {name: trained_with[name] for name in ("seed", "data", "split")}
     settings = Settings(
-        **{name: trained_with[name] for name in ("seed", "data", "split", "features")}
+        **shared, features=FeatureSettings(**{"age": True} | trained_with["features"])
     )
     cases = build_cases(
         dataset, history, models, open_days=settings.data.open_days, max_seekers=max_seekers

@@ -3,15 +3,19 @@
 import hashlib
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import onnx
 from onnx import NodeProto, TensorProto, helper
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.files import new_folder
-from muse_jobs.model.folder import KIND, REPOSITORY, RERANKERS, Model
+from muse_jobs.model.folder import KIND, PROBES_FILE, REPOSITORY, RERANKERS, Model
 from muse_jobs.model.manifest import write_manifest
+from muse_training.data import trained_pairs
+from muse_training.probes import synthetic_probes
 
 _PRODUCTS = {"MatMul", "Gemm", "Einsum"}
 _ARITHMETIC = {"Add", "Sub", "Mul", "Sum", "Relu", "Concat"}
@@ -28,8 +32,10 @@ def write_half_model(model: Model, out: Path) -> Model:
     if out.resolve().is_relative_to(model.folder):
         raise InvalidInputError(f"{out}: inside the model, which is immutable")
     with new_folder(out) as draft:
-        left_out = shutil.ignore_patterns(REPOSITORY)
+        left_out = shutil.ignore_patterns(REPOSITORY, trained_pairs.INSIDE_FORMAT_1)
         shutil.copytree(model.folder, draft, ignore=left_out, dirs_exist_ok=True)
+        if (model.folder / trained_pairs.INSIDE_FORMAT_1).exists():  # Its probes are real seekers.
+            np.save(draft / PROBES_FILE, synthetic_probes(model.probes))
         half = Model(draft, card)
         for network in model.networks:
             old, new = model.network_name(network), half.network_name(network)
@@ -40,6 +46,9 @@ def write_half_model(model: Model, out: Path) -> Model:
                     halved(onnx.load(model.network_file(network))), half.network_file(network)
                 )
         write_manifest(draft, KIND, card)
+        with suppress(trained_pairs.UnknownPairsError):  # A copy on a server needs none.
+            hashes = trained_pairs.read_trained_pairs(model)
+            trained_pairs.keep_trained_pairs(Model(out.resolve(), card), hashes)
     return Model.open(out)
 
 

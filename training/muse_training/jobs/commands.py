@@ -8,7 +8,6 @@ from typer import Option, echo
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.options import (
-    DATE_FORMATS,
     DEFAULT_SOURCE,
     MAX_SHARD_ADS,
     DatabaseOption,
@@ -21,12 +20,14 @@ from muse_jobs.options import (
     TierOption,
 )
 from muse_training.options import (
+    DAY_FORMATS,
     Device,
     HistoryFolder,
     NewFolder,
     OpenOn,
     RayAddress,
     SpreadOption,
+    day_asked,
 )
 
 if TYPE_CHECKING:
@@ -49,7 +50,10 @@ def shard(
     database: DatabaseOption = None,
     at: Annotated[
         datetime | None,
-        Option(formats=DATE_FORMATS, help="Leave out the ads that closed before this date."),
+        Option(
+            formats=DAY_FORMATS,
+            help="Leave out the ads that closed before this date; `any` keeps all. Default: today.",
+        ),
     ] = None,
     max_ads: Annotated[
         int, Option(min=1, help="Split a region with more ads than this into several shards.")
@@ -82,7 +86,7 @@ def shard(
     opened = Model.open(model)
     request = _request(opened, tier, ranker, 1, at, SearchMethod.EXACT)
     with reading_for(opened), new_folder(out) as draft:
-        rows, origin = read_ads(ads, database, at.date() if at else None, source)
+        rows, origin = read_ads(ads, database, request.at, source)
         suitors = Seekers.of_file(seekers, history, request.at) if seekers and spread else None
         with ray_session(address):
             listing, cards = build_shards(opened, rows, origin, draft, max_ads=max_ads)
@@ -177,11 +181,10 @@ def _request(
     search: SearchMethod,
 ) -> "Request":
     from muse_jobs.ranking.rankers import ranker_name
-    from muse_jobs.tables.columns import day_number
     from muse_training.jobs.workers import Request
 
     name = ranker_name(model, tier, ranker)
-    return Request(model.folder, name, top, day_number(at) if at else None, search)
+    return Request(model.folder, name, top, day_asked(at), search)
 
 
 def _workers(request: "Request", device: Device, address: str | None, out: Path) -> "Workers":

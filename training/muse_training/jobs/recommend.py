@@ -6,6 +6,7 @@ from pathlib import Path
 from muse_jobs.search.prices import NO_PRICES
 from muse_jobs.tables.columns import ADS
 from muse_jobs.tables.reading import read_table
+from muse_training.data.open_ads import unexpired
 from muse_training.jobs.seekers import Seekers
 from muse_training.jobs.workers import Workers
 from muse_training.spreading.demand import predict_demand
@@ -25,7 +26,8 @@ def recommend_to_file(
 ) -> tuple[int, int]:
     """Returns how many seekers there were, and how many got at least one ad."""
     require_writable(out, seekers, ads)
-    everyone, ad_frame = Seekers.of_file(seekers, history, at), read_table(ads, ADS)
+    ad_frame = unexpired(at, read_table(ads, ADS))
+    everyone = Seekers.of_file(seekers, history, at)
     answered = 0
     with workers(ad_frame) as pool, table_writer(out) as write:
         prices = NO_PRICES

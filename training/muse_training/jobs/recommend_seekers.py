@@ -11,6 +11,7 @@ from muse_jobs.ranking.merge import Matches
 from muse_jobs.search.shard import CANDIDATES
 from muse_jobs.tables.columns import ADS
 from muse_jobs.tables.reading import read_table
+from muse_training.data.open_ads import open_on, unexpired
 from muse_training.jobs.seekers import Seekers
 from muse_training.jobs.workers import Workers, match_table
 from muse_training.writing import require_writable, table_writer
@@ -19,9 +20,10 @@ from muse_training.writing import require_writable, table_writer
 def recommend_seekers_to_file(
     workers: Workers, at: int | None, *, seekers: Path, ads: Path, history: Path | None, out: Path
 ) -> tuple[int, int]:
-    """Returns how many ads there were, and how many got at least one seeker."""
+    """Returns how many open ads there were, and how many got at least one seeker."""
     require_writable(out, seekers, ads)
-    everyone, ad_frame = Seekers.of_file(seekers, history, at), read_table(ads, ADS)
+    ad_frame = unexpired(at, read_table(ads, ADS))
+    everyone = Seekers.of_file(seekers, history, at)
     with workers(ad_frame) as pool:
         top = pool.request.top
         suitors = pool.rank(everyone, "Ranking", CANDIDATES, tabulate=partial(_suitors, top))
@@ -35,7 +37,7 @@ def recommend_seekers_to_file(
     )
     with table_writer(out) as write:
         write(ranked)
-    return len(ad_frame), best["ad_id"].n_unique()
+    return len(open_on(at, ad_frame)), best["ad_id"].n_unique()
 
 
 def _suitors(top: int, seeker_ids: pl.Series, matches: list[Matches]) -> pl.DataFrame:

@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-from datetime import date
 from pathlib import Path
 
 import polars as pl
@@ -14,14 +13,15 @@ from muse_jobs.search.origin import ORIGIN_FILE, Origin, origin_of_file
 from muse_jobs.search.snapshot import ADS_FILE
 from muse_jobs.tables.columns import ADS
 from muse_jobs.tables.reading import read_table
+from muse_training.data.open_ads import unexpired
 
 
 def read_ads(
-    path: Path | None, database: str | None, at: date | None, source: str
+    path: Path | None, database: str | None, at: int | None, source: str
 ) -> tuple[pl.DataFrame, Origin]:
     """Given a day, less the ads that closed before it. A file wins over the environment."""
     if path and database == os.environ.get(DATABASE_VARIABLE):
-        ads = _unexpired(read_table(path, ADS), at)
+        ads = unexpired(at, read_table(path, ADS))
         return ads, origin_of_file(ads, path, source)
     if path or not database:
         raise InvalidInputError("give --ads or --database, and not both")
@@ -34,12 +34,7 @@ def read_ads(
         run_muse(*command, environment={DATABASE_VARIABLE: database})
         origin = Origin.model_validate_json((dump / ORIGIN_FILE).read_bytes())
         # The catalogue's ads were translated and checked on their way in.
-        return _unexpired(pl.read_parquet(dump / ADS_FILE, glob=False), at), origin
-
-
-def _unexpired(ads: pl.DataFrame, at: date | None) -> pl.DataFrame:
-    if at and "closes" in ads.columns:
-        ads = ads.filter(pl.col("closes").is_null() | (pl.col("closes") >= at))
+        ads = pl.read_parquet(dump / ADS_FILE, glob=False)
     if ads.is_empty():
-        raise InvalidInputError(f"every ad closed before {at}")
-    return ads
+        raise InvalidInputError("the catalogue has no ads")
+    return unexpired(at, ads), origin

@@ -66,7 +66,7 @@ def train_model(
                 on_epoch=lambda epoch: say(_describe(epoch)),
             )
         with progress_bar("Exporting"), new_folder(out) as draft:
-            export_model(trained, market, settings, draft, titling, files)
+            export_model(trained, market, settings, draft, titling, files, out)
     return Model.open(out)
 
 

@@ -20,7 +20,8 @@ from muse_jobs.tables.table import Table
 from muse_training.audit.attribute import Attribute
 from muse_training.audit.gaps import Comparison, Source, measure_gaps
 from muse_training.audit.recommendations import recommendations_of
-from muse_training.data.splits import sample_seekers, trained_on
+from muse_training.data.splits import sample_seekers
+from muse_training.data.trained_pairs import trained_on
 from muse_training.evaluation.cases import Cases, build_cases
 from muse_training.evaluation.metrics import Estimate, Resampler, tally
 from muse_training.evaluation.systems import model_family, run_family

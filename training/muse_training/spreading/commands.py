@@ -2,12 +2,19 @@
 
 import json
 from collections.abc import Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, echo
 
 from muse_jobs.options import JsonOption, ModelFolder, RankerOption, SettingsFile, TierOption
-from muse_training.options import DatasetFolder, HistoryFolder, OpenOn, checked_spread
+from muse_training.options import (
+    DAY_FORMATS,
+    DatasetFolder,
+    HistoryFolder,
+    checked_spread,
+    day_asked,
+)
 
 if TYPE_CHECKING:
     from muse_training.spreading.trial import Result
@@ -26,7 +33,13 @@ def exposure(
     settings: SettingsFile = None,
     tier: TierOption = None,
     ranker: RankerOption = None,
-    at: OpenOn = None,
+    at: Annotated[
+        datetime | None,
+        Option(
+            formats=DAY_FORMATS,
+            help="The past day to replay. Default: any, or a simulated market's last day.",
+        ),
+    ] = None,
     max_seekers: Annotated[int, Option(min=1, max=200_000, help="Sample this many.")] = 20_000,
     as_json: JsonOption = False,
 ) -> None:
@@ -34,13 +47,12 @@ def exposure(
     from muse_jobs.model.folder import Model
     from muse_jobs.model.reading import reading_for
     from muse_jobs.ranking.rankers import ranker_name
-    from muse_jobs.tables.columns import day_number
     from muse_training.spreading.trial import read_trial, run_trial
 
     spreads, opened = sorted({0.0, *map(checked_spread, spread or _SPREADS)}), Model.open(model)
     name = ranker_name(opened, tier, ranker)
     with reading_for(opened):
-        trial = read_trial(opened, dataset, day_number(at) if at else None, max_seekers)
+        trial = read_trial(opened, dataset, day_asked(at) if at else None, max_seekers)
         results = list(run_trial(trial, opened, name, spreads, history))
     for missed in (each.spread for each in results if not each.reached):
         echo(f"warning: prices cannot spread these seekers as far as {missed:g}", err=True)

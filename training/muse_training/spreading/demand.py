@@ -5,9 +5,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from muse_jobs.search.eligibility import is_open
 from muse_jobs.search.snapshot import PriceCard, ShardList, add_prices
-from muse_jobs.tables.table import Table
+from muse_training.data.open_ads import open_on
 from muse_training.jobs.seekers import Seekers
 from muse_training.jobs.workers import Pool
 from muse_training.spreading.clearing import Clearing, Demand, Lists
@@ -32,13 +31,6 @@ def price_shards(
     card = PriceCard(ranker=pool.request.ranker, spread=spread, digest=clearing.prices.digest)
     add_prices(folder, listing, card, clearing.prices)
     return clearing
-
-
-def open_on(at: int | None, ads: pl.DataFrame) -> pl.DataFrame:
-    if at is None:
-        return ads
-    dates = Table.from_frame(ads.select(pl.col("^(ad_id|opens|closes)$")))
-    return ads.filter(is_open(dates.numbers("opens"), dates.numbers("closes"), at, at))
 
 
 def _lists(matches: pl.DataFrame, ad_ids: pl.Series) -> Lists:

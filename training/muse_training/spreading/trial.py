@@ -11,12 +11,14 @@ from muse_jobs.errors import InvalidInputError
 from muse_jobs.model.folder import Model
 from muse_jobs.tables.columns import day_from_number, day_number
 from muse_jobs.tables.dataset import Dataset, distinct_pairs, read_dataset
-from muse_training.data.splits import PAIR, sample_seekers, trained_on
+from muse_training.data.open_ads import open_on, unexpired
+from muse_training.data.splits import PAIR, sample_seekers
+from muse_training.data.trained_pairs import trained_on
 from muse_training.evaluation.metrics import Exposure, exposure
 from muse_training.jobs.seekers import Seekers, past_events
 from muse_training.jobs.workers import Pool, Recommender, Request
 from muse_training.spreading.clearing import SHOWN
-from muse_training.spreading.demand import open_on, predict_demand
+from muse_training.spreading.demand import predict_demand
 from muse_training.spreading.hiring import TRUTH_FILE, Hires, TrueMarket
 
 
@@ -76,7 +78,7 @@ def run_trial(
 
 
 def _recorded(model: Model, dataset: Dataset, at: int | None, max_seekers: int) -> Trial:
-    ads, pairs = open_on(at, dataset.ads), distinct_pairs(dataset.interactions)
+    ads, pairs = open_on(at, unexpired(at, dataset.ads)), distinct_pairs(dataset.interactions)
     pairs = pairs.filter(~trained_on(model, pairs)).join(ads, "ad_id", how="semi")
     if at is not None:
         pairs = pairs.filter(pl.col("date").is_null() | (pl.col("date") > day_from_number(at)))
