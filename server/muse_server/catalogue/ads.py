@@ -138,7 +138,9 @@ def _changed_since(connection: sa.Connection, since: Origin) -> sa.ColumnElement
     position, stamp, foreign = since.position, since.stamp, list[sa.ColumnElement[bool]]()
     if since.catalogue_id is None:  # A file holds its source's ads as they stood after its sync.
         synced = sa.select(files.c.position, files.c.stamp).where(is_file(since))
-        position, stamp = connection.execute(synced).first() or (None, None)
+        if not (row := connection.execute(synced).first()):
+            return None
+        position, stamp = row
         foreign = [FROM_API, ads.c.source != since.file.source]
     logged = connection.scalar(sa.select(log.c.stamp).where(log.c.position == position))
     return sa.or_(ads.c.position > position, *foreign) if logged and logged == stamp else None

@@ -36,7 +36,7 @@ _EVENT_TYPES = dict.fromkeys(("request_id", "seeker_id", "ad_id", "kind"), pl.St
 }
 _INTERACTIONS = {"applied": "application", "hired": "hire"}
 _ADS = (
-    sa.select(schema.ads.c["message", "deleted", "written"], schema.sources.c.synced)
+    sa.select(*schema.ads.c["message", "deleted", "written"], schema.sources.c.synced)
     .outerjoin(schema.sources, schema.sources.c.source == schema.ads.c.source)
     .where(schema.ads.c.message != schema.ERASED)
 )

@@ -48,13 +48,13 @@ class Difference:
 
     @property
     def counts(self) -> dict[str, int]:
-        changed = {"added": self.added, "updated": self.updated, "closed": self.closed}
+        changed = {"added": len(self.added), "updated": len(self.updated)}
         others = {"unchanged": self.unchanged, "skipped": self.skipped}
-        return {name: len(each) for name, each in changed.items()} | others
+        return changed | {"closed": len(self.closed)} | others
 
     @property
     def writes(self) -> int:
-        return sum(map(len, (self.added, self.updated, self.closed, self.listed, self.unlisted)))
+        return len(self.added + self.updated) + len(self.closed + self.listed + self.unlisted)
 
 
 def describe(counts: dict[str, int]) -> str:
