@@ -94,7 +94,7 @@ def test_text_that_it_took_and_todays_limits_refuse_stops_no_server_or_rebuild(t
     with closing(Database(str(catalogue))) as database:
         for ad in odd:
             write_as_the_last_release(database, ad)
-    succeed("shard", model, "--database", catalogue, "--out", copy / "rebuilt")
+    succeed("shard", model, "--database", catalogue, "--at=any", "--out", copy / "rebuilt")
     assert {"long", "marks"} < set(pl.read_parquet(copy / "rebuilt/*/ads.parquet")["ad_id"])
     succeed("catalogue", "dump", "--database", catalogue, "--out", copy / "dump")
     assert {"long", "marks"} < set(read_dataset(copy / "dump").ads["ad_id"])
