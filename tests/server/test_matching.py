@@ -111,7 +111,7 @@ def test_pages_fill_when_one_employer_has_every_candidate(client, crowd, ranker,
 
 def test_an_ad_that_was_given_counts_after_it_has_left_the_ranking(client):
     client.upsert_ads(Ad(ad_id=id_, employer=id_[0], contract="few") for id_ in ("x1", "x2", "y1"))
-    ask = partial(client.recommend, Seeker(), filter=Filter(contracts=["few"]))
+    ask = partial(client.recommend, Seeker(), filter=Filter(contracts=["few"]), ranker="muse0")
     eventually(lambda: len(ask().matches) == 3)
     first = ask(page_size=1, max_ads_per_employer=1)
     client.delete_ads(["x1"])
