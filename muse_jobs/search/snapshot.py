@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, get_type_hints
 
 import numpy as np
+import polars as pl
 from pydantic import BaseModel
 from scipy.sparse import csr_array
 
@@ -27,6 +28,7 @@ from muse_jobs.search.shard import CANDIDATES, Shard
 
 ADS_FILE = "ads.parquet"
 _PRICES, _PRICES_KIND = "prices", "price list"
+_EXPIRED = "expired"
 _SPARSE_PARTS = ("data", "indices", "indptr", "shape")
 
 
@@ -52,6 +54,10 @@ class PriceCard(BaseModel, frozen=True):
     spread: float
     digest: str
     """So that the same shards with other prices are another release."""
+
+
+class _ExpiredCard(BaseModel, frozen=True):
+    ads: int
 
 
 class ShardList(BaseModel, frozen=True):
@@ -100,6 +106,24 @@ def open_prices(folder: Path, listing: ShardList, ranker: str) -> Prices:
         return NO_PRICES
     read_manifest(folder / _PRICES, _PRICES_KIND, PriceCard)
     return _load(Prices, folder / _PRICES, _PRICES)
+
+
+def write_expired_ads(folder: Path, ads: pl.DataFrame) -> None:
+    """The rows of a file that its shards leave out, so that a sync still gets the whole file."""
+    if len(ads):
+        (folder / _EXPIRED).mkdir()
+        ads.write_parquet(folder / _EXPIRED / ADS_FILE)
+        write_manifest(folder / _EXPIRED, _EXPIRED, _ExpiredCard(ads=len(ads)))
+
+
+def read_source_file(folder: Path, listing: ShardList) -> pl.DataFrame:
+    """The ads of the file that the shards were built from."""
+    verify_snapshots(folder, listing)
+    parts = [entry.folder for entry in listing.shards.values()]
+    if (folder / _EXPIRED).exists():
+        read_manifest(folder / _EXPIRED, _EXPIRED, _ExpiredCard)
+        parts.append(_EXPIRED)
+    return pl.read_parquet([folder / part / ADS_FILE for part in parts], glob=False)
 
 
 def read_shard_list(folder: Path) -> ShardList:

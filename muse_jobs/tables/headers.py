@@ -7,16 +7,20 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from muse_jobs.tables.columns import Column, Schema
+from muse_jobs.tables.marks import MARKS_RULE, has_long_run
 from muse_jobs.tables.settings import TableSettings, remedy
 
 HEADER_WITHIN = 50
 """Lines of a file; titles and notes may come before it."""
 _COORDINATES = ("latitude", "longitude")
+_LONGEST_NAME = 500
 _SPACING = re.compile(r"[\s_.\-\ufeff]+")
 
 
 def plain(header: str) -> str:
     """`Ad ID`, `adId` and `ad_id` are one name."""
+    if len(header) > _LONGEST_NAME:  # Normalising is quadratic in a run of combining marks.
+        return header
     return _SPACING.sub("", unicodedata.normalize("NFKC", header)).casefold()
 
 
@@ -42,6 +46,8 @@ class Wanted:
         return self.is_header(cells), named, 0 if named else sum(map(bool, cells))
 
     def faults_in(self, headers: Sequence[str]) -> Iterator[str]:
+        if any(map(has_long_run, headers)):
+            yield f"a header {MARKS_RULE}"
         places = self._places(headers)
         for column in (column for column in places if len(places[column]) > 1):
             yield f"two columns are named {column.name}"

@@ -12,6 +12,7 @@ from muse_jobs.tables.formats.blocks import ROW
 from muse_jobs.tables.opening import open_table, reporting_failure
 from muse_jobs.tables.problems import Problem, Report, Source, fail
 
+NO_ROWS = "the table has no rows"
 _ROWS_A_BLOCK = 16_384
 
 
@@ -82,7 +83,7 @@ def require_suffix(path: Path, suffixes: tuple[str, ...]) -> None:
 
 def _check_whole(frame: pl.DataFrame, schema: Schema, source: Source) -> None:
     if frame.is_empty():
-        source.report(Problem(source.path, "the table has no rows"))
+        source.report(Problem(source.path, NO_ROWS))
     elif schema.key in frame.columns:
         ids = frame[schema.key]
         source.refuse(~ids.is_first_distinct() & ids.is_not_null(), ids, "is a duplicate")

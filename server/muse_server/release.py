@@ -33,6 +33,11 @@ class Release(BaseModel, frozen=True):
             open_days=model.card.settings["data"]["open_days"],
         )
 
+    def model_at_hand(self) -> Model | None:
+        """`None` on a machine that has the catalogue, and not the model's folder."""
+        model = Model.open(self.model) if self.model.is_dir() else None
+        return model if model and model.card.id == self.model_id else None
+
 
 class Rollout(BaseModel, frozen=True):
     """Shard servers read it from the catalogue and pass it on, so gateways need no database."""

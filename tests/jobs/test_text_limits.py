@@ -17,7 +17,7 @@ from muse_jobs.tables.messages import (
     read_stored_ad,
     read_stored_seeker,
 )
-from muse_jobs.tables.reading import read_reporting
+from muse_jobs.tables.reading import read_reporting, read_table
 from tests.jobs.table_files import read, save
 
 RUN = "\u0301\u0323" * 16
@@ -163,3 +163,9 @@ def test_a_file_has_no_day_that_a_request_could_not_give(tmp_path):
         days.with_columns(pl.col("closes").dt.offset_by("1d").cast(kind)).write_parquet(path)
         with pytest.raises(InvalidInputError, match="row 2: closes must be in a year from 1 to"):
             read(path)
+
+
+def test_a_header_with_a_long_run_of_marks_is_refused(tmp_path):
+    (path := tmp_path / "ads.csv").write_text("ad_id,o" + "\u0301\u0323" * 200_000 + "\na,b\n")
+    with pytest.raises(InvalidInputError, match="a header must have at most 30 combining marks"):
+        read_table(path, ADS)

@@ -105,6 +105,8 @@ def test_a_file_that_would_halve_the_open_ads_needs_force(tmp_path):
     ads = frame(dict.fromkeys("abcdef", "Baker"))
     ads.write_csv(path)
     assert "there is no catalogue here" in refusal(*command)
+    assert "6 added" in succeed(*command, "--create", "--dry-run").stdout
+    assert "no such file" in refusal(*command[:-1], tmp_path / "absent.csv", "--create")
     assert not location.exists()
     succeed(*command, "--create")
 
@@ -118,6 +120,11 @@ def test_a_file_that_would_halve_the_open_ads_needs_force(tmp_path):
     assert "0 updated, 4 closed" in succeed(*command, "--force").stdout
     ads[:1].write_csv(path)
     assert "1 closed" in succeed(*command).stdout
+    ads.with_columns(opens=date.today() + timedelta(200)).write_csv(path)
+    assert "0 open ads where it has 1" in refusal(*command)
+    ads[:0].write_csv(path)
+    assert "0 open ads where it has 1" in refusal(*command)
+    assert "1 closed" in succeed(*command, "--force").stdout
 
 
 def test_a_file_is_read_as_the_active_model_reads_or_else_must_keep_its_columns(
@@ -137,6 +144,10 @@ def test_a_file_is_read_as_the_active_model_reads_or_else_must_keep_its_columns(
         path.write_text("ad_id,Breite,Länge\na,48.1,11.6\n", encoding="utf-8")
         succeed(*command)
         assert AdStore(database).current.get(["a"])["a"].latitude == 48.1
+        (other := tmp_path / "other.csv").write_text("ad_id,Breite,Länge,closes\nb,1,1,2099-01-01")
+        succeed(*command[:-1], other, "--source=other")
+        other.write_text("ad_id,Breite,Länge,Ende\nb,1,1,2099-01-01")
+        assert "lacks closes" in refusal(*command[:-1], other, "--source=other")
     shutil.rmtree(folder)
     assert "nothing reads 'Breite', 'Länge'" in refusal(*command)
     settings.write_text('[tables.ads.columns]\nlatitude = "Breite"\nlongitude = "Länge"', "utf-8")
@@ -180,12 +191,15 @@ def test_shards_of_any_synced_file_lead_to_the_catalogues_ads(tmp_path_factory, 
     with closing(Database.open(str(tmp_path_factory.mktemp("steps") / "muse.sqlite"))) as database:
         ads, listed = AdStore(database), {}
         for writer, titles in steps:
+            with database.reading() as connection:
+                stored = set(connection.scalars(sa.select(schema.ads.c.ad_id)))
             if writer == "upsert":
                 ads.upsert([Ad(ad_id=ad_id, title=title) for ad_id, title in titles.items()])
                 truth, owners = truth | titles, owners | dict.fromkeys(titles, "API")
             elif writer == "delete":
                 ads.delete(list(titles))
-                owners |= {ad_id: "API" for ad_id in titles if truth.pop(ad_id, None)}
+                owners |= dict.fromkeys(titles.keys() & stored, "API")
+                truth = {k: v for k, v in truth.items() if k not in titles}
             elif writer == "trim":
                 ads.trim(now() + 1)
                 owners = {k: v for k, v in owners.items() if k in truth or k in listed}
@@ -226,6 +240,23 @@ def test_trimming_erases_a_deleted_ad_that_its_file_still_cannot_bring_back(data
     SeekerStore(database).upsert([StoredSeeker(seeker=Seeker(seeker_id="s"))])
     with pytest.raises(NotFoundError):
         SeekerStore(database).record([Event(kind=Event.SHOWN, seeker_id="s", ad_id="fraud")])
+
+
+def test_shards_that_leave_out_expired_ads_still_stand_for_the_whole_file(model, tmp_path):
+    closes = pl.Series([date.today() - timedelta(1), None, None])
+    for name, ad_ids in (("monday", "abc"), ("tuesday", "abd")):
+        ads = frame(dict.fromkeys(ad_ids, "Baker")).with_columns(closes=closes)
+        ads.write_csv(tmp_path / f"{name}.csv")
+    shards, location = tmp_path / "shards", tmp_path / "muse.sqlite"
+    command = "catalogue", "sync", "--database", location, "--create", "--ads"
+    succeed(*command, tmp_path / "monday.csv")
+    succeed(*command, tmp_path / "tuesday.csv")
+    built = succeed("shard", model.folder, "--ads", tmp_path / "monday.csv", "--out", shards)
+    assert ": 2 ads" in built.stdout
+    for path, expected in ((location, "abd"), (tmp_path / "new.sqlite", "abc")):
+        with closing(Database.open(str(path))) as database:
+            sync_once(database, shards, read_shard_list(shards))
+            assert "".join(titles_in(database)) == expected
 
 
 def test_shards_bring_their_file_once_and_never_over_a_newer_one(model, database, tmp_path):

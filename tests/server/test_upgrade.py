@@ -73,6 +73,14 @@ def test_the_ads_that_seeded_it_are_the_default_sources(location):
             assert not changes.whole
 
 
+def test_a_dry_run_does_not_migrate_it(location, tmp_path):
+    pl.read_parquet(KEPT / "shards/*/ads.parquet")[2:].write_parquet(tmp_path / "ads.parquet")
+    options = "--database", location, "--ads", tmp_path / "ads.parquet", "--dry-run"
+    assert "0 added, 0 updated" in succeed("catalogue", "sync", *options).stdout
+    with closing(Database(location)) as database:
+        assert database.revision() == "1"
+
+
 @pytest.mark.parametrize(("days", "is_open"), [(58, True), (62, False)])
 def test_its_ads_lapse_counting_from_the_migration(tmp_path, days, is_open):
     copy = shutil.copytree(KEPT, tmp_path / "copy")

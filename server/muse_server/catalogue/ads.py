@@ -65,8 +65,10 @@ class AdStore:
     def delete(self, ad_ids: Sequence[str], key: WriteKey | None = None) -> None:
         with self._database.writing() as connection:
             if ad_ids and not is_retry(self._database, connection, key):
-                present = ads.c.ad_id.in_(ad_ids) & ads.c.deleted.is_(None)
-                marks = {"position": next_position(connection), "deleted": now()}
+                # An ad that a sync closed is marked too, so that no later file brings it back.
+                present = ads.c.ad_id.in_(ad_ids) & (ads.c.deleted.is_(None) | ~FROM_API)
+                deleted = sa.func.coalesce(ads.c.deleted, now())
+                marks = {"position": next_position(connection), "deleted": deleted}
                 connection.execute(ads.update().where(present).values(marks))
 
     def head(self) -> Origin:

@@ -1,7 +1,7 @@
 """`muse catalogue`."""
 
 import json
-from contextlib import closing, nullcontext
+from contextlib import ExitStack, closing, nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -48,19 +48,25 @@ def sync(
 ) -> None:
     """Make one source's ads equal to a file, by adding, updating and closing."""
     from muse_jobs.search.origin import origin_of_file
+    from muse_server.catalogue.copying import as_if_migrated
     from muse_server.catalogue.database import Database
     from muse_server.catalogue.reading import read_ads
     from muse_server.catalogue.sync import apply, compare, describe, require_plausible
 
-    with closing(Database(database)) as target:
+    with ExitStack() as stack:
+        target = stack.enter_context(closing(Database(database)))
         if not (target.revision() or create):
             raise InvalidInputError(
                 f"{target.name}: there is no catalogue here; check --database, or add --create"
             )
-        target.prepare(create=True)
+        if dry_run:
+            target = stack.enter_context(as_if_migrated(target))
+        if target.revision():
+            target.prepare(create=False)
         with progress_bar("Reading"):
             file = read_ads(target, ads, source)
             origin = origin_of_file(file, ads, source)
+        target.prepare(create=True)
         with nullcontext() if dry_run else target.sync_lock():
             with progress_bar("Comparing"):
                 found = compare(target, source, file)

@@ -1,6 +1,8 @@
 """A catalogue as it stands at one moment, copied into another database."""
 
-from contextlib import closing
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -30,6 +32,18 @@ def copy(source: Database, target: Database) -> None:
         draft.checkpoint()
         for leftover in ("-wal", "-shm"):  # SQLite would replay a removed file's log onto ours.
             Path(f"{Path(target.name).resolve()}{leftover}").unlink(missing_ok=True)
+
+
+@contextmanager
+def as_if_migrated(database: Database) -> Iterator[Database]:
+    """For a dry run: the catalogue, or a temporary copy if it would be created or migrated."""
+    if (revision := database.revision()) == schema.REVISION:
+        yield database
+        return
+    with tempfile.TemporaryDirectory() as folder, closing(Database(f"{folder}/copy")) as stand_in:
+        if revision:
+            _copy_rows(database, stand_in, revision)
+        yield stand_in
 
 
 def _copy_rows(source: Database, target: Database, revision: str) -> None:

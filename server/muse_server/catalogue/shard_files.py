@@ -3,11 +3,10 @@
 import logging
 from pathlib import Path
 
-import polars as pl
 import sqlalchemy as sa
 
 from muse_jobs.search.origin import Origin
-from muse_jobs.search.snapshot import ADS_FILE, ShardList, verify_snapshots
+from muse_jobs.search.snapshot import ShardList, read_source_file
 from muse_server.catalogue import sync
 from muse_server.catalogue.database import Database
 from muse_server.catalogue.releases import RolloutStore
@@ -30,9 +29,7 @@ def sync_once(database: Database, folder: Path, listing: ShardList) -> None:
             with database.writing() as connection:
                 connection.execute(files.insert().values(key))
             return
-        verify_snapshots(folder, listing)
-        paths = [folder / entry.folder / ADS_FILE for entry in listing.shards.values()]
-        ads = pl.read_parquet(paths, glob=False)
+        ads = read_source_file(folder, listing)
         found = sync.compare(database, source, ads)
         remedy = "first give it to `muse catalogue sync --force`"
         sync.require_plausible(found, folder, source, remedy)

@@ -77,14 +77,14 @@ def compare(database: Database, source: str, file: pl.DataFrame) -> Difference:
                 others[ad_id] = lister
             else:
                 own[ad_id] = hash(message)
-                found.open_before += (Ad.FromString(message).closes or today) >= today
+                found.open_before += _is_open(Ad.FromString(message), today)
 
     for row, ad in enumerate(_messages(file)):
         if ad.ad_id in others:
             found.skipped += 1
             found.listed += [ad.ad_id] * (others.pop(ad.ad_id) is None)
             continue
-        found.open_after += (ad.closes or today) >= today
+        found.open_after += _is_open(ad, today)
         if (before := own.pop(ad.ad_id, None)) is None:
             found.added.append(row)
         elif before != hash(ad.SerializeToString()):
@@ -94,6 +94,10 @@ def compare(database: Database, source: str, file: pl.DataFrame) -> Difference:
     found.closed = sorted(own)
     found.unlisted = sorted(ad_id for ad_id, lister in others.items() if lister == source)
     return found
+
+
+def _is_open(ad: Ad, today: str) -> bool:
+    return (ad.opens or today) <= today <= (ad.closes or today)
 
 
 def require_plausible(found: Difference, name: object, source: str, remedy: str) -> None:

@@ -23,7 +23,6 @@ from muse_jobs.search.snapshot import list_shards, open_prices, open_snapshot
 from muse_jobs.tables.messages import read_stored_ad
 from muse_jobs.tables.table import Table
 from muse_server.catalogue.ads import AdStore, Changes
-from muse_server.catalogue.database import now
 from muse_server.observability.metrics import STAGE_SECONDS
 from muse_server.options import Searching
 from muse_server.release import Release, ReleaseReport, ShardReport
@@ -67,6 +66,7 @@ class HeldRelease:
         self.coverages = {name: entry.coverage for name, entry in listing.shards.items()}
         """These only grow, until the next release."""
         self._origin = listing.origin
+        self._built = release.shards.stat().st_mtime_ns // 1_000
         self._open_days: int = model.card.settings["data"]["open_days"]
         if searching.open_days is not None:
             self._open_days = searching.open_days
@@ -173,7 +173,7 @@ class HeldRelease:
     def _lapsing(self, segment: Segment, writes: LastWrites) -> Segment:
         if not self._open_days:
             return segment
-        built = self.listing.origin.file.read or now()
+        built = self.listing.origin.file.read or self._built
         return with_last_days(segment, writes, built, self._open_days)
 
     def _compact(self) -> None:

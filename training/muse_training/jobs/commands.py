@@ -72,6 +72,8 @@ def shard(
     from muse_jobs.files import new_folder
     from muse_jobs.model.folder import Model
     from muse_jobs.model.reading import reading_for
+    from muse_jobs.search.snapshot import write_expired_ads
+    from muse_training.data.open_ads import unexpired
     from muse_training.jobs.cluster import ray_session
     from muse_training.jobs.seekers import Seekers
     from muse_training.jobs.shard import build_shards
@@ -86,7 +88,10 @@ def shard(
     opened = Model.open(model)
     request = _request(opened, tier, ranker, 1, at, SearchMethod.EXACT)
     with reading_for(opened), new_folder(out) as draft:
-        rows, origin = read_ads(ads, database, request.at, source)
+        whole, origin = read_ads(ads, database, source)
+        rows = unexpired(request.at, whole)
+        if origin.catalogue_id is None:
+            write_expired_ads(draft, whole.join(rows.select("ad_id"), on="ad_id", how="anti"))
         suitors = Seekers.of_file(seekers, history, request.at) if seekers and spread else None
         with ray_session(address):
             listing, cards = build_shards(opened, rows, origin, draft, max_ads=max_ads)

@@ -13,15 +13,12 @@ from muse_jobs.search.origin import ORIGIN_FILE, Origin, origin_of_file
 from muse_jobs.search.snapshot import ADS_FILE
 from muse_jobs.tables.columns import ADS
 from muse_jobs.tables.reading import read_table
-from muse_training.data.open_ads import unexpired
 
 
-def read_ads(
-    path: Path | None, database: str | None, at: int | None, source: str
-) -> tuple[pl.DataFrame, Origin]:
-    """Given a day, less the ads that closed before it. A file wins over the environment."""
+def read_ads(path: Path | None, database: str | None, source: str) -> tuple[pl.DataFrame, Origin]:
+    """A file wins over a catalogue that the environment names."""
     if path and database == os.environ.get(DATABASE_VARIABLE):
-        ads = unexpired(at, read_table(path, ADS))
+        ads = read_table(path, ADS)
         return ads, origin_of_file(ads, path, source)
     if path or not database:
         raise InvalidInputError("give --ads or --database, and not both")
@@ -37,4 +34,4 @@ def read_ads(
         ads = pl.read_parquet(dump / ADS_FILE, glob=False)
     if ads.is_empty():
         raise InvalidInputError("the catalogue has no ads")
-    return unexpired(at, ads), origin
+    return ads, origin
