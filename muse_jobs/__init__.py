@@ -3,8 +3,8 @@
 The names in `__all__` and the `muse_jobs.v1` contract are public. Every other module is private.
 """
 
-from muse_jobs.client import AsyncClient, Client
-from muse_jobs.connection import Tls
+from muse_jobs.client.clients import AsyncClient, Client
+from muse_jobs.client.connection import Tls
 from muse_jobs.errors import (
     DeadlineExceededError,
     FailedPreconditionError,

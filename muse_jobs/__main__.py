@@ -1,3 +1,3 @@
-from muse_jobs.cli import main
+from muse_jobs.cli.app import main
 
 main()

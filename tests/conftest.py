@@ -11,13 +11,13 @@ from filelock import FileLock
 from hypothesis import settings as hypothesis_settings
 from threadpoolctl import threadpool_limits
 
-from muse_jobs.files import written_aside
+from muse_jobs.io.files import written_aside
+from muse_jobs.io.tables.dataset import read_dataset
 from muse_jobs.model.folder import Model
-from muse_jobs.tables.dataset import read_dataset
 from muse_server.triton.process import local_triton
-from muse_training.data.market import prepare_market
-from muse_training.export import export_model
-from muse_training.learning.schedule import fit
+from muse_training.datasets.training_set import prepare_market
+from muse_training.train.export import export_model
+from muse_training.train.stages import fit
 from tests.support import InProcess, quick_settings, simulate, write_shards
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -13,22 +13,22 @@ import torch
 from google.protobuf import text_format
 from tritonclient.grpc.model_config_pb2 import DataType, ModelConfig
 
+from muse_jobs.cli.processes import muse_command
+from muse_jobs.index.encoder import Encoder
+from muse_jobs.index.log_offset import origin_of_file
+from muse_jobs.index.methods import SearchMethod
+from muse_jobs.index.query import Rules
+from muse_jobs.index.snapshot import open_shards
 from muse_jobs.model.folder import Model
-from muse_jobs.options import SearchMethod
-from muse_jobs.processes import muse_command
-from muse_jobs.ranking.encoder import Encoder
-from muse_jobs.ranking.engine import Engine
+from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.ranking.rankers import open_ranker
-from muse_jobs.runtimes.embedded import EmbeddedRuntime
-from muse_jobs.search.origin import origin_of_file
-from muse_jobs.search.query import Rules
-from muse_jobs.search.snapshot import open_shards
-from muse_jobs.tables.columns import day_number
-from muse_jobs.tables.table import Table
-from muse_training.jobs.shard import build_shards
+from muse_jobs.recommender import Engine
+from muse_jobs.schema.columns import day_number
+from muse_jobs.schema.table import Table
+from muse_training.batch.indexing import build_shards
+from muse_training.datasets.simulation.market import Scenario, run_market
+from muse_training.datasets.simulation.tables import write_market
 from muse_training.settings import load_settings
-from muse_training.simulator.market import Scenario, run_market
-from muse_training.simulator.tables import write_market
 
 ROOT = Path(__file__).parent.parent
 TODAY = date(2026, 3, 2)

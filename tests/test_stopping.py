@@ -10,8 +10,8 @@ from contextlib import chdir, suppress
 import psutil
 import pytest
 
-from muse_jobs.interrupts import INTERRUPTED
-from muse_jobs.processes import child, muse_command
+from muse_jobs.cli.processes import child, muse_command
+from muse_jobs.cli.signals import INTERRUPTED
 from tests.server.harness import eventually
 from tests.support import family, survivors
 
@@ -72,7 +72,7 @@ def test_the_demo_is_stopped_with_its_dataset_begun(tmp_path):
 def test_a_second_signal_lets_the_tidying_end_and_a_librarys_own_error_is_not_shown():
     script = """
 import signal
-from muse_jobs.interrupts import interruptible
+from muse_jobs.cli.signals import interruptible
 with interruptible():
     try:
         signal.raise_signal(signal.SIGTERM)

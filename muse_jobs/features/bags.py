@@ -9,9 +9,9 @@ import numpy as np
 from pydantic import BaseModel
 from scipy.sparse import csr_array
 
-from muse_jobs.arrays import Floats, Integers
 from muse_jobs.features.categories import category_key
-from muse_jobs.kernels import kernel
+from muse_jobs.numeric.arrays import Floats, Integers
+from muse_jobs.numeric.kernels import kernel
 
 
 class Terms(NamedTuple):

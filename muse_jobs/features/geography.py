@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
-from muse_jobs.arrays import Doubles
+from muse_jobs.numeric.arrays import Doubles
 
 EARTH_RADIUS_KM = 6371.0088
 KM_PER_DEGREE = EARTH_RADIUS_KM * np.pi / 180

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from muse_jobs.arrays import Doubles, Floats, Integers, Mask
+from muse_jobs.numeric.arrays import Doubles, Floats, Integers, Mask
 
 MAX_PAST_ADS = 20
 HALF_LIFE_DAYS = 180.0

@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from muse_jobs.features.categories import category_key, category_keys
-from muse_jobs.tables.table import Table
+from muse_jobs.schema.table import Table
 
 Document = dict[str, float]
 

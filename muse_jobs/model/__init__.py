@@ -1,1 +1,1 @@
-"""The model folder, and the immutable-folder format that snapshots share."""
+"""The model folder, and the runtimes that run its networks."""

@@ -8,13 +8,13 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel
 
-from muse_jobs.arrays import Floats
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.features.space import NUMBERS, FeatureSpace
-from muse_jobs.model.manifest import read_manifest
-from muse_jobs.ranking.pairs import PAIR_FEATURES
-from muse_jobs.tables.columns import day_from_number
-from muse_jobs.tables.settings import TrainingFile
+from muse_jobs.features.featuriser import NUMBERS, FeatureSpace
+from muse_jobs.features.pairs import PAIR_FEATURES
+from muse_jobs.io.manifest import read_manifest
+from muse_jobs.io.tables.settings import TrainingFile
+from muse_jobs.numeric.arrays import Floats
+from muse_jobs.schema.columns import day_from_number
 
 KIND = "model"
 REPOSITORY = "model_repository"

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager
 
-from muse_jobs.features.space import NUMBERS, FeatureSpace, Side
+from muse_jobs.features.featuriser import NUMBERS, FeatureSpace, Side
+from muse_jobs.io.tables.remembered import Expectation, expecting
+from muse_jobs.io.tables.settings import TrainingFile
 from muse_jobs.model.folder import Model
-from muse_jobs.tables.columns import ADS, INTERACTIONS, SEEKERS, Schema
-from muse_jobs.tables.remembered import Expectation, expecting
-from muse_jobs.tables.settings import TrainingFile
+from muse_jobs.schema.columns import ADS, INTERACTIONS, SEEKERS, Schema
 
 _COLUMNS_OF_TOKENS = {
     "occupation": ("occupation",),

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from muse_jobs.arrays import Array, Floats, Integers
-from muse_jobs.search.shard import CANDIDATES, best_under_cap
+from muse_jobs.index.searcher import CANDIDATES, best_under_cap
+from muse_jobs.numeric.arrays import Array, Floats, Integers
 
 
 class Candidates(NamedTuple):

@@ -5,10 +5,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import BaseModel, Field
 
-from muse_jobs.arrays import Floats, Integers
-from muse_jobs.ranking.pairs import Fit, fit_of
-from muse_jobs.search.query import Query
-from muse_jobs.search.segment import Segment
+from muse_jobs.features.pairs import Fit, fit_of
+from muse_jobs.index.query import Query
+from muse_jobs.index.segment import Segment
+from muse_jobs.numeric.arrays import Floats, Integers
 
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 

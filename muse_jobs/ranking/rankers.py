@@ -7,17 +7,24 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from muse_jobs.arrays import Array, Floats, Integers
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.kernels import kernel
+from muse_jobs.features.pairs import PAIR_FEATURES, pair_features
+from muse_jobs.index.query import Query
+from muse_jobs.index.searcher import (
+    CANDIDATES,
+    Shard,
+    Shortlist,
+    best_of,
+    best_under_cap,
+    cut_score,
+)
+from muse_jobs.index.segment import Segment
 from muse_jobs.model.folder import RERANKERS, Model
+from muse_jobs.model.runtimes import Runtime
+from muse_jobs.numeric.arrays import Array, Floats, Integers
+from muse_jobs.numeric.kernels import kernel
 from muse_jobs.ranking.merge import Candidates, joined
-from muse_jobs.ranking.pairs import PAIR_FEATURES, pair_features
 from muse_jobs.ranking.preferences import Preferences
-from muse_jobs.runtimes import Runtime
-from muse_jobs.search.query import Query
-from muse_jobs.search.segment import Segment
-from muse_jobs.search.shard import CANDIDATES, Shard, Shortlist, best_of, best_under_cap, cut_score
 
 FIRST_TIER = "muse0"
 PREFERENCES = "preferences"

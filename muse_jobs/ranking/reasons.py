@@ -12,11 +12,11 @@ from typing import Self
 
 import numpy as np
 
-from muse_jobs.arrays import Doubles, Floats
 from muse_jobs.features.categories import category_key, category_keys, first_spellings
 from muse_jobs.features.geography import EARTH_RADIUS_KM, positions
-from muse_jobs.ranking.encoder import Encoder
-from muse_jobs.tables.table import Table
+from muse_jobs.index.encoder import Encoder
+from muse_jobs.numeric.arrays import Doubles, Floats
+from muse_jobs.schema.table import Table
 
 
 class Verdict(StrEnum):

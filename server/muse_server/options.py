@@ -7,7 +7,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from muse_jobs.options import RankerOption, SearchMethod, SearchOption, ServingDate, TierOption
+from muse_jobs.cli.options import RankerOption, SearchOption, ServingDate, TierOption
+from muse_jobs.client.connection import Tls
+from muse_jobs.index.methods import SearchMethod
 
 LOOPBACK = "127.0.0.1"
 TLS_SCHEME = "grpcs://"
@@ -56,6 +58,10 @@ class Security:
     insecure: Annotated[
         bool, Option("--insecure", help="Listen beyond loopback without TLS or tokens.")
     ] = False
+
+    @property
+    def outgoing_tls(self) -> Tls:
+        return Tls(self.tls_ca, self.tls_cert, self.tls_key)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ import pytest
 import yaml
 
 from muse_jobs import Client
-from muse_jobs.options import DATABASE_VARIABLE, SearchMethod
+from muse_jobs.cli.options import DATABASE_VARIABLE
+from muse_jobs.index.methods import SearchMethod
 from tests.deploy.containers import Node, Pod, write_and_get_recommended
 from tests.deploy.tools import compose_config, empty_database, output
 from tests.server.harness import serving_replicas

@@ -7,7 +7,7 @@ import urllib.request
 from collections import defaultdict
 
 from muse_jobs import Ad, Seeker
-from muse_jobs.processes import child, muse_command
+from muse_jobs.cli.processes import child, muse_command
 from tests.deploy.tools import require_reachable
 from tests.server.harness import attempt, eventually, free_port, ids_of
 

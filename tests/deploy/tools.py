@@ -10,8 +10,8 @@ import pytest
 import typer.main
 import yaml
 
-from muse_jobs.cli import build_app
-from muse_server.hosting.security import require_protection
+from muse_jobs.cli.app import build_app
+from muse_server.api.authentication import require_protection
 from muse_server.options import Security
 from tests.server.postgres import Postgres, programs
 from tests.support import ROOT

@@ -7,7 +7,7 @@ from textwrap import dedent
 
 import typer.main
 
-from muse_jobs.cli import build_app
+from muse_jobs.cli.app import build_app
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

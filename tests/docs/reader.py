@@ -24,10 +24,10 @@ import pytest
 from typer.testing import CliRunner
 
 import muse_jobs
-from muse_jobs.cli import build_app
-from muse_jobs.options import CHECK_FAILED
-from muse_jobs.processes import READY
-from muse_training.learning.schedule import fit
+from muse_jobs.cli.app import build_app
+from muse_jobs.cli.options import CHECK_FAILED
+from muse_jobs.cli.processes import READY
+from muse_training.train.stages import fit
 from tests.deploy.tools import missing
 from tests.docs.pages import commands_in, flags_of, muse_arguments, parse, subcommand
 from tests.server.harness import eventually
@@ -145,7 +145,7 @@ class Reader(AbstractContextManager):
         def attempt():
             with chdir(self._folder), without_ray() as patched:
                 if self._model and "--seed" not in arguments:
-                    patched.setattr("muse_training.jobs.train.export_model", self._copy_model)
+                    patched.setattr("muse_training.train.run.export_model", self._copy_model)
                 result = CliRunner().invoke(build_app(), arguments, env=variables)
             print("$ muse", *arguments, f"\n{result.output}", result.exception or "")
             return result if result.exit_code in fine else None
@@ -184,7 +184,7 @@ def without_ray():
             "remote": lambda **_: task,
             "get": lambda result: result,
         },
-        "muse_training.jobs.trainer": {
+        "muse_training.train.distributed": {
             "train_on_ray": lambda market, settings, **_: fit(market, settings)
         },
     }
@@ -192,5 +192,5 @@ def without_ray():
         for name, members in modules.items():
             vars(module := module_from_spec(ModuleSpec(name, None))).update(members)
             patched.setitem(sys.modules, name, module)
-        patched.setattr("muse_training.jobs.cluster.handlers_lent", nullcontext)
+        patched.setattr("muse_training.cluster.session.handlers_lent", nullcontext)
         yield patched

@@ -18,7 +18,7 @@ import polars as pl
 import pytest
 import trustme
 
-from muse_jobs.processes import serving
+from muse_jobs.cli.processes import serving
 from muse_server.triton.process import local_triton
 from tests.docs.pages import (
     PAGES,

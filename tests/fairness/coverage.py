@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from muse_jobs.tables.dataset import Dataset, read_dataset
-from muse_training.audit.attribute import attribute_of
-from muse_training.audit.gaps import Source, measure_gaps
+from muse_jobs.io.tables.dataset import Dataset, read_dataset
+from muse_training.fairness.audit.attribute import attribute_of
+from muse_training.fairness.audit.gaps import Source, measure_gaps
 from tests.support import simulate
 
 PLANTED = -0.05

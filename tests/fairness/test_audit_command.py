@@ -7,13 +7,13 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from muse_jobs.cli.options import CHECK_FAILED
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.options import CHECK_FAILED
-from muse_jobs.tables.dataset import Dataset, distinct_pairs, read_dataset
-from muse_training.audit.command import audit
-from muse_training.audit.recall import found_by_model
-from muse_training.audit.recommendations import days_asked, recommendations_of
-from muse_training.data.trained_pairs import trained_on
+from muse_jobs.io.tables.dataset import Dataset, distinct_pairs, read_dataset
+from muse_training.cli.audit import audit
+from muse_training.datasets.trained_pairs import trained_on
+from muse_training.fairness.audit.recall import found_by_model
+from muse_training.fairness.audit.recommendations import days_asked, recommendations_of
 from tests.fairness.coverage import segregated
 from tests.support import TODAY, muse
 

@@ -6,15 +6,15 @@ import polars as pl
 import pytest
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.tables.dataset import Dataset
-from muse_training.audit.attribute import attribute_of
-from muse_training.audit.controls import controls_in
-from muse_training.audit.estimates import Gap, with_holm
-from muse_training.audit.findings import outcome_finding, recall_finding
-from muse_training.audit.gaps import Comparison, Source, Status, measure_gaps
-from muse_training.audit.gate import Limit
-from muse_training.audit.outcomes import means_by_seeker
-from muse_training.audit.recall import recall_by_group
+from muse_jobs.io.tables.dataset import Dataset
+from muse_training.fairness.audit.attribute import attribute_of
+from muse_training.fairness.audit.controls import controls_in
+from muse_training.fairness.audit.estimates import Gap, with_holm
+from muse_training.fairness.audit.findings import outcome_finding, recall_finding
+from muse_training.fairness.audit.gaps import Comparison, Source, Status, measure_gaps
+from muse_training.fairness.audit.gate import Limit
+from muse_training.fairness.audit.outcomes import means_by_seeker
+from muse_training.fairness.audit.recall import recall_by_group
 from tests.fairness.coverage import (
     PLANTED,
     market_gaps,

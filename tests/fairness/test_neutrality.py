@@ -7,12 +7,12 @@ import pytest
 import torch
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.tables.dataset import read_dataset
-from muse_training.data.market import prepare_market
-from muse_training.export import export_model
-from muse_training.learning.schedule import fit
-from muse_training.networks.adversary import Adversary
-from muse_training.neutrality.probe import leakage
+from muse_jobs.io.tables.dataset import read_dataset
+from muse_training.datasets.training_set import prepare_market
+from muse_training.fairness.debiasing.probe import leakage
+from muse_training.models.adversary import Adversary
+from muse_training.train.export import export_model
+from muse_training.train.stages import fit
 from tests.support import quick_settings, refusal, simulate, succeed
 
 

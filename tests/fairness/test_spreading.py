@@ -10,23 +10,23 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from muse_jobs import InvalidInputError
-from muse_jobs.options import SearchMethod
-from muse_jobs.ranking.engine import Engine
-from muse_jobs.ranking.priced import priced
+from muse_jobs.index.methods import SearchMethod
+from muse_jobs.index.penalties import NO_PRICES, Prices
+from muse_jobs.index.query import Rules
+from muse_jobs.ranking.exposure import priced
 from muse_jobs.ranking.rankers import FirstTier, open_ranker
-from muse_jobs.search.prices import NO_PRICES, Prices
-from muse_jobs.search.query import Rules
-from muse_jobs.tables.columns import day_number
-from muse_training.jobs import seekers as reading
-from muse_training.jobs.commands import shard
-from muse_training.jobs.recommend import recommend_to_file
-from muse_training.jobs.recommend_seekers import recommend_seekers_to_file
-from muse_training.jobs.seekers import Seekers
-from muse_training.jobs.workers import Pool, Recommender, Request, match_table
-from muse_training.spreading.clearing import Demand, Lists
-from muse_training.spreading.commands import exposure
-from muse_training.spreading.hiring import deferred_acceptance
-from muse_training.spreading.trial import read_trial, run_trial
+from muse_jobs.recommender import Engine
+from muse_jobs.schema.columns import day_number
+from muse_training.batch import seekers as reading
+from muse_training.batch.exposure.clearing import Demand, Lists
+from muse_training.batch.exposure.hiring import deferred_acceptance
+from muse_training.batch.exposure.trial import read_trial, run_trial
+from muse_training.batch.recommend import recommend_to_file
+from muse_training.batch.recommend_seekers import recommend_seekers_to_file
+from muse_training.batch.seekers import Seekers
+from muse_training.batch.workers import Pool, Recommender, Request, match_table
+from muse_training.cli.batch import shard
+from muse_training.cli.exposure import exposure
 from tests.support import TODAY, far_regions, obeys, refusal
 
 IDS = st.text("abé", min_size=1, max_size=4).map(str.encode)

@@ -6,13 +6,13 @@ import polars as pl
 import pytest
 
 from muse_jobs import Ad, InvalidInputError, Seeker
-from muse_jobs.options import SearchMethod
-from muse_jobs.search.snapshot import list_shards, open_prices, verify_snapshots
-from muse_jobs.tables.columns import day_number
-from muse_jobs.tables.messages import to_message
-from muse_training.jobs.seekers import Seekers
-from muse_training.jobs.workers import Pool, Request
-from muse_training.spreading.demand import predict_demand
+from muse_jobs.index.methods import SearchMethod
+from muse_jobs.index.snapshot import list_shards, open_prices, verify_snapshots
+from muse_jobs.schema.columns import day_number
+from muse_jobs.schema.messages import to_message
+from muse_training.batch.exposure.demand import predict_demand
+from muse_training.batch.seekers import Seekers
+from muse_training.batch.workers import Pool, Request
 from tests.server.harness import Cluster, eventually, is_level
 from tests.support import TODAY, succeed, write_shards
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from muse_jobs.runtimes.comparison import Trial, difference
-from muse_jobs.runtimes.cuda import CudaRuntime
-from muse_jobs.runtimes.embedded import EmbeddedRuntime
-from muse_jobs.tables.dataset import read_dataset
+from muse_jobs.io.tables.dataset import read_dataset
+from muse_jobs.model.runtimes.comparison import Trial, difference
+from muse_jobs.model.runtimes.cuda import CudaRuntime
+from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
 from muse_training.gpu.check import Checks
 from muse_training.gpu.training_check import Run, TrainingCheck, table_of
-from muse_training.learning.schedule import Trained
+from muse_training.train.stages import Trained
 from tests.support import quick_settings
 
 

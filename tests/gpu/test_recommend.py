@@ -5,20 +5,20 @@ import pytest
 import torch
 
 from muse_jobs import InvalidInputError
-from muse_jobs.options import SearchMethod
-from muse_jobs.runtimes import cuda
-from muse_jobs.runtimes.cuda import CudaRuntime
-from muse_jobs.runtimes.embedded import EmbeddedRuntime
-from muse_jobs.search.prices import NO_PRICES
-from muse_jobs.tables.columns import day_number
-from muse_training.gpu.commands import check_gpu
-from muse_training.gpu.recommend import in_this_process, on_gpu
-from muse_training.jobs.commands import recommend
-from muse_training.jobs.recommend import recommend_to_file
-from muse_training.jobs.seekers import Seekers
-from muse_training.jobs.workers import Pool, Request
-from muse_training.options import Device
-from muse_training.spreading.demand import predict_demand
+from muse_jobs.index.methods import SearchMethod
+from muse_jobs.index.penalties import NO_PRICES
+from muse_jobs.model.runtimes import cuda
+from muse_jobs.model.runtimes.cuda import CudaRuntime
+from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
+from muse_jobs.schema.columns import day_number
+from muse_training.batch.exposure.demand import predict_demand
+from muse_training.batch.gpu import in_this_process, on_gpu
+from muse_training.batch.recommend import recommend_to_file
+from muse_training.batch.seekers import Seekers
+from muse_training.batch.workers import Pool, Request
+from muse_training.cli.batch import recommend
+from muse_training.cli.gpu import check_gpu
+from muse_training.cli.options import Device
 from tests.support import TODAY
 
 

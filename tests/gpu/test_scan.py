@@ -4,14 +4,14 @@ import numpy as np
 import polars as pl
 import pytest
 
-from muse_jobs.options import SearchMethod
-from muse_jobs.ranking.encoder import Encoder
-from muse_jobs.runtimes.embedded import EmbeddedRuntime
-from muse_jobs.search.query import Rules
-from muse_jobs.search.shard import CANDIDATES, Shard
-from muse_jobs.tables.table import Table
-from muse_training.gpu import scan
-from muse_training.gpu.scan import TorchShard
+from muse_jobs.index.encoder import Encoder
+from muse_jobs.index.methods import SearchMethod
+from muse_jobs.index.query import Rules
+from muse_jobs.index.searcher import CANDIDATES, Shard
+from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
+from muse_jobs.schema.table import Table
+from muse_training.batch import gpu_scan
+from muse_training.batch.gpu_scan import TorchShard
 from muse_training.gpu.scan_check import agreement, check_scan
 
 RULES = [
@@ -54,8 +54,8 @@ def test_the_torch_scan_finds_what_the_numpy_search_does(segment, queries, devic
 
 
 def test_it_does_so_in_pieces_and_without_deleted_ads(segment, queries, device, monkeypatch):
-    monkeypatch.setattr(scan, "_SCORES_A_SCAN", 7 * len(segment))
-    monkeypatch.setattr(scan, "_ROWS_A_RESCORING", 900)
+    monkeypatch.setattr(gpu_scan, "_SCORES_A_SCAN", 7 * len(segment))
+    monkeypatch.setattr(gpu_scan, "_ROWS_A_RESCORING", 900)
     found = assert_same_as_numpy(segment, queries, device, alive=np.arange(len(segment)) % 2 == 0)
     assert not any((each.rows % 2).any() for each in found)
 

@@ -8,9 +8,9 @@ from tritonclient.grpc.model_config_pb2 import ModelConfig
 from typer import Exit
 
 from muse_jobs import InvalidInputError
+from muse_jobs.io.manifest import write_manifest
 from muse_jobs.model.folder import KIND, Model
-from muse_jobs.model.manifest import write_manifest
-from muse_server.commands import check_triton
+from muse_server.cli.servers import check_triton
 from muse_server.triton.check import devices_of
 from muse_server.triton.process import local_triton
 from muse_training.gpu.half import write_half_model

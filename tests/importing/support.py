@@ -2,9 +2,9 @@
 
 import json
 
-from muse_jobs.tables.columns import ADS
-from muse_jobs.tables.reading import read_table
-from muse_training.importing.run import import_ads
+from muse_jobs.io.tables.reading import read_table
+from muse_jobs.schema.columns import ADS
+from muse_training.datasets.importers.run import import_ads
 
 PLACES = """code,postal_code,town,department,region,latitude,longitude
 29232,29000,Quimper,29,Bretagne,48.0,-4.1

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from muse_training.importing import france_travail
-from muse_training.importing.draft import Notes
+from muse_training.datasets.importers import france_travail
+from muse_training.datasets.importers.draft import Notes
 from tests.importing.support import PLACES, imported, place_of, reasons
 
 OFFER = {"id": "007ABCD", "intitule": "Crêpier / Crêpière"}

@@ -8,12 +8,12 @@ import pytest
 from typer.testing import CliRunner
 
 from muse_jobs import InvalidInputError
-from muse_jobs.cli import build_app
+from muse_jobs.cli.app import build_app
+from muse_jobs.io.tables.reading import read_table
 from muse_jobs.model.folder import Model
-from muse_jobs.tables.columns import ADS
-from muse_jobs.tables.reading import read_table
-from muse_training.importing import france_travail, job_posting
-from muse_training.importing.run import import_ads
+from muse_jobs.schema.columns import ADS
+from muse_training.datasets.importers import france_travail, job_posting
+from muse_training.datasets.importers.run import import_ads
 from tests.importing.support import PLACES, imported, write
 from tests.promises.asking import FORMATS
 from tests.support import InProcess, write_shards

@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from muse_training.importing import job_posting
+from muse_training.datasets.importers import job_posting
 from tests.importing.support import PLACES, imported, place_of, reasons
 
 POSTING = {"@context": "https://schema.org", "@type": "JobPosting", "title": "Rigger"}

@@ -9,7 +9,7 @@ import pytest
 import trustme
 
 from muse_jobs import Client, MuseError, NotFoundError, Seeker, UnavailableError
-from muse_jobs.processes import child, muse_command, serving
+from muse_jobs.cli.processes import child, muse_command, serving
 from muse_loadtest.load.gateway import Gateway
 from muse_loadtest.load.options import Mix, Pace, Sending, Target
 from muse_loadtest.load.report import write_report

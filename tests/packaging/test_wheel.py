@@ -10,7 +10,7 @@ import grimp
 import pytest
 from packaging.requirements import Requirement
 
-from muse_jobs.extras import EXTRA_OF_PACKAGE, WITNESSES, install_command
+from muse_jobs.cli.extras import EXTRA_OF_PACKAGE, WITNESSES, install_command
 from tests.packaging.installs import Install, build_wheel, dependencies, metadata_of, top_level
 from tests.support import ROOT
 
@@ -19,7 +19,7 @@ EVERY_HELP = """
 import json, sys
 before = set(sys.modules)
 import typer.main
-from muse_jobs.cli import build_app
+from muse_jobs.cli.app import build_app
 
 def show(command, *words):
     assert root.main([*words, "--help"], "muse", standalone_mode=False) == 0
@@ -62,7 +62,7 @@ def test_the_wheel_holds_every_file_of_the_packages(wheel):
     assert held == expected
     assert held > {
         "muse_jobs/py.typed",
-        "muse_jobs/reports/page.html",
+        "muse_jobs/io/report_page.html",
         "muse_jobs/v1/recommendation.proto",
         "muse_server/catalogue/migrations/env.py",
         "muse_training/model_repository/reranker/config.pbtxt",

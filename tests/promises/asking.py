@@ -11,7 +11,7 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 from google.protobuf.message_factory import GetMessageClass
 
 from muse_jobs import Client
-from muse_jobs.processes import serving
+from muse_jobs.cli.processes import serving
 from tests.server.harness import eventually, is_level
 
 FORMATS = Path(__file__).with_name("formats")

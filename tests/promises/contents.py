@@ -5,16 +5,16 @@ from contextlib import closing
 
 import polars as pl
 
+from muse_jobs.index.methods import SearchMethod
+from muse_jobs.index.snapshot import list_shards, open_shards
 from muse_jobs.model.folder import Model
-from muse_jobs.options import SearchMethod
-from muse_jobs.search.snapshot import list_shards, open_shards
 from muse_server.catalogue.ads import AdStore
 from muse_server.catalogue.database import Database
 from muse_server.catalogue.dumping import dump_dataset
 from muse_server.catalogue.records import WriteKey, is_retry
-from muse_server.catalogue.releases import RolloutStore
-from muse_server.catalogue.shard_files import sync_once
-from muse_training.data.trained_pairs import trained_on
+from muse_server.cluster.rollout_store import RolloutStore
+from muse_server.cluster.shard_files import sync_once
+from muse_training.datasets.trained_pairs import trained_on
 from muse_training.settings import Settings
 
 WRITE_KEY = WriteKey.of("key", b"request")

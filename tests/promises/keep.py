@@ -17,27 +17,27 @@ import polars as pl
 from google.protobuf.json_format import MessageToDict
 
 from muse_jobs import Ad, Event, Seeker, StoredSeeker
-from muse_jobs.files import new_folder
+from muse_jobs.ab_tests.assignment import Assignment
+from muse_jobs.index.snapshot import list_shards
+from muse_jobs.io.files import new_folder
+from muse_jobs.io.tables.dataset import read_dataset
 from muse_jobs.model.folder import Model
 from muse_jobs.ranking.rankers import RANKERS
-from muse_jobs.search.snapshot import list_shards
-from muse_jobs.tables.columns import day_number
-from muse_jobs.tables.dataset import read_dataset
-from muse_jobs.tables.messages import to_message
-from muse_server.assignment import Assignment
+from muse_jobs.schema.columns import day_number
+from muse_jobs.schema.messages import to_message
 from muse_server.catalogue.ads import AdStore
 from muse_server.catalogue.database import Database
-from muse_server.catalogue.releases import RolloutStore
 from muse_server.catalogue.seekers import SeekerStore
-from muse_server.catalogue.shard_files import sync_once
-from muse_server.release import Release
-from muse_training.data.market import prepare_market
-from muse_training.export import export_model
-from muse_training.jobs.seekers import Seekers
-from muse_training.jobs.workers import Pool, Request
-from muse_training.learning.schedule import fit
-from muse_training.spreading.demand import price_shards
-from muse_training.titles.titling import Titling
+from muse_server.cluster.releases import Release
+from muse_server.cluster.rollout_store import RolloutStore
+from muse_server.cluster.shard_files import sync_once
+from muse_training.batch.exposure.demand import price_shards
+from muse_training.batch.seekers import Seekers
+from muse_training.batch.workers import Pool, Request
+from muse_training.datasets.training_set import prepare_market
+from muse_training.occupations.coding import Titling
+from muse_training.train.export import export_model
+from muse_training.train.stages import fit
 from tests.promises.asking import FORMATS, served
 from tests.promises.contents import WRITE_KEY, contents
 from tests.support import TODAY, quick_settings, simulate, write_shards
@@ -89,8 +89,8 @@ def _train(dataset, scratch, folder):
     settings = quick_settings(seed=_SEED, **_SETTINGS)
     # At full size, a matcher's towns and its table of grams take a megabyte each.
     with (
-        patch("muse_training.titles.fitting._places", lambda: {"grandville": 60_000}),
-        patch("muse_training.titles.synonyms._WIDTH", 8),
+        patch("muse_training.occupations.fitting._places", lambda: {"grandville": 60_000}),
+        patch("muse_training.occupations.synonyms._WIDTH", 8),
     ):
         titling = Titling.of(scratch / "t.parquet", scratch / "fixes.csv", settings.titles)
     market = prepare_market(dataset, settings, titling.knowledge)

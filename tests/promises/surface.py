@@ -17,7 +17,7 @@ from google.protobuf.message import Message
 
 import muse_jobs
 import muse_jobs.v1
-from muse_jobs.cli import build_app
+from muse_jobs.cli.app import build_app
 
 _PROTOCOLS = {"__init__", "__enter__", "__exit__", "__aenter__", "__aexit__", "__iter__"}
 _MODULES = re.compile(r"\b(?:\w+\.)+(?=\w)")

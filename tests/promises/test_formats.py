@@ -8,9 +8,9 @@ from contextlib import closing
 import pytest
 
 from muse_jobs import InvalidInputError
+from muse_jobs.index.snapshot import list_shards
+from muse_jobs.io.manifest import FORMAT_VERSION
 from muse_jobs.model.folder import Model
-from muse_jobs.model.manifest import FORMAT_VERSION
-from muse_jobs.search.snapshot import list_shards
 from muse_server.catalogue.schema import REVISION
 from tests.promises.asking import FORMATS, served
 from tests.promises.contents import contents

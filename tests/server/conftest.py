@@ -3,12 +3,12 @@ import os
 import polars as pl
 import pytest
 
+from muse_jobs.index.methods import SearchMethod
+from muse_jobs.io.tables.dataset import read_dataset
 from muse_jobs.model.folder import Model
-from muse_jobs.options import SearchMethod
-from muse_jobs.tables.dataset import read_dataset
-from muse_training.data.market import prepare_market
-from muse_training.export import export_model
-from muse_training.learning.schedule import fit
+from muse_training.datasets.training_set import prepare_market
+from muse_training.train.export import export_model
+from muse_training.train.stages import fit
 from tests.server.postgres import Postgres, programs
 from tests.support import quick_settings, write_shards
 

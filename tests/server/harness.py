@@ -12,7 +12,7 @@ from subprocess import Popen
 import psutil
 
 from muse_jobs import Client, MuseError, Seeker
-from muse_jobs.processes import address_when_ready, child, muse_command
+from muse_jobs.cli.processes import address_when_ready, child, muse_command
 from muse_jobs.v1.admin_pb2 import ReplicaStatus
 from tests.support import TODAY
 

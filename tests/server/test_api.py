@@ -13,11 +13,11 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 )
 
 from muse_jobs import Ad, AsyncClient, Client, Filter, InvalidInputError, PastAd, Seeker
-from muse_jobs.options import SearchMethod
-from muse_jobs.processes import serving
-from muse_jobs.ranking.encoder import PastAds
-from muse_jobs.search.query import Rules
-from muse_jobs.tables.messages import to_message
+from muse_jobs.cli.processes import serving
+from muse_jobs.index.encoder import PastAds
+from muse_jobs.index.methods import SearchMethod
+from muse_jobs.index.query import Rules
+from muse_jobs.schema.messages import to_message
 from tests.server.harness import ids_of
 from tests.spellings import respelt
 from tests.support import (

@@ -1,7 +1,7 @@
 import asyncio
 
 from muse_jobs import OverloadedError
-from muse_server.batcher import Batcher
+from muse_server.cluster.batcher import Batcher
 
 
 def run(scenario, **limits):

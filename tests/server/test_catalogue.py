@@ -10,9 +10,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from muse_jobs import Ad, Event, InvalidInputError, NotFoundError, Seeker, StoredSeeker
-from muse_jobs.tables.dataset import read_dataset
-from muse_jobs.tables.messages import to_message
-from muse_server.assignment import Assignment
+from muse_jobs.ab_tests.assignment import Assignment
+from muse_jobs.io.tables.dataset import read_dataset
+from muse_jobs.schema.messages import to_message
 from muse_server.catalogue import copying, dumping, schema
 from muse_server.catalogue.ads import AdStore
 from muse_server.catalogue.database import Database, DatabaseError, now

@@ -20,8 +20,8 @@ from muse_jobs import (
     Seeker,
     StoredSeeker,
 )
-from muse_jobs.processes import serving
-from muse_jobs.tables.messages import to_message
+from muse_jobs.cli.processes import serving
+from muse_jobs.schema.messages import to_message
 from muse_jobs.v1 import catalogue_pb2 as v1
 from muse_jobs.v1.catalogue_pb2_grpc import CatalogueServiceStub
 from muse_server.catalogue.ads import AdStore

@@ -8,8 +8,8 @@ import psycopg
 import pytest
 
 from muse_jobs import Ad, Client, MuseError, Seeker, UnavailableError
-from muse_jobs.options import SearchMethod
-from muse_jobs.tables.messages import to_message
+from muse_jobs.index.methods import SearchMethod
+from muse_jobs.schema.messages import to_message
 from muse_server.catalogue.ads import AdStore
 from muse_server.catalogue.database import Database
 from muse_server.catalogue.dumping import dump_ads

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from muse_jobs import Client, Event, RecommendRequest, Seeker
-from muse_jobs.processes import serving
-from muse_jobs.tables.messages import to_message
+from muse_jobs.cli.processes import serving
+from muse_jobs.schema.messages import to_message
 from tests.server.harness import Cluster, ids_of
 from tests.support import TODAY, refusal, succeed
 

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from muse_jobs import Ad, Seeker
-from muse_jobs.options import SearchMethod
+from muse_jobs.index.methods import SearchMethod
 from tests.server.harness import Cluster, eventually, ids_of
 from tests.support import write_shards
 

@@ -7,10 +7,10 @@ import socket
 import pytest
 
 from muse_jobs import Client, Seeker, UnavailableError
-from muse_jobs.processes import serving
-from muse_jobs.tables.messages import to_message
-from muse_server.hosting import heartbeat
-from muse_server.hosting.rpc import Workers
+from muse_jobs.cli.processes import serving
+from muse_jobs.schema.messages import to_message
+from muse_server.cluster import heartbeat
+from muse_server.cluster.workers import Workers
 from tests.server.harness import Traffic, attempt, eventually, ids_of
 from tests.support import TODAY, InProcess, family, muse, refusal, survivors
 

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from muse_jobs.options import SearchMethod
-from muse_jobs.search.shard import Shard
-from muse_jobs.tables.columns import day_number
-from muse_jobs.tables.table import Table
+from muse_jobs.index.methods import SearchMethod
+from muse_jobs.index.searcher import Shard
+from muse_jobs.schema.columns import day_number
+from muse_jobs.schema.table import Table
 from muse_server.options import Searching
 from muse_server.shard import live
 from muse_server.shard.live import LiveShard

@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 from muse_jobs import Ad, Client, Filter, Seeker
-from muse_jobs.options import SearchMethod
-from muse_jobs.processes import serving
+from muse_jobs.cli.processes import serving
+from muse_jobs.index.methods import SearchMethod
 from tests.server.harness import eventually, ids_of
 from tests.support import TODAY, succeed, write_shards
 

@@ -8,13 +8,13 @@ import polars as pl
 import pytest
 
 from muse_jobs import Ad, Client, FailedPreconditionError, Filter, Seeker
+from muse_jobs.cli.processes import serving
+from muse_jobs.index.methods import SearchMethod
+from muse_jobs.index.snapshot import list_shards
+from muse_jobs.io.manifest import write_manifest
 from muse_jobs.model.folder import RANK_TERMS_FILE
-from muse_jobs.model.manifest import write_manifest
-from muse_jobs.options import SearchMethod
-from muse_jobs.processes import serving
-from muse_jobs.search.snapshot import list_shards
 from muse_server.catalogue.database import Database
-from muse_server.catalogue.releases import RolloutStore
+from muse_server.cluster.rollout_store import RolloutStore
 from tests.server.harness import Cluster, Traffic, eventually, ids_of, serving_replicas
 from tests.support import TODAY, InProcess, muse, refusal, succeed, write_shards
 

@@ -17,10 +17,10 @@ from muse_jobs import (
     UnauthenticatedError,
     UnavailableError,
 )
-from muse_jobs.connection import bearer, channel_credentials
+from muse_jobs.cli.processes import serving
+from muse_jobs.client.connection import bearer, channel_credentials
 from muse_jobs.internal import shard_pb2
-from muse_jobs.processes import serving
-from muse_server.hosting.security import require_protection
+from muse_server.api.authentication import require_protection
 from muse_server.options import Security
 from tests.server.harness import Cluster, Traffic, attempt, eventually
 from tests.support import TODAY, family, listeners, refusal, succeed

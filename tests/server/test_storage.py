@@ -8,9 +8,9 @@ from contextlib import closing
 import pytest
 
 from muse_jobs import Ad, Client, Seeker
-from muse_jobs.options import SearchMethod
-from muse_jobs.processes import serving
-from muse_jobs.search.origin import Origin
+from muse_jobs.cli.processes import serving
+from muse_jobs.index.log_offset import Origin
+from muse_jobs.index.methods import SearchMethod
 from muse_server.catalogue import copying
 from muse_server.catalogue.ads import AdStore
 from muse_server.catalogue.database import Database

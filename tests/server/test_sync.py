@@ -14,20 +14,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from muse_jobs import Ad, Event, InvalidInputError, NotFoundError, Seeker, StoredSeeker
+from muse_jobs.cli.processes import muse_command
+from muse_jobs.index.log_offset import origin_of_file
+from muse_jobs.index.methods import SearchMethod
+from muse_jobs.index.snapshot import read_shard_list
+from muse_jobs.io.manifest import write_manifest
+from muse_jobs.io.tables.settings import TableSettings, TrainingFile
 from muse_jobs.model.folder import Model
-from muse_jobs.model.manifest import write_manifest
-from muse_jobs.options import SearchMethod
-from muse_jobs.processes import muse_command
-from muse_jobs.search.origin import origin_of_file
-from muse_jobs.search.snapshot import read_shard_list
-from muse_jobs.tables.settings import TableSettings, TrainingFile
 from muse_server.catalogue import dumping, schema, sync
 from muse_server.catalogue.ads import AdStore
 from muse_server.catalogue.database import Database, now
-from muse_server.catalogue.releases import RolloutStore
 from muse_server.catalogue.seekers import SeekerStore
-from muse_server.catalogue.shard_files import sync_once
-from muse_server.release import Release
+from muse_server.cluster.releases import Release
+from muse_server.cluster.rollout_store import RolloutStore
+from muse_server.cluster.shard_files import sync_once
 from tests.server.harness import eventually, follow
 from tests.support import refusal, succeed, write_shards
 

@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from muse_jobs import InvalidInputError
-from muse_server.gateway.topology import Topology
+from muse_server.cluster.discovery import Topology
 
 
 def addresses_of(topology):

@@ -11,13 +11,13 @@ import pytest
 import sqlalchemy as sa
 
 from muse_jobs import Ad, Client, Seeker
-from muse_jobs.processes import serving
-from muse_jobs.search.snapshot import read_shard_list
-from muse_jobs.tables.dataset import read_dataset
+from muse_jobs.cli.processes import serving
+from muse_jobs.index.snapshot import read_shard_list
+from muse_jobs.io.tables.dataset import read_dataset
 from muse_server.catalogue import sync
 from muse_server.catalogue.ads import AdStore, next_position
 from muse_server.catalogue.database import Database
-from muse_server.release import Release, Rollout
+from muse_server.cluster.releases import Release, Rollout
 from tests.promises.asking import FORMATS, served
 from tests.promises.test_formats import answers_of, assert_holds
 from tests.server.harness import ids_of

@@ -11,11 +11,11 @@ import polars as pl
 import pytest
 
 from muse_jobs import Ad, Client, Event, Seeker
-from muse_jobs.options import SearchMethod
-from muse_jobs.processes import serving
-from muse_jobs.search.origin import origin_of_file
-from muse_jobs.tables.columns import ADS
-from muse_jobs.tables.reading import read_table
+from muse_jobs.cli.processes import serving
+from muse_jobs.index.log_offset import origin_of_file
+from muse_jobs.index.methods import SearchMethod
+from muse_jobs.io.tables.reading import read_table
+from muse_jobs.schema.columns import ADS
 from tests.server.harness import eventually, ids_of
 from tests.support import succeed, write_shards
 

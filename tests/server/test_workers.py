@@ -8,8 +8,8 @@ import pytest
 from muse_jobs import Ad, DeadlineExceededError, OverloadedError
 from muse_server.catalogue.ads import AdStore
 from muse_server.catalogue.database import Database
+from muse_server.cluster.workers import Workers
 from muse_server.gateway.store import Store
-from muse_server.hosting.rpc import Workers
 
 
 def test_abandoned_work_is_skipped_and_fills_the_queue_until_then():

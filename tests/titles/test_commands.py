@@ -3,7 +3,7 @@ import json
 import polars as pl
 import pytest
 
-from muse_training.titles.report import scores_of
+from muse_training.occupations.report import scores_of
 from tests.support import refusal, succeed
 from tests.titles.trades import write_compounds
 

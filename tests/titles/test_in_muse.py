@@ -17,16 +17,16 @@ from muse_jobs import (
     MuseError,
     Seeker,
 )
+from muse_jobs.cli.processes import serving
+from muse_jobs.index.segment import geographic_order
+from muse_jobs.io.tables.dataset import read_dataset
 from muse_jobs.model.folder import Model
-from muse_jobs.processes import serving
-from muse_jobs.search.segment import geographic_order
-from muse_jobs.tables.dataset import read_dataset
-from muse_jobs.tables.table import Table
-from muse_training.data.market import prepare_market
-from muse_training.export import export_model
-from muse_training.learning.schedule import fit
-from muse_training.networks.muse import Tower
-from muse_training.titles.titling import Titling
+from muse_jobs.schema.table import Table
+from muse_training.datasets.training_set import prepare_market
+from muse_training.models.muse import Tower
+from muse_training.occupations.coding import Titling
+from muse_training.train.export import export_model
+from muse_training.train.stages import fit
 from tests.support import (
     TODAY,
     InProcess,

@@ -10,16 +10,16 @@ from hypothesis import strategies as st
 from rapidfuzz.distance import OSA
 
 from muse_jobs import InvalidInputError
-from muse_jobs.options import MatcherName
-from muse_jobs.titles.cleaning import Cleaner
-from muse_jobs.titles.encoding import DEFAULT_ENCODER, TextEncoder
+from muse_jobs.occupations.cleaning import Cleaner
+from muse_jobs.occupations.methods import MatcherName
+from muse_jobs.text.encoder import DEFAULT_ENCODER, TextEncoder
+from muse_training.occupations import report, trials
+from muse_training.occupations.building import Built
+from muse_training.occupations.cache import CachedEncoder
+from muse_training.occupations.calibration import hold_out
+from muse_training.occupations.encoder_export import load_encoder
+from muse_training.occupations.taxonomy import read_taxonomy
 from muse_training.settings import TitleSettings
-from muse_training.titles import report, trials
-from muse_training.titles.building import Built
-from muse_training.titles.cache import CachedEncoder
-from muse_training.titles.calibration import hold_out
-from muse_training.titles.encoder_export import load_encoder
-from muse_training.titles.taxonomy import read_taxonomy
 from tests.titles.trades import trades, write_compounds, write_taxonomy
 
 

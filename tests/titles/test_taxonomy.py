@@ -6,8 +6,8 @@ import pytest
 
 from muse_jobs import InvalidInputError
 from muse_jobs.features.terms import lineage
-from muse_jobs.titles.wording import gendered_forms
-from muse_training.titles.taxonomy import read_taxonomy
+from muse_jobs.text.normalising import gendered_forms
+from muse_training.occupations.taxonomy import read_taxonomy
 
 ESCO_HEADER = (
     "conceptType,conceptUri,iscoGroup,preferredLabel,altLabels,hiddenLabels,modifiedDate\n"

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from muse_training.simulator.occupations import Occupations
+from muse_training.datasets.simulation.occupations import Occupations
 
 _NAMES = """
 ouvrier agricole, Landarbeiter; ouvrier laitier, Molkereiarbeiter; chef de culture viticole, Winzer

@@ -11,16 +11,16 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 from muse_jobs import InvalidInputError
-from muse_jobs.cli import build_app
-from muse_jobs.ranking.pairs import PAIR_FEATURES, fit_of
-from muse_jobs.tables import reading
-from muse_jobs.tables.columns import ADS
-from muse_jobs.tables.dataset import read_dataset
-from muse_jobs.tables.settings import TableSettings, read_table_settings, settings_for
-from muse_training.checking.run import check_dataset
-from muse_training.checking.support import PAIR_FEATURES as NEEDS
-from muse_training.data.market import prepare_market
-from muse_training.networks.facets import build_facets
+from muse_jobs.cli.app import build_app
+from muse_jobs.features.pairs import PAIR_FEATURES, fit_of
+from muse_jobs.io.tables import reading
+from muse_jobs.io.tables.dataset import read_dataset
+from muse_jobs.io.tables.settings import TableSettings, read_table_settings, settings_for
+from muse_jobs.schema.columns import ADS
+from muse_training.datasets.training_set import prepare_market
+from muse_training.datasets.validation.run import check_dataset
+from muse_training.datasets.validation.support import PAIR_FEATURES as NEEDS
+from muse_training.models.facets import build_facets
 from muse_training.settings import DataSettings, Settings, load_settings
 from tests.support import TODAY, as_csv, quick_settings, succeed
 
@@ -66,7 +66,7 @@ def saved(dataset, folder, **changes):
 def test_a_clean_dataset_passes_without_torch_or_ray(small_data):
     script = f"""
 import sys
-from muse_jobs.cli import build_app
+from muse_jobs.cli.app import build_app
 code = build_app()(["check", {str(small_data)!r}, "--json"], standalone_mode=False)
 sys.exit(code or sorted({{"torch", "ray"}} & set(sys.modules)) or 0)
 """

@@ -14,13 +14,13 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
-from muse_jobs.cli import build_app
+from muse_jobs.cli.app import build_app
+from muse_jobs.cli.processes import child, muse_command
+from muse_jobs.index.encoder import Encoder, PastAds
+from muse_jobs.io.tables.dataset import distinct_pairs, read_dataset
 from muse_jobs.model.folder import Model
-from muse_jobs.processes import child, muse_command
-from muse_jobs.ranking.encoder import Encoder, PastAds
-from muse_jobs.runtimes.embedded import EmbeddedRuntime
-from muse_jobs.tables.dataset import distinct_pairs, read_dataset
-from muse_training.jobs.cluster import LOOPBACK_ONLY, private_home
+from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
+from muse_training.cluster.session import LOOPBACK_ONLY, private_home
 from tests.docs.reader import without_ray
 from tests.support import (
     QUICK_TOML,

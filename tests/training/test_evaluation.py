@@ -8,24 +8,24 @@ import polars as pl
 import pytest
 
 from muse_jobs import InvalidInputError
+from muse_jobs.index.encoder import PastAds
+from muse_jobs.index.methods import SearchMethod
+from muse_jobs.io.manifest import write_manifest
+from muse_jobs.io.tables.dataset import Dataset, distinct_pairs, read_dataset
 from muse_jobs.model.folder import Model
-from muse_jobs.model.manifest import write_manifest
-from muse_jobs.options import SearchMethod
-from muse_jobs.ranking.encoder import PastAds
 from muse_jobs.ranking.preferences import Preferences
 from muse_jobs.ranking.rankers import RANKERS, Exhaustive
-from muse_jobs.tables.columns import day_from_number
-from muse_jobs.tables.dataset import Dataset, distinct_pairs, read_dataset
-from muse_training.baselines import boosted_trees, dropoutnet
-from muse_training.data.market import prepare_market
-from muse_training.evaluation.cases import build_cases
+from muse_jobs.schema.columns import day_from_number
+from muse_training.datasets.training_set import prepare_market
+from muse_training.evaluation.baselines import boosted_trees, dropoutnet
 from muse_training.evaluation.overlap import overlap
+from muse_training.evaluation.queries import build_cases
 from muse_training.evaluation.report import write_report
 from muse_training.evaluation.run import GateRule, evaluate
 from muse_training.evaluation.systems import HEAD, NO_AD
-from muse_training.export import export_model
-from muse_training.learning.schedule import fit
 from muse_training.settings import StageSettings
+from muse_training.train.export import export_model
+from muse_training.train.stages import fit
 from tests.support import TODAY, InProcess, muse, quick_settings, refusal, succeed, write_shards
 
 HOSTILE = "<script>alert(1)</script>$x^{$"

@@ -8,11 +8,11 @@ import polars as pl
 import pytest
 
 from muse_jobs import InvalidInputError
-from muse_jobs.experiments import Experiment
+from muse_jobs.ab_tests.definition import Experiment
+from muse_training.evaluation.ab_tests.outcomes import read_events
+from muse_training.evaluation.ab_tests.report import print_summary, write_report
+from muse_training.evaluation.ab_tests.results import analyse
 from muse_training.evaluation.metrics import holm
-from muse_training.experiments.outcomes import read_events
-from muse_training.experiments.report import print_summary, write_report
-from muse_training.experiments.results import analyse
 from tests.support import muse
 
 HOSTILE = "<script>alert(1)</script>$x^{$[/]"

@@ -6,16 +6,16 @@ import polars as pl
 import pytest
 
 from muse_jobs import InvalidInputError
+from muse_jobs.features.pairs import PAIR_FEATURES
+from muse_jobs.io.tables.dataset import Dataset, read_dataset
 from muse_jobs.model.folder import Model
-from muse_jobs.ranking.pairs import PAIR_FEATURES
-from muse_jobs.tables.dataset import Dataset, read_dataset
-from muse_training.data.market import prepare_market
-from muse_training.export import export_model
-from muse_training.learning.first_tier import held_out_ndcg
-from muse_training.learning.schedule import fit
-from muse_training.learning.second_tier import SecondTierTask
-from muse_training.networks.muse import Muse
+from muse_training.datasets.training_set import prepare_market
+from muse_training.models.muse import Muse
 from muse_training.settings import Settings, load_settings
+from muse_training.train.export import export_model
+from muse_training.train.first_tier import held_out_ndcg
+from muse_training.train.second_tier import SecondTierTask
+from muse_training.train.stages import fit
 from tests.support import ROOT, InProcess, quick_settings, same_weights, write_shards
 
 

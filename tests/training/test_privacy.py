@@ -9,15 +9,15 @@ import polars as pl
 import pytest
 from typer.testing import CliRunner
 
-from muse_jobs.cli import build_app
+from muse_jobs.cli.app import build_app
 from muse_jobs.errors import InvalidInputError
+from muse_jobs.index.hnsw import build_and_measure
+from muse_jobs.index.searcher import CANDIDATES
+from muse_jobs.io.tables.dataset import distinct_pairs, read_dataset
 from muse_jobs.model.folder import Model
-from muse_jobs.search.graph import build_and_measure
-from muse_jobs.search.shard import CANDIDATES
-from muse_jobs.tables.dataset import distinct_pairs, read_dataset
-from muse_jobs.tables.table import Table
-from muse_training.data.splits import pair_hashes
-from muse_training.data.trained_pairs import read_trained_pairs
+from muse_jobs.schema.table import Table
+from muse_training.datasets.splits import pair_hashes
+from muse_training.datasets.trained_pairs import read_trained_pairs
 from tests.docs.reader import without_ray
 from tests.support import QUICK_TOML, ROOT, InProcess, refusal, succeed, write_shards
 

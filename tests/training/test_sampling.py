@@ -9,17 +9,17 @@ from hypothesis import strategies as st
 
 from muse_jobs.features.geography import distance_km
 from muse_jobs.features.history import MAX_PAST_ADS
-from muse_jobs.tables.columns import day_from_number
-from muse_training.data.pairs import Pairs, histories_before
-from muse_training.learning import losses
-from muse_training.learning.lists import candidate_lists, index_market, pair_queries, rank_strata
-from muse_training.learning.sampling import (
+from muse_jobs.schema.columns import day_from_number
+from muse_training.datasets.pairs import Pairs, histories_before
+from muse_training.models.muse import Tower
+from muse_training.train import losses
+from muse_training.train.listwise import candidate_lists, index_market, pair_queries, rank_strata
+from muse_training.train.sampling import (
     batches_by_time,
     draw_pool,
     farther_than_the_match,
     popularity_appeal,
 )
-from muse_training.networks.muse import Tower
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 from muse_jobs import InvalidInputError
-from muse_jobs.tables.columns import ADS, SEEKERS
-from muse_jobs.tables.dataset import read_dataset
+from muse_jobs.io.tables.dataset import read_dataset
+from muse_jobs.schema.columns import ADS, SEEKERS
 from tests.support import TODAY, simulate
 
 

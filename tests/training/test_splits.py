@@ -5,10 +5,10 @@ import polars as pl
 import pytest
 
 from muse_jobs import InvalidInputError
-from muse_jobs.tables.dataset import Dataset, read_dataset
-from muse_training.data.market import prepare_market
-from muse_training.data.splits import choose_split, training_part
-from muse_training.learning.schedule import fit
+from muse_jobs.io.tables.dataset import Dataset, read_dataset
+from muse_training.datasets.splits import choose_split, training_part
+from muse_training.datasets.training_set import prepare_market
+from muse_training.train.stages import fit
 from tests.support import TODAY, quick_settings, same_weights
 
 CUT_OFF = TODAY - timedelta(days=20)

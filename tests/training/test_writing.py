@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from muse_jobs.errors import InvalidInputError
-from muse_training.writing import require_writable, table_writer
+from muse_jobs.io.writers import require_writable, table_writer
 
 TEXTS = st.text("=+-@;,|\t\r\n\" '1a", max_size=6)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from muse_jobs.arrays import Floats
+from muse_jobs.numeric.arrays import Floats
 
 _PROBES = 256
 _FEWEST_SEEKERS = 256

@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.options import MatcherName
+from muse_jobs.io.tables.settings import SECTION
+from muse_jobs.io.toml_files import first_problem, read_toml
+from muse_jobs.occupations.matcher import DEFAULT_THRESHOLD
+from muse_jobs.occupations.methods import MatcherName
 from muse_jobs.ranking.preferences import Preferences
-from muse_jobs.tables.settings import SECTION
-from muse_jobs.titles.encoding import DEFAULT_ENCODER
-from muse_jobs.titles.matcher import DEFAULT_THRESHOLD
-from muse_jobs.toml_files import first_problem, read_toml
+from muse_jobs.text.encoder import DEFAULT_ENCODER
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]

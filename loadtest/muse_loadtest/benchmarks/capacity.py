@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 
 from muse_jobs import AsyncClient, MuseError
-from muse_jobs.processes import child, muse_command
-from muse_jobs.search.query import Rules
+from muse_jobs.cli.processes import child, muse_command
+from muse_jobs.index.query import Rules
 from muse_loadtest.benchmarks.meters import memory_mb, memory_samples
 from muse_loadtest.benchmarks.stages import InProcess
 from muse_loadtest.benchmarks.workload import Workload, build_seconds, note_built

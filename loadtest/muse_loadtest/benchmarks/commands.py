@@ -7,8 +7,8 @@ from typing import Annotated
 
 from typer import Option, Typer, echo
 
-from muse_jobs.extras import require_extras
-from muse_jobs.options import RuntimeName, RuntimeOption
+from muse_jobs.cli.extras import require_extras
+from muse_jobs.cli.options import RuntimeName, RuntimeOption
 from muse_loadtest.load.options import NATIONAL_KM
 
 benchmark = Typer(help="Measure this machine.", no_args_is_help=True)
@@ -119,7 +119,7 @@ def overload(
     work: Work, out: Reports, ads: Ads = _ADS, seekers: Seekers = _SEEKERS, seconds: Seconds = 10
 ) -> None:
     """The highest rate with p99 within 100 ms, what twice that does, and the recovery."""
-    from muse_jobs.files import new_folder
+    from muse_jobs.io.files import new_folder
     from muse_loadtest.benchmarks.capacity import measure_overload
     from muse_loadtest.benchmarks.workload import Workload
 
@@ -140,7 +140,7 @@ def country(
     seconds: Seconds = 15,
 ) -> None:
     """Build time, memory and the highest rate, for stored seekers in a whole country."""
-    from muse_jobs.files import new_folder
+    from muse_jobs.io.files import new_folder
     from muse_loadtest.benchmarks.capacity import measure_country
     from muse_loadtest.benchmarks.workload import Workload
 

@@ -13,8 +13,8 @@ from typing import TypeVar
 import numpy as np
 
 from muse_jobs import Ad, AsyncClient, Filter, MuseError, Seeker
-from muse_jobs.options import DATABASE_VARIABLE
-from muse_jobs.processes import address_when_ready, child, muse_command
+from muse_jobs.cli.options import DATABASE_VARIABLE
+from muse_jobs.cli.processes import address_when_ready, child, muse_command
 from muse_loadtest.benchmarks.workload import Workload
 
 ResultT = TypeVar("ResultT")

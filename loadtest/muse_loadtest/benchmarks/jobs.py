@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from muse_jobs import MuseError
+from muse_jobs.cli.processes import child, muse_command, usable_cores
 from muse_jobs.model.folder import Model
-from muse_jobs.processes import child, muse_command, usable_cores
 from muse_loadtest.benchmarks.meters import memory_samples
 from muse_loadtest.benchmarks.workload import TODAY, Workload
 

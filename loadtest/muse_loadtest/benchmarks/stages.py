@@ -8,21 +8,21 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
+from muse_jobs.features.pairs import pair_features
+from muse_jobs.index.encoder import Encoder
+from muse_jobs.index.methods import SearchMethod
+from muse_jobs.index.partitioning import ANYWHERE_SHARD
+from muse_jobs.index.query import Query, Rules
+from muse_jobs.index.routing import Router
+from muse_jobs.index.searcher import CANDIDATES, Shard
+from muse_jobs.index.snapshot import list_shards, open_shards
 from muse_jobs.model.folder import Model
-from muse_jobs.options import SearchMethod
-from muse_jobs.ranking.encoder import Encoder
-from muse_jobs.ranking.engine import Engine
+from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.ranking.merge import merge
-from muse_jobs.ranking.pairs import pair_features
 from muse_jobs.ranking.rankers import open_ranker, retrieve
-from muse_jobs.runtimes.embedded import EmbeddedRuntime
-from muse_jobs.search.layout import ANYWHERE_SHARD
-from muse_jobs.search.query import Query, Rules
-from muse_jobs.search.routing import Router
-from muse_jobs.search.shard import CANDIDATES, Shard
-from muse_jobs.search.snapshot import list_shards, open_shards
-from muse_jobs.tables.columns import day_number
-from muse_jobs.tables.table import Table
+from muse_jobs.recommender import Engine
+from muse_jobs.schema.columns import day_number
+from muse_jobs.schema.table import Table
 from muse_loadtest.benchmarks.meters import cheapest_ms
 from muse_loadtest.benchmarks.workload import TODAY, Workload
 from muse_loadtest.load.options import NATIONAL_KM

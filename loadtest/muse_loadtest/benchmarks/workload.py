@@ -14,8 +14,8 @@ from typing import Self
 import polars as pl
 
 from muse_jobs import Ad, Seeker
-from muse_jobs.processes import run_muse, serving
-from muse_jobs.tables.messages import to_message
+from muse_jobs.cli.processes import run_muse, serving
+from muse_jobs.schema.messages import to_message
 
 TODAY = "2026-01-05"
 _SAMPLE = 20_000

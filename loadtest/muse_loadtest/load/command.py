@@ -5,8 +5,14 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, echo
 
-from muse_jobs.option_groups import with_option_groups
-from muse_jobs.options import CHECK_FAILED, TOKEN_VARIABLE, Credentials, JsonOption, SettingsFile
+from muse_jobs.cli.option_groups import with_option_groups
+from muse_jobs.cli.options import (
+    CHECK_FAILED,
+    TOKEN_VARIABLE,
+    Credentials,
+    JsonOption,
+    SettingsFile,
+)
 from muse_loadtest.load.options import Mix, Pace, Sending, Target
 
 
@@ -36,8 +42,8 @@ def loadtest(
     credentials: Credentials,
 ) -> None:
     """Send a gateway calls at a fixed rate, in steps, or in search of the most that it holds."""
-    from muse_jobs.files import scratch_beside
-    from muse_jobs.reports.page import announce, page_path
+    from muse_jobs.io.files import scratch_beside
+    from muse_jobs.io.report_page import announce, page_path
     from muse_loadtest.load.comparison import compare
     from muse_loadtest.load.gateway import Gateway
     from muse_loadtest.load.progress import line_of, shown

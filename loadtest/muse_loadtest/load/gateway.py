@@ -8,7 +8,7 @@ from typing import Any
 import grpc
 
 from muse_jobs import Client, MuseError, RecommendResponse, Tls
-from muse_jobs.connection import QUICK_RECONNECTS, bearer, channel_credentials, proxy_options
+from muse_jobs.client.connection import QUICK_RECONNECTS, bearer, channel_credentials, proxy_options
 from muse_jobs.errors import from_rpc_error
 from muse_jobs.v1.catalogue_pb2 import UpsertAdRequest
 from muse_loadtest.load.calls import RECOMMEND, Calls

@@ -9,9 +9,9 @@ from google.protobuf import json_format
 
 from muse_jobs import Ad, Filter, InvalidInputError, RecommendRequest, Seeker
 from muse_jobs.errors import first_line
-from muse_jobs.tables.columns import ADS, SEEKERS, Schema
-from muse_jobs.tables.messages import to_message
-from muse_jobs.tables.reading import read_pieces
+from muse_jobs.io.tables.reading import read_pieces
+from muse_jobs.schema.columns import ADS, SEEKERS, Schema
+from muse_jobs.schema.messages import to_message
 from muse_jobs.v1.catalogue_pb2 import UpsertAdRequest
 from muse_loadtest.load.calls import Calls, filtered
 from muse_loadtest.load.options import Mix

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from muse_jobs.reports.page import ACCENT, GREY, GRID, PALE
+from muse_jobs.io.report_page import ACCENT, GREY, GRID, PALE
 from muse_loadtest.load.progress import shown
 from muse_loadtest.load.results import PERCENTILES, Results, Stretch
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from rich.progress import BarColumn, TextColumn
 from rich.table import Column
 
-from muse_jobs.progress import display
+from muse_jobs.cli.progress import display
 from muse_loadtest.load.results import Figures, Stretch
 
 

@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from muse_jobs.reports.page import as_svg, write_page
+from muse_jobs.io.report_page import as_svg, write_page
 from muse_loadtest.load import plots
 from muse_loadtest.load.comparison import compare
 from muse_loadtest.load.progress import shown

@@ -20,7 +20,7 @@ import grpc
 import uvloop
 
 from muse_jobs import RecommendResponse
-from muse_jobs.connection import bearer
+from muse_jobs.client.connection import bearer
 from muse_loadtest.load.calls import RECOMMEND, UPSERT, Call, Calls
 from muse_loadtest.load.gateway import Gateway
 from muse_loadtest.load.options import Sending, Target

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from muse_jobs.search.origin import Origin
+from muse_jobs.index.log_offset import Origin
 from muse_jobs.v1.records_pb2 import Ad
 from muse_server.catalogue.database import Database, now
 from muse_server.catalogue.records import Records, WriteKey, is_retry

@@ -8,7 +8,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.files import written_aside
+from muse_jobs.io.files import written_aside
 from muse_server.catalogue import schema
 from muse_server.catalogue.ads import head_of
 from muse_server.catalogue.database import Database

@@ -10,10 +10,10 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
-from muse_jobs.search.origin import ORIGIN_FILE
-from muse_jobs.search.snapshot import ADS_FILE
-from muse_jobs.tables.columns import ADS, SEEKERS, Kind, Schema, day_number
-from muse_jobs.tables.messages import read_stored_ad, read_stored_seeker
+from muse_jobs.index.log_offset import ORIGIN_FILE
+from muse_jobs.index.snapshot import ADS_FILE
+from muse_jobs.schema.columns import ADS, SEEKERS, Kind, Schema, day_number
+from muse_jobs.schema.messages import read_stored_ad, read_stored_seeker
 from muse_jobs.v1.catalogue_pb2 import Event, StoredSeeker
 from muse_jobs.v1.records_pb2 import Ad
 from muse_server.catalogue import schema

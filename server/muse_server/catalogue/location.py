@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.search.snapshot import ShardList
+from muse_jobs.index.snapshot import ShardList
 from muse_server.catalogue.ads import AdStore
 from muse_server.catalogue.database import Database
 

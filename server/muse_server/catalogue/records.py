@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple
 import sqlalchemy as sa
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.tables.messages import MessageT
+from muse_jobs.schema.messages import MessageT
 from muse_server.catalogue import schema
 from muse_server.catalogue.database import Database, now
 

@@ -18,7 +18,7 @@ from sqlalchemy import (
     Table,
 )
 
-from muse_jobs.search.origin import Origin
+from muse_jobs.index.log_offset import Origin
 
 REVISION = "2"
 metadata = MetaData()

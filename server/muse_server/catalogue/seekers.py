@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from muse_jobs.ab_tests.assignment import Assignment
 from muse_jobs.errors import NotFoundError
 from muse_jobs.v1.catalogue_pb2 import Event, StoredSeeker
 from muse_jobs.v1.recommendation_pb2 import PastAd
 from muse_jobs.v1.records_pb2 import Ad, Seeker
-from muse_server.assignment import Assignment
 from muse_server.catalogue.database import Database, day_of, now
 from muse_server.catalogue.records import Records, WriteKey, is_retry
 from muse_server.catalogue.schema import ERASED, ads, events, seekers

@@ -15,8 +15,8 @@ import polars as pl
 import sqlalchemy as sa
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.search.origin import Origin
-from muse_jobs.tables.messages import to_message
+from muse_jobs.index.log_offset import Origin
+from muse_jobs.schema.messages import to_message
 from muse_jobs.v1.records_pb2 import Ad
 from muse_server.catalogue.ads import head_of, next_position
 from muse_server.catalogue.database import Database, day_of, now

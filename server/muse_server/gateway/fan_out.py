@@ -10,12 +10,12 @@ from typing import NamedTuple
 from opentelemetry.trace import Span
 
 from muse_jobs.errors import DeadlineExceededError, MuseError, OverloadedError, UnavailableError
+from muse_jobs.index.query import Query
 from muse_jobs.ranking.merge import Candidates, distinct
-from muse_jobs.search.query import Query
-from muse_server import wire
-from muse_server.gateway.fleet import Routes, preference
-from muse_server.gateway.replica import Found, Replica
-from muse_server.observability import metrics, traces
+from muse_server.cluster import wire
+from muse_server.cluster.replica import Found, Replica
+from muse_server.cluster.replica_pool import Routes, preference
+from muse_server.telemetry import metrics, traces
 
 _PATIENCE_SECONDS = 1.0
 _PATIENCE_SHARE = 0.4

@@ -19,11 +19,11 @@ from muse_jobs.ranking.reasons import Reasons
 from muse_jobs.v1.records_pb2 import Ad
 from muse_server.gateway.admission import Admission
 from muse_server.gateway.fan_out import FanOut
-from muse_server.gateway.pages import Page
+from muse_server.gateway.paging import Page
+from muse_server.gateway.release_manager import Loaded, Serving
 from muse_server.gateway.requests import Ask
-from muse_server.gateway.serving import Loaded, Serving
 from muse_server.gateway.store import Store
-from muse_server.observability import metrics, traces
+from muse_server.telemetry import metrics, traces
 
 ResultT = TypeVar("ResultT")
 _WAITING_SHARE = 0.9

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.ranking.encoder import PastAds
+from muse_jobs.index.encoder import PastAds
+from muse_jobs.index.query import Rules
+from muse_jobs.index.searcher import CANDIDATES
 from muse_jobs.ranking.rankers import RANKERS, SIMILAR
-from muse_jobs.search.query import Rules
-from muse_jobs.search.shard import CANDIDATES
-from muse_jobs.tables.columns import DATE, MAX_DISTANCE, WAGE, Column, Kind
-from muse_jobs.tables.messages import (
+from muse_jobs.schema.columns import DATE, MAX_DISTANCE, WAGE, Column, Kind
+from muse_jobs.schema.messages import (
     read_ad,
     read_id,
     read_seeker,
@@ -21,7 +21,7 @@ from muse_jobs.tables.messages import (
     read_stored_seeker,
     read_value,
 )
-from muse_jobs.tables.table import Table
+from muse_jobs.schema.table import Table
 from muse_jobs.v1.recommendation_pb2 import (
     Filter,
     PastAd,
@@ -30,7 +30,7 @@ from muse_jobs.v1.recommendation_pb2 import (
 )
 from muse_jobs.v1.records_pb2 import Ad
 from muse_server.catalogue.seekers import Profile
-from muse_server.gateway.pages import Paging
+from muse_server.gateway.paging import Paging
 
 DEFAULT_PAGE_SIZE = 10
 MAX_HISTORY = 100

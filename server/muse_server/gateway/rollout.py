@@ -12,15 +12,15 @@ from muse_jobs.errors import (
     MuseError,
     UnavailableError,
 )
+from muse_jobs.index.snapshot import list_shards, verify_snapshots
 from muse_jobs.model.folder import Model
-from muse_jobs.search.snapshot import list_shards, verify_snapshots
 from muse_jobs.v1.recommendation_pb2 import RecommendRequest
-from muse_server.gateway.fleet import Fleet
+from muse_server.cluster.releases import Release, Rollout
+from muse_server.cluster.replica_pool import Fleet
 from muse_server.gateway.recommender import Recommender
+from muse_server.gateway.release_manager import TICK_SECONDS, Serving
 from muse_server.gateway.requests import read_request
-from muse_server.gateway.serving import TICK_SECONDS, Serving
 from muse_server.gateway.store import Store
-from muse_server.release import Release, Rollout
 
 _STEP_SECONDS = 10.0
 _OVERTAKEN = "another rollout has begun since this one"

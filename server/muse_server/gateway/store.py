@@ -8,10 +8,10 @@ from typing import NamedTuple, TypeVar
 from muse_jobs.errors import FailedPreconditionError, MuseError
 from muse_server.catalogue.ads import AdStore
 from muse_server.catalogue.database import CONNECTIONS, Database, caller_gave_up
-from muse_server.catalogue.releases import RolloutStore
 from muse_server.catalogue.seekers import SeekerStore
-from muse_server.hosting.rpc import Workers
-from muse_server.observability import traces
+from muse_server.cluster.rollout_store import RolloutStore
+from muse_server.cluster.workers import Workers
+from muse_server.telemetry import traces
 
 ResultT = TypeVar("ResultT")
 _CALLS_WAITING = 1_024

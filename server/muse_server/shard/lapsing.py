@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from muse_jobs.arrays import Array, Floats, Mask
-from muse_jobs.search.eligibility import Labels
-from muse_jobs.search.segment import Segment
+from muse_jobs.index.filters import Labels
+from muse_jobs.index.segment import Segment
+from muse_jobs.numeric.arrays import Array, Floats, Mask
 
 _MICROSECONDS_PER_DAY = 86_400 * 10**6
 

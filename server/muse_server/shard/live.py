@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from muse_jobs.arrays import Integers
+from muse_jobs.index import planner
+from muse_jobs.index.hnsw import MeasuredGraph, build_and_measure
+from muse_jobs.index.searcher import CANDIDATES, Shard
+from muse_jobs.index.segment import Segment, merged
+from muse_jobs.index.snapshot import memory_mapped
 from muse_jobs.model.folder import Model
-from muse_jobs.search import planner
-from muse_jobs.search.graph import MeasuredGraph, build_and_measure
-from muse_jobs.search.segment import Segment, merged
-from muse_jobs.search.shard import CANDIDATES, Shard
-from muse_jobs.search.snapshot import memory_mapped
+from muse_jobs.numeric.arrays import Integers
 from muse_server.options import Searching
 from muse_server.shard.lapsing import renewable, renewed
 

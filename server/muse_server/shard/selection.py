@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.search.snapshot import ShardList
+from muse_jobs.index.snapshot import ShardList
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from contextlib import closing
 from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
 from tritonclient.utils import InferenceServerException
 
-from muse_jobs.connection import Tls
+from muse_jobs.client.connection import Tls
 from muse_jobs.errors import UnavailableError, first_line
 from muse_jobs.model.folder import Model
-from muse_jobs.runtimes.comparison import Trial, compare, table_of
-from muse_jobs.runtimes.triton import TritonRuntime, open_client
+from muse_jobs.model.runtimes.comparison import Trial, compare, table_of
+from muse_jobs.model.runtimes.triton import TritonRuntime, open_client
 
 _TIMEOUT_SECONDS = 10.0
 

@@ -13,11 +13,11 @@ from pathlib import Path
 
 from tritonclient.utils import InferenceServerException
 
-from muse_jobs.connection import Tls
+from muse_jobs.cli.processes import child
+from muse_jobs.client.connection import Tls
 from muse_jobs.environment import disable_telemetry
 from muse_jobs.errors import MuseError
-from muse_jobs.processes import child
-from muse_jobs.runtimes.triton import open_client
+from muse_jobs.model.runtimes.triton import open_client
 from muse_server.triton.installation import Installation
 
 _START_SECONDS = 120

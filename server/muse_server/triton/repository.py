@@ -9,10 +9,10 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from muse_jobs.arrays import Array
 from muse_jobs.errors import MuseError, UnavailableError
 from muse_jobs.model.folder import Model
-from muse_jobs.runtimes.triton import TritonRuntime
+from muse_jobs.model.runtimes.triton import TritonRuntime
+from muse_jobs.numeric.arrays import Array
 
 _LOAD_SECONDS = 60.0
 

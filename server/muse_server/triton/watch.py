@@ -4,8 +4,8 @@ import logging
 import threading
 import time
 
-from muse_jobs.connection import Tls
-from muse_jobs.runtimes.triton import is_live, open_client
+from muse_jobs.client.connection import Tls
+from muse_jobs.model.runtimes.triton import is_live, open_client
 
 _POLL_SECONDS = 0.5
 _log = logging.getLogger(__name__)

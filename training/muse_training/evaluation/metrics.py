@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import BaseModel
 
-from muse_jobs.arrays import Array, Doubles, Integers
+from muse_jobs.numeric.arrays import Array, Doubles, Integers
 
 CUTOFFS = (10, 20, 100, 1_000)
 NDCG_CUTOFF = 100

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from pydantic import BaseModel
 
-from muse_jobs.arrays import Integers
+from muse_jobs.numeric.arrays import Integers
 from muse_training.evaluation.systems import NO_AD, SHOWN, Run
 
 

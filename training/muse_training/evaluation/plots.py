@@ -4,8 +4,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
+from muse_jobs.io.report_page import ACCENT, GREY, GRID, PALE
 from muse_jobs.ranking.rankers import FIRST_TIER
-from muse_jobs.reports.page import ACCENT, GREY, GRID, PALE
 from muse_training.evaluation.results import Group, Results
 
 _OTHERS = ("#d55e00", "#009e73", "#cc79a7", "#e69f00", GREY, "#000000")

@@ -7,7 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from muse_jobs.reports.page import as_svg, write_page
+from muse_jobs.io.report_page import as_svg, write_page
 from muse_training.evaluation.metrics import METRICS, RESAMPLES
 from muse_training.evaluation.plots import overview
 from muse_training.evaluation.results import Results

@@ -8,7 +8,6 @@ import polars as pl
 from pydantic import BaseModel
 
 from muse_jobs.model.folder import Split
-from muse_training.evaluation.cases import Cases
 from muse_training.evaluation.metrics import (
     Difference,
     Estimate,
@@ -18,6 +17,7 @@ from muse_training.evaluation.metrics import (
     tally,
 )
 from muse_training.evaluation.overlap import Overlap
+from muse_training.evaluation.queries import Cases
 from muse_training.evaluation.systems import Run
 
 Role = Literal["muse", "facets", "baseline", "rival"]

@@ -7,24 +7,24 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from muse_jobs.cli.progress import progress_bar
 from muse_jobs.errors import InvalidInputError
+from muse_jobs.io.tables.dataset import Dataset, read_dataset
 from muse_jobs.model.folder import Model
 from muse_jobs.model.reading import reading_for
-from muse_jobs.progress import progress_bar
 from muse_jobs.ranking.rankers import PREFERENCES, RANKERS
-from muse_jobs.tables.dataset import Dataset, read_dataset
-from muse_training.baselines.baseline import Baseline
-from muse_training.baselines.boosted_trees import fit_boosted_trees
-from muse_training.baselines.dropoutnet import fit_dropoutnet
-from muse_training.baselines.popularity import fit_popularity
-from muse_training.baselines.tuned_preferences import fit_preferences
-from muse_training.data.fitting import Knowledge
-from muse_training.data.market import Market, prepare_market
-from muse_training.data.trained_pairs import trained_on
+from muse_training.datasets.featuriser_fitting import Knowledge
+from muse_training.datasets.trained_pairs import trained_on
+from muse_training.datasets.training_set import Market, prepare_market
 from muse_training.evaluation import systems
-from muse_training.evaluation.cases import build_cases
+from muse_training.evaluation.baselines.baseline import Baseline
+from muse_training.evaluation.baselines.boosted_trees import fit_boosted_trees
+from muse_training.evaluation.baselines.dropoutnet import fit_dropoutnet
+from muse_training.evaluation.baselines.popularity import fit_popularity
+from muse_training.evaluation.baselines.tuned_preferences import fit_preferences
 from muse_training.evaluation.metrics import METRICS
 from muse_training.evaluation.overlap import overlaps
+from muse_training.evaluation.queries import build_cases
 from muse_training.evaluation.results import (
     KIND,
     Gate,

@@ -7,20 +7,20 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from muse_jobs.arrays import Array, Doubles, Floats, Integers
+from muse_jobs.index.encoder import Encoder
+from muse_jobs.index.query import Rules
+from muse_jobs.index.searcher import CANDIDATES
 from muse_jobs.model.folder import Model
-from muse_jobs.ranking.encoder import Encoder
-from muse_jobs.ranking.engine import Engine
+from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
+from muse_jobs.numeric.arrays import Array, Doubles, Floats, Integers
+from muse_jobs.occupations.coder import TitleReader
 from muse_jobs.ranking.merge import Candidates
 from muse_jobs.ranking.rankers import RANKERS, FirstTier, Ranker, Search, open_ranker
-from muse_jobs.runtimes.embedded import EmbeddedRuntime
-from muse_jobs.search.query import Rules
-from muse_jobs.search.shard import CANDIDATES
-from muse_jobs.tables.table import Table
-from muse_jobs.titles.reader import TitleReader
-from muse_training.baselines.baseline import Baseline
-from muse_training.data.market import Market
-from muse_training.evaluation.cases import Cases
+from muse_jobs.recommender import Engine
+from muse_jobs.schema.table import Table
+from muse_training.datasets.training_set import Market
+from muse_training.evaluation.baselines.baseline import Baseline
+from muse_training.evaluation.queries import Cases
 
 SHOWN = 10
 """How many ads of a list count as shown."""

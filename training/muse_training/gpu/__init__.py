@@ -1,1 +1,1 @@
-"""What runs on a GPU besides training, and the checks of all of it against the CPU."""
+"""Checks of the GPU paths against the CPU, and half precision."""

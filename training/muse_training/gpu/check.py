@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import polars as pl
 import torch
 
+from muse_jobs.index.encoder import Encoder
+from muse_jobs.index.query import Rules
+from muse_jobs.io.tables.dataset import Dataset
 from muse_jobs.model.folder import TITLE_ENCODER, Model
-from muse_jobs.ranking.encoder import Encoder
-from muse_jobs.runtimes import Runtime, comparison
-from muse_jobs.runtimes.embedded import EmbeddedRuntime
-from muse_jobs.search.query import Rules
-from muse_jobs.tables.dataset import Dataset
-from muse_jobs.tables.table import Table
-from muse_training.data.market import prepare_market
+from muse_jobs.model.runtimes import Runtime, comparison
+from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
+from muse_jobs.schema.table import Table
+from muse_training.datasets.training_set import prepare_market
 from muse_training.gpu import scan_check, training_check
 from muse_training.settings import Settings
 

@@ -11,10 +11,10 @@ import onnx
 from onnx import NodeProto, TensorProto, helper
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.files import new_folder
+from muse_jobs.io.files import new_folder
+from muse_jobs.io.manifest import write_manifest
 from muse_jobs.model.folder import KIND, PROBES_FILE, REPOSITORY, RERANKERS, Model
-from muse_jobs.model.manifest import write_manifest
-from muse_training.data import trained_pairs
+from muse_training.datasets import trained_pairs
 from muse_training.probes import synthetic_probes
 
 _PRODUCTS = {"MatMul", "Gemm", "Einsum"}

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from muse_jobs.options import SearchMethod
-from muse_jobs.runtimes.comparison import median_milliseconds
-from muse_jobs.search.query import Query
-from muse_jobs.search.segment import Segment
-from muse_jobs.search.shard import Shard, Shortlist
-from muse_training.gpu.scan import TorchShard
+from muse_jobs.index.methods import SearchMethod
+from muse_jobs.index.query import Query
+from muse_jobs.index.searcher import Shard, Shortlist
+from muse_jobs.index.segment import Segment
+from muse_jobs.model.runtimes.comparison import median_milliseconds
+from muse_training.batch.gpu_scan import TorchShard
 
 _BATCH = 64
 _PASSES = 3

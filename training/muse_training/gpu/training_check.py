@@ -14,13 +14,13 @@ import torch
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from muse_training.data.market import Market
-from muse_training.learning.loop import Epoch
-from muse_training.learning.neutrality import NeutralTask
-from muse_training.learning.schedule import Checkpoint, Trained, fit
-from muse_training.learning.second_tier import SecondTierTask
-from muse_training.networks.muse import Muse, device_of
+from muse_training.datasets.training_set import Market
+from muse_training.models.muse import Muse, device_of
 from muse_training.settings import Settings
+from muse_training.train.debiasing import NeutralTask
+from muse_training.train.loop import Epoch
+from muse_training.train.second_tier import SecondTierTask
+from muse_training.train.stages import Checkpoint, Trained, fit
 
 _GRADIENT_TOLERANCE = 1e-3
 _NDCG_TOLERANCE = 0.03

@@ -1,0 +1,1 @@
+"""The `muse` command: its app, shared options, progress, signals and child processes."""

@@ -1,0 +1,49 @@
+"""The `muse` command. Each package registers its subcommands as entry points.
+
+A subcommand imports its libraries when it runs, so that `--help` needs none of them.
+"""
+
+import sys
+from importlib.metadata import entry_points
+
+import typer
+
+from muse_jobs.cli.extras import explain_missing
+from muse_jobs.cli.signals import interruptible
+from muse_jobs.environment import disable_telemetry
+from muse_jobs.errors import MuseError
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Job recommendation for a national employment service. Start with `muse demo`.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for entry in entry_points(group="muse_jobs.commands"):
+        command = entry.load()
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=entry.name)
+        else:
+            app.command(entry.name)(command)
+    return app
+
+
+def main() -> None:
+    disable_telemetry()
+    try:
+        with interruptible():
+            build_app()(prog_name="muse")
+    except MuseError as error:
+        _fail(str(error), error.exit_code)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+    except ModuleNotFoundError as error:
+        _fail(explain_missing(error), 1)
+
+
+def _fail(message: str, exit_code: int) -> None:
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(exit_code)

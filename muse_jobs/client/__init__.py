@@ -1,0 +1,1 @@
+"""The public clients, and how they connect."""

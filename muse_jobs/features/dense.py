@@ -1,0 +1,81 @@
+"""The fixed-width record of a seeker or an ad, from which pair features are computed."""
+
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+from pydantic import BaseModel
+
+from muse_jobs.features.bags import Categories
+from muse_jobs.features.categories import category_key
+from muse_jobs.features.geography import positions
+from muse_jobs.features.terms import lineage
+from muse_jobs.numeric.arrays import Array
+from muse_jobs.schema.table import Table
+
+SET_BITS = 64
+OTHER_OCCUPATIONS = 4
+
+# Unknown is NaN in a float and 0 in an integer.
+FACTS = np.dtype(
+    [
+        ("position", "<f8", 3),
+        ("contracts", "<u8"),  # Sets, one bit for each of the commonest values.
+        ("languages", "<u8"),
+        ("licences", "<u8"),
+        ("lineage", "<u4", 3),  # Checksums of the sector, domain and job.
+        ("other_occupations", "<u4", OTHER_OCCUPATIONS),
+        ("wage", "<f4"),
+        ("hours", "<f4"),
+        ("education", "<f4"),
+        ("experience_months", "<f4"),
+        ("max_distance_km", "<f4"),
+        ("remote", "<f4"),
+        ("opens", "<f4"),
+        ("last_active", "<f4"),  # The day of a seeker's latest event.
+    ]
+)
+_COPIED = ("wage", "hours", "education", "experience_months", "max_distance_km", "remote", "opens")
+
+
+class SetVocabularies(BaseModel, frozen=True):
+    """The values that have a bit, at most `SET_BITS` of each kind."""
+
+    contracts: Categories = Categories()
+    languages: Categories = Categories()
+    licences: Categories = Categories()
+
+
+def facts_of(table: Table, sets: SetVocabularies, groups: Mapping[str, str]) -> Array:
+    facts = np.zeros(table.size, FACTS)
+    facts["position"] = positions(table.numbers("latitude"), table.numbers("longitude"))
+    facts["last_active"] = np.nan
+    for name in _COPIED:
+        facts[name] = table.numbers(name)
+    facts["contracts"] = _bits(contracts_of(table), sets.contracts)
+    facts["languages"] = _bits(table.lists("languages"), sets.languages)
+    facts["licences"] = _bits(table.lists("licences"), sets.licences)
+    for row, occupation in enumerate(table.texts("occupation")):
+        if occupation:
+            facts["lineage"][row] = _checksums(lineage(occupation, groups))
+    for row, others in enumerate(table.lists("other_occupations")):
+        if first := others[:OTHER_OCCUPATIONS]:
+            facts["other_occupations"][row, : len(first)] = _checksums(first)
+    return facts
+
+
+def contracts_of(table: Table) -> list[Sequence[str]]:
+    return table.lists("contract" if "contract" in table.columns else "contracts")
+
+
+def _bits(rows: Iterable[Sequence[str]], vocabulary: Categories) -> Array:
+    ids = vocabulary.ids
+    masks = [
+        sum({1 << bit for item in items for bit in ids.get(category_key(item), ())})
+        for items in rows
+    ]
+    return np.array(masks, np.uint64)
+
+
+def _checksums(codes: Iterable[str]) -> list[int]:
+    return [zlib.crc32(category_key(code).encode()) for code in codes]

@@ -1,0 +1,229 @@
+"""The one rule for which ads a seeker may get, in sampling, evaluation and serving."""
+
+import hashlib
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from muse_jobs.features.categories import category_key, category_keys
+from muse_jobs.features.geography import cosine_of, positions
+from muse_jobs.index.query import Query
+from muse_jobs.numeric.arrays import Array, Doubles, Integers, Mask
+from muse_jobs.numeric.kernels import kernel
+from muse_jobs.schema.table import Table
+
+_BAND_DEGREES = 0.1
+_ANYWHERE_BAND = 10_000
+_BLOCK = 64
+_ROUNDING = 1e-6
+"""In Earth radii: 6 metres."""
+
+
+def is_open(opens: Array, closes: Array, first: Array | float, last: Array | float) -> Mask:
+    """Open on some day from `first` to `last`. An unknown date sets no bound. Broadcasts."""
+    return ~((opens > last) | (closes < first))
+
+
+def least_cosine(radius_km: float | None) -> float:
+    return -math.inf if radius_km is None else cosine_of(radius_km)
+
+
+def in_reach(cosines: Doubles, remote: Mask, least: float, strict: bool) -> Mask:
+    """Remote ads pass any radius, and an unknown distance fails only a `strict` one. Broadcasts."""
+    return (cosines >= least if strict else ~(cosines < least)) | remote
+
+
+def latitude_bands(ads: Table) -> Integers:
+    """In order of band, then of longitude, a radius takes or leaves most runs of rows whole."""
+    latitudes = ads.numbers("latitude")
+    anywhere = np.isnan(latitudes) | (ads.numbers("remote") == 1)
+    return np.where(anywhere, _ANYWHERE_BAND, latitudes // _BAND_DEGREES).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A text column as codes into its sorted values, which are UTF-8. Unknown is empty."""
+
+    values: Array
+    codes: Integers
+
+    @classmethod
+    def of(cls, ads: Table, column: str) -> Self:
+        return cls.of_texts(
+            np.array([(text or "").encode() for text in ads.texts(column)], np.bytes_)
+        )
+
+    @classmethod
+    def of_keys(cls, ads: Table, column: str) -> Self:
+        keys = [category_key(text or "").encode() for text in ads.texts(column)]
+        return cls.of_texts(np.array(keys, np.bytes_))
+
+    @classmethod
+    def of_texts(cls, texts: Array) -> Self:
+        values, codes = np.unique(texts, return_inverse=True)
+        return cls(values, codes.astype(np.int32))
+
+    def texts(self, rows: Integers) -> Array:
+        """As UTF-8 of a fixed width."""
+        return self.values.take(self.codes.take(rows))
+
+    def among(self, wanted: Collection[str], rows: Integers | slice = slice(None)) -> Mask:
+        texts = np.array([text.encode() for text in wanted], np.bytes_)
+        found = np.searchsorted(self.values, texts).clip(max=len(self.values) - 1)
+        chosen = np.zeros(len(self.values), np.bool_)
+        chosen[found[self.values[found] == texts]] = True
+        return chosen[self.codes[rows]]
+
+
+@dataclass(frozen=True)
+class Openings:
+    """What eligibility needs to know of each ad, in order of latitude band."""
+
+    bands: Integers
+    positions: Doubles
+    remote: Mask
+    opens: Array
+    closes: Array
+    wages: Doubles
+    ids: Labels
+    regions: Labels
+    contracts: Labels
+    occupations: Labels
+    """These three hold category keys."""
+    employers: Array
+    """A 64-bit hash of the name's key, which compares across shards. 0 is unknown."""
+
+    @classmethod
+    def of(cls, ads: Table) -> Self:
+        return cls(
+            bands=latitude_bands(ads),
+            positions=positions(ads.numbers("latitude"), ads.numbers("longitude")),
+            remote=ads.numbers("remote") == 1,
+            opens=ads.numbers("opens").astype(np.float32),
+            closes=ads.numbers("closes").astype(np.float32),
+            wages=ads.numbers("wage"),
+            ids=Labels.of(ads, "ad_id"),
+            regions=Labels.of_keys(ads, "region"),
+            contracts=Labels.of_keys(ads, "contract"),
+            occupations=Labels.of_keys(ads, "occupation"),
+            employers=_hashes(ads.texts("employer")),
+        )
+
+    def eligible(
+        self, query: Query, fitted_radius_km: float | None, among: Integers | None = None
+    ) -> Integers:
+        """The rows that pass every rule, in their order `among` those given, or in row order."""
+        rules, position = query.rules, query.facts["position"].copy()
+        radius_km = None if math.isnan(position[0]) else rules.radius_km(fitted_radius_km)
+        least = least_cosine(radius_km)
+        if among is None:
+            starts, all_near = _blocks_in_reach(*self._blocks, position, least)
+        else:
+            starts, all_near = among, np.zeros(len(among), np.bool_)
+        rows = _passing(
+            starts,
+            all_near,
+            _BLOCK if among is None else 1,
+            self.positions,
+            self.remote,
+            self.opens,
+            self.closes,
+            self.wages,
+            position,
+            least,
+            radius_km is not None and rules.max_distance_km is not None,
+            math.nan if query.at is None else float(query.at),
+            math.nan if rules.min_wage is None else float(rules.min_wage),
+        )
+        if query.far_regions and self._has_placeless:
+            rows = rows[~(self.placeless[rows] & self.regions.among(query.far_regions, rows))]
+        for labels, wanted in (
+            (self.regions, rules.regions),
+            (self.contracts, rules.contracts),
+            (self.occupations, rules.occupations),
+        ):
+            if wanted:
+                rows = rows[labels.among(category_keys(wanted), rows)]
+        if rules.excluded_ad_ids:
+            rows = rows[~self.ids.among(rules.excluded_ad_ids, rows)]
+        return rows
+
+    @cached_property
+    def placeless(self) -> Mask:
+        """On site, with no coordinates: only its region can put such an ad out of reach."""
+        return np.isnan(self.positions[:, 0]) & ~self.remote
+
+    @cached_property
+    def _has_placeless(self) -> bool:
+        return bool(self.placeless.any())
+
+    @cached_property
+    def _blocks(self) -> tuple[Doubles, Doubles]:
+        """A place in each run of rows, and the longest chord from it, or NaN if there is none."""
+        starts = np.arange(0, len(self.positions), _BLOCK)
+        centres = self.positions[(starts + _BLOCK // 2).clip(max=len(self.positions) - 1)]
+        own = centres.repeat(_BLOCK, axis=0)[: len(self.positions)]
+        away = np.where(self.remote, np.nan, np.linalg.norm(own - self.positions, axis=1))
+        return centres, np.maximum.reduceat(away, starts) + _ROUNDING
+
+
+@kernel()
+def _blocks_in_reach(
+    centres: Doubles, spreads: Doubles, place: Doubles, least: float
+) -> tuple[Integers, Mask]:
+    """The first row of each, and whether all of its ads are. NaN settles nothing."""
+    starts, all_near = np.empty(len(centres), np.int64), np.empty(len(centres), np.bool_)
+    x, y, z = place
+    reach, count = math.sqrt(2 - 2 * least), 0
+    for block in range(len(centres)):
+        apart = centres[block, 0] - x, centres[block, 1] - y, centres[block, 2] - z
+        beyond = math.sqrt(apart[0] ** 2 + apart[1] ** 2 + apart[2] ** 2) - reach
+        if not beyond > spreads[block]:
+            starts[count] = block * _BLOCK
+            all_near[count] = math.isinf(reach) or -beyond > spreads[block]
+            count += 1
+    return starts[:count], all_near[:count]
+
+
+@kernel(is_open, in_reach)
+def _passing(
+    starts: Integers,
+    all_near: Mask,
+    length: int,
+    positions: Doubles,
+    remote: Mask,
+    opens: Array,
+    closes: Array,
+    wages: Doubles,
+    place: Doubles,
+    least: float,
+    strict: bool,
+    day: float,
+    min_wage: float,
+) -> Integers:
+    """Of the runs of `length` rows at `starts`. A `day` or `min_wage` of NaN rules nothing out."""
+    found, count = np.empty(len(starts) * length, np.int64), 0
+    x, y, z = place
+    for run, start in enumerate(starts):
+        for row in range(np.uint64(start), np.uint64(min(start + length, len(opens)))):
+            passes = is_open(opens[row], closes[row], day, day)
+            if not all_near[run]:
+                cosine = positions[row, 0] * x + positions[row, 1] * y + positions[row, 2] * z
+                passes &= in_reach(cosine, remote[row], least, strict)
+            if not np.isnan(min_wage):
+                passes &= not wages[row] < min_wage
+            found[np.uint64(count)] = row
+            count += int(passes)
+    return found[:count]
+
+
+def _hashes(names: Sequence[str | None]) -> Array:
+    digests = (
+        hashlib.blake2b(category_key(name).encode(), digest_size=8).digest() if name else bytes(8)
+        for name in names
+    )
+    return np.frombuffer(b"".join(digests), "<u8")

@@ -1,0 +1,47 @@
+"""One seeker, encoded, with the rules that their matches must obey."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from muse_jobs.features.bags import NO_TERMS, Terms
+from muse_jobs.numeric.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The `Filter` message of the contract, which documents each field."""
+
+    max_distance_km: float | None = None
+    regions: tuple[str, ...] = ()
+    contracts: tuple[str, ...] = ()
+    min_wage: float | None = None
+    occupations: tuple[str, ...] = ()
+    excluded_ad_ids: tuple[str, ...] = ()
+
+    def excluding(self, ad_ids: Sequence[str]) -> "Rules":
+        return replace(self, excluded_ad_ids=(*self.excluded_ad_ids, *ad_ids)) if ad_ids else self
+
+    def radius_km(self, fitted: float | None) -> float | None:
+        """The caller's radius, else the model's. `None` is unlimited."""
+        return fitted if self.max_distance_km is None else self.max_distance_km
+
+
+@dataclass(frozen=True)
+class Query:
+    vector: Floats
+    """[width]: the seeker's side of MUSE.0."""
+    layers: Floats
+    """[rerankers, embedding]: the seeker's side of each reranker."""
+    facts: np.void
+    skills: Terms
+    past_words: Terms = NO_TERMS
+    past_tokens: Terms = NO_TERMS
+    rules: Rules = Rules()
+    at: int | None = None
+    """The day on which ads must be open. `None` leaves dates out of account."""
+    far_regions: tuple[str, ...] = ()
+    """The keys of the regions out of reach. No one shard can tell, so `RegionMap` fills it in."""
+    cap: int = 0
+    """The most candidates of one employer. 0 is any number."""

@@ -1,0 +1,142 @@
+"""Which shards a query must visit, and which regions are out of its reach."""
+
+import hashlib
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import compress
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from muse_jobs.features.categories import category_keys
+from muse_jobs.features.geography import KM_PER_DEGREE, cosine_of, occupied_cells, positions
+from muse_jobs.index.filters import Labels
+from muse_jobs.index.query import Query
+from muse_jobs.numeric.arrays import Doubles, Mask
+from muse_jobs.schema.table import Table
+
+_CELL_DEGREES = 0.1
+_CELL_REACH_KM = _CELL_DEGREES * KM_PER_DEGREE * math.sqrt(0.5) * 1.01
+"""No point of a cell is farther than this from its centre."""
+
+Cells = list[tuple[float, float]]
+
+
+class Coverage(BaseModel, frozen=True):
+    """Where a shard's ads lie."""
+
+    shard: str
+    regions: list[str]
+    """As its ads spell them."""
+    cells: Cells
+    """The centres of the map cells that hold its ads, remote ones aside."""
+    has_remote: bool
+    has_placeless: bool
+    region_cells: dict[str, Cells] | None = None
+    """The same, by the key of the ads' region. `None` in format 1."""
+
+    @classmethod
+    def of(cls, shard: str, ads: Table) -> Self:
+        latitudes, longitudes = ads.numbers("latitude"), ads.numbers("longitude")
+        remote, regions = ads.numbers("remote") == 1, Labels.of_keys(ads, "region")
+
+        def cells(chosen: Mask) -> Cells:
+            centres = occupied_cells(latitudes[chosen], longitudes[chosen], _CELL_DEGREES)
+            return centres.round(6).tolist()
+
+        return cls(
+            shard=shard,
+            regions=sorted(set(filter(None, ads.texts("region")))),
+            cells=cells(~remote),
+            has_remote=bool(remote.any()),
+            has_placeless=bool(np.isnan(latitudes).any()),
+            region_cells={
+                key.decode(): cells(~remote & (regions.codes == code))
+                for code, key in enumerate(regions.values.tolist())
+                if key
+            },
+        )
+
+    @cached_property
+    def region_keys(self) -> set[str]:
+        return category_keys(self.regions)
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
+
+    def __or__(self, other: "Coverage") -> "Coverage":
+        return Coverage(
+            shard=self.shard,
+            regions=sorted({*self.regions, *other.regions}),
+            cells=sorted({*self.cells, *other.cells}),
+            has_remote=self.has_remote or other.has_remote,
+            has_placeless=self.has_placeless or other.has_placeless,
+            region_cells=_cells_by_region([self, other]),
+        )
+
+
+class RegionMap:
+    """Where each region lies, going by its ads that have coordinates, in whichever shard."""
+
+    def __init__(self, coverages: Iterable[Coverage], fitted_radius_km: float | None) -> None:
+        cells = {} if fitted_radius_km is None else _cells_by_region(coverages)
+        self.keys = list(cells)
+        self._centres = _centres(cells.values())
+        self._starts = np.cumsum([0, *map(len, cells.values())])[:-1]
+        self._least = cosine_of((fitted_radius_km or 0) + _CELL_REACH_KM)
+
+    def far_from(self, places: Doubles) -> Mask:
+        """[..., keys] for positions [..., 3]. Nothing is far from an unknown place."""
+        beyond = places @ self._centres.T < self._least
+        return np.logical_and.reduceat(beyond, self._starts, axis=-1)
+
+    def placed(self, query: Query) -> Query:
+        far = self.far_from(query.facts["position"]).tolist()
+        return replace(query, far_regions=tuple(compress(self.keys, far)))
+
+
+class Router:
+    """Finds the shards that could hold an eligible ad, by map cells and not by borders."""
+
+    def __init__(self, coverages: Sequence[Coverage], fitted_radius_km: float | None) -> None:
+        self._coverages = coverages
+        self._fitted_radius_km = fitted_radius_km
+        self.region_map = RegionMap(coverages, fitted_radius_km)
+        self._centres = _centres(coverage.cells for coverage in coverages)
+        self._owners = np.repeat(range(len(coverages)), [len(each.cells) for each in coverages])
+
+    def route(self, query: Query) -> list[str]:
+        rules, position = query.rules, query.facts["position"]
+        radius_km = rules.radius_km(self._fitted_radius_km)
+        near = np.ones(len(self._coverages), np.bool_)
+        if radius_km is not None and not np.isnan(position[0]):
+            in_reach = self._centres @ position >= cosine_of(radius_km + _CELL_REACH_KM)
+            near = np.bincount(self._owners[in_reach], minlength=len(near)) > 0
+        lenient, wanted = rules.max_distance_km is None, category_keys(rules.regions)
+        return [
+            coverage.shard
+            for coverage, is_near in zip(self._coverages, near, strict=True)
+            if (is_near or coverage.has_remote or (lenient and coverage.has_placeless))
+            and not (wanted and wanted.isdisjoint(coverage.region_keys))
+        ]
+
+
+def _cells_by_region(coverages: Iterable[Coverage]) -> dict[str, Cells]:
+    """Only the regions that have some."""
+    found = defaultdict(set)
+    for coverage in coverages:
+        own = coverage.region_cells
+        if own is None:  # As it was built, a shard with cells holds one region at most.
+            own = dict.fromkeys(coverage.region_keys, coverage.cells)
+        for key, cells in own.items():
+            found[key].update(cells)
+    return {key: sorted(found[key]) for key in sorted(found) if found[key]}
+
+
+def _centres(groups: Iterable[Cells]) -> Doubles:
+    return positions(*np.array([cell for cells in groups for cell in cells]).reshape(-1, 2).T)

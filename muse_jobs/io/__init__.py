@@ -1,0 +1,1 @@
+"""Reading and writing: tables, settings files, reports, and folders that appear whole."""

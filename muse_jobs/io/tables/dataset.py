@@ -1,0 +1,103 @@
+"""A folder of seekers, ads and the interactions between them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from muse_jobs.errors import InvalidInputError
+from muse_jobs.io.tables.opening import FORMATS, SUFFIXES, format_of
+from muse_jobs.io.tables.problems import Source, fail
+from muse_jobs.io.tables.reading import Reading, read_reporting
+from muse_jobs.io.tables.settings import TrainingFile, settings_for
+from muse_jobs.schema.columns import ADS, INTERACTIONS, SEEKERS, Schema
+
+TABLES = (SEEKERS, ADS, INTERACTIONS)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    seekers: pl.DataFrame
+    ads: pl.DataFrame
+    interactions: pl.DataFrame
+    """Always has a `date` column, which is either full or wholly null."""
+
+
+def read_dataset(folder: Path) -> Dataset:
+    return read_dataset_and_files(folder)[0]
+
+
+def read_dataset_and_files(folder: Path) -> tuple[Dataset, dict[str, TrainingFile]]:
+    """Also how each table was written, by its name. Every column with values is relied on."""
+    paths = {schema: find_table(folder, schema) for schema in TABLES}
+    readings = {schema: read_reporting(path, schema, fail) for schema, path in paths.items()}
+    seekers, ads, events = readings.values()
+    check_interactions(events, {"seeker_id": seekers, "ad_id": ads})
+    interactions = events.frame
+    if "date" not in interactions.columns:
+        interactions = interactions.with_columns(date=pl.lit(None, pl.Date))
+    files = {schema.name: _described(reading, schema) for schema, reading in readings.items()}
+    return Dataset(seekers.frame, ads.frame, interactions), files
+
+
+def check_interactions(events: Reading, sides: Mapping[str, Reading]) -> None:
+    """The rules that span rows and tables. `sides` is by the column that refers to each."""
+    for key, side in sides.items():
+        if side.is_whole and key in side.frame.columns and key in events.frame.columns:
+            _check_ids(events.frame[key], events.source, side)
+    dates = events.frame.get_column("date", default=None)
+    if dates is not None and dates.count() and "date" not in events.faulty:
+        rule = "is empty; give every interaction a date, or none"
+        events.source.refuse(dates.is_null(), dates, rule)
+
+
+def distinct_pairs(interactions: pl.DataFrame) -> pl.DataFrame:
+    """One row a seeker and ad: `date` of their first event, and whether they ended `hired`."""
+    return (
+        interactions.group_by("seeker_id", "ad_id")
+        .agg(pl.col("date").min(), hired=(pl.col("kind") == "hire").any())
+        .sort("seeker_id", "date", "ad_id")
+    )
+
+
+def find_table(folder: Path, schema: Schema) -> Path:
+    if not folder.is_dir():
+        raise InvalidInputError(f"{folder}: no such folder")
+    names = [schema.name + suffix for suffix in SUFFIXES]
+    found = sorted(path for path in folder.iterdir() if path.name.lower() in names)
+    if not found:
+        raise InvalidInputError(f"{folder}: no {schema.name}{' or '.join(FORMATS)}")
+    if len(found) > 1:
+        raise InvalidInputError(f"{folder}: both {found[0].name} and {found[1].name}; keep one")
+    return found[0]
+
+
+def _described(reading: Reading, schema: Schema) -> TrainingFile:
+    sizes = (
+        each.list.len() if each.dtype == pl.List else each.is_not_null() for each in reading.frame
+    )
+    filled = {size.name for size in sizes if size.sum()}
+    return TrainingFile(
+        settings=settings_for(schema),
+        format=format_of(reading.source.path),
+        headers=list(reading.headers),
+        unread=list(reading.ignored),
+        relied_on=[
+            each.name for each in schema.columns if each.name in filled and not each.required
+        ],
+    )
+
+
+def _check_ids(ids: pl.Series, source: Source, side: Reading) -> None:
+    known, rule = side.frame[ids.name], f"is not in {side.source.path.name}"
+    unknown = ~ids.is_in(known.implode())
+    if unknown.any():
+        as_number = _as_number(ids).is_in(_as_number(known).implode())
+        advice = "one that differs by leading zeros or a final .0 is: save ids as text"
+        source.refuse(unknown & ~as_number, ids, rule)
+        source.refuse(unknown & as_number, ids, f"{rule}; {advice}")
+
+
+def _as_number(ids: pl.Series) -> pl.Series:
+    return ids.str.strip_chars_start("0").str.strip_suffix(".0")

@@ -1,0 +1,138 @@
+"""Opening a table in any format, for checked pieces of it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from muse_jobs.errors import first_line
+from muse_jobs.io.tables.checks import conform
+from muse_jobs.io.tables.formats.blocks import ROW, Fault, Format
+from muse_jobs.io.tables.formats.limits import gunzipped, limit_columns
+from muse_jobs.io.tables.headers import Wanted
+from muse_jobs.io.tables.normalising import tidied, without_oversized
+from muse_jobs.io.tables.parsing.notation import Notation
+from muse_jobs.io.tables.problems import (
+    MOST_EXAMPLES,
+    Example,
+    Problem,
+    Report,
+    Source,
+    UnreadableError,
+)
+from muse_jobs.io.tables.remembered import expectations_of
+from muse_jobs.io.tables.settings import remedy, settings_for
+from muse_jobs.schema.columns import Column, Kind, Schema
+
+FORMATS = (".parquet", ".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx")
+SUFFIXES = (*FORMATS, *(f"{suffix}.gz" for suffix in FORMATS))
+
+
+@dataclass(frozen=True)
+class OpenTable:
+    path: Path
+    wanted: Wanted
+    format: Format
+    columns: Mapping[int, Column]
+    report: Report
+
+    @property
+    def ignored(self) -> list[str]:
+        headers = enumerate(self.format.headers)
+        return [header for place, header in headers if header and place not in self.columns]
+
+    def pieces(self, size: int) -> Iterator[pl.DataFrame]:
+        notation = Notation(self.wanted, self.format, partial(self._numbers_and_dates, size))
+        for block in self.format.blocks(self.columns, size):
+            self._report_faults(block.faults)
+            if len(block.cells):
+                source = Source(self.path, block.cells[ROW], self.report)
+                typed = conform(block.cells, self.columns.values(), notation, source)
+                yield typed.with_columns(source.rows)
+
+    def _numbers_and_dates(self, size: int) -> Iterator[tuple[Column, pl.Series]]:
+        kinds = Kind.NUMBER, Kind.DATE
+        columns = {place: each for place, each in self.columns.items() if each.kind in kinds}
+        for block in self.format.blocks(columns, size):
+            for column in columns.values():
+                cells, _ = without_oversized(block.cells[column.name], column)
+                cells = tidied(cells, column, self.wanted.settings)
+                if cells.dtype == pl.String:
+                    yield column, cells
+
+    def _report_faults(self, faults: Sequence[Fault]) -> None:
+        by_rule = defaultdict[str, list[Example]](list)
+        for row, rule, text in faults:
+            by_rule[rule].append(Example.of(row, text))
+        for rule, found in by_rule.items():
+            self.report(Problem(self.path, rule, None, tuple(found[:MOST_EXAMPLES]), len(found)))
+
+
+@contextmanager
+def open_table(path: Path, schema: Schema, report: Report) -> Iterator[OpenTable]:
+    name, wanted = path.name.lower(), Wanted(schema, settings_for(schema))
+    if not path.is_file():
+        raise UnreadableError("no such file")
+    if not name.endswith(SUFFIXES):
+        raise UnreadableError(
+            f"a table's name must end in {' or '.join(FORMATS)}, or those and .gz"
+        )
+    with gunzipped(path) as file:
+        if file.stat().st_size == 0:
+            raise UnreadableError("the file is empty")
+        suffix, expectations = format_of(path), expectations_of(schema)
+        for expectation in expectations:
+            wanted = expectation.adapted(file, suffix, wanted, partial(_format, file, suffix))
+        opened = _format(file, suffix, wanted)
+        limit_columns(len(opened.headers))
+        columns, faults = wanted.columns_in(opened.headers), [*wanted.faults_in(opened.headers)]
+        for expectation in expectations:
+            faults += expectation.faults_in(opened.headers, wanted)
+        for fault in faults:
+            report(Problem(path, fault))
+        if not columns:  # A report that lists problems lists this one once.
+            raise UnreadableError(faults[-1] if faults else "has no column that is known")
+        yield OpenTable(path, wanted, opened, columns, report)
+
+
+def format_of(path: Path) -> str:
+    return path.name.lower().removesuffix(".gz").rpartition(".")[2]
+
+
+def _format(file: Path, suffix: str, wanted: Wanted) -> Format:
+    """Each is imported when it is needed, as two of them load large libraries."""
+    match suffix:
+        case "parquet":
+            from muse_jobs.io.tables.formats.parquet import Parquet
+
+            return Parquet(file, wanted)
+        case "xlsx":
+            from muse_jobs.io.tables.formats.workbook import Workbook
+
+            return Workbook(file, wanted)
+        case "csv" | "tsv":
+            from muse_jobs.io.tables.formats.delimited import Delimited
+
+            return Delimited(file, wanted)
+        case _:
+            from muse_jobs.io.tables.formats.json_lines import JsonLines
+
+            return JsonLines(file, wanted)
+
+
+@contextmanager
+def reporting_failure(path: Path, schema: Schema, report: Report) -> Iterator[None]:
+    """Ends the block at a fault that stops the reading of the file."""
+    try:
+        yield
+    except UnreadableError as error:
+        report(error.problem(path))
+    except UnicodeError:
+        advice = remedy(schema, 'encoding, such as "cp1252" or "utf-16",')
+        report(Problem(path, f"is not {settings_for(schema).encoding} text; {advice}"))
+    except pl.exceptions.PolarsError as error:
+        report(Problem(path, f"cannot be read: {first_line(error)}"))

@@ -1,0 +1,89 @@
+"""Reading a table from any kind of file, whole or in pieces. Every command comes through here."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from muse_jobs.errors import InvalidInputError
+from muse_jobs.io.tables.formats.blocks import ROW
+from muse_jobs.io.tables.opening import open_table, reporting_failure
+from muse_jobs.io.tables.problems import Problem, Report, Source, fail
+from muse_jobs.schema.columns import Schema
+
+NO_ROWS = "the table has no rows"
+_ROWS_A_BLOCK = 16_384
+
+
+@dataclass(frozen=True)
+class Reading:
+    """As much of a table as could be read."""
+
+    frame: pl.DataFrame
+    source: Source
+    ignored: Sequence[str]
+    """The headers that name no column."""
+    is_whole: bool
+    faulty: Collection[str | None]
+    """The columns with a cell that broke a rule."""
+    headers: Sequence[str] = ()
+
+
+def read_table(path: Path, schema: Schema) -> pl.DataFrame:
+    return read_reporting(path, schema, fail).frame
+
+
+def read_with_source(path: Path, schema: Schema) -> tuple[pl.DataFrame, Source]:
+    reading = read_reporting(path, schema, fail)
+    return reading.frame, reading.source
+
+
+def read_reporting(path: Path, schema: Schema, report: Report) -> Reading:
+    """If `report` returns, reading goes on for as long as it can."""
+    pieces, ignored, is_whole = list[pl.DataFrame](), list[str](), False
+    faulty, headers = set[str | None](), list[str]()
+
+    def note(problem: Problem) -> None:
+        faulty.add(problem.column)
+        report(problem)
+
+    with reporting_failure(path, schema, report), open_table(path, schema, note) as table:
+        ignored, headers = table.ignored, list(table.format.headers)
+        for piece in table.pieces(_ROWS_A_BLOCK):
+            pieces.append(piece)
+        is_whole = True
+    frame = pl.concat(pieces, rechunk=True) if pieces else pl.DataFrame({ROW: []})
+    source = Source(path, frame[ROW], report)
+    if pieces or is_whole:
+        _check_whole(frame, schema, source)
+    return Reading(frame.drop(ROW), source, ignored, is_whole, faulty, headers)
+
+
+def read_pieces(path: Path, schema: Schema, size: int) -> Iterator[pl.DataFrame]:
+    """Checked rows, at most `size` at a time. Only `check_table` finds duplicates."""
+    with reporting_failure(path, schema, fail), open_table(path, schema, fail) as table:
+        for block in table.pieces(max(_ROWS_A_BLOCK // size, 1) * size):
+            yield from block.drop(ROW).iter_slices(size)
+
+
+def check_table(path: Path, schema: Schema) -> int:
+    """Checks a table with a key while holding only its ids. Returns the number of rows."""
+    with reporting_failure(path, schema, fail), open_table(path, schema, fail) as table:
+        pieces = [piece.select(schema.key, ROW) for piece in table.pieces(_ROWS_A_BLOCK)]
+    ids = pl.concat(pieces) if pieces else pl.DataFrame({ROW: []})
+    _check_whole(ids, schema, Source(path, ids[ROW]))
+    return len(ids)
+
+
+def require_suffix(path: Path, suffixes: tuple[str, ...]) -> None:
+    if not path.name.lower().endswith(suffixes):
+        raise InvalidInputError(f"{path}: a table's name must end in {' or '.join(suffixes)}")
+
+
+def _check_whole(frame: pl.DataFrame, schema: Schema, source: Source) -> None:
+    if frame.is_empty():
+        source.report(Problem(source.path, NO_ROWS))
+    elif schema.key in frame.columns:
+        ids = frame[schema.key]
+        source.refuse(~ids.is_first_distinct() & ids.is_not_null(), ids, "is a duplicate")

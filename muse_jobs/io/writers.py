@@ -1,0 +1,57 @@
+"""Writing a table piece by piece, as Parquet or CSV."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import polars as pl
+import pyarrow.parquet as pq
+
+from muse_jobs.errors import InvalidInputError
+from muse_jobs.io.files import written_aside
+from muse_jobs.io.tables.reading import require_suffix
+
+# A spreadsheet that expects semicolons or tabs ignores our quotes, and starts a cell after one of
+# those or after a line break.
+_FORMULA_START = r"""(^|[;\t\r\n])([ "']*[=+\-@])"""
+_NEGATIVE_NUMBER = r"^-[0-9]+(\.[0-9]+)?$"
+
+
+def require_writable(path: Path, *inputs: Path | None) -> None:
+    require_suffix(path, (".parquet", ".csv"))
+    if path.is_dir():
+        raise InvalidInputError(f"{path}: --out must be a file, and this is a folder")
+    if any(path.resolve() == each.resolve() for each in inputs if each):
+        raise InvalidInputError(f"{path}: --out would overwrite a file that this command reads")
+
+
+@contextmanager
+def table_writer(path: Path) -> Iterator[Callable[[pl.DataFrame], None]]:
+    """The file appears only once the block has ended well."""
+    with written_aside(path) as draft, ExitStack() as stack:
+        file = stack.enter_context(draft.open("wb"))
+        parquet = None
+
+        def write_csv(piece: pl.DataFrame) -> None:
+            file.write(_as_cells(piece).write_csv(include_header=file.tell() == 0).encode())
+
+        def write_parquet(piece: pl.DataFrame) -> None:
+            nonlocal parquet
+            rows = piece.to_arrow()
+            parquet = parquet or stack.enter_context(pq.ParquetWriter(file, rows.schema))
+            parquet.write_table(rows)
+
+        yield write_csv if path.suffix.lower() == ".csv" else write_parquet
+
+
+def _as_cells(piece: pl.DataFrame) -> pl.DataFrame:
+    """Lists become text, and an apostrophe keeps a spreadsheet from running text as a formula."""
+    flat = piece.with_columns(
+        pl.selectors.list().cast(pl.List(pl.String)).list.join("|"),
+        pl.col(pl.Categorical, pl.Enum).cast(pl.String),
+    )
+    text = pl.col(pl.String)
+    defused = text.str.replace_all(_FORMULA_START, "$1'$2").str.replace(r"^[\t\r]", "'$0")
+    return flat.with_columns(
+        pl.when(text.str.contains(_NEGATIVE_NUMBER)).then(text).otherwise(defused)
+    )

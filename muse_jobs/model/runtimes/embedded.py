@@ -1,0 +1,43 @@
+"""ONNX Runtime in this process."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import onnxruntime
+
+from muse_jobs.model.folder import Model
+from muse_jobs.numeric.arrays import Array
+
+Provider = tuple[str, dict[str, str]]
+"""An execution provider's name and options."""
+
+
+class OnnxNetwork:
+    """One ONNX file. A call takes one core, and threads may call at once."""
+
+    def __init__(self, path: Path, provider: Provider = ("CPUExecutionProvider", {})) -> None:
+        options = onnxruntime.SessionOptions()
+        # The default counts the host's cores, not the container's.
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        self._session = onnxruntime.InferenceSession(
+            path, options, providers=[provider], enable_fallback=False
+        )
+        self.provider: str = self._session.get_providers()[0]
+        self._outputs = [output.name for output in self._session.get_outputs()]
+
+    def __call__(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        return dict(zip(self._outputs, self._session.run(self._outputs, inputs), strict=True))
+
+
+class EmbeddedRuntime:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._networks: dict[str, OnnxNetwork] = {}
+
+    def run(self, network: str, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        if network not in self._networks:
+            self._networks[network] = OnnxNetwork(self._model.network_file(network))
+        return self._networks[network](inputs)
+
+    def close(self) -> None:
+        self._networks.clear()

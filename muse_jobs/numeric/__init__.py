@@ -1,0 +1,1 @@
+"""Array types, and the decorator that compiles loops with Numba."""

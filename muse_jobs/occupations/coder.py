@@ -1,0 +1,80 @@
+"""What a model reads in titles and texts, by the same code in training and in serving."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Self
+
+import numpy as np
+
+from muse_jobs.model.folder import TITLE_ENCODER, TITLES_FOLDER, Model
+from muse_jobs.model.runtimes import Runtime
+from muse_jobs.numeric.arrays import Floats
+from muse_jobs.occupations.matcher import Matcher
+from muse_jobs.occupations.stored import read_matcher
+from muse_jobs.schema.table import Table
+from muse_jobs.text.encoder import TextEncoder
+
+_TEXT_WEIGHT = 0.5
+_TEXT_CHARACTERS = 2_000
+"""More than the encoder's 128 tokens hold."""
+
+
+@dataclass(frozen=True)
+class TitleReader:
+    """The matcher and the encoder load when a row first needs them. With neither, rows pass."""
+
+    open_matcher: Callable[[TextEncoder | None], Matcher] | None = None
+    open_encoder: Callable[[], TextEncoder] | None = None
+    text_vectors: bool = False
+
+    @classmethod
+    def of(cls, model: Model, runtime: Runtime) -> Self:
+        card, folder = model.card, model.folder / TITLES_FOLDER
+        network = partial(runtime.run, TITLE_ENCODER)
+        return cls(
+            partial(read_matcher, folder) if card.has_taxonomy else None,
+            partial(TextEncoder.open, folder, network) if card.has_encoder else None,
+            model.space.text_width > 0,
+        )
+
+    @cached_property
+    def matcher(self) -> Matcher | None:
+        return self.open_matcher(self.encoder) if self.open_matcher else None
+
+    @cached_property
+    def encoder(self) -> TextEncoder | None:
+        return self.open_encoder() if self.open_encoder else None
+
+    def __call__(self, table: Table) -> Table:
+        """Fills in the `occupation` of rows that have none, and adds `meaning` if it is wanted."""
+        columns = dict(table.columns)
+        titles, codes = table.texts("title"), table.texts("occupation")
+        uncoded = list(
+            {title for title, code in zip(titles, codes, strict=True) if title and not code}
+        )
+        if uncoded and self.matcher:
+            matches = zip(uncoded, self.matcher.matches(uncoded), strict=True)
+            found = {title: match.occupation for title, match in matches if match}
+            columns["occupation"] = [
+                code or found.get(title or "") for title, code in zip(titles, codes, strict=True)
+            ]
+        if self.text_vectors:
+            columns["meaning"] = self._meanings(titles, table.texts("text"))
+        return replace(table, columns=columns)
+
+    def _meanings(
+        self, titles: Sequence[str | None], texts: Sequence[str | None]
+    ) -> list[Floats | None]:
+        assert self.encoder is not None
+        texts = [text and text[:_TEXT_CHARACTERS] for text in texts]
+        distinct = list({each for each in (*titles, *texts) if each})
+        vectors = (
+            dict(zip(distinct, self.encoder.encode(distinct), strict=True)) if distinct else {}
+        )
+        return [
+            vectors.get(title or "", 0) + np.float32(_TEXT_WEIGHT) * vectors.get(text or "", 0)
+            if title or text
+            else None
+            for title, text in zip(titles, texts, strict=True)
+        ]

@@ -1,1 +1,0 @@
-"""What the HTML reports of every package have in common."""

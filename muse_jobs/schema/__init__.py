@@ -1,0 +1,1 @@
+"""The columns of seekers and ads, their limits, and their conversion from protobuf."""

@@ -1,1 +1,0 @@
-"""Seekers, ads and interactions: their columns, and reading and writing them."""

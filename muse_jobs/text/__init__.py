@@ -1,0 +1,1 @@
+"""Text to words, character n-grams and embeddings."""

@@ -1,0 +1,1 @@
+"""The gRPC servers, their servicers and authentication. They translate, and decide nothing."""

@@ -1,0 +1,91 @@
+"""`muse_jobs.v1.AdminService`."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from muse_jobs.errors import InvalidInputError
+from muse_jobs.v1 import admin_pb2 as v1
+from muse_server.api.rpc import Context, rpc, seconds_left
+from muse_server.cluster.replica import Replica
+from muse_server.cluster.replica_pool import Fleet
+from muse_server.gateway.release_manager import Serving
+from muse_server.gateway.rollout import Rollouts
+from muse_server.telemetry import metrics
+
+_LONGEST_PATH = 4_096
+_ROLLOUT_SECONDS = 600.0
+_WAITING_SHARE = 0.9
+"""The rest of the call is for saying who was late."""
+
+
+class AdminServicer:
+    def __init__(self, serving: Serving, fleet: Fleet, rollouts: Rollouts) -> None:
+        self._serving, self._fleet, self._rollouts = serving, fleet, rollouts
+        metrics.RELEASE.read = lambda: [((now := serving.current.release).id, now.model_id, 1)]
+        metrics.SHARD_REPLICAS.read = lambda: [
+            (shard, sum(not replica.problem for replica in replicas))
+            for shard, replicas in self._holders().items()
+        ]
+
+    @rpc("admin")
+    async def GetStatus(self, request: v1.GetStatusRequest, context: Context) -> v1.ClusterStatus:
+        return self._status()
+
+    @rpc("admin")
+    async def RollOut(self, request: v1.RollOutRequest, context: Context) -> v1.ClusterStatus:
+        model, shards = (_folder(request, name) for name in ("model_folder", "shards_folder"))
+        await self._rollouts.roll_out(model, shards, _allowance(context))
+        return self._status()
+
+    @rpc("admin")
+    async def RollBack(self, request: v1.RollBackRequest, context: Context) -> v1.ClusterStatus:
+        await self._rollouts.roll_back(_allowance(context))
+        return self._status()
+
+    def _holders(self) -> dict[str, list[Replica]]:
+        routes = self._serving.current.routes
+        return routes.holders if routes else {}
+
+    def _status(self) -> v1.ClusterStatus:
+        self._serving.refresh_routes()
+        release, holders = self._serving.current.release, self._holders()
+        others = set(self._fleet.replicas).difference(*holders.values())
+        return v1.ClusterStatus(
+            release_id=release.id,
+            model_id=release.model_id,
+            shards=[
+                v1.ShardStatus(shard=shard, replicas=_statuses(holders[shard], release.id, shard))
+                for shard in sorted(holders)
+            ],
+            triton_unavailable=not self._serving.can_encode,
+            other_servers=[
+                *_statuses(others, release.id, None),
+                *(
+                    v1.ReplicaStatus(address=each.address, state=v1.ReplicaStatus.STRAY)
+                    for each in self._fleet.strays
+                ),
+            ],
+        )
+
+
+def _statuses(
+    replicas: Iterable[Replica], release_id: str, shard: str | None
+) -> Iterator[v1.ReplicaStatus]:
+    for replica in sorted(replicas, key=lambda replica: replica.address):
+        status = v1.ReplicaStatus(address=replica.address, state=replica.state(release_id))
+        if shard and replica.report:
+            held = replica.report.releases[release_id]
+            status.ads, status.position = held.shards[shard].ads, held.position
+            status.lag_seconds = held.lag_seconds
+        yield status
+
+
+def _folder(request: v1.RollOutRequest, name: str) -> Path:
+    text: str = getattr(request, name)
+    if len(text) > _LONGEST_PATH or "\0" in text or not Path(text).is_absolute():
+        raise InvalidInputError(f"{name} must be an absolute path of at most 4,096 characters")
+    return Path(text)
+
+
+def _allowance(context: Context) -> float:
+    return seconds_left(context, _ROLLOUT_SECONDS) * _WAITING_SHARE

@@ -1,0 +1,164 @@
+"""A server process from start to stop: listening, health, reflection and draining."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+import threading
+from collections.abc import Coroutine, Iterable, Mapping, Sequence
+from typing import Any
+
+import grpc
+import uvloop
+from google.protobuf import descriptor_pool, message_factory
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+from threadpoolctl import threadpool_limits
+
+from muse_jobs.cli.processes import READY
+from muse_jobs.client.connection import KEEPALIVE
+from muse_jobs.errors import MuseError
+from muse_server.api.authentication import Scope, TokenCheck, require_protection, server_credentials
+from muse_server.cluster import heartbeat
+from muse_server.cluster.runtimes import Runtimes
+from muse_server.options import Listening, Security, Telemetry
+from muse_server.telemetry.logs import log_as_json
+from muse_server.telemetry.metrics import serve_metrics
+from muse_server.telemetry.traces import export_traces
+
+_GRACE_SECONDS = 10.0
+_EXIT_SECONDS = 3.0
+_HEALTH_SECONDS = 0.25
+_NEED_NO_MODEL = ("muse_jobs.v1.AdminService", "muse_jobs.v1.CatalogueService")
+_OBJECTS_A_COLLECTION = 20_000
+"""At the default of 700, the objects of requests in flight are walked again and again."""
+_OPTIONS = [
+    ("grpc.max_connection_age_ms", 300_000),  # Callers look up DNS only when they reconnect.
+    ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+    ("grpc.enable_channelz", 0),
+    *KEEPALIVE,
+]
+_log = logging.getLogger(__name__)
+
+
+class Host:
+    def __init__(
+        self,
+        role: str,
+        listening: Listening,
+        security: Security,
+        telemetry: Telemetry,
+        runtimes: Runtimes,
+        *,
+        share_port: bool = False,
+    ) -> None:
+        require_protection(listening.host, security)
+        self._listening, self._security, self._share_port = listening, security, share_port
+        self._runtimes, self.ready = runtimes, False
+        log_as_json(role, telemetry.log_level or "info")
+        if telemetry.otlp_endpoint:
+            export_traces(role, telemetry.otlp_endpoint)
+        if telemetry.metrics_port is not None:
+            probes = {"/ready": self._is_healthy, "/live": heartbeat.is_alive}
+            serve_metrics(telemetry.metrics_host, telemetry.metrics_port, probes)
+        heartbeat.beat_for_supervisor()
+
+    def run(self, main: Coroutine[Any, Any, None]) -> None:
+        """A server answers on one core. To use more, run more of them."""
+        threadpool_limits(1)
+        uvloop.run(_then_exit(main))
+
+    async def serve(
+        self, servicers: Mapping[str, object], port: int, options: Sequence[tuple[str, Any]] = ()
+    ) -> None:
+        """Until SIGTERM or Ctrl-C. `servicers` are by their service's full name."""
+        scopes: dict[str, Scope] = {}
+        handlers = [_handlers(name, servicer, scopes) for name, servicer in servicers.items()]
+        tokens = self._security.tokens
+        server = grpc.aio.server(
+            handlers=handlers,
+            interceptors=[TokenCheck(tokens, scopes)] if tokens else None,
+            # By gRPC's default, two servers would share one port without a word.
+            options=[("grpc.so_reuseport", int(self._share_port)), *_OPTIONS, *options],
+        )
+        status = health.aio.HealthServicer()
+        health_pb2_grpc.add_HealthServicer_to_server(status, server)
+        await _set_health(status, servicers, serving=True)
+        names = *servicers, health.SERVICE_NAME, reflection.SERVICE_NAME
+        reflection.enable_server_reflection(names, server)
+        address = self._bind(server, port)
+
+        stopping = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+        await server.start()
+        gc.freeze()  # What start-up built lives for good; collections need not walk it.
+        gc.set_threshold(_OBJECTS_A_COLLECTION)
+        self.ready = True
+        print(f"{READY}{address}", flush=True)
+        reporting = asyncio.create_task(self._report_triton(status, servicers))
+        watching = asyncio.create_task(heartbeat.watch_event_loop())
+        await stopping.wait()
+        reporting.cancel()
+        watching.cancel()
+        _log.info("draining")
+        self.ready = False
+        await status.enter_graceful_shutdown()
+        await asyncio.sleep(self._listening.drain_seconds)
+        await server.stop(_GRACE_SECONDS)
+
+    def _is_healthy(self) -> bool:
+        return self.ready and self._runtimes.are_available
+
+    async def _report_triton(self, status: health.aio.HealthServicer, names: Iterable[str]) -> None:
+        dependent, serving = {"", *names}.difference(_NEED_NO_MODEL), True
+        while not self._runtimes.are_embedded:
+            if self._runtimes.are_available != serving:
+                serving = not serving
+                await _set_health(status, dependent, serving=serving)
+            await asyncio.sleep(_HEALTH_SECONDS)
+
+    def _bind(self, server: grpc.aio.Server, port: int) -> str:
+        host, credentials = self._listening.host, server_credentials(self._security)
+        host = f"[{host}]" if ":" in host else host
+        try:
+            if credentials:
+                return f"{host}:{server.add_secure_port(f'{host}:{port}', credentials)}"
+            return f"{host}:{server.add_insecure_port(f'{host}:{port}')}"
+        except RuntimeError as error:
+            raise MuseError(f"cannot listen on {host}:{port}; is the port in use?") from error
+
+
+async def _set_health(
+    status: health.aio.HealthServicer, names: Iterable[str], *, serving: bool
+) -> None:
+    states = health_pb2.HealthCheckResponse
+    for name in names:
+        await status.set(name, states.SERVING if serving else states.NOT_SERVING)
+
+
+async def _then_exit(main: Coroutine[Any, Any, None]) -> None:
+    """Python ends only once its threads have, and one may wait on a frozen database for ever."""
+    code = 1
+    try:
+        await main
+        code = 0
+    finally:
+        last_resort = threading.Timer(_EXIT_SECONDS, os._exit, [code])
+        last_resort.daemon = True
+        last_resort.start()
+
+
+def _handlers(name: str, servicer: object, scopes: dict[str, Scope]) -> grpc.GenericRpcHandler:
+    """Adds to `scopes`. A method that lacks `@rpc` has none, and the server does not start."""
+    handlers = {}
+    for method in descriptor_pool.Default().FindServiceByName(name).methods:
+        handler = getattr(servicer, method.name)
+        scopes[f"/{name}/{method.name}"] = handler.scope
+        handlers[method.name] = grpc.unary_unary_rpc_method_handler(
+            handler,
+            message_factory.GetMessageClass(method.input_type).FromString,
+            message_factory.GetMessageClass(method.output_type).SerializeToString,
+        )
+    return grpc.method_handlers_generic_handler(name, handlers)

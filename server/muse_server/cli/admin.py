@@ -1,0 +1,90 @@
+"""The commands that talk to a running gateway. They need only the plain install."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from google.protobuf.json_format import MessageToJson
+from typer import Exit, Option, echo
+
+from muse_jobs import Client
+from muse_jobs.cli.option_groups import with_option_groups
+from muse_jobs.cli.options import CHECK_FAILED, TOKEN_VARIABLE, Credentials, JsonOption, ModelFolder
+from muse_jobs.cli.progress import progress_bar
+from muse_jobs.v1.admin_pb2 import ClusterStatus, ReplicaStatus
+from muse_server.options import ShardsFolder
+
+Patience = Annotated[float, Option(min=1, help="Seconds to wait for every server to load it.")]
+
+
+@dataclass(frozen=True)
+class Gateway(Credentials):
+    server: Annotated[
+        str, Option(help=f"A gateway's host:port. A token for it goes in {TOKEN_VARIABLE}.")
+    ] = "127.0.0.1:50051"
+
+    def client(self, timeout: float = 10.0) -> Client:
+        return Client(self.server, timeout=timeout, tls=self.transport, token=self.token)
+
+
+@with_option_groups
+def status(gateway: Gateway, as_json: JsonOption = False) -> None:
+    """Show each shard's replicas, release, ads and lag. Exit with 3 if one has none serving."""
+    with gateway.client() as client:
+        cluster = client.status()
+    if as_json:
+        echo(
+            MessageToJson(
+                cluster, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
+            )
+        )
+    else:
+        _show(cluster)
+    states = [{replica.state for replica in shard.replicas} for shard in cluster.shards]
+    if (
+        cluster.triton_unavailable
+        or not states
+        or any(ReplicaStatus.SERVING not in each for each in states)
+    ):
+        raise Exit(CHECK_FAILED)
+
+
+@with_option_groups
+def rollout(
+    model: ModelFolder, shards: ShardsFolder, gateway: Gateway, timeout: Patience = 600
+) -> None:
+    """Move the traffic to another model or other shards, once every server has warmed them up."""
+    with gateway.client(timeout) as client, progress_bar("Rolling out"):
+        cluster = client.roll_out(model.absolute(), shards.absolute())
+    _show(cluster)
+
+
+@with_option_groups
+def rollback(gateway: Gateway, timeout: Patience = 600) -> None:
+    """Move the traffic back to the release that served before."""
+    with gateway.client(timeout) as client, progress_bar("Rolling back"):
+        cluster = client.roll_back()
+    _show(cluster)
+
+
+def _show(cluster: ClusterStatus) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    echo(f"Release {cluster.release_id}, of model {cluster.model_id}")
+    if cluster.triton_unavailable:
+        echo("The gateway's Triton does not answer")
+    table = Table("Shard", "Replica", "State", "Ads", "Position", "Lag", box=box.SIMPLE)
+    for shard in cluster.shards:
+        if not shard.replicas:
+            table.add_row(shard.shard, "none")
+        for each in shard.replicas:
+            figures = f"{each.ads:,}", str(each.position), f"{each.lag_seconds:.1f} s"
+            table.add_row(shard.shard, each.address, _state(each), *figures)
+    for each in cluster.other_servers:
+        table.add_row("none", each.address, _state(each))
+    Console(markup=False, emoji=False).print(table)
+
+
+def _state(replica: ReplicaStatus) -> str:
+    return ReplicaStatus.State.Name(replica.state).lower()

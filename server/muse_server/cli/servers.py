@@ -1,0 +1,231 @@
+"""The commands that run servers, and those that install and check Triton."""
+
+import os
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, echo
+
+from muse_jobs.cli.option_groups import with_option_groups
+from muse_jobs.cli.options import (
+    CHECK_FAILED,
+    BatchOption,
+    CallsOption,
+    DatabaseOption,
+    ModelFolder,
+    RuntimeName,
+    RuntimeOption,
+    ToleranceOption,
+)
+from muse_jobs.cli.progress import progress_bar
+from muse_jobs.errors import InvalidInputError
+from muse_server.options import (
+    SHARD_TOKEN_VARIABLE,
+    TLS_SCHEME,
+    Answering,
+    Listening,
+    LogLevel,
+    Port,
+    Searching,
+    Security,
+    ShardsFolder,
+    Telemetry,
+    Triton,
+)
+
+
+@with_option_groups
+def serve(
+    model: ModelFolder,
+    shards: ShardsFolder,
+    *,
+    port: Port = 50051,
+    database: DatabaseOption = None,
+    activate: Annotated[
+        bool, Option("--activate", help="Serve this release even if another was rolled out since.")
+    ] = False,
+    runtime: RuntimeOption = RuntimeName.EMBEDDED,
+    shard_servers: Annotated[
+        int | None, Option(min=1, help="Default: one a region, up to the number of cores.")
+    ] = None,
+    replicas: Annotated[int, Option(min=1, max=100, help="Copies of each shard server.")] = 1,
+    gateways: Annotated[
+        int, Option(min=1, max=100, help="Processes on the one port, for a core each.")
+    ] = 1,
+    answering: Answering,
+    searching: Searching,
+    triton: Triton,
+    listening: Listening,
+    security: Security,
+    telemetry: Telemetry,
+) -> None:
+    """Run a whole cluster on this machine. By default its catalogue is SHARDS.sqlite."""
+    from muse_jobs.ab_tests.definition import Experiment
+    from muse_jobs.cli.processes import READY
+    from muse_jobs.model.folder import Model
+    from muse_jobs.ranking.rankers import ranker_name
+    from muse_server.api.authentication import require_protection
+    from muse_server.cluster.local import LocalCluster, Plan
+    from muse_server.cluster.supervisor import supervise
+    from muse_server.telemetry.logs import log_as_json
+
+    require_protection(listening.host, security)
+    if security.tls_ca and not security.tls_cert:
+        raise InvalidInputError("--tls-ca secures the links inside, and needs --tls-cert")
+    if answering.experiment:
+        Experiment.read(answering.experiment)
+    opened, level = Model.open(model), telemetry.log_level or LogLevel.WARNING
+    ranker_name(opened, answering.tier, answering.ranker)
+    log_as_json("serve", level)
+    plan = Plan(
+        model=opened,
+        shards=shards,
+        database=database,
+        activate=activate,
+        port=port,
+        servers=shard_servers,
+        replicas=replicas,
+        gateways=gateways,
+        start_triton=runtime is RuntimeName.TRITON and not triton.triton_url,
+        listening=listening,
+        security=security,
+        telemetry=replace(telemetry, log_level=level),
+        triton=triton,
+        answering=answering,
+        searching=searching,
+    )
+    with suppress(KeyboardInterrupt), LocalCluster(plan) as cluster:
+        echo(f"{READY}{cluster.start()}")
+        supervise(cluster.children)
+
+
+@with_option_groups
+def gateway(
+    model: ModelFolder,
+    *,
+    shard_server: Annotated[
+        list[str] | None,
+        Option(help="host:port; a name stands for all of its addresses. Repeat it for more."),
+    ] = None,
+    topology: Annotated[
+        Path | None, Option(help="A TOML file of `shard_servers`, which may change at any time.")
+    ] = None,
+    port: Port = 50051,
+    share_port: Annotated[
+        bool, Option("--share-port", help="Split connections with other gateways given this flag.")
+    ] = False,
+    database: DatabaseOption = None,
+    answering: Answering,
+    triton: Triton,
+    listening: Listening,
+    security: Security,
+    telemetry: Telemetry,
+) -> None:
+    """Run a gateway alone. Its token for the shard servers, if any, is in MUSE_SHARD_TOKEN."""
+    from muse_jobs.client.connection import bearer, channel_credentials
+    from muse_jobs.model.folder import Model
+    from muse_server.api.gateway_server import serve_gateway
+    from muse_server.api.server import Host
+    from muse_server.cluster.discovery import Topology
+    from muse_server.cluster.replica import Access
+    from muse_server.cluster.replica_pool import Fleet
+    from muse_server.cluster.runtimes import Runtimes
+    from muse_server.gateway.store import Store
+
+    runtimes = Runtimes(triton, security)
+    host = Host("gateway", listening, security, telemetry, runtimes, share_port=share_port)
+    credentials = channel_credentials(security.outgoing_tls) if security.tls_ca else None
+    access = Access(credentials, bearer(os.environ.get(SHARD_TOKEN_VARIABLE)))
+    fleet = Fleet(Topology(shard_server or (), topology), access)
+    with closing(Store(database)) as store:
+        host.run(serve_gateway(host, port, Model.open(model), fleet, store, runtimes, answering))
+
+
+@with_option_groups
+def shard_server(
+    model: ModelFolder,
+    shards: ShardsFolder,
+    *,
+    shard: Annotated[
+        list[str] | None,
+        Option(help="A region or a shard to hold; repeat it for more. Default: all."),
+    ] = None,
+    share: Annotated[
+        str, Option(help="Hold one of several even shares of those, as in 2/3.")
+    ] = "1/1",
+    activate: Annotated[
+        bool, Option("--activate", help="Make the whole cluster serve this release from now on.")
+    ] = False,
+    port: Port = 50061,
+    database: DatabaseOption = None,
+    searching: Searching,
+    triton: Triton,
+    listening: Listening,
+    security: Security,
+    telemetry: Telemetry,
+) -> None:
+    """Run a shard server alone. With no catalogue, it serves SHARDS as they are."""
+    from muse_jobs.model.folder import Model
+    from muse_server.api.server import Host
+    from muse_server.api.shard import serve_shards
+    from muse_server.cluster.runtimes import Runtimes
+    from muse_server.shard.release_manager import Holdings
+    from muse_server.shard.selection import Selection
+
+    runtimes = Runtimes(triton, security)
+    host = Host("shard-server", listening, security, telemetry, runtimes)
+    selection = Selection.parse(shard or (), share)
+    opened = Model.open(model)
+    holdings = Holdings(opened, shards, selection, searching, runtimes, database, activate=activate)
+    with closing(holdings):
+        host.run(serve_shards(host, holdings, port))
+
+
+def install_triton(
+    if_supported: Annotated[
+        bool, Option("--if-supported", help="Do nothing on a system that has no such wheel.")
+    ] = False,
+) -> None:
+    """Install NVIDIA's tritonserver (400 MB), for `--runtime triton` without Docker."""
+    from muse_server.triton.installation import Installation, is_supported
+
+    if if_supported and not is_supported():
+        return
+    installation = Installation.default()
+    if not installation.is_complete:
+        with progress_bar("Installing Triton"):
+            installation.install()
+    echo(f"Triton is installed in {installation.home}")
+
+
+def check_triton(
+    model: ModelFolder,
+    url: Annotated[str, Argument(metavar="URL", help="host:port, or grpcs://host:port for TLS.")],
+    tolerance: ToleranceOption = None,
+    batch: BatchOption = None,
+    calls: CallsOption = 20,
+    shared_memory: Annotated[bool, Option(help="Use it for large inputs, if Triton can.")] = True,
+    tls_ca: Annotated[Path | None, Option(help="The authority that signed Triton's key.")] = None,
+    tls_cert: Annotated[Path | None, Option(help="Our PEM certificate, if Triton asks.")] = None,
+    tls_key: Annotated[Path | None, Option(help="Its private key.")] = None,
+) -> None:
+    """Compare a running Triton with the CPU, and time it. Exit with 3 if they disagree."""
+    from muse_jobs.client.connection import Tls
+    from muse_jobs.model.folder import Model
+    from muse_jobs.model.runtimes.comparison import Trial
+    from muse_server.triton.check import check_server
+
+    tls = Tls(tls_ca, tls_cert, tls_key)
+    if not url.startswith(TLS_SCHEME) and tls != Tls():
+        raise InvalidInputError(f"the --tls options need a URL that starts with {TLS_SCHEME}")
+    passed = check_server(
+        Model.open(model),
+        url.removeprefix(TLS_SCHEME),
+        Trial(calls, batch, tolerance),
+        tls=tls if url.startswith(TLS_SCHEME) else None,
+        shared_memory=shared_memory,
+        say=echo,
+    )
+    raise Exit(0 if passed else CHECK_FAILED)

@@ -1,0 +1,1 @@
+"""What the processes of a cluster share: discovery, replicas, releases and supervision."""

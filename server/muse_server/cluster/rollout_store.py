@@ -1,0 +1,29 @@
+"""Which release the cluster should serve. It is kept here so that it outlives every process."""
+
+from collections.abc import Callable
+
+import sqlalchemy as sa
+
+from muse_server.catalogue.database import Database
+from muse_server.catalogue.schema import head
+from muse_server.cluster.releases import Rollout
+
+
+class RolloutStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def read(self) -> Rollout:
+        with self._database.reading() as connection:
+            return _read(connection, sa.select(head.c.releases))
+
+    def change(self, step: Callable[[Rollout], Rollout]) -> Rollout:
+        """No other change comes between what `step` is given and what it returns."""
+        with self._database.writing() as connection:
+            rollout = step(_read(connection, sa.select(head.c.releases).with_for_update()))
+            connection.execute(head.update().values(releases=rollout.model_dump_json()))
+            return rollout
+
+
+def _read(connection: sa.Connection, query: sa.Select[str]) -> Rollout:
+    return Rollout.model_validate_json(connection.execute(query).scalar_one())

@@ -1,0 +1,88 @@
+"""Queries and candidates as they travel between gateway and shard."""
+
+from typing import Any
+
+import numpy as np
+
+from muse_jobs.features.bags import NO_TERMS, Terms
+from muse_jobs.features.dense import FACTS
+from muse_jobs.index.query import Query, Rules
+from muse_jobs.internal import shard_pb2
+from muse_jobs.model.folder import RERANKERS
+from muse_jobs.ranking.merge import Candidates
+from muse_jobs.v1.recommendation_pb2 import Filter
+
+_BAGS = ("skills", "past_words", "past_tokens")
+_NO_RULES = Rules()
+_MAX_MESSAGE_BYTES = 128 << 20
+
+MESSAGE_LIMITS = [
+    ("grpc.max_send_message_length", _MAX_MESSAGE_BYTES),
+    ("grpc.max_receive_message_length", _MAX_MESSAGE_BYTES),
+]
+"""Room for a full batch with the longest ids and filters."""
+
+
+def pack_query(query: Query, **address: Any) -> shard_pb2.Query:
+    """`address` is the message's other fields."""
+    packed = shard_pb2.Query(
+        **address,
+        vector=query.vector.tobytes(),
+        layers=query.layers.tobytes(),
+        facts=query.facts.tobytes(),
+        filter=None if query.rules == _NO_RULES else Filter(**vars(query.rules)),
+        at=query.at,
+        far_regions=query.far_regions,
+        cap=query.cap,
+    )
+    for name in _BAGS:
+        ids, weights = getattr(query, name)
+        if len(ids):
+            terms = getattr(packed, name)
+            terms.ids, terms.weights = ids.tobytes(), weights.tobytes()
+    return packed
+
+
+def unpack_query(packed: shard_pb2.Query) -> Query:
+    rules = {
+        field.name: value if isinstance(value, float) else tuple(value)
+        for field, value in packed.filter.ListFields()
+    }
+    return Query(
+        vector=np.frombuffer(packed.vector, np.float32),
+        layers=np.frombuffer(packed.layers, np.float32).reshape(len(RERANKERS), -1),
+        facts=np.frombuffer(packed.facts, FACTS)[0],
+        skills=_terms(packed.skills),
+        past_words=_terms(packed.past_words),
+        past_tokens=_terms(packed.past_tokens),
+        rules=Rules(**rules),  # type: ignore[arg-type]
+        at=packed.at if packed.HasField("at") else None,
+        far_regions=tuple(packed.far_regions),
+        cap=packed.cap,
+    )
+
+
+def pack_candidates(candidates: Candidates, *, stale: bool) -> shard_pb2.Candidates:
+    return shard_pb2.Candidates(
+        ad_ids=candidates.ad_ids.tobytes(),
+        id_bytes=candidates.ad_ids.itemsize,
+        first_scores=candidates.first_scores.tobytes(),
+        final_scores=candidates.final_scores.tobytes(),
+        employers=candidates.employers.tobytes(),
+        stale=stale,
+    )
+
+
+def unpack_candidates(packed: shard_pb2.Candidates) -> Candidates:
+    return Candidates(
+        np.frombuffer(packed.ad_ids, f"S{packed.id_bytes}"),
+        np.frombuffer(packed.first_scores, np.float32),
+        np.frombuffer(packed.final_scores, np.float32),
+        np.frombuffer(packed.employers, np.uint64),
+    )
+
+
+def _terms(packed: shard_pb2.Terms) -> Terms:
+    if not packed.ids:
+        return NO_TERMS
+    return Terms(np.frombuffer(packed.ids, np.int32), np.frombuffer(packed.weights, np.float32))

@@ -1,1 +1,0 @@
-"""What both servers share: listening, security, error codes, runtimes and a clean stop."""

@@ -1,0 +1,198 @@
+"""One release in one shard server: loaded, warmed up, and kept level with the catalogue's log."""
+
+import logging
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from muse_jobs.errors import FailedPreconditionError, MuseError
+from muse_jobs.features.bags import Terms
+from muse_jobs.index.encoder import Encoder
+from muse_jobs.index.query import Rules
+from muse_jobs.index.routing import Coverage
+from muse_jobs.index.segment import Segment
+from muse_jobs.index.snapshot import list_shards, open_prices, open_snapshot
+from muse_jobs.model.folder import Model
+from muse_jobs.model.runtimes import Runtime
+from muse_jobs.ranking.exposure import priced
+from muse_jobs.ranking.rankers import RANKERS, SIMILAR, Search, open_ranker
+from muse_jobs.schema.messages import read_stored_ad
+from muse_jobs.schema.table import Table
+from muse_server.catalogue.ads import AdStore, Changes
+from muse_server.cluster.releases import Release, ReleaseReport, ShardReport
+from muse_server.options import Searching
+from muse_server.shard.lapsing import LastWrites, day_number_of, undated, with_last_days
+from muse_server.shard.live import LiveShard
+from muse_server.shard.selection import Selection
+from muse_server.telemetry.metrics import STAGE_SECONDS
+
+_FOLLOW_SECONDS = 0.2
+_COMPACT_SECONDS = 2.0
+_ONE_SKILL = Terms(np.zeros(1, np.int32), np.ones(1, np.float32))
+_log = logging.getLogger(__name__)
+
+
+class HeldRelease:
+    def __init__(
+        self,
+        release: Release,
+        model: Model,
+        runtime: Runtime,
+        selection: Selection,
+        searching: Searching,
+    ) -> None:
+        self.release = release
+        self.listing = listing = list_shards(release.shards, model)
+        if listing.release_id != release.id:
+            raise FailedPreconditionError(f"{release.shards}: no longer holds release {release.id}")
+        self._encoder = Encoder.of(model, runtime)
+        self.rankers = {
+            name: priced(
+                open_ranker(name, model, runtime), open_prices(release.shards, listing, name)
+            )
+            for name in (*RANKERS, SIMILAR)
+        }
+        folders = {
+            name: release.shards / listing.shards[name].folder for name in selection.of(listing)
+        }
+        self.shards = {
+            name: LiveShard(model, searching, open_snapshot(folder, model, searching.search))
+            for name, folder in folders.items()
+        }
+        self.coverages = {name: entry.coverage for name, entry in listing.shards.items()}
+        """These only grow, until the next release."""
+        self._origin = listing.origin
+        self._built = release.shards.stat().st_mtime_ns // 1_000
+        self._open_days: int = model.card.settings["data"]["open_days"]
+        if searching.open_days is not None:
+            self._open_days = searching.open_days
+        self._level_at: float | None = None
+        self._closed = threading.Event()
+        self._today: int | None = None
+        """The day of the latest query, from which compaction knows the ads that have expired."""
+        self.needed_at = time.monotonic()
+
+    def warm_up(self) -> None:
+        """Runs every network, and refuses a release whose scores are not numbers."""
+        anyone = Table.from_rows([{}])
+        (query,) = self._encoder.queries(anyone, [Rules()], [None])
+        outputs = [self._encoder.index(anyone).vectors, query.vector]
+        query = replace(query, skills=_ONE_SKILL)  # So that every kernel is compiled now.
+        search = Search(query, [part for shard in self.shards.values() for part in shard.view])
+        for ranker in self.rankers.values():
+            outputs += [ranker.candidates([search])[0].final_scores, ranker.rank_term]
+        if not all(np.isfinite(each).all() for each in outputs):
+            raise FailedPreconditionError(
+                f"{self.release.model}: failed its warm-up: some scores are not finite"
+            )
+
+    def follow(self, store: AdStore | None) -> None:
+        """Returns once level with the catalogue, if any, and stays so in the background."""
+        needed = any(undated(shard.view[0].segment).any() for shard in self.shards.values())
+        writes = LastWrites.of(store.last_writes() if store and needed and self._open_days else ())
+        for shard in self.shards.values():
+            shard.revise(lambda segment: self._lapsing(segment, writes))
+        if store is None:
+            return
+        self._catch_up(store)
+        for step, seconds in (
+            (lambda: self._catch_up(store), _FOLLOW_SECONDS),
+            (self._compact, _COMPACT_SECONDS),
+        ):
+            threading.Thread(target=repeat, args=(step, seconds, self._closed), daemon=True).start()
+
+    def note_use(self, today: int | None) -> None:
+        self.needed_at, self._today = time.monotonic(), today
+
+    def close(self) -> None:
+        self._closed.set()
+
+    @property
+    def lag_seconds(self) -> float:
+        return 0 if self._level_at is None else time.monotonic() - self._level_at
+
+    def report(self) -> ReleaseReport:
+        # Read first: a position must not be ahead of the ads reported with it.
+        position, regions = self._origin.position, self.listing.layout.regions
+        return ReleaseReport(
+            position=position,
+            lag_seconds=self.lag_seconds,
+            shards={
+                name: ShardReport(
+                    region=regions[name],
+                    held=name in self.shards,
+                    ads=self.shards[name].ads if name in self.shards else 0,
+                    coverage=coverage.digest,
+                )
+                for name, coverage in self.coverages.items()
+            },
+        )
+
+    def _catch_up(self, store: AdStore) -> None:
+        asked_at = time.monotonic()
+        with store.changes(self._origin) as changes:
+            if changes.whole:
+                _log.warning(
+                    "the catalogue's log does not lead on from %s; embedding all of its ads",
+                    self.release.shards,
+                )
+            touched, written = self._embed(changes)
+        if touched or changes.whole:
+            for name, shard in self.shards.items():
+                shard.apply(None if changes.whole else touched, written[name])
+            STAGE_SECONDS.labels("apply").observe(time.monotonic() - asked_at)
+        last_days = {
+            source: int(day_number_of(synced)) + self._open_days
+            for source, synced in changes.synced.items()
+        }
+        for shard in self.shards.values():
+            shard.renew(last_days)
+        self._origin, self._level_at = changes.to, asked_at
+
+    def _embed(self, changes: Changes) -> tuple[list[str], dict[str, list[Segment]]]:
+        """Every id that changed, since an ad may have left us, and the ads that are now ours."""
+        touched, written = [], defaultdict(list)
+        for piece in changes.pieces:
+            touched += [change.ad_id for change in piece]
+            stored = [each.ad for each in piece if each.ad is not None]
+            ads = Table.from_rows([*map(read_stored_ad, stored)])
+            writes = LastWrites.of([[(each.ad_id, each.source, each.written) for each in piece]])
+            rows = defaultdict(list)
+            for row, name in enumerate(self.listing.layout.shards_of(ads)):
+                rows[name].append(row)
+            for name, own in ((name, ads.take(each)) for name, each in rows.items()):
+                self.coverages[name] |= Coverage.of(name, own)
+                if name in self.shards:
+                    written[name].append(self._lapsing(self._encoder.index(own), writes))
+        return touched, written
+
+    def _lapsing(self, segment: Segment, writes: LastWrites) -> Segment:
+        if not self._open_days:
+            return segment
+        built = self.listing.origin.file.read or self._built
+        return with_last_days(segment, writes, built, self._open_days)
+
+    def _compact(self) -> None:
+        for name, shard in self.shards.items():
+            if shard.needs_compaction(self._today):
+                with STAGE_SECONDS.labels("compact").time():
+                    shard.compact(self._today)
+                _log.info("compacted", extra={"fields": {"shard": name, "ads": shard.ads}})
+
+
+def repeat(step: Callable[[], None], seconds: float, until: threading.Event) -> None:
+    """Outlives any failure of `step`, and logs the first of a run of them."""
+    failing = False
+    while not until.wait(max(seconds, failing)):
+        try:
+            step()
+            failing = False
+        except Exception as error:
+            if not failing:
+                known = isinstance(error, MuseError)
+                _log.error("%s; trying again", error if known else "failed", exc_info=not known)
+            failing = True

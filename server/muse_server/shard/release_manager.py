@@ -1,0 +1,142 @@
+"""The releases that a shard server holds, following what the catalogue says is wanted."""
+
+import logging
+import threading
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from muse_jobs.errors import FailedPreconditionError, InvalidInputError
+from muse_jobs.index.snapshot import list_shards
+from muse_jobs.model.folder import Model
+from muse_server.catalogue.ads import AdStore
+from muse_server.catalogue.location import open_for
+from muse_server.cluster.releases import IDLE_SECONDS, Release, Report, Rollout, failure_of
+from muse_server.cluster.rollout_store import RolloutStore
+from muse_server.cluster.runtimes import Runtimes
+from muse_server.cluster.shard_files import sync_once
+from muse_server.options import Searching
+from muse_server.shard.loaded_release import HeldRelease, repeat
+from muse_server.shard.selection import Selection
+
+_POLL_SECONDS = 0.5
+_RETRY_SECONDS = 30.0
+_log = logging.getLogger(__name__)
+
+
+class _Failure(NamedTuple):
+    generation: int
+    at: float
+    reason: str
+
+
+class Holdings:
+    """Starts with the catalogue's active release, or makes the one given active.
+
+    It does the latter if told to `activate`, or if there is none, and only once that has loaded.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        shards: Path,
+        selection: Selection,
+        searching: Searching,
+        runtimes: Runtimes,
+        location: str | None,
+        *,
+        activate: bool = False,
+    ) -> None:
+        listing = list_shards(shards, model)
+        selection.require_known(listing, shards)
+        self._given, self._given_model = Release.of(model, shards, listing), model
+        self._selection, self._searching = selection, searching
+        database = open_for(location, shards, listing) if location else None
+        self._runtimes, self._database = runtimes, database
+        self._failures: dict[str, _Failure] = {}
+        self._rollout, self._catalogue_id, first = Rollout(active=self._given), None, self._given
+        if database:
+            store, self._catalogue_id = (
+                RolloutStore(database),
+                AdStore(database).head().catalogue_id,
+            )
+            first = self._given if activate else store.read().active or self._given
+        self.releases = {first.id: self._load_first(first)}
+        """Replaced whole, never changed."""
+        if database:
+            self._rollout = store.change(
+                lambda now: now if now.active and not activate else now.activating(first)
+            )
+            follow = lambda: self._obey(store.read()), _POLL_SECONDS, threading.Event()
+            threading.Thread(target=repeat, args=follow, daemon=True).start()
+
+    def close(self) -> None:
+        if self._database:
+            self._database.close()
+
+    def report(self, *, draining: bool) -> Report:
+        rollout = self._rollout
+        return Report(
+            catalogue_id=self._catalogue_id,
+            rollout=rollout,
+            releases={id_: held.report() for id_, held in self.releases.items()},
+            failures={
+                id_: failure.reason
+                for id_, failure in self._failures.items()
+                if failure.generation == rollout.generation
+            },
+            draining=draining,
+            triton_unavailable=not self._runtimes.are_available,
+        )
+
+    def _obey(self, rollout: Rollout) -> None:
+        self._rollout, now = rollout, time.monotonic()
+        self._failures = {
+            id_: failure
+            for id_, failure in self._failures.items()
+            if failure.generation == rollout.generation and now - failure.at < _RETRY_SECONDS
+        }
+        for release in rollout.wanted:
+            if release.id in self.releases:
+                self.releases[release.id].needed_at = now
+            elif release.id not in self._failures:
+                self._try_loading(release, rollout.generation)
+        # A gateway that has not moved on keeps its release alive by using it.
+        idle = [held for held in self.releases.values() if now - held.needed_at > IDLE_SECONDS]
+        if len(idle) < len(self.releases):
+            self.releases = {id_: held for id_, held in self.releases.items() if held not in idle}
+            for held in idle:
+                held.close()
+        self._runtimes.keep_only([held.release.model_id for held in self.releases.values()])
+
+    def _try_loading(self, release: Release, generation: int) -> None:
+        try:
+            self.releases = self.releases | {release.id: self._load(release)}
+            _log.info("loaded release %s", release.id)
+        except Exception as error:
+            failure = _Failure(generation, time.monotonic(), failure_of(release, error))
+            self._failures = self._failures | {release.id: failure}
+            _log.error("%s", failure.reason)
+
+    def _load_first(self, release: Release) -> HeldRelease:
+        try:
+            return self._load(release)
+        except (InvalidInputError, FailedPreconditionError) as error:
+            if release.id == self._given.id:
+                raise
+            raise InvalidInputError(
+                f"{error}; that is the catalogue's active release, which --activate would replace"
+            ) from error
+
+    def _load(self, release: Release) -> HeldRelease:
+        # Our own folders come first: the same release may have been moved since it was recorded.
+        given = release.id == self._given.id
+        release = self._given if given else release
+        model = self._given_model if given else Model.open(release.model)
+        runtime = self._runtimes.of(model)
+        held = HeldRelease(release, model, runtime, self._selection, self._searching)
+        held.warm_up()
+        if self._database:
+            sync_once(self._database, release.shards, held.listing)
+        held.follow(AdStore(self._database) if self._database else None)
+        return held

@@ -1,0 +1,81 @@
+"""The client's channel, against gateways that misbehave."""
+
+import contextlib
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import psutil
+import pytest
+
+from muse_jobs import Ad, Client, UnavailableError
+from muse_jobs.cli.processes import child
+from muse_jobs.client import clients
+
+SERVER = """
+import grpc, concurrent.futures as futures
+class Empty(grpc.GenericRpcHandler):
+    def service(self, call):
+        if "muse_jobs" in call.method:
+            return grpc.unary_unary_rpc_method_handler(lambda *_: b"")
+server = grpc.server(futures.ThreadPoolExecutor(1), [Empty()])
+port = server.add_insecure_port("127.0.0.1:0")
+server.start()
+print(f"127.0.0.1:{port}", flush=True)
+server.wait_for_termination()
+"""
+
+
+@contextlib.contextmanager
+def gateway(upsert):
+    methods = {"BatchUpsertAds": grpc.unary_unary_rpc_method_handler(upsert)}
+    service = grpc.method_handlers_generic_handler("muse_jobs.v1.CatalogueService", methods)
+    server = grpc.server(ThreadPoolExecutor(1), [service])
+    port = server.add_insecure_port("127.0.0.1:0")
+    server.start()
+    try:
+        yield port
+    finally:
+        server.stop(0)
+
+
+@pytest.mark.parametrize("ads", [1, 83])
+def test_a_write_is_tried_three_times_whatever_its_size(ads):
+    tries = []
+
+    def upsert(request, context):
+        tries.append(request)
+        return b"" if len(tries) == 3 else context.abort(grpc.StatusCode.UNAVAILABLE, "not yet")
+
+    with gateway(upsert) as port, Client(f"127.0.0.1:{port}", timeout=60) as connected:
+        connected.upsert_ads([Ad(ad_id="a", text="x" * 50_000)] * ads)
+    assert tries == tries[:1] * 3
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+def test_a_gateway_on_this_machine_is_not_called_through_a_proxy(dead_proxy, host):
+    written = []
+    with (
+        gateway(lambda request, _: written.append(request) or b"") as port,
+        Client(f"{host}:{port}", timeout=60) as connected,
+    ):
+        connected.upsert_ads([Ad(ad_id="a")])
+    assert len(written) == 1
+
+
+@pytest.mark.faults
+def test_a_frozen_gateway_is_dropped_when_it_misses_a_ping(monkeypatch):
+    """Left to itself, gRPC would wait a minute, and so past this deadline."""
+    options = dict(clients._OPTIONS) | {"grpc.keepalive_time_ms": 1_000}
+    monkeypatch.setattr(clients, "_OPTIONS", list(options.items()))
+    with (
+        child([sys.executable, "-c", SERVER]) as server,
+        Client(server.stdout.readline().strip(), timeout=50) as connected,
+    ):
+        connected.status()
+        psutil.Process(server.pid).suspend()
+        try:
+            with pytest.raises(UnavailableError, match="timeout"):
+                connected.status()
+        finally:
+            server.kill()

@@ -1,0 +1,41 @@
+import re
+import subprocess
+import sys
+
+import pytest
+
+from muse_jobs import Ad, Seeker
+from muse_jobs.model.runtimes import MAX_BATCH
+from muse_jobs.schema.columns import ADS, INTERACTIONS, SEEKERS, Kind
+from tests.support import ROOT
+
+
+def test_the_generated_stubs_match_the_proto_files(tmp_path):
+    outputs = [f"--{kind}_out={tmp_path}" for kind in ("python", "pyi", "grpc_python")]
+    protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{ROOT / 'proto'}", *outputs]
+    subprocess.run([*protoc, *ROOT.glob("proto/**/*.proto")], check=True)
+    generated = list(tmp_path.rglob("*_pb2*"))
+    assert generated
+    for path in generated:
+        assert path.read_text() == (ROOT / path.relative_to(tmp_path)).read_text(), "run make proto"
+
+
+@pytest.mark.parametrize(("message", "schema"), [(Seeker, SEEKERS), (Ad, ADS)])
+def test_messages_have_the_tables_columns_but_not_gender(message, schema):
+    fields = {field.name: field.is_repeated for field in message.DESCRIPTOR.fields}
+    columns = {column.name: column.kind is Kind.LIST for column in schema.columns}
+    columns.pop("gender", None)
+    assert fields == columns
+
+
+def test_the_data_guide_describes_every_column():
+    guide = (ROOT / "docs/data.md").read_text()
+    for schema in (SEEKERS, ADS, INTERACTIONS):
+        assert [column.name for column in schema.columns if f"`{column.name}`" not in guide] == []
+
+
+def test_triton_takes_the_largest_batch_that_is_sent():
+    configs = [path.read_text() for path in ROOT.glob("model_repository/*/config.pbtxt")]
+    assert [int(re.search(r"max_batch_size: (\d+)", each)[1]) for each in configs] == [
+        MAX_BATCH
+    ] * 4

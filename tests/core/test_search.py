@@ -1,0 +1,139 @@
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+from muse_jobs.index.hnsw import Graph
+from muse_jobs.index.methods import SearchMethod
+from muse_jobs.index.planner import takes_graph
+from muse_jobs.index.query import Rules
+from muse_jobs.index.searcher import CANDIDATES
+from muse_jobs.ranking.merge import Candidates, merge
+from muse_jobs.ranking.rankers import RANKERS
+from tests.support import InProcess, write_shards
+
+NATIONAL = Rules(max_distance_km=5_000.0)
+
+
+def undivided(ads):
+    return ads.with_columns(region=pl.lit("all"))
+
+
+@pytest.fixture(scope="module")
+def large(model, data, tmp_path_factory):
+    """Every ad of the simulation in one shard with a graph, open for good."""
+    ads = pl.read_parquet(data / "ads.parquet").drop("opens", "closes", "remote")
+    ads = undivided(ads.drop_nulls("latitude"))
+    folder = write_shards(model, ads, tmp_path_factory.mktemp("large"))
+    return InProcess(model, folder, SearchMethod.HNSW)
+
+
+@pytest.fixture(scope="module")
+def one_and_several(model, open_ads, tmp_path_factory):
+    """The same ads, a third of them with a twin, in one shard and by region."""
+    ads = open_ads.drop_nulls("latitude").drop("remote")
+    twins = ads.gather_every(3).with_columns(
+        ad_id="twin-" + pl.col("ad_id"), region=pl.lit("twins")
+    )
+    ads = pl.concat([ads, twins])
+    return [
+        InProcess(
+            model, write_shards(model, each, tmp_path_factory.mktemp("s"), SearchMethod.EXACT)
+        )
+        for each in (undivided(ads), ads)
+    ]
+
+
+@pytest.mark.parametrize("ranker", RANKERS)
+@pytest.mark.parametrize("rules", [Rules(), NATIONAL], ids=["local", "national"])
+def test_one_shard_and_several_give_the_same_answer(one_and_several, seekers, ranker, rules):
+    assert [len(each.opened) for each in one_and_several] == [1, 5]
+    one, several = (
+        each.matches(seekers[:40], ranker, top=CANDIDATES, rules=rules) for each in one_and_several
+    )
+    assert max(len(matches.ad_ids) for matches in one) == CANDIDATES
+    for expected, found in zip(one, several, strict=True):
+        np.testing.assert_array_equal(found.ad_ids, expected.ad_ids)
+        np.testing.assert_allclose(found.scores, expected.scores, atol=1e-5)
+
+
+def test_a_seeker_gets_the_same_answer_alone_as_in_a_batch(in_process, seekers):
+    together = in_process.ad_ids(seekers[:64], rules=NATIONAL)
+    assert [in_process.ad_ids(seekers[row], rules=NATIONAL)[0] for row in range(64)] == together
+
+
+@pytest.mark.parametrize("batch", [1, 20])
+@pytest.mark.parametrize("rules", [Rules(), NATIONAL], ids=["local", "national"])
+def test_exact_search_finds_what_sorting_every_eligible_ad_finds(large, seekers, rules, batch):
+    shard = replace(large.opened[0][1], method=SearchMethod.EXACT)
+    queries = large.queries(seekers[:batch], rules)
+    for query, shortlist in zip(queries, shard.search(queries), strict=True):
+        scores = shard.segment.vectors[shard.eligible(query)].astype(float) @ query.vector
+        best = np.sort(scores)[-CANDIDATES:]
+        np.testing.assert_allclose(np.sort(shortlist.scores), best, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [NATIONAL, replace(NATIONAL, contracts=("permanent",)), Rules()],
+    ids=["national", "one contract", "local"],
+)
+def test_hnsw_finds_95_percent_of_the_exact_candidates(large, seekers, rules, monkeypatch):
+    ((_, shard),) = large.opened
+    assert len(shard.segment) > 15 * CANDIDATES
+    fetches, nearest = [], Graph.nearest
+    monkeypatch.setattr(Graph, "nearest", lambda *given: fetches.append(1) or nearest(*given))
+    queries = large.queries(seekers[-60:], rules)
+    exact = replace(shard, method=SearchMethod.EXACT).search(queries)
+    assert not fetches
+    recalls = [
+        np.isin(wanted.rows, found.rows).mean()
+        for wanted, found in zip(exact, shard.search(queries), strict=True)
+    ]
+    assert len(fetches) > 50
+    assert np.mean(recalls) >= 0.95
+
+
+@pytest.mark.parametrize("method", SearchMethod)
+def test_thousands_of_identical_ads_are_ranked_by_id(model, open_ads, seekers, method, tmp_path):
+    ids = [f"copy-{number:04d}" for number in np.random.default_rng(0).permutation(2_500)]
+    ad = open_ads.drop_nulls("latitude")[0].drop("ad_id")
+    copies = pl.DataFrame({"ad_id": ids}).join(ad, how="cross")
+    ranking = InProcess(model, write_shards(model, copies, tmp_path, method), method)
+    (found,) = ranking.ad_ids(seekers[0], ranker="muse0", rules=NATIONAL)
+    assert len(found) == 10
+    assert found == sorted(set(found))
+    if method is SearchMethod.EXACT:
+        assert found == sorted(ids)[:10]
+
+
+@pytest.mark.parametrize("bar", [-np.inf, 0.0, np.inf])
+def test_a_scan_is_exact_however_poor_its_first_guess(large, seekers, bar, monkeypatch):
+    shard = replace(large.opened[0][1], method=SearchMethod.EXACT)
+    queries = large.queries(seekers[:5], NATIONAL)
+    expected = [set(each.rows) for each in shard.search(queries)]
+    monkeypatch.setattr("muse_jobs.index.searcher._sampled_bar", lambda ceilings: bar)
+    assert [set(each.rows) for each in shard.search(queries)] == expected
+
+
+def test_the_planner_goes_by_how_many_ads_pass():
+    assert takes_graph(SearchMethod.AUTO, eligible=2_000_000, fetch=2_000)
+    assert not takes_graph(SearchMethod.AUTO, eligible=5_000, fetch=2_000)
+    assert not takes_graph(SearchMethod.AUTO, eligible=2_000_000, fetch=800_000)
+    assert not takes_graph(SearchMethod.EXACT, eligible=2_000_000, fetch=2_000)
+    assert takes_graph(SearchMethod.HNSW, eligible=5_000, fetch=800_000)
+
+
+def test_the_merge_cuts_by_the_first_tier_then_adds_the_rank_term():
+    def part(ids, first, final):
+        return Candidates(
+            np.array(ids, "S"), np.float32(first), np.float32(final), np.zeros(len(ids))
+        )
+
+    filler = part([f"f{n}" for n in range(997)], [5] * 997, [0] * 997)
+    ads = part(["top", "b", "a", "too-low"], [9, 8, 8, 1], [1, 3, 3, 99])
+    rank_term = np.zeros(CANDIDATES, np.float32)
+    rank_term[0] = 10
+    ad_ids, scores, _ = merge([filler, ads], rank_term, 3)
+    assert (ad_ids.tolist(), scores.tolist()) == ([b"top", b"a", b"b"], [11, 3, 3])

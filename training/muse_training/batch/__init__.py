@@ -1,0 +1,1 @@
+"""Batch jobs: building shards, recommending for a file of seekers, and exposure."""

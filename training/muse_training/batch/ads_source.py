@@ -1,0 +1,37 @@
+"""The ads that `muse shard` indexes, from a file or from a catalogue."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import polars as pl
+
+from muse_jobs.cli.options import DATABASE_VARIABLE
+from muse_jobs.cli.processes import run_muse
+from muse_jobs.errors import InvalidInputError
+from muse_jobs.index.log_offset import ORIGIN_FILE, Origin, origin_of_file
+from muse_jobs.index.snapshot import ADS_FILE
+from muse_jobs.io.tables.reading import read_table
+from muse_jobs.schema.columns import ADS, DEFAULT_SOURCE
+
+
+def read_ads(path: Path | None, database: str | None, source: str) -> tuple[pl.DataFrame, Origin]:
+    """A file wins over a catalogue that the environment names."""
+    if path and database == os.environ.get(DATABASE_VARIABLE):
+        ads = read_table(path, ADS)
+        return ads, origin_of_file(ads, path, source)
+    if path or not database:
+        raise InvalidInputError("give --ads or --database, and not both")
+    if source != DEFAULT_SOURCE:
+        raise InvalidInputError("--source names the sender of --ads, and is not for --database")
+    with tempfile.TemporaryDirectory() as scratch:
+        dump = Path(scratch) / "dump"
+        # The servers decide which ads have lapsed, since a sync can renew them.
+        command = "catalogue", "dump", "--only-ads", "--open-days=0", "--out", dump
+        run_muse(*command, environment={DATABASE_VARIABLE: database})
+        origin = Origin.model_validate_json((dump / ORIGIN_FILE).read_bytes())
+        # The catalogue's ads were translated and checked on their way in.
+        ads = pl.read_parquet(dump / ADS_FILE, glob=False)
+    if ads.is_empty():
+        raise InvalidInputError("the catalogue has no ads")
+    return ads, origin

@@ -1,0 +1,41 @@
+"""`muse recommend`: seekers ranked in pieces, and their matches written as they come."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from muse_jobs.index.penalties import NO_PRICES
+from muse_jobs.io.tables.reading import read_table
+from muse_jobs.io.writers import require_writable, table_writer
+from muse_jobs.schema.columns import ADS
+from muse_training.batch.exposure.demand import predict_demand
+from muse_training.batch.seekers import Seekers
+from muse_training.batch.workers import Workers
+from muse_training.datasets.open_ads import unexpired
+
+
+def recommend_to_file(
+    workers: Workers,
+    at: int | None,
+    *,
+    seekers: Path,
+    ads: Path,
+    history: Path | None,
+    out: Path,
+    spread: float = 0.0,
+    say: Callable[[str], None] = lambda line: None,
+) -> tuple[int, int]:
+    """Returns how many seekers there were, and how many got at least one ad."""
+    require_writable(out, seekers, ads)
+    ad_frame = unexpired(at, read_table(ads, ADS))
+    everyone = Seekers.of_file(seekers, history, at)
+    answered = 0
+    with workers(ad_frame) as pool, table_writer(out) as write:
+        prices = NO_PRICES
+        if spread:
+            clearing = predict_demand(pool, everyone, ad_frame).clear(spread)
+            prices = clearing.prices
+            say(clearing.description)
+        for matches in pool.rank(everyone, "Recommending", pool.request.top, prices):
+            write(matches)
+            answered += matches["seeker_id"].n_unique()
+    return everyone.count, answered

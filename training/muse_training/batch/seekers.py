@@ -1,0 +1,60 @@
+"""The seekers of a batch job, read in pieces with their histories."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+import polars as pl
+
+from muse_jobs.io.tables.dataset import Dataset, distinct_pairs, read_dataset
+from muse_jobs.io.tables.reading import check_table, read_pieces
+from muse_jobs.schema.columns import SEEKERS, day_from_number
+from muse_training.datasets.splits import stable_hashes
+
+_SEEKERS_A_PIECE = 1_024
+
+Piece = tuple[pl.DataFrame, pl.DataFrame | None]
+"""Some seekers, and their past events."""
+
+
+@dataclass(frozen=True)
+class Seekers:
+    count: int
+    read: Callable[[], Iterable[pl.DataFrame]]
+    events: pl.DataFrame | None
+
+    @classmethod
+    def of_file(cls, path: Path, history: Path | None, at: int | None) -> Self:
+        count, read = check_table(path, SEEKERS), partial(read_pieces, path, SEEKERS)
+        events = past_events(read_dataset(history), at) if history else None
+        return cls(count, partial(read, _SEEKERS_A_PIECE), events)
+
+    @classmethod
+    def of_frame(cls, frame: pl.DataFrame, events: pl.DataFrame | None = None) -> Self:
+        return cls(len(frame), partial(frame.iter_slices, _SEEKERS_A_PIECE), events)
+
+    def pieces(self) -> Iterator[Piece]:
+        for piece in self.read():
+            owners = piece.select("seeker_id").with_row_index("owner")
+            yield piece, None if self.events is None else self.events.join(owners, "seeker_id")
+
+    def sample(self, most: int) -> "Seekers":
+        """About `most` of them, chosen by id, so that their order does not matter."""
+        if self.count <= most:
+            return self
+        below = most / self.count * 2.0**64
+        kept = [
+            piece.filter(stable_hashes(piece["seeker_id"], "demand") < below)
+            for piece in self.read()
+        ]
+        return Seekers.of_frame(pl.concat(kept, rechunk=True), self.events)
+
+
+def past_events(history: Dataset, at: int | None) -> pl.DataFrame:
+    """Each pair with its ad's columns; given a day, only the pairs up to it."""
+    pairs = distinct_pairs(history.interactions)
+    if at is not None:
+        pairs = pairs.filter(pl.col("date").is_null() | (pl.col("date") <= day_from_number(at)))
+    return pairs.join(history.ads, "ad_id", maintain_order="left")

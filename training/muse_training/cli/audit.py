@@ -1,0 +1,67 @@
+"""`muse audit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, echo
+
+from muse_jobs.cli.options import CHECK_FAILED, JsonOption, RankerOption, SettingsFile
+from muse_training.cli.options import DatasetFolder, ReportPath
+
+Audited = Annotated[
+    Path,
+    Argument(
+        metavar="MODEL",
+        help="A folder written by `muse train`, or any system's recommendations as a table "
+        "of seeker_id, ad_id and rank.",
+    ),
+]
+_LIMIT = "OUTCOME=LIMIT"
+
+
+def audit(
+    model: Audited,
+    dataset: DatasetFolder,
+    out: ReportPath,
+    attribute: Annotated[
+        str, Option(help="A column of the seekers with two values, or COLUMN=VALUE.")
+    ] = "gender",
+    outcome: Annotated[
+        list[str] | None, Option(help="Only this one; see docs/fairness.md. Repeatable.")
+    ] = None,
+    top: Annotated[int, Option(min=1, max=1_000, help="Average each seeker's first ads.")] = 1,
+    ranker: RankerOption = None,
+    settings: SettingsFile = None,
+    max_gap: Annotated[
+        list[str] | None,
+        Option(
+            metavar=_LIMIT,
+            help="Exit with 3 unless the controlled gap in recommendations is shown to be within "
+            "this. Repeatable.",
+        ),
+    ] = None,
+    max_widening: Annotated[
+        list[str] | None,
+        Option(metavar=_LIMIT, help="The same, for how far it exceeds the gap in hires."),
+    ] = None,
+    max_seekers: Annotated[int, Option(min=1, help="Sample this many.")] = 50_000,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure gender gaps, or another attribute's, in recommendations and in the market."""
+    from muse_jobs.io.report_page import announce, page_path
+    from muse_training.fairness.audit.gate import Limit
+    from muse_training.fairness.audit.outcomes import OUTCOMES
+    from muse_training.fairness.audit.report import print_summary, printable, write_report
+    from muse_training.fairness.audit.run import Study, run_audit
+
+    limits = [Limit.parse("gap", text) for text in max_gap or ()]
+    limits += [Limit.parse("widening", text) for text in max_widening or ()]
+    study = Study(attribute, outcome or tuple(OUTCOMES), top, ranker, limits, max_seekers)
+    page, results = page_path(out), run_audit(model, dataset, study)
+    write_report(results, page)
+    warnings = map(printable, results.warnings)
+    announce(page, lambda: print_summary(results), warnings, as_json=as_json)
+    for check in results.checks:
+        echo(check.description, err=as_json)
+    if not results.passed:
+        raise Exit(CHECK_FAILED)

@@ -1,0 +1,181 @@
+"""The commands that make a model and judge it."""
+
+from datetime import date, datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option, echo
+
+from muse_jobs.cli.options import CHECK_FAILED, DATE_FORMATS, JsonOption, ModelFolder, SettingsFile
+from muse_training.cli.options import (
+    CorrectionsFile,
+    DatasetFolder,
+    Device,
+    LanguagesOption,
+    MatcherOption,
+    NewFolder,
+    OptionalTaxonomy,
+    RayAddress,
+    ReportPath,
+)
+
+
+class Preset(StrEnum):
+    DEFAULT = "default"
+    PAPER = "paper"
+
+
+class SplitBy(StrEnum):
+    DATES = "dates"
+    WEEKS = "weeks"
+    SEEKERS = "seekers"
+
+
+class PairKind(StrEnum):
+    ALL = "all"
+    HIRES = "hires"
+    APPLICATIONS = "applications"
+
+
+def simulate(
+    out: NewFolder,
+    seekers: Annotated[int, Option(min=1, max=50_000_000)] = 20_000,
+    ads: Annotated[int, Option(min=1, max=5_000_000, help="Open at one time, in all.")] = 4_000,
+    regions: Annotated[int, Option(min=1, max=100)] = 4,
+    seed: Annotated[int, Option(min=0)] = 0,
+    weeks: Annotated[int, Option(min=1, max=520, help="How far back the records go.")] = 26,
+    noise: Annotated[float, Option(min=0, max=1, help="At 1, matches are random.")] = 0.25,
+    gender_gap: Annotated[
+        float, Option(help="How much lower women's matches pay, in log wage, all else equal.")
+    ] = 0.0,
+    gender_proxies: Annotated[
+        float, Option(min=0, max=1, help="The share of seekers whose tags and text hint at gender.")
+    ] = 0.0,
+    segregation: Annotated[
+        float, Option(min=0, max=0.5, help="How far from a half a trade's share of women can be.")
+    ] = 0.3,
+    today: Annotated[
+        datetime | None, Option(formats=DATE_FORMATS, help="When the records end. Default: today.")
+    ] = None,
+) -> None:
+    """Write a simulated labour market as a dataset."""
+    from muse_jobs.cli.progress import progress_bar
+    from muse_jobs.io.files import new_folder
+    from muse_training.datasets.simulation.market import Scenario, run_market
+    from muse_training.datasets.simulation.tables import write_market
+
+    last_day = today.date() if today else date.today()
+    gender = gender_gap, gender_proxies, segregation
+    scenario = Scenario(seekers, ads, regions, last_day, seed, weeks, noise, *gender)
+    with new_folder(out) as draft, progress_bar("Simulating days", 7 * weeks) as advance:
+        outcome = run_market(scenario, advance)
+        write_market(outcome, scenario, draft)
+    hires = int(outcome.events["hire"].sum())
+    echo(f"{out}: {seekers:,} seekers, {len(outcome.ads):,} ads ({ads:,} open), {hires:,} hires")
+
+
+def train(
+    dataset: DatasetFolder,
+    out: NewFolder,
+    settings: SettingsFile = None,
+    preset: Annotated[Preset | None, Option(help="`paper` is the method as published.")] = None,
+    seed: Annotated[int | None, Option(min=0, help="Default: the settings' seed, or 0.")] = None,
+    adversary: Annotated[
+        float | None, Option(help="How hard to keep gender out of the seekers' vectors. Try 10.")
+    ] = None,
+    split: Annotated[
+        SplitBy | None, Option(help="What to hold out. Default: later dates, else seekers.")
+    ] = None,
+    test_share: Annotated[
+        float | None, Option(help="The share kept for `muse evaluate`; 0 for none. Default: 0.05.")
+    ] = None,
+    test_from: Annotated[
+        datetime | None, Option(formats=DATE_FORMATS, help="Hold out from this date instead.")
+    ] = None,
+    taxonomy: OptionalTaxonomy = None,
+    corrections: CorrectionsFile = None,
+    matcher: MatcherOption = None,
+    language: LanguagesOption = None,
+    workers: Annotated[int, Option(min=1, help="Data-parallel Ray Train workers.")] = 1,
+    device: Annotated[Device, Option(help="With cuda, each worker takes one GPU.")] = Device.CPU,
+    address: RayAddress = None,
+    checkpoints: Annotated[
+        Path | None, Option(help="A folder that every node can reach. Default: OUT.checkpoints.")
+    ] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on from the last checkpoint.")] = False,
+) -> None:
+    """Train both tiers on Ray and write a model folder."""
+    from muse_training.settings import load_settings
+    from muse_training.train.run import train_model
+
+    held_out = {"by": split and split.value, "test_share": test_share, "test_from": test_from}
+    card = train_model(
+        dataset,
+        out,
+        load_settings(
+            settings,
+            preset=preset and preset.value,
+            seed=seed,
+            adversary=adversary,
+            split=held_out,
+            titles={"matcher": matcher, "languages": language},
+        ),
+        taxonomy=taxonomy,
+        corrections=corrections,
+        workers=workers,
+        gpu=device is Device.CUDA,
+        address=address,
+        checkpoints=checkpoints,
+        resume=resume,
+        say=echo,
+    ).card
+    echo(card.split.description)
+    if not card.validation:
+        echo("warning: too few pairs could be held out to train and judge the rerankers", err=True)
+    radius = "unlimited" if card.radius_km is None else f"{card.radius_km:.0f} km"
+    echo(
+        f"{out}: model {card.id}; facets {', '.join(card.facets)}; radius {radius}; "
+        f"ranks with {card.default_ranker}"
+    )
+
+
+def evaluate(
+    model: ModelFolder,
+    dataset: DatasetFolder,
+    out: ReportPath,
+    history: Annotated[
+        Path | None,
+        Option(help="Earlier data: seekers' histories, and the baselines' training set."),
+    ] = None,
+    settings: SettingsFile = None,
+    against: Annotated[Path | None, Option(help="Another model to compare with.")] = None,
+    max_drop: Annotated[
+        float | None, Option(min=0, help="Exit with 3 if MODEL is more than this below --against.")
+    ] = None,
+    gate_metric: Annotated[str, Option(help="The metric that --max-drop reads.")] = "recall@10",
+    gate_on: Annotated[PairKind, Option(help="The pairs that --max-drop reads.")] = PairKind.ALL,
+    baselines: Annotated[bool, Option(help="Fit XGBoost, DropoutNet and the others too.")] = True,
+    max_seekers: Annotated[int, Option(min=1, max=50_000, help="Sample this many.")] = 5_000,
+    as_json: JsonOption = False,
+) -> None:
+    """Score a model on the pairs that it did not train on, beside baselines."""
+    from muse_jobs.io.report_page import announce, page_path
+    from muse_jobs.model.folder import Model
+    from muse_training.evaluation import report, run
+
+    page = page_path(out)
+    results = run.evaluate(
+        Model.open(model),
+        dataset,
+        history_folder=history,
+        rival=Model.open(against) if against else None,
+        gate=None if max_drop is None else run.GateRule(max_drop, gate_metric, gate_on.value),
+        baselines=baselines,
+        max_seekers=max_seekers,
+    )
+    report.write_report(results, page)
+    announce(page, lambda: report.print_summary(results), results.warnings, as_json=as_json)
+    if results.gate:
+        echo(results.gate.description, err=as_json)
+        raise Exit(0 if results.gate.passed else CHECK_FAILED)

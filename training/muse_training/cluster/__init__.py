@@ -1,0 +1,1 @@
+"""Where the work runs: starting or joining Ray, and finding a GPU."""

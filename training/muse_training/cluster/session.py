@@ -1,0 +1,141 @@
+"""Starting a private Ray on this machine, or joining the user's cluster.
+
+Ray reads its network settings when it is imported, so import it only inside `ray_session`.
+"""
+
+import logging
+import os
+import secrets
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import psutil
+from threadpoolctl import threadpool_limits
+
+from muse_jobs.cli.processes import usable_cores
+from muse_jobs.cli.progress import progress_bar
+from muse_jobs.cli.signals import handlers_lent
+from muse_jobs.errors import MuseError, UnavailableError, first_line
+
+ItemT = TypeVar("ItemT")
+ResultT = TypeVar("ResultT")
+
+LOOPBACK_ONLY = {
+    # Despite its name, this keeps Ray on 127.0.0.1 on Linux too, with no route look-up.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "GLOO_SOCKET_IFNAME": "lo0" if os.uname().sysname == "Darwin" else "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+}
+_QUIET = {
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",  # Each epoch's report waits for one.
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+}
+
+
+def private_home(folder: Path) -> dict[str, str]:
+    """Ray asks cloud metadata addresses where it runs, unless its home holds this file."""
+    (folder / "ray_bootstrap_config.yaml").write_text("{}")
+    home = Path.home()
+    return {
+        "HOME": str(folder),
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(home / ".cache")),
+        "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE", str(home / ".local")),
+    }
+
+
+@contextmanager
+def ray_session(address: str | None, *, least_cpus: int = 1) -> Iterator[None]:
+    """A Ray that we start has at least `least_cpus`, even if they must share cores."""
+    with ExitStack() as stack:
+        stack.enter_context(_environment(_QUIET))
+        options: dict[str, Any] = {"address": address or "local"}
+        if address is None or address.startswith(("127.", "localhost:")):
+            stack.enter_context(_environment(LOOPBACK_ONLY))
+        if address is None:
+            home = stack.enter_context(tempfile.TemporaryDirectory(prefix="muse-ray-"))
+            stack.enter_context(_environment(private_home(Path(home))))
+            options |= {
+                "num_cpus": max(least_cpus, usable_cores()) if least_cpus > 1 else None,
+                "include_dashboard": False,
+                "_node_ip_address": "127.0.0.1",
+            }
+        import ray
+
+        with _ending_stragglers(ray.shutdown):
+            try:
+                with progress_bar("Starting Ray"), handlers_lent():
+                    ray.init(**options, log_to_driver=False, logging_level=logging.ERROR)
+            except ConnectionError as error:
+                raise UnavailableError(f"no Ray at {address}: {first_line(error)}") from error
+            yield
+
+
+@contextmanager
+def _ending_stragglers(stop: Callable[[], object]) -> Iterator[None]:
+    """Calls `stop` on leaving, then kills the processes that the block started.
+
+    Ray's agents can outlive its shutdown by minutes.
+    """
+    parent = psutil.Process()
+    before = set(parent.children(recursive=True))
+    try:
+        yield
+    finally:
+        started = set(parent.children(recursive=True)) - before
+        try:
+            stop()
+        finally:
+            _kill_trees(started)
+
+
+def _kill_trees(processes: Iterable[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.suspend()  # A Ray that is still starting could fork after we have looked.
+            children = process.children()
+            process.kill()
+            _kill_trees(children)
+
+
+def map_tasks(function: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -> Iterator[ResultT]:
+    """`map` as Ray tasks of one core each. It takes items only as fast as results are taken."""
+    import ray
+
+    @ray.remote(num_cpus=1)
+    def task(item: ItemT) -> ResultT | MuseError:
+        try:
+            with threadpool_limits(1):
+                return function(item)
+        except MuseError as error:  # Raised, it would come back wrapped in Ray's traceback.
+            return error
+
+    def finish() -> ResultT:
+        result = ray.get(running.popleft())
+        if isinstance(result, MuseError):
+            raise result
+        return result
+
+    running: deque[Any] = deque()
+    most = 2 * max(1, int(ray.cluster_resources().get("CPU", 1)))
+    for item in items:
+        running.append(task.remote(item))
+        if len(running) >= most:
+            yield finish()
+    while running:
+        yield finish()
+
+
+@contextmanager
+def _environment(changes: dict[str, str]) -> Iterator[None]:
+    before = dict(os.environ)
+    os.environ.update(changes)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)

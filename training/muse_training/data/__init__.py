@@ -1,1 +1,0 @@
-"""From a dataset to the arrays that training reads."""

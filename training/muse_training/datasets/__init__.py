@@ -1,0 +1,1 @@
+"""Datasets: checking, importing, simulating and splitting them, and the training set."""

@@ -1,0 +1,217 @@
+"""Offers as France Travail's API (Offres d'emploi, version 2) returns them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from muse_jobs.features.terms import fold
+from muse_jobs.schema.marks import without_long_runs
+from muse_training.datasets.importers.documents import (
+    Node,
+    UnreadableError,
+    day_of,
+    items_of,
+    node_of,
+    text_of,
+)
+from muse_training.datasets.importers.draft import Draft, Notes
+from muse_training.datasets.importers.locating import point_of
+from muse_training.datasets.importers.places import Address, Point
+from muse_training.datasets.importers.wages import AMOUNT, Pay, Period, WorkingTime, amount_of
+
+FULL_TIME_HOURS = 35.0
+
+_PERIODS = {"horaire": Period.HOUR, "mensuel": Period.MONTH, "annuel": Period.YEAR}
+_PAY = re.compile(
+    rf"(?:(?P<period>\w+) )?de (?P<low>{AMOUNT}) ?(?:euros?|€)"
+    rf"(?: a (?P<high>{AMOUNT}) ?(?:euros?|€))?(?: sur (?P<months>{AMOUNT}) mois)?(?: - .*)?"
+)
+_MOST_PAYMENTS = 16
+_HOURS = re.compile(r"(?:temps [a-z]+\W+)?(\d+(?:[.,]\d+)?) ?h(\d*)")
+_DURATION = re.compile(r"(?:experience \w+ de )?(\d+(?:[.,]\d+)?) (an|mois)")
+_ISCED = {
+    "aucune formation": 0,
+    "primaire": 1,
+    "4eme": 1,
+    "3eme": 2,
+    "2nd": 2,
+    "cap": 3,
+    "bac ou": 3,
+    "bac+2": 5,
+    "bac+3": 6,
+    "bac+5": 7,
+}
+"""By how a level's label starts."""
+_EXECUTIVE = "9"
+_LABEL = re.compile(r"(?P<department>\d{2,3}|2[AB])(?: - (?P<name>.*))?")
+_PARIS = {"75": "75056"}
+"""The one department that is a single commune."""
+
+
+def records(document: Any) -> Iterator[Any]:
+    """Of a page of results, a list of pages or of offers, or one offer."""
+    for each in items_of(document):
+        if isinstance(each, dict) and "resultats" in each:
+            yield from items_of(each["resultats"])
+        else:
+            yield each
+
+
+def read(record: Any, notes: Notes) -> Draft:
+    offer = record if isinstance(record, dict) and "intitule" in record else {}
+    if not offer:
+        notes.add("ad", "is not an offer, as it has no `intitule`", record)
+        return Draft(notes, None)
+    if not (ad_id := notes.read("ad", text_of, offer.get("id"))) and not notes.problems:
+        notes.add("ad", "has no `id`", offer["intitule"])
+    grade = notes.read("executive", text_of, offer.get("qualificationCode"))
+    return Draft(
+        notes,
+        ad_id,
+        updated=str(offer.get("dateActualisation") or ""),
+        pay=notes.read("wage", _pay, offer.get("salaire")),
+        time=_time(offer, notes),
+        addresses=_addresses(notes.read("place", node_of, offer.get("lieuTravail")) or {}, notes),
+        title=notes.read("title", text_of, offer["intitule"]),
+        occupation=notes.read("occupation", text_of, offer.get("romeCode")),
+        skills=notes.read("skills", _skills, offer.get("competences")),
+        text=notes.read("text", text_of, offer.get("description")),
+        education=notes.read("education", _education, offer.get("formations")),
+        qualification=notes.read("qualification", text_of, offer.get("qualificationLibelle")),
+        experience_months=notes.read("experience_months", _months, _experience(offer)),
+        languages=notes.read("languages", _required_labels, offer.get("langues")),
+        licences=notes.read("licences", _licences, offer.get("permis")),
+        tags=notes.read("tags", partial(_tags, offer), offer.get("secteurActivite")),
+        contract=notes.read("contract", text_of, offer.get("typeContrat")),
+        employer=notes.read("employer", _employer, offer.get("entreprise")),
+        executive=grade == _EXECUTIVE if grade else None,
+        opens=notes.read("opens", day_of, offer.get("dateCreation")),
+    )
+
+
+def _words(value: Any) -> str:
+    return " ".join(fold(text_of(value) or "").split())
+
+
+def _pay(value: Any) -> Pay | None:
+    salary = node_of(value)
+    written = salary.get("libelle") or salary.get("commentaire")
+    if not (words := _words(written)):
+        return None
+    if not (found := _PAY.fullmatch(words)):
+        known = re.search(r"\d", words)
+        raise UnreadableError("is not in the API's wording" if known else "has no amount")
+    if (period := _PERIODS.get(found["period"])) is None:
+        raise UnreadableError("has no period")
+    # A year's pay includes a 13th month, so a month's must too. Other counts are no such thing.
+    months = amount_of(found["months"] or "12")
+    bonus = months / 12 if period is Period.MONTH and 12 < months <= _MOST_PAYMENTS else 1
+    low, high = amount_of(found["low"]), amount_of(found["high"] or "0")
+    return Pay(low * bonus, (high or low) * bonus, period, "EUR", written)
+
+
+def _time(offer: Node, notes: Notes) -> WorkingTime:
+    written = offer.get("dureeTravailLibelle")
+    words = _words(without_long_runs(f"{offer.get('dureeTravailLibelleConverti')} {written}"))
+    full_time = False if "temps partiel" in words else "temps plein" in words or None
+    time = notes.read("hours", _hours, written)
+    if time is None:  # Hours were given, so the usual full time is not to stand in for them.
+        return WorkingTime(full_time=None if full_time else full_time)
+    if time.hours is None and full_time is False:
+        notes.add("hours", "is part time, with no hours", written)
+    return replace(time, full_time=full_time)
+
+
+def _hours(value: Any) -> WorkingTime:
+    if not (found := _HOURS.match(_words(value))):
+        return WorkingTime()
+    hours, minutes = found.groups()
+    if minutes and (len(minutes) != 2 or int(minutes) > 59):
+        raise UnreadableError("is not hours and minutes")
+    if re.match(r" ?(/ ?|par )(jour|mois|an)", found.string[found.end() :]):
+        raise UnreadableError("is not by the week")
+    return WorkingTime(round(float(hours.replace(",", ".")) + int(minutes or 0) / 60, 2))
+
+
+def _addresses(place: Node, notes: Notes) -> list[Address]:
+    label, code, postal_code = (
+        notes.read("place", text_of, place.get(key)) for key in ("libelle", "commune", "codePostal")
+    )
+    department, name = found.groups() if (found := _LABEL.fullmatch(label or "")) else (None, None)
+    # `25 - Doubs` is the department, though it has a town of that name.
+    town = name if name and (code or postal_code or name.isupper()) else None
+    code = code or (None if town or postal_code else _PARIS.get(department or ""))
+    pair = place.get("latitude"), place.get("longitude")
+    point = notes.read("place", _point, pair)
+    address = Address(point, code, postal_code, town, department, label=label)
+    return [address] if address != Address() else []
+
+
+def _point(pair: Any) -> Point | None:
+    """About one offer in a hundred has its latitude and longitude swapped."""
+    point = point_of(pair)
+    if point and _in_mainland(point.longitude, point.latitude):
+        raise UnreadableError("has its latitude and longitude swapped, so they are not used")
+    return point
+
+
+def _in_mainland(latitude: float, longitude: float) -> bool:
+    return 41 <= latitude <= 51.5 and -5.5 <= longitude <= 10
+
+
+def _experience(offer: Node) -> Any:
+    is_beginner = offer.get("experienceExige") == "D"
+    return "Débutant accepté" if is_beginner else offer.get("experienceLibelle")
+
+
+def _months(value: Any) -> float | None:
+    words = _words(value)
+    if not words or words.startswith("debutant accepte"):
+        return 0 if words else None
+    if not (found := _DURATION.match(words)):
+        raise UnreadableError("gives no length")
+    return float(found[1].replace(",", ".")) * (12 if found[2] == "an" else 1)
+
+
+def _required(value: Any) -> list[Node]:
+    """`exigence` is E for what is required, and S for what is only wished for."""
+    return [each for each in map(node_of, items_of(value)) if each.get("exigence") != "S"]
+
+
+def _required_labels(value: Any) -> list[str]:
+    return [label for each in _required(value) if (label := text_of(each.get("libelle")))]
+
+
+def _licences(value: Any) -> list[str]:
+    return [label.partition(" - ")[0] for label in _required_labels(value)]
+
+
+def _skills(value: Any) -> list[str]:
+    """By ROME's code, which is how a ROME taxonomy lists each job's skills."""
+    skills = map(node_of, items_of(value))
+    return [name for each in skills if (name := text_of(each.get("code") or each.get("libelle")))]
+
+
+def _education(value: Any) -> float | None:
+    """Any of the listed courses will do, so the lowest level is the requirement."""
+    courses = _required(value) or map(node_of, items_of(value))
+    labels = filter(None, (_words(each.get("niveauLibelle")) for each in courses))
+    return min(map(_level, labels), default=None)
+
+
+def _level(label: str) -> int:
+    for start, level in _ISCED.items():
+        if label.startswith(start):
+            return level
+    raise UnreadableError("is not a known level")
+
+
+def _tags(offer: Node, sector: Any) -> list[str]:
+    industry = [f"industry:{code}"] if (code := text_of(sector)) else []
+    return industry + ["work-study"] * (offer.get("alternance") is True)
+
+
+def _employer(value: Any) -> str | None:
+    return text_of(node_of(value).get("nom"))

@@ -1,0 +1,123 @@
+"""Pay by the hour, day, week, month or year, as an hourly wage."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from statistics import median
+from typing import NamedTuple, Self
+
+from muse_training.datasets.importers.documents import UnreadableError
+
+AMOUNT = r"\d{1,3}(?:[\s,.']\d{3}){1,3}(?:[.,]\d\d?)?(?!\d)|\d{1,12}(?:[.,]\d{1,9})?"
+_GROUPED = re.compile(r"(\d{1,3}(?:[\s,.']\d{3})+)(?:[.,](\d\d?))?")
+
+DOLLARS = {"USD", "CAD", "AUD", "NZD"}
+_LIKE_THE_EURO = {"EUR", "GBP", "CHF", "$", *DOLLARS}
+_PLAUSIBLE_IN_EUROS = 3.0, 120.0
+"""From a young apprentice's wage, to just below a year's minimum wage mistaken for a month's."""
+_FROM_THE_MEDIAN = 6
+_WIDEST_RANGE = 4
+_MOST_HOURS = 84
+
+
+class Period(Enum):
+    HOUR = auto()
+    DAY = auto()
+    WEEK = auto()
+    MONTH = auto()
+    YEAR = auto()
+
+
+_WEEKS = {Period.WEEK: 1, Period.MONTH: 52 / 12, Period.YEAR: 52}
+
+
+@dataclass(frozen=True)
+class WorkingTime:
+    hours: float | None = None
+    full_time: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.hours is not None and not 1 <= self.hours <= _MOST_HOURS:
+            raise UnreadableError(f"is not from 1 to {_MOST_HOURS} hours a week")
+
+
+class Pay(NamedTuple):
+    low: float
+    high: float
+    period: Period
+    currency: str | None
+    written: object
+    """As in the source, for the report."""
+
+    @property
+    def needs_hours(self) -> bool:
+        return self.period in _WEEKS
+
+
+def amount_of(text: str) -> float:
+    """Of a match of `AMOUNT`. Three digits after a comma or a point are thousands."""
+    if grouped := _GROUPED.fullmatch(text):
+        return float(re.sub(r"\D", "", grouped[1]) + "." + (grouped[2] or "0"))
+    return float(text.replace(",", "."))
+
+
+@dataclass(frozen=True)
+class WageRules:
+    full_time_hours: float
+    currency: str | None = None
+    plausible: tuple[float, float] | None = None
+    """The least and the most an hour."""
+    currency_is_given: bool = False
+    """By the user, so that pay which names none is in it."""
+
+    @classmethod
+    def fitted(
+        cls,
+        pays: Sequence[Pay],
+        full_time_hours: float,
+        currency: str | None,
+        plausible: tuple[float, float] | None,
+    ) -> Self:
+        """What the user has left open is settled by the ads."""
+        named = Counter(sorted(pay.currency for pay in pays if pay.currency))
+        chosen = currency or next(iter(dict(named.most_common(1))), None)
+        if plausible is None and chosen in _LIKE_THE_EURO:
+            plausible = _PLAUSIBLE_IN_EUROS
+        lows = [
+            pay.low / _hours_in(pay.period, full_time_hours, full_time_hours)
+            for pay in pays
+            if (pay.currency or currency) == chosen
+        ]
+        if plausible is None and chosen and lows:
+            plausible = median(lows) / _FROM_THE_MEDIAN, median(lows) * _FROM_THE_MEDIAN
+        return cls(full_time_hours, chosen, plausible, currency is not None)
+
+    def weekly_hours(self, time: WorkingTime) -> float | None:
+        return time.hours or (self.full_time_hours if time.full_time else None)
+
+    def hourly(self, pay: Pay, time: WorkingTime) -> float:
+        """The middle of the range."""
+        if pay.currency is None and not self.currency_is_given:
+            raise UnreadableError("names no currency; give --currency")
+        is_our_dollar = pay.currency == "$" and self.currency in DOLLARS and self.currency_is_given
+        if pay.currency not in (None, self.currency) and not is_our_dollar:
+            raise UnreadableError(f"is not in {self.currency}")
+        if pay.needs_hours and time.hours is None and time.full_time is False:
+            raise UnreadableError("is for part time, with no hours")
+        hours = _hours_in(pay.period, time.hours or self.full_time_hours, self.full_time_hours)
+        low, high = pay.low / hours, pay.high / hours
+        assert self.plausible is not None
+        least, most = self.plausible
+        if not (least <= low <= most and least <= high <= most):
+            raise UnreadableError(f"is implausible: not {least:,.0f} to {most:,.0f} an hour")
+        if not low <= high <= _WIDEST_RANGE * low:
+            raise UnreadableError(f"is a range that runs backwards, or over {_WIDEST_RANGE}-fold")
+        return round((low + high) / 2, 2)
+
+
+def _hours_in(period: Period, weekly: float, full_time: float) -> float:
+    if period is Period.DAY:
+        return full_time / 5
+    return 1 if period is Period.HOUR else weekly * _WEEKS[period]

@@ -1,0 +1,211 @@
+"""Everything that training reads, as arrays."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
+
+from muse_jobs.errors import InvalidInputError
+from muse_jobs.features.featuriser import Features, FeatureSpace
+from muse_jobs.features.geography import distance_km
+from muse_jobs.features.history import Histories
+from muse_jobs.index.filters import Openings
+from muse_jobs.index.partitioning import DEFAULT_SHARD
+from muse_jobs.index.routing import Coverage, RegionMap
+from muse_jobs.index.segment import geographic_order
+from muse_jobs.io.tables.dataset import Dataset, distinct_pairs
+from muse_jobs.model.folder import Split
+from muse_jobs.numeric.arrays import Array, Floats, Integers
+from muse_jobs.schema.table import Table
+from muse_training.datasets.categories import as_keys
+from muse_training.datasets.featuriser_fitting import Knowledge, fit_radius, fit_space
+from muse_training.datasets.pairs import Pairs, histories_before
+from muse_training.datasets.splits import (
+    FEWEST_TO_HOLD_OUT,
+    choose_split,
+    pair_hashes,
+    split_keys,
+    split_kind,
+    threshold,
+    training_part,
+)
+from muse_training.settings import Settings
+
+_FEWEST_HIRES_TO_JUDGE = 150
+_FEWEST_PAIRS_OF_A_KNOWN_AD = 2
+_MOST_KNOWN_ADS = 50_000
+_FEWEST_OF_A_GENDER = 250
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Which pairs serve what. A first tier ranks its own pairs too well to teach a reranker."""
+
+    first_tier: Integers
+    reranker: Integers
+    validation: Integers
+
+
+@dataclass(frozen=True)
+class Market:
+    space: FeatureSpace
+    seekers: Features
+    ads: Features
+    """In geographic order."""
+    openings: Openings
+    radius_km: float | None
+    region_map: RegionMap
+    pairs: Pairs
+    histories: Histories
+    """One a pair."""
+    roles: Roles
+    split: Split
+    pair_hashes: Array
+    genders: Floats
+    """For the adversary alone: 0 or 1 a seeker, and NaN if unknown or if there is no adversary."""
+
+    @cached_property
+    def matched(self) -> csr_array:
+        """[seekers, ads]: true for a pair. None of these serves as a negative."""
+        return self.pairs.matrix(len(self.seekers), len(self.ads))
+
+    @property
+    def has_history(self) -> bool:
+        return bool(self.histories.weights.nnz)
+
+    def ads_of(self, seeker: int) -> Integers:
+        matched = self.matched
+        return matched.indices[matched.indptr[seeker] : matched.indptr[seeker + 1]]
+
+    def of_interest(self, rows: Integers) -> Integers:
+        """The hires among `rows`, if they are enough to judge a ranker by; else all of `rows`."""
+        hires = rows[self.pairs.hired[rows]]
+        return hires if len(hires) >= _FEWEST_HIRES_TO_JUDGE else rows
+
+    def sample(self, rows: Integers, most: int, rng: np.random.Generator) -> Integers:
+        """At most `most` of `rows`, of which the scarcer kind of pair gets up to half."""
+        rows = rng.permutation(rows)
+        hired = self.pairs.hired[rows]
+        turns = np.where(hired, hired.cumsum(), (~hired).cumsum())
+        return rows[np.argsort(turns, kind="stable")[:most]]
+
+
+def prepare_market(
+    dataset: Dataset,
+    settings: Settings,
+    knowledge: Knowledge | None = None,
+    split: Split | None = None,
+) -> Market:
+    """Nothing that `split` holds out reaches the result. By default, the settings choose it."""
+    split = split or choose_split(dataset.interactions, settings)
+    dataset = training_part(dataset, split)
+    pair_frame = distinct_pairs(dataset.interactions)
+    seeker_frame = dataset.seekers.join(pair_frame, "seeker_id", how="semi", maintain_order="left")
+    genders = np.full(len(seeker_frame), np.nan, np.float32)
+    if settings.adversary:
+        genders = _genders(seeker_frame)
+    seeker_frame = seeker_frame.drop(audit_only(settings), strict=False)
+    ad_frame = with_assumed_closing(dataset.ads, settings.data.open_days)
+    places = ad_frame.select(pl.selectors.matches("^(ad_id|latitude|longitude|remote)$"))
+    ad_frame = ad_frame[geographic_order(Table.from_frame(places))]
+    knowledge = knowledge or Knowledge()
+    seeker_table, ad_table = (
+        knowledge.read_titles(Table.from_frame(frame)) for frame in (seeker_frame, ad_frame)
+    )
+
+    known_ads = _known_ads(pair_frame) if settings.first_tier.known_ads else []
+    space = fit_space(seeker_table, ad_table, known_ads, settings, knowledge)
+    seekers, ads = space.featurize(seeker_table, "seeker"), space.featurize(ad_table, "ad")
+    openings = Openings.of(ad_table)
+    pairs = Pairs.of(pair_frame, seeker_frame, ad_frame)
+    asked = Pairs.of(on_open_days(pair_frame, ad_frame), seeker_frame, ad_frame)
+    radius_km = settings.data.radius_km
+    if radius_km == "fitted":
+        on_site = pairs[~openings.remote[pairs.ads]]
+        cosines = seekers.facts["position"][on_site.seekers] * openings.positions[on_site.ads]
+        radius_km = fit_radius(distance_km(cosines.sum(axis=1))) or "unlimited"
+    reach_km = None if radius_km == "unlimited" else radius_km
+    return Market(
+        space=space,
+        seekers=seekers,
+        ads=ads,
+        openings=openings,
+        radius_km=reach_km,
+        region_map=RegionMap([Coverage.of(DEFAULT_SHARD, ad_table)], reach_km),
+        pairs=asked,
+        histories=(
+            histories_before(pairs, len(ads))
+            if settings.first_tier.history
+            else Histories.none(len(pairs), len(ads))
+        ),
+        roles=_roles(pair_frame, settings),
+        split=split.model_copy(update={"training_pairs": len(pairs)}),
+        pair_hashes=np.sort(pair_hashes(pair_frame)),
+        genders=genders,
+    )
+
+
+def audit_only(settings: Settings) -> list[str]:
+    """The seekers' protected attributes, which no ranker reads."""
+    return ["gender"] if settings.features.age else ["gender", "age"]
+
+
+def with_assumed_closing(ads: pl.DataFrame, open_days: int) -> pl.DataFrame:
+    """For sampling and evaluation only. In serving, an ad with no `closes` stays open."""
+    if "opens" not in ads.columns:
+        return ads
+    assumed = pl.col("opens") + pl.duration(days=open_days)
+    return ads.with_columns(closes=pl.coalesce(pl.col("^closes$"), assumed))
+
+
+def on_open_days(pairs: pl.DataFrame, ads: pl.DataFrame) -> pl.DataFrame:
+    """Moves each pair that was recorded after its ad closed, as hires often are, to an open day.
+
+    The day is spread over the ad's life. On its last day, the right ad would stand out by its age.
+    """
+    if "closes" not in ads.columns:
+        return pairs
+    periods = ads.select("ad_id", "closes", first=pl.coalesce(pl.col("^opens$"), "closes"))
+    days_open = (pl.col("closes") - pl.col("first")).dt.total_days() + 1
+    draws = pl.Series(pair_hashes(pairs) >> 32, dtype=pl.Int64)
+    moved = pl.col("first") + pl.duration(days=pl.lit(draws) % days_open)
+    return (
+        pairs.join(periods, "ad_id", maintain_order="left")
+        .with_columns(date=pl.when(pl.col("date") > pl.col("closes")).then(moved).otherwise("date"))
+        .drop("first", "closes")
+    )
+
+
+def _genders(seekers: pl.DataFrame) -> Floats:
+    """The commonest gender against any others."""
+    genders = as_keys(seekers.get_column("gender", default=pl.Series(dtype=pl.String)))
+    usual = genders == (genders.drop_nulls().mode().min() or "")
+    if min(usual.sum(), (~usual).sum()) < _FEWEST_OF_A_GENDER:
+        raise InvalidInputError(
+            f"the adversary needs {_FEWEST_OF_A_GENDER} seekers of each of two genders, with "
+            "interactions; fill in the seekers' gender column, or train without it"
+        )
+    return usual.cast(pl.Float32).to_numpy()
+
+
+def _known_ads(pairs: pl.DataFrame) -> list[str]:
+    """The ads that get a residual: those with enough pairs, the most recently active first."""
+    ads = pairs.group_by("ad_id").agg(pl.len(), pl.col("date").max())
+    ads = ads.filter(pl.col("len") >= _FEWEST_PAIRS_OF_A_KNOWN_AD)
+    return ads.sort("date", "len", "ad_id", descending=True)["ad_id"][:_MOST_KNOWN_ADS].to_list()
+
+
+def _roles(pairs: pl.DataFrame, settings: Settings) -> Roles:
+    split = settings.split
+    keys = split_keys(pairs, split_kind(pairs, split.by), f"roles {settings.seed}")
+    reranker_from = validation_from = np.inf
+    if len(pairs) >= FEWEST_TO_HOLD_OUT:
+        reranker_from = threshold(keys, split.reranker_share + split.validation_share)
+        validation_from = threshold(keys, split.validation_share)
+    return Roles(
+        first_tier=np.flatnonzero(keys < reranker_from),
+        reranker=np.flatnonzero((keys >= reranker_from) & (keys < validation_from)),
+        validation=np.flatnonzero(keys >= validation_from),
+    )

@@ -1,0 +1,178 @@
+"""What breaks no rule, and is probably not what was meant."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import Self
+
+import polars as pl
+
+from muse_jobs.features.categories import category_keys
+from muse_jobs.io.tables.checks import SAYS_UNKNOWN
+from muse_jobs.io.tables.problems import Problem, Report, Source
+from muse_jobs.io.tables.reading import Reading
+from muse_training.datasets.categories import as_keys
+from muse_training.datasets.validation.places import all_look_swapped, swapped_rows
+from muse_training.settings import DataSettings
+
+_HIGHEST_USUAL_WAGE = 500
+_LOWEST_YEARLY_WAGE = 10_000
+_WAGE_RATIO = 30
+"""A month has about 150 working hours, and few jobs pay 30 times the median."""
+_MOST_WEEKLY_HOURS = 90
+_CATEGORIES = ("occupation", "qualification", "contract", "region", "gender")
+_COMPARED = {name: name for name in ("occupation", "skills", "languages", "licences")} | {
+    "contracts": "contract"
+}
+_MISDECODED = "Ã[\u00a0-\u00bf]|â€|\ufffd"
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A table's columns that hold anything, with its warnings' destination."""
+
+    frame: pl.DataFrame
+    source: Source
+
+    @classmethod
+    def of(cls, reading: Reading, warn: Report) -> Self:
+        numbers = pl.col(pl.Float64)
+        finite = reading.frame.with_columns(pl.when(numbers.is_finite()).then(numbers))
+        filled = [column for column in finite if column.count()]
+        return cls(pl.DataFrame(filled), replace(reading.source, report=warn))
+
+    def has(self, *names: str) -> bool:
+        return set(names) <= set(self.frame.columns)
+
+    def each(self, *names: str) -> Iterator[pl.Series]:
+        return (self.frame[name] for name in names if self.has(name))
+
+    def warn(self, column: str, words: str) -> None:
+        self.source.report(Problem(self.source.path, words, column))
+
+
+def look_for_mistakes(
+    seekers: Suspect, ads: Suspect, events: Suspect, *, settings: DataSettings
+) -> None:
+    for side in (seekers, ads):
+        for look in (_places, _wages, _hours, _texts, _lists, _punctuation):
+            look(side)
+    _between_sides(seekers, ads)
+    _contracts(ads, settings)
+    _copies(ads, events)
+    _dates(ads, events)
+
+
+def _places(side: Suspect) -> None:
+    if not side.has("latitude", "longitude"):
+        return
+    north, east = side.each("latitude", "longitude")
+    nowhere = (north == 0) & (east == 0)
+    side.source.refuse(nowhere, north, "and longitude are 0; leave an unknown place empty")
+    north, east = (each.set(nowhere.fill_null(True), None) for each in (north, east))
+    if not (north.is_not_null() & east.is_not_null()).any():
+        return
+    if all_look_swapped(north, east):
+        side.warn("latitude", "and longitude look swapped: turned over, they are nearer to towns")
+    else:
+        side.source.refuse(swapped_rows(north, east), north, "and longitude look swapped")
+
+
+def _wages(side: Suspect) -> None:
+    for wages in side.each("wage"):
+        side.source.refuse(wages == 0, wages, "is 0; leave an unknown wage empty")
+        usual = _usual_wage(side)
+        if usual > _HIGHEST_USUAL_WAGE:
+            period = "yearly" if usual > _LOWEST_YEARLY_WAGE else "monthly"
+            words = f"has a median of {usual:,.0f}, which in euros or dollars is {period}"
+            side.warn("wage", f"{words}; it must be hourly")
+        if usual:
+            words = f"is over {_WAGE_RATIO} times the median, as if monthly or yearly"
+            side.source.refuse(wages > _WAGE_RATIO * usual, wages, f"{words}; it must be hourly")
+
+
+def _usual_wage(side: Suspect) -> float:
+    paid = pl.col("wage").filter(pl.col("wage") > 0)
+    return side.frame.select(paid.quantile(0.5, "lower")).item() or 0.0 if side.has("wage") else 0.0
+
+
+def _hours(side: Suspect) -> None:
+    for hours in side.each("hours"):
+        side.source.refuse(hours > _MOST_WEEKLY_HOURS, hours, "looks monthly; it must be weekly")
+        if (hours <= 1).all():
+            side.warn("hours", "looks like a share of full time; it must be hours a week")
+
+
+def _texts(side: Suspect) -> None:
+    for text in side.frame.select(pl.col(pl.String)):
+        words = "looks like a word for unknown, and is read as text; if so, add it to `missing`"
+        side.source.refuse(text.str.contains(SAYS_UNKNOWN), text, words)
+        words = "has garbled letters; check the `encoding`, or how the file was exported"
+        side.source.refuse(text.str.contains(_MISDECODED), text, words)
+
+
+def _lists(side: Suspect) -> None:
+    for lists in side.frame.select(pl.col(pl.List(pl.String))):
+        if not (lists.list.len() > 1).any():
+            items = lists.list.first()
+            words = "is read as one item; if it is several, set `list_separator`"
+            side.source.refuse(items.str.contains("[,;\n]"), items, words)
+
+
+def _punctuation(side: Suspect) -> None:
+    for values in side.each(*_CATEGORIES):
+        keys = as_keys(values)
+        counts = keys.drop_nulls().value_counts().sort("count", values.name, descending=True)
+        alike = pl.first().str.replace_all(r"[.\-_]", "")
+        rarer = counts.filter(~alike.is_first_distinct())[values.name]
+        words = "is a commoner value but for punctuation, and counts apart; join them in `values`"
+        side.source.refuse(keys.is_in(rarer.implode()), values, words)
+
+
+def _between_sides(seekers: Suspect, ads: Suspect) -> None:
+    for own, theirs in _COMPARED.items():
+        if seekers.has(own) and ads.has(theirs):
+            held, asked = _distinct(seekers.frame[own]), _distinct(ads.frame[theirs])
+            if held and asked and held.isdisjoint(asked):
+                seekers.warn(own, f"has no value in common with the ads' {theirs}")
+    low, high = sorted((_usual_wage(seekers), _usual_wage(ads)))
+    if low and high > _WAGE_RATIO * low:
+        seekers.warn("wage", f"is not in the ads' unit: the medians are {low:,.0f} and {high:,.0f}")
+
+
+def _distinct(column: pl.Series) -> set[str]:
+    items = column.explode() if column.dtype == pl.List else column
+    return category_keys(items.drop_nulls().unique())
+
+
+def _contracts(ads: Suspect, settings: DataSettings) -> None:
+    for contracts in ads.each("contract"):
+        if _distinct(contracts).isdisjoint(category_keys(settings.permanent_contracts)):
+            ads.warn("contract", "is never permanent; name those in `data.permanent_contracts`")
+
+
+def _copies(ads: Suspect, events: Suspect) -> None:
+    if events.has("seeker_id", "ad_id"):
+        repeated = ~events.frame.select(pl.struct(pl.all()).is_first_distinct()).to_series()
+        words = "is in an earlier row with the same seeker, kind and date"
+        events.source.refuse(repeated, events.frame["ad_id"], words)
+    if ads.has("ad_id", "text"):  # Without a text, distinct ads are often alike.
+        first = ads.frame.drop("ad_id").hash_rows().is_first_distinct()
+        copied = ~first & ads.frame["text"].is_not_null()
+        ads.source.refuse(copied, ads.frame["ad_id"], "is all that differs from an earlier ad")
+
+
+def _dates(ads: Suspect, events: Suspect) -> None:
+    if not events.has("ad_id", "date", "kind"):
+        return
+    days, applied = events.frame["date"], events.frame["kind"] == "application"
+    events.source.refuse(days > date.today(), days, "is in the future")
+    if not ads.has("ad_id"):
+        return
+    spans = ads.frame.select(ads.each("ad_id", "opens", "closes")).unique("ad_id", keep="first")
+    spans = events.frame.select("ad_id").join(spans, "ad_id", how="left", maintain_order="left")
+    if ads.has("opens"):
+        events.source.refuse(days < spans["opens"], days, "is before the ad opens")
+    if ads.has("closes"):  # A hire may well come later.
+        late = applied & (days > spans["closes"])
+        events.source.refuse(late, days, "of an application is after the ad closes")

@@ -1,0 +1,59 @@
+"""Reading a dataset by the readers' own rules, without stopping at a problem."""
+
+from pathlib import Path
+
+import polars as pl
+
+from muse_jobs.errors import InvalidInputError
+from muse_jobs.io.tables.dataset import TABLES, Dataset, check_interactions, find_table
+from muse_jobs.io.tables.problems import Problem, Report, Source
+from muse_jobs.io.tables.reading import Reading, read_reporting
+from muse_jobs.schema.columns import Schema
+from muse_training.datasets.validation import mistakes, support
+from muse_training.datasets.validation.names import likely_columns
+from muse_training.datasets.validation.results import Finding, Results, TableSummary
+from muse_training.settings import DataSettings
+
+
+def check_dataset(folder: Path, settings: DataSettings) -> Results:
+    if not folder.is_dir():
+        raise InvalidInputError(f"{folder}: no such folder")
+    errors, warnings = list[Problem](), list[Problem]()
+    readings = {schema: _read(folder, schema, errors.append) for schema in TABLES}
+    seekers, ads, events = readings.values()
+    check_interactions(events, {"seeker_id": seekers, "ad_id": ads})
+    suspects = (mistakes.Suspect.of(each, warnings.append) for each in readings.values())
+    mistakes.look_for_mistakes(*suspects, settings=settings)
+    dataset = Dataset(seekers.frame, ads.frame, events.frame)
+    known = support.Known.of(dataset)
+    return Results(
+        errors=Finding.merged(errors),
+        warnings=Finding.merged(warnings),
+        tables={
+            schema.name: _summary(reading, schema)
+            for schema, reading in readings.items()
+            if reading.source.path != folder
+        },
+        facets=known.support_for(support.FACETS),
+        pair_features=known.support_for(support.PAIR_FEATURES),
+    )
+
+
+def _read(folder: Path, schema: Schema, report: Report) -> Reading:
+    try:
+        path = find_table(folder, schema)
+    except InvalidInputError as error:
+        report(Problem(folder, str(error).removeprefix(f"{folder}: ")))
+        return Reading(pl.DataFrame(), Source(folder, pl.Series(), report), (), False, ())
+    return read_reporting(path, schema, report)
+
+
+def _summary(reading: Reading, schema: Schema) -> TableSummary:
+    frame = reading.frame
+    absent = [column.name for column in schema.columns if column.name not in frame.columns]
+    return TableSummary(
+        file=str(reading.source.path),
+        rows=len(frame),
+        filled={column.name: support.share(support.is_filled(column)) for column in frame},
+        ignored=likely_columns(reading.ignored, absent),
+    )

@@ -1,0 +1,119 @@
+"""Which facets and pair features a dataset's columns can feed.
+
+Fitting the features would tell too, but takes minutes; a test holds this page to what it finds.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import polars as pl
+
+from muse_jobs.io.tables.dataset import Dataset
+from muse_jobs.schema.table import Table
+from muse_training.datasets.categories import as_keys
+from muse_training.datasets.featuriser_fitting import usual_skills
+from muse_training.datasets.validation.results import Support
+
+_HISTORY, _DATED_HISTORY = "history", "dated history"
+
+
+class Needs(NamedTuple):
+    """On each side, any one of these columns will do."""
+
+    seekers: tuple[str, ...] = ()
+    ads: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        if self.seekers == self.ads:
+            return f"{' or '.join(self.ads)} on both sides" if self.ads else "nothing"
+        sides = self._asdict().items()
+        return " and ".join(f"the {side}' {' or '.join(names)}" for side, names in sides if names)
+
+
+def _both(name: str) -> Needs:
+    return Needs((name,), (name,))
+
+
+FACETS = {"skills": _both("skills"), "geography": _both("latitude"), "general": Needs()}
+_BY_NEEDS = {
+    _both("latitude"): "nearness",
+    Needs(("max_distance_km",), ("latitude",)): "distance_ratio distance_met",
+    Needs(ads=("remote",)): "remote",
+    _both("skills"): "skills_cosine skills_covered",
+    _both("occupation"): "sector_met domain_met occupation_met",
+    Needs(("other_occupations",), ("occupation",)): "other_occupation",
+    _both("education"): "education_gap education_met",
+    _both("experience_months"): "experience_gap experience_met",
+    Needs(("contracts",), ("contract",)): "contract_met",
+    Needs(ads=("languages",)): "languages_met",
+    Needs(ads=("licences",)): "licences_met",
+    _both("wage"): "wage_gap wage_met",
+    _both("hours"): "hours_fit",
+    Needs((_HISTORY,), ("title", "text")): "past_words",
+    Needs(
+        (_HISTORY,),
+        ("occupation", "contract", "qualification", "languages", "licences", "tags", "employer"),
+    ): "past_tokens",
+    Needs(seekers=(_DATED_HISTORY,)): "past_freshness",
+    Needs(ads=("opens",)): "ad_freshness",
+}
+PAIR_FEATURES = {name: needs for needs, names in _BY_NEEDS.items() for name in names.split()}
+
+
+@dataclass(frozen=True)
+class Known:
+    """For each side, by column: the rows that say something."""
+
+    seekers: Mapping[str, pl.Series]
+    ads: Mapping[str, pl.Series]
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        frames = dataset.seekers, dataset.ads
+        seekers, ads = sides = [{each.name: is_filled(each) for each in side} for side in frames]
+        if {"skills", "occupation"} <= ads.keys():  # An occupation brings its ads' usual skills.
+            usual = usual_skills(Table.from_frame(dataset.ads["occupation", "skills"]))
+            described = [occupation for occupation, skills in usual.items() if skills]
+            for known, frame in zip(sides, frames, strict=True):
+                if "occupation" in known:
+                    inherits = as_keys(frame["occupation"]).is_in(described).fill_null(False)
+                    known["skills"] = known.get("skills", inherits) | inherits
+        if "max_distance_km" in seekers:
+            seekers["max_distance_km"] &= seekers.get("latitude", False)
+        return cls(seekers | _histories(dataset), ads)
+
+    def support_for(self, features: Mapping[str, Needs]) -> dict[str, Support]:
+        return {name: self._support(needs) for name, needs in features.items()}
+
+    def _support(self, needs: Needs) -> Support:
+        seekers, ads = _with_any(self.seekers, needs.seekers), _with_any(self.ads, needs.ads)
+        words = str(needs).replace("latitude", "coordinates")
+        return Support(supported=seekers > 0 and ads > 0, seekers=seekers, ads=ads, needs=words)
+
+
+def is_filled(column: pl.Series) -> pl.Series:
+    is_list = column.dtype == pl.List
+    return (column.list.len() > 0).fill_null(False) if is_list else column.is_not_null()
+
+
+def share(holds: pl.Series) -> float:
+    return int(holds.sum()) / max(len(holds), 1)
+
+
+def _with_any(known: Mapping[str, pl.Series], names: tuple[str, ...]) -> float:
+    present = {name: known[name] for name in names if name in known}
+    if not present:
+        return 0.0 if names else 1.0
+    return share(pl.DataFrame(present).select(pl.any_horizontal(pl.all())).to_series())
+
+
+def _histories(dataset: Dataset) -> dict[str, pl.Series]:
+    """A seeker with a second ad has a past to learn from."""
+    events = dataset.interactions
+    if "seeker_id" not in dataset.seekers.columns or {"seeker_id", "ad_id"} - {*events.columns}:
+        return {}
+    ids = events.select("seeker_id", "ad_id").unique()["seeker_id"]
+    has_past = dataset.seekers["seeker_id"].is_in(ids.filter(ids.is_duplicated()).implode())
+    is_dated = "date" in events.columns and events["date"].count() > 0
+    return {_HISTORY: has_past, _DATED_HISTORY: has_past & is_dated}

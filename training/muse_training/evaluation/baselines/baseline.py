@@ -1,0 +1,48 @@
+"""What a baseline is, so that it runs through the same encoder and engine as MUSE."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from muse_jobs.index.segment import Embeddings
+from muse_jobs.model.folder import AD_TOWER
+from muse_jobs.numeric.arrays import Array, Floats
+from muse_jobs.ranking.rankers import Ranker
+
+Describe = Callable[[Mapping[str, Array]], Floats]
+"""From a tower's inputs to vectors."""
+
+
+@dataclass(frozen=True)
+class Towers:
+    """A `Runtime` of two plain functions."""
+
+    seeker: Describe
+    ad: Describe
+    ad_width: int
+
+    def embed_seekers(self, inputs: Mapping[str, Array]) -> Embeddings:
+        return _without_layers(self.seeker(inputs))
+
+    def embed_ads(self, inputs: Mapping[str, Array]) -> Embeddings:
+        return _without_layers(self.ad(inputs))
+
+    def run(self, network: str, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        return (self.embed_ads if network == AD_TOWER else self.embed_seekers)(inputs)._asdict()
+
+    def close(self) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class Baseline:
+    name: str
+    towers: Towers
+    ranker: Ranker
+    tuning: Mapping[str, float] = field(default_factory=dict)
+    """What was chosen on the validation pairs."""
+
+
+def _without_layers(vectors: Floats) -> Embeddings:
+    return Embeddings(vectors, np.empty((len(vectors), 0, 0), np.float32))

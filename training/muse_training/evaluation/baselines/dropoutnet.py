@@ -1,0 +1,142 @@
+"""DropoutNet (Volkovs, Yu and Poutanen, 2017).
+
+Towers over content and a factorisation's latent vectors learn to reproduce that factorisation's
+scores, while the latent input is dropped at random. The factorisation is a truncated SVD. A
+seeker's latent vector is the mean of their past ads', which is the paper's "user transform".
+"""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+import torch
+from scipy.sparse import diags_array
+from torch import Tensor, nn
+
+from muse_jobs.features.featuriser import BAGS, Features
+from muse_jobs.numeric.arrays import Array, Floats, Integers
+from muse_jobs.ranking.rankers import FirstTier
+from muse_training.datasets.training_set import Market
+from muse_training.evaluation.baselines.baseline import Baseline, Towers
+from muse_training.models.bags import BagEmbedding, Inputs, random_table, svd_table
+from muse_training.models.muse import tensors
+from muse_training.settings import StageSettings
+from muse_training.train.first_tier import held_out_ndcg
+from muse_training.train.loop import Epoch, Stage, StageRun
+
+_RANKS = (32, 128)
+_HIDDEN, _WIDTH = 256, 128
+_LATENT_DROPOUT = 0.5
+_RANDOM_ADS = 256
+_PAIRS_AN_EPOCH = 50_000
+_SETTINGS = StageSettings(epochs=20, patience=2, weight_decay=0.01)
+_CPU = torch.device("cpu")
+
+
+class _Tower(nn.Module):
+    def __init__(self, side: Features, rank: int, rng: np.random.Generator) -> None:
+        super().__init__()
+        self.bags = nn.ModuleList(
+            BagEmbedding(name, random_table(getattr(side, name).shape[1], _HIDDEN, rng))
+            for name in BAGS
+        )
+        self.dense = nn.Linear(side.numbers.shape[1] + rank, _HIDDEN)
+        self.rest = nn.Sequential(
+            nn.Tanh(), nn.Linear(_HIDDEN, _HIDDEN), nn.Tanh(), nn.Linear(_HIDDEN, _WIDTH)
+        )
+
+    def forward(self, inputs: Inputs, latent: Tensor) -> Tensor:
+        dense = self.dense(torch.cat([inputs["numbers"], latent], dim=1))
+        return self.rest(sum((bag(inputs) for bag in self.bags), dense))
+
+
+class DropoutNet(nn.Module):
+    """An ad's vector ends with its latent one, so that a history's mean vector carries theirs."""
+
+    def __init__(self, market: Market, ad_latents: Floats, rng: np.random.Generator) -> None:
+        super().__init__()
+        self.rank = ad_latents.shape[1]
+        self.seeker, self.ad = (
+            _Tower(side, self.rank, rng) for side in (market.seekers, market.ads)
+        )
+        latents = np.zeros((len(market.space.known_ads.terms) + 1, self.rank), np.float32)
+        latents[market.ads.known] = ad_latents
+        latents[0] = 0
+        self.latents = nn.Buffer(torch.from_numpy(latents))
+
+    def seeker_vectors(self, inputs: Inputs) -> Tensor:
+        latent = nn.functional.normalize(inputs["history"][:, -self.rank :], eps=1e-6)
+        return nn.functional.pad(self.seeker(inputs, self._dropped(latent)), (0, self.rank))
+
+    def ad_vectors(self, inputs: Inputs) -> Tensor:
+        latent = self.latents[inputs["known"][:, 0]]
+        return torch.cat([self.ad(inputs, self._dropped(latent)), latent], dim=1)
+
+    def _dropped(self, latent: Tensor) -> Tensor:
+        return latent * (torch.rand(len(latent), 1) >= _LATENT_DROPOUT) if self.training else latent
+
+
+def fit_dropoutnet(market: Market, rng: np.random.Generator) -> Baseline:
+    """The validation pairs choose the factorisation's rank and the epochs, then join a last fit."""
+    roles = market.roles
+    validate = partial(held_out_ndcg, market=market, rows=market.of_interest(roles.validation))
+    learned = np.concatenate([roles.first_tier, roles.reranker])
+    tried = {
+        (rank, epoch.number): epoch.ndcg or 0.0
+        for rank in _RANKS
+        for epoch in _train(market, learned, rank, _SETTINGS.epochs, validate, rng)[1]
+    }
+    rank, epochs = max(tried, key=tried.__getitem__)
+    best = _train(market, np.arange(len(market.pairs)), rank, epochs, None, rng)[0].eval()
+
+    @torch.no_grad()
+    def describe(tower: str, inputs: Mapping[str, Array]) -> Floats:
+        return getattr(best, tower)(tensors(inputs, _CPU)).numpy()
+
+    towers = Towers(
+        partial(describe, "seeker_vectors"), partial(describe, "ad_vectors"), _WIDTH + best.rank
+    )
+    return Baseline("dropoutnet", towers, FirstTier(), {"rank": rank, "epochs": epochs})
+
+
+def _train(
+    market: Market,
+    learned: Integers,
+    rank: int,
+    epochs: int,
+    validate: partial[float] | None,
+    rng: np.random.Generator,
+) -> tuple[DropoutNet, list[Epoch]]:
+    seeker_latents, ad_latents = _factorise(market, learned, rank)
+    seed = int(rng.integers(2**31))
+    torch.manual_seed(seed)
+    network = DropoutNet(market, ad_latents, rng)
+    known_latents = network.latents.numpy()[market.ads.known]
+
+    def batches(rng: np.random.Generator) -> list[Integers]:
+        rows = rng.permutation(learned)[:_PAIRS_AN_EPOCH]
+        return np.array_split(rows, -(-len(rows) // _SETTINGS.batch_size))
+
+    def loss(network: DropoutNet, batch: Integers, rng: np.random.Generator) -> Tensor:
+        pairs = market.pairs[batch]
+        ad_rows = np.append(pairs.ads, rng.integers(len(market.ads), size=_RANDOM_ADS))
+        history = {"history": market.histories.weights[batch] @ known_latents}
+        seeker_inputs, ads = market.seekers[pairs.seekers].tower_inputs(), market.ads[ad_rows]
+        seekers = network.seeker_vectors(tensors(seeker_inputs | history, _CPU))
+        scores = seekers @ network.ad_vectors(tensors(ads.ad_tower_inputs(), _CPU)).T
+        targets = seeker_latents[pairs.seekers] @ ad_latents[ad_rows].T
+        return nn.functional.mse_loss(scores, torch.from_numpy(targets))
+
+    stage = Stage("DropoutNet", network, batches, loss, epochs, _SETTINGS, validate)
+    return network, list(StageRun(stage, (seed,)).epochs())
+
+
+def _factorise(market: Market, rows: Integers, rank: int) -> tuple[Floats, Floats]:
+    """Seekers' vectors of unit length, and ads' scaled so that a training pair scores about 1."""
+    pairs = market.pairs[rows]
+    matrix = pairs.matrix(len(market.seekers), len(market.ads)).astype(np.float32)
+    matrix = diags_array(1 / np.sqrt(matrix.sum(axis=1).clip(1))) @ matrix
+    ads = svd_table([matrix], rank, seed=0)
+    seekers = (matrix @ ads).astype(np.float32)
+    seekers /= np.linalg.norm(seekers, axis=1, keepdims=True) + 1e-3
+    return seekers, ads / (seekers[pairs.seekers] * ads[pairs.ads]).sum(axis=1).mean()

@@ -1,0 +1,149 @@
+"""What to test: the pairs that no model trained on, each asked about on its own day."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from muse_jobs.errors import InvalidInputError
+from muse_jobs.features.terms import lineage
+from muse_jobs.index.encoder import PastAds
+from muse_jobs.io.tables.dataset import Dataset, distinct_pairs
+from muse_jobs.model.folder import Model
+from muse_jobs.schema.table import Table
+from muse_training.datasets.categories import in_usual_spelling
+from muse_training.datasets.splits import PAIR, sample_seekers
+from muse_training.datasets.trained_pairs import trained_on
+from muse_training.datasets.training_set import on_open_days, with_assumed_closing
+
+_QUERIES_A_PIECE = 512
+
+
+@dataclass(frozen=True)
+class Cases:
+    queries: pl.DataFrame
+    """One row a seeker and day: `query`, its row number; `date`; and the seeker's columns."""
+    events: pl.DataFrame
+    """Each query's history: `query`, `date` and the ad's columns."""
+    pairs: pl.DataFrame
+    """`query`, the ids, `hired`, `known_seeker`, `known_ad`, `region` and `sector`."""
+    ads: pl.DataFrame
+    """Those open on some day of the test."""
+    held_out: bool
+    """False if the only pairs to test are ones that a model trained on."""
+    warnings: list[str]
+
+    def pieces(self) -> Iterator[tuple[Table, list[int | None], PastAds]]:
+        for queries in self.queries.iter_slices(_QUERIES_A_PIECE):
+            first, last = queries["query"][0], queries["query"][-1]
+            events = self.events.filter(pl.col("query").is_between(first, last))
+            past = PastAds.of_events(events.with_columns(owner=pl.col("query") - first))
+            yield Table.from_frame(queries), queries["date"].to_physical().to_list(), past
+
+
+def build_cases(
+    dataset: Dataset,
+    history: Dataset | None,
+    models: Sequence[Model],
+    *,
+    open_days: int,
+    max_seekers: int,
+) -> Cases:
+    sources = [dataset, history] if history else [dataset]
+    every_ad = pl.concat([each.ads for each in sources], how="diagonal").unique(
+        "ad_id", keep="first"
+    )
+    every_pair = distinct_pairs(pl.concat([each.interactions for each in sources], how="diagonal"))
+    every_pair = every_pair.with_columns(
+        trained=np.any([trained_on(model, every_pair) for model in models], axis=0)
+    )
+    pairs = every_pair.join(dataset.interactions, PAIR, how="semi")
+    warnings, held_out = _warnings(pairs, dataset.interactions, models), not pairs["trained"].all()
+    if held_out:
+        pairs = pairs.filter(~pl.col("trained"))
+    events = every_pair.join(pairs.select(*PAIR, tested=True), PAIR, how="left")
+
+    ads = with_assumed_closing(dataset.ads, open_days)
+    pairs = on_open_days(pairs, ads)
+
+    seekers = pairs.select("seeker_id").unique()
+    if len(seekers) > max_seekers:
+        sample = sample_seekers(seekers, max_seekers)["seeker_id"]
+        pairs = pairs.filter(pl.col("seeker_id").is_in(sample.implode()))
+        warnings.append(
+            f"scores are of a sample of {max_seekers:,} of the {len(seekers):,} seekers"
+        )
+    queries = pairs.select("seeker_id", "date").unique().sort("date", "seeker_id")
+    queries = queries.with_row_index("query")
+
+    # Without dates to order them, no test pair is history for another.
+    earlier = (pl.col("date") < pl.col("asked")).fill_null(pl.col("tested").is_null())
+    events = events.join(queries.rename({"date": "asked"}), "seeker_id").filter(earlier)
+    events = events.select("query", "date", "ad_id").join(every_ad, "ad_id")
+
+    trained_ads = every_pair.filter("trained")["ad_id"].to_list() + models[0].space.known_ads.terms
+    pairs = pairs.join(queries, ["seeker_id", "date"], nulls_equal=True).join(
+        ads.select("ad_id", region=_or_null(ads, "region"), occupation=_or_null(ads, "occupation")),
+        "ad_id",
+    )
+    groups = models[0].space.groups
+    sectors = {code: lineage(code, groups)[0] for code in pairs["occupation"].drop_nulls().unique()}
+    pairs = pairs.sort("query", "ad_id").select(
+        "query",
+        *PAIR,
+        "hired",
+        region=pl.col("region").map_batches(in_usual_spelling, pl.String),
+        sector=pl.col("occupation").replace(sectors).map_batches(in_usual_spelling, pl.String),
+        known_seeker=pl.col("query").is_in(events["query"].implode()),
+        known_ad=pl.col("ad_id").is_in(trained_ads),
+    )
+    return Cases(
+        queries=queries.join(dataset.seekers, "seeker_id", maintain_order="left"),
+        events=events,
+        pairs=pairs,
+        ads=_open_during(ads, queries["date"]),
+        held_out=held_out,
+        warnings=warnings,
+    )
+
+
+def _warnings(pairs: pl.DataFrame, events: pl.DataFrame, models: Sequence[Model]) -> list[str]:
+    trained = pairs.filter("trained")
+    who = "the model" if len(models) == 1 else "one model or the other"
+    if len(trained) == len(pairs):
+        return [
+            f"{who} trained on all {len(pairs):,} pairs, so these scores flatter it; "
+            "evaluate on other pairs, or train with --test-share"
+        ]
+    warnings = []
+    if len(trained):
+        warnings.append(
+            f"{who} trained on {len(trained):,} of the {len(pairs):,} pairs; they are not scored"
+        )
+    later = events.filter(kind="hire").join(trained.select(last=pl.max("date")), how="cross")
+    if lost := len(trained.join(later.filter(pl.col("date") > pl.col("last")), PAIR, how="semi")):
+        warnings.append(
+            f"{lost:,} later hires are not scored, because {who} trained on their applications"
+        )
+    return warnings
+
+
+def _or_null(frame: pl.DataFrame, column: str) -> pl.Expr:
+    return pl.col(column) if column in frame.columns else pl.lit(None, pl.String)
+
+
+def _open_during(ads: pl.DataFrame, days: pl.Series) -> pl.DataFrame:
+    if days.has_nulls():
+        return ads
+    for column, outside in (
+        ("opens", pl.col("opens") > days.max()),
+        ("closes", pl.col("closes") < days.min()),
+    ):
+        if column in ads.columns:
+            ads = ads.filter(~outside.fill_null(False))
+    if ads.is_empty():
+        raise InvalidInputError(
+            "no ad was open on the days of the test pairs; check opens and closes"
+        )
+    return ads

@@ -1,0 +1,62 @@
+"""The forest plot: a panel an outcome, a row a source."""
+
+import math
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from muse_jobs.io.report_page import ACCENT, GREY, GRID
+from muse_training.fairness.audit.estimates import Gap
+from muse_training.fairness.audit.gaps import Comparison, Source
+from muse_training.fairness.audit.results import Results
+
+_PANELS_A_ROW = 3
+_LABEL_CHARACTERS = 40
+
+
+def forest(results: Results, figure: Figure) -> None:
+    columns = min(len(results.findings), _PANELS_A_ROW)
+    rows = math.ceil(len(results.findings) / columns)
+    figure.set_figheight(0.4 + 2.2 * rows)
+    panels = list(figure.subplots(rows, columns, sharey=True, squeeze=False).flat)
+    for axes, outcome in zip(panels, results.findings, strict=False):
+        axes.set_title(results.label(outcome)[:_LABEL_CHARACTERS], loc="left", fontsize=10)
+        _panel(axes, results.of(outcome))
+    for axes in panels[len(results.findings) :]:
+        axes.set_visible(False)
+    keys = {
+        "raw": Line2D([], [], color=GREY, marker="o"),
+        "controlled": Line2D([], [], color=ACCENT, marker="o"),
+        "hollow: not significant, once corrected for the number of tests": Line2D(
+            [], [], color=ACCENT, marker="o", markerfacecolor="white"
+        ),
+    }
+    figure.legend(keys.values(), keys, loc="outside upper center", ncols=3, frameon=False)
+
+
+def _panel(axes: Axes, comparisons: list[Comparison]) -> None:
+    axes.set_yticks(range(len(Source)), [source.value for source in Source])
+    axes.set_ylim(len(Source) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
+    axes.axhspan(2.5, len(Source), color=GRID)
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    if any(each.raw for each in comparisons):
+        axes.axvline(0, color="#1c2026", linewidth=0.8)
+    else:
+        axes.set_xticks([])
+    for row, each in enumerate(comparisons):
+        if each.raw:
+            _mark(axes, each.raw, row - 0.17, GREY)
+        if each.controlled:
+            _mark(axes, each.controlled, row + 0.17, ACCENT)
+        else:
+            place = axes.get_yaxis_transform()
+            axes.text(0.02, row + 0.3, each.status.value, transform=place, size=8, color="#c2410c")
+
+
+def _mark(axes: Axes, gap: Gap, height: float, colour: str) -> None:
+    axes.hlines(height, gap.low, gap.high, color=colour, linewidth=1.6)
+    face = colour if gap.detected else "white"
+    axes.plot(gap.value, height, "o", color=colour, markerfacecolor=face, markersize=5)

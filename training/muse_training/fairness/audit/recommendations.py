@@ -1,0 +1,67 @@
+"""The lists to audit, as `seeker_id`, `ad_id` and `rank`: a model's, or any system's in a file."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+from threadpoolctl import threadpool_limits
+
+from muse_jobs.cli.progress import progress_bar
+from muse_jobs.io.tables.dataset import Dataset, distinct_pairs
+from muse_jobs.io.tables.reading import read_with_source
+from muse_jobs.model.folder import Model
+from muse_jobs.schema.columns import INTERACTIONS, Column, Kind, Schema
+from muse_training.batch.workers import Recommender, match_table
+from muse_training.datasets.splits import PAIR, stable_hashes
+from muse_training.datasets.training_set import on_open_days, with_assumed_closing
+
+_RANK = Column("rank", Kind.NUMBER, needs_header=True, low=1, high=1_000_000)
+_RECOMMENDATIONS = Schema("recommendations", (*INTERACTIONS.columns[:2], _RANK))
+_SEEKERS_A_PIECE = 2_048
+
+
+def recommendations_of(
+    model: Model, dataset: Dataset, *, top: int = 1, ranker: str | None = None
+) -> pl.DataFrame:
+    """What the server would have answered each seeker on their day; see `days_asked`."""
+    ads = with_assumed_closing(dataset.ads, model.card.settings["data"]["open_days"])
+    seekers = days_asked(replace(dataset, ads=ads)).sort("date", "seeker_id")
+    # Without dates to order them, applications count as history and hires do not.
+    earlier = (pl.col("date") < pl.col("asked")).fill_null(~pl.col("hired"))
+    pairs, lists = distinct_pairs(dataset.interactions), []
+    with progress_bar("Recommending", len(seekers)) as advance, threadpool_limits(1, "blas"):
+        recommender = Recommender.of_ads(ads, model, ranker or model.card.default_ranker)
+        for piece in seekers.iter_slices(_SEEKERS_A_PIECE):
+            owners = piece.select("seeker_id", asked="date").with_row_index("owner")
+            events = pairs.join(owners, "seeker_id").filter(earlier).join(dataset.ads, "ad_id")
+            matches = recommender.matches(piece, events, piece["date"].to_physical().to_list(), top)
+            lists.append(match_table(piece["seeker_id"], matches).drop("score"))
+            advance(len(piece))
+    return pl.concat(lists)
+
+
+def days_asked(dataset: Dataset) -> pl.DataFrame:
+    """The seekers with a `date`: of the search that led to their first hire, or else of their last.
+
+    That is the day of the application, so the ad is still open and is not yet in their history. A
+    seeker with no pair gets the day of one picked by their id.
+    """
+    date, events = pl.col("date"), on_open_days(distinct_pairs(dataset.interactions), dataset.ads)
+    own = events.group_by("seeker_id").agg(date=pl.coalesce(date.filter("hired").min(), date.max()))
+    seekers = dataset.seekers.join(own, "seeker_id", how="left", maintain_order="left")
+    if events.is_empty():
+        return seekers
+    picks = stable_hashes(seekers["seeker_id"], "day") % len(events)
+    return seekers.with_columns(date.fill_null(events["date"].sort().gather(picks)))
+
+
+def read_recommendations(path: Path, dataset: Dataset) -> pl.DataFrame:
+    lists, source = read_with_source(path, _RECOMMENDATIONS)
+    ranks = lists["rank"]
+    source.refuse(ranks.is_null() | (ranks % 1 != 0), ranks, "must be a whole number")
+    for key, table in zip(PAIR, (dataset.seekers, dataset.ads), strict=True):
+        source.refuse(~lists[key].is_in(table[key].implode()), lists[key], "is not in the dataset")
+    for column in ("rank", "ad_id"):
+        repeated = ~lists.select(pl.struct("seeker_id", column).is_first_distinct()).to_series()
+        source.refuse(repeated, lists[column], "is there twice for this seeker")
+    return lists.with_columns(pl.col("rank").cast(pl.Int64))

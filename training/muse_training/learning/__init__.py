@@ -1,1 +1,0 @@
-"""Sampling, losses and the training schedule. Plain functions that know nothing of Ray."""

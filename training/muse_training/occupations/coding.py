@@ -1,0 +1,63 @@
+"""The taxonomy, matcher and encoder that a model trains with, and then carries."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from muse_jobs.errors import InvalidInputError
+from muse_jobs.occupations.coder import TitleReader
+from muse_jobs.occupations.stored import CHOICES_FILE
+from muse_jobs.text.encoder import TOKENIZER_FILE
+from muse_training.datasets.featuriser_fitting import Knowledge
+from muse_training.occupations.building import Built
+from muse_training.occupations.cache import CachedEncoder, cache_key
+from muse_training.occupations.taxonomy import Taxonomy, read_taxonomy
+from muse_training.settings import TitleSettings
+
+
+@dataclass(frozen=True)
+class Titling:
+    taxonomy: Taxonomy | None = None
+    built: Built | None = None
+    encoder: CachedEncoder | None = None
+    text_vectors: bool = False
+
+    @classmethod
+    def of(cls, path: Path | None, corrections: Path | None, settings: TitleSettings) -> Self:
+        if corrections and not path:
+            raise InvalidInputError("--corrections needs --taxonomy")
+        taxonomy = read_taxonomy(path) if path else None
+        built = Built.of(taxonomy, settings, corrections) if taxonomy else None
+        encoder = built.encoder if built else None
+        if settings.text_vectors and not encoder:
+            encoder = CachedEncoder.of(settings.encoder)
+        return cls(taxonomy, built, encoder, settings.text_vectors)
+
+    @property
+    def key(self) -> str:
+        """Changes with anything that changes what a title becomes."""
+        matcher = self.built and (self.built.folder.name, self.built.choices)
+        tree = self.taxonomy and (self.taxonomy.groups, self.taxonomy.skills)
+        return cache_key(matcher, tree, self.encoder and self.encoder.folder.name)
+
+    @property
+    def knowledge(self) -> Knowledge:
+        built, encoder = self.built, self.encoder
+        reader = TitleReader(
+            (lambda _: built.matcher) if built else None,
+            (lambda: encoder.text_encoder) if encoder else None,
+            self.text_vectors,
+        )
+        if self.taxonomy is None:
+            return Knowledge(reader)
+        return Knowledge(reader, self.taxonomy.groups, self.taxonomy.skills)
+
+    def copy_to(self, folder: Path) -> None:
+        """All but the encoder's network, which belongs in the model repository."""
+        if self.built:
+            shutil.copytree(self.built.folder, folder, ignore=shutil.ignore_patterns("manifest.*"))
+            (folder / CHOICES_FILE).write_text(self.built.choices.model_dump_json(), "utf-8")
+        if self.encoder:
+            folder.mkdir(parents=True, exist_ok=True)
+            shutil.copy(self.encoder.folder / TOKENIZER_FILE, folder)

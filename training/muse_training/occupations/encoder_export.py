@@ -1,0 +1,58 @@
+"""A sentence-transformers model as an 8-bit ONNX graph that includes its pooling."""
+
+from pathlib import Path
+
+import onnx
+import torch
+from sentence_transformers import SentenceTransformer
+from torch import Tensor, nn
+from torch.export import Dim
+from transformers.utils import logging
+
+from muse_jobs.errors import InvalidInputError
+from muse_jobs.model.runtimes.embedded import OnnxNetwork
+from muse_jobs.text.encoder import NETWORK_FILE, TOKENIZER_FILE, TextEncoder
+from muse_training.models.onnx_export import to_onnx
+from muse_training.occupations.quantisation import quantise, smooth
+
+_MOST_TOKENS = 128
+_LEAST_AGREEMENT = 0.98
+_TRIALS = ["nurse", "Softwareentwickler", "conducteur de travaux du bâtiment et de génie civil"]
+
+
+class _Pooled(nn.Module):
+    def __init__(self, model: SentenceTransformer) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
+        pooled = self.model({"input_ids": input_ids, "attention_mask": attention_mask})
+        return nn.functional.normalize(pooled["sentence_embedding"], dim=1)
+
+
+def load_encoder(name: str, **options: object) -> SentenceTransformer:
+    """From a folder, or from Hugging Face: the one download that this package makes."""
+    logging.disable_progress_bar()
+    return SentenceTransformer(name, device="cpu", model_kwargs=options)
+
+
+def export_encoder(name: str, folder: Path) -> None:
+    model = load_encoder(name, attn_implementation="eager", dtype=torch.float32)
+    expected = model.encode(_TRIALS, normalize_embeddings=True)
+    seeded = torch.Generator().manual_seed(0)
+    babble = model.tokenizer.batch_decode(
+        torch.randint(len(model.tokenizer), (64, 8), generator=seeded)
+    )
+    smooth(model, lambda: model.encode(babble, batch_size=len(babble)))
+    inputs = {each: torch.ones(3, 5, dtype=torch.int64) for each in ("input_ids", "attention_mask")}
+    shapes = {each: dict.fromkeys((0, 1), Dim.DYNAMIC) for each in inputs}
+    graph = to_onnx(_Pooled(model), inputs, shapes, list(inputs), ["vectors"])
+    quantise(graph)
+    onnx.save(graph, folder / NETWORK_FILE)
+    tokenizer = model.tokenizer.backend_tokenizer
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(min(model.max_seq_length or _MOST_TOKENS, _MOST_TOKENS))
+    tokenizer.save(str(folder / TOKENIZER_FILE))
+    found = TextEncoder.open(folder, OnnxNetwork(folder / NETWORK_FILE)).encode(_TRIALS)
+    if (found * expected).sum(axis=1).min() < _LEAST_AGREEMENT:
+        raise InvalidInputError("its export gives other vectors; does it need a prompt?")

@@ -1,0 +1,47 @@
+"""MUSE.0's loss with a penalty for what the seekers' vectors give away of their gender."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from torch import Tensor
+
+from muse_jobs.numeric.arrays import Integers
+from muse_training.models.muse import tensor
+from muse_training.models.towers import FirstTier
+from muse_training.train.first_tier import FirstTierTask, embed, held_out_histories
+
+_SEEKERS_A_STEP = 1_024
+
+
+@dataclass(frozen=True)
+class NeutralTask(FirstTierTask):
+    strength: float
+
+    def joint_loss(self, network: FirstTier, batch: Integers, rng: np.random.Generator) -> Tensor:
+        loss = super().joint_loss(network, batch, rng)
+        if network.adversary is None:
+            return loss
+        market, rows = self.market, self._draw_pairs(rng)
+        pairs, histories = market.pairs[rows], held_out_histories(market, rows, rng)
+        # As served: dropout would hide from the adversary what a probe can see.
+        training = network.training
+        vectors, _ = embed(network.eval(), market, pairs.seekers, histories, pairs.ads[:1])
+        network.train(training)
+        groups = tensor(market.genders[pairs.seekers], vectors.device)
+        own_loss, leak = network.adversary(vectors, groups)
+        return loss + own_loss + self.strength * leak
+
+    def _draw_pairs(self, rng: np.random.Generator) -> Integers:
+        """One each of some seekers, so that keen applicants do not stand for everyone."""
+        firsts, counts = self._spans
+        drawn = rng.choice(len(firsts), min(len(firsts), _SEEKERS_A_STEP), replace=False)
+        return firsts[drawn] + rng.integers(counts[drawn])
+
+    @cached_property
+    def _spans(self) -> tuple[Integers, Integers]:
+        """For each seeker whose gender is known: their first pair, and how many they have."""
+        market = self.market
+        seekers, *spans = np.unique(market.pairs.seekers, return_index=True, return_counts=True)
+        firsts, counts = (each[~np.isnan(market.genders[seekers])] for each in spans)
+        return firsts, counts

@@ -1,0 +1,151 @@
+"""What MUSE.0 minimises in each phase, and how it is judged on held-out pairs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from muse_jobs.features.history import Histories
+from muse_jobs.numeric.arrays import Doubles, Integers, Mask
+from muse_training.datasets.training_set import Market
+from muse_training.models.bags import Inputs
+from muse_training.models.muse import device_of, tensor, tensors
+from muse_training.models.towers import FirstTier
+from muse_training.settings import FirstTierSettings
+from muse_training.train import losses
+from muse_training.train.sampling import (
+    Pool,
+    batches_by_time,
+    draw_pool,
+    farther_than_the_match,
+    popularity_appeal,
+)
+
+_STEPS_AN_EPOCH = 300
+_LARGEST_BATCH = 1_024
+_UNDATED_NEW_SHARE = 0.65
+_VALIDATION_PAIRS = 10_000
+_VALIDATION_BATCH = 2_500
+_VALIDATION_POOL = 8_000
+
+
+class TwoTowers(Protocol):
+    def seeker_vectors(self, inputs: Inputs) -> Tensor: ...
+
+    def ad_vectors(self, inputs: Inputs) -> Tensor: ...
+
+    def parameters(self) -> Iterator[torch.nn.Parameter]: ...
+
+
+@dataclass(frozen=True)
+class FirstTierTask:
+    market: Market
+    rows: Integers
+    """The pairs to learn from."""
+    settings: FirstTierSettings
+
+    def batches(self, rng: np.random.Generator) -> list[Integers]:
+        """Batches grow with the data, since a step's cost is mostly that of its shared pool."""
+        size = max(self.settings.batch_size, min(len(self.rows) // _STEPS_AN_EPOCH, _LARGEST_BATCH))
+        return batches_by_time(self.market.pairs, self.rows, size, rng)
+
+    def facet_loss(self, network: FirstTier, batch: Integers, rng: np.random.Generator) -> Tensor:
+        """The first phase. Facets share no weights, so summing their losses trains each alone."""
+        market, pairs, device = self.market, self.market.pairs[batch], device_of(network)
+        pool = draw_pool(market, pairs, self.settings.negatives, self._appeal, rng)
+        seeker_inputs = market.seekers[pairs.seekers].tower_inputs()
+        ad_inputs = market.ads[np.concatenate([pairs.ads, pool.ads])].tower_inputs()
+        seekers = network.content(tensors(seeker_inputs, device), "seeker")
+        total = torch.zeros((), device=device)
+        for facet, ads in network.content(tensors(ad_inputs, device), "ad").items():
+            allowed = pool.allowed
+            if facet == "geography":
+                allowed = farther_than_the_match(market, pairs, pool)
+            positive = (seekers[facet] * ads[: len(batch)]).sum(dim=1)
+            negatives = seekers[facet] @ ads[len(batch) :].T
+            total = total + self._loss(positive, negatives, _log_weights(pool, allowed, device))
+        return total
+
+    def joint_loss(self, network: FirstTier, batch: Integers, rng: np.random.Generator) -> Tensor:
+        """The second phase: the sum of the facets' scores."""
+        market = self.market
+        pool = draw_pool(market, market.pairs[batch], self.settings.negatives, self._appeal, rng)
+        hidden = rng.random(len(batch)) < self.settings.history_dropout
+        histories = held_out_histories(market, batch, rng).without(hidden)
+        return self._loss(*_scores(network, market, batch, histories, pool))
+
+    @cached_property
+    def _appeal(self) -> Doubles:
+        if self.settings.loss == "triplet":
+            return np.ones(len(self.market.ads))
+        return popularity_appeal(self.market, self.rows)
+
+    def _loss(self, positive: Tensor, negatives: Tensor, log_weights: Tensor) -> Tensor:
+        if hardest := self.settings.hardest_negatives:
+            log_weights = losses.only_hardest(negatives, log_weights, hardest)
+        if self.settings.loss == "triplet":
+            return losses.triplet(positive, negatives, log_weights, self.settings.margin).mean()
+        return losses.sampled_softmax(positive, negatives, log_weights).mean()
+
+
+def held_out_histories(market: Market, rows: Integers, rng: np.random.Generator) -> Histories:
+    """With dates, every seeker is new at their first pair. Without, most are made to look new."""
+    histories = market.histories[rows]
+    if market.pairs.dated:
+        return histories
+    return histories.without(rng.random(len(rows)) < _UNDATED_NEW_SHARE)
+
+
+@torch.no_grad()
+def held_out_ndcg(network: TwoTowers, market: Market, rows: Integers) -> float:
+    """Estimated from a large pool, which is the same at every call."""
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(rows)[:_VALIDATION_PAIRS]
+    appeal = popularity_appeal(market, market.roles.first_tier)
+    found = []
+    for batch in batches_by_time(market.pairs, rows, _VALIDATION_BATCH, rng):
+        pool = draw_pool(market, market.pairs[batch], _VALIDATION_POOL, appeal, rng)
+        histories = held_out_histories(market, batch, rng)
+        found.append(losses.ranks(*_scores(network, market, batch, histories, pool)))
+    return float(losses.gains(torch.cat(found)).mean())
+
+
+def embed(
+    network: TwoTowers, market: Market, seekers: Integers, histories: Histories, ads: Integers
+) -> tuple[Tensor, Tensor]:
+    """The vectors of these rows. Each ad goes through the tower once, whatever parts it plays."""
+    past, device = histories.weights, next(network.parameters()).device
+    distinct, places = np.unique(np.concatenate([ads, past.indices]), return_inverse=True)
+    vectors = network.ad_vectors(tensors(market.ads[distinct].ad_tower_inputs(), device))
+    wanted, past_ads = tensor(places, device).split([len(ads), past.nnz])
+
+    seeker_inputs = market.seekers[seekers].tower_inputs()
+    inputs = tensors(seeker_inputs | {"past_ads": histories.lengths[:, None]}, device)
+    inputs["history"] = torch.nn.functional.embedding_bag(
+        past_ads,
+        vectors,
+        tensor(past.indptr[:-1].astype(np.int64), device),
+        mode="sum",
+        per_sample_weights=tensor(past.data, device),
+    )
+    return network.seeker_vectors(inputs), vectors.index_select(0, wanted)
+
+
+def _scores(
+    network: TwoTowers, market: Market, batch: Integers, histories: Histories, pool: Pool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The arguments of a loss."""
+    pairs = market.pairs[batch]
+    wanted = np.concatenate([pairs.ads, pool.ads])
+    seekers, ads = embed(network, market, pairs.seekers, histories, wanted)
+    matched, pooled = ads.split([len(pairs), len(pool.ads)])
+    log_weights = _log_weights(pool, pool.allowed, ads.device)
+    return (seekers * matched).sum(dim=1), seekers @ pooled.T, log_weights
+
+
+def _log_weights(pool: Pool, allowed: Mask, device: torch.device) -> Tensor:
+    return tensor(np.where(allowed, -pool.log_chances, np.float32(-np.inf)), device)

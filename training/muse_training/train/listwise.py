@@ -1,0 +1,122 @@
+"""The rerankers' examples: a held-out pair among its seeker's own first-tier candidates.
+
+They come from the search and pair-feature code that serves.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from muse_jobs.features.pairs import PAIR_FEATURES, pair_features
+from muse_jobs.index.encoder import Embed, build_queries, history_inputs, in_batches
+from muse_jobs.index.query import Query, Rules
+from muse_jobs.index.searcher import CANDIDATES, Shard
+from muse_jobs.index.segment import Segment, segment_of
+from muse_jobs.numeric.arrays import Array, Doubles, Floats, Integers, Mask
+from muse_training.datasets.training_set import Market
+from muse_training.models.muse import Muse, Tower
+from muse_training.train.first_tier import held_out_histories
+
+_QUERIES_A_SEARCH = 256
+
+
+@dataclass(frozen=True)
+class Lists:
+    """In every list the pair's own ad comes first, and the negatives follow."""
+
+    seekers: Floats
+    """[lists, inputs]: MUSE.0's vector, then the seeker's numbers."""
+    ads: Integers
+    """[lists, slots]"""
+    pairs: Array
+    """[lists, slots, features], in half precision."""
+    first_scores: Floats
+    first_ranks: Integers
+    """From 0."""
+    log_weights: Floats
+    """How many candidates a negative stands for; -inf in an empty slot."""
+    hired: Mask
+
+    def __len__(self) -> int:
+        return len(self.hired)
+
+    def __getitem__(self, rows: Integers | Mask | slice) -> "Lists":
+        return Lists(**{name: column[rows] for name, column in vars(self).items()})
+
+
+def rank_strata(count: int, *, top_heavy: bool) -> Integers:
+    """The edges of up to `count` bands of rank, each of which gives one negative."""
+    spaced: Doubles = np.linspace(0, CANDIDATES, count + 1)
+    if top_heavy:
+        spaced = np.geomspace(20, CANDIDATES + 20, count + 1) - 20
+    return np.unique(spaced.round().astype(np.int64))
+
+
+def index_market(ad_tower: Embed, market: Market) -> Segment:
+    embeddings = in_batches(ad_tower, market.ads, {"known": market.ads.known[:, None]})
+    return segment_of(market.ads, embeddings, market.openings)
+
+
+def pair_queries(
+    seeker_tower: Embed, market: Market, segment: Segment, rows: Integers, rng: np.random.Generator
+) -> list[Query]:
+    """The query that each pair's seeker would have made on its day."""
+    pairs, histories = market.pairs[rows], held_out_histories(market, rows, rng)
+    seekers, past = market.seekers[pairs.seekers], histories.weights
+    past_ids = [ad_id.decode() for ad_id in segment.ad_ids(past.indices).tolist()]
+    rules = [Rules(excluded_ad_ids=tuple(past_ids[a:b])) for a, b in pairwise(past.indptr)]
+    embeddings = in_batches(seeker_tower, seekers, history_inputs(histories, segment.vectors))
+    queries = build_queries(seekers, embeddings, histories, market.ads, rules, pairs.query_days)
+    return list(map(market.region_map.placed, queries))
+
+
+def candidate_lists(
+    muse: Muse,
+    market: Market,
+    segment: Segment,
+    rows: Integers,
+    strata: Integers,
+    undated_share: float,
+    rng: np.random.Generator,
+) -> Lists:
+    """One list for each of the pairs in `rows` that the first tier retrieves.
+
+    Batch jobs may rank with no date, so `undated_share` of the lists are made without one.
+    """
+    pairs = market.pairs[rows]
+    queries = pair_queries(Tower(muse, "seeker").embed, market, segment, rows, rng)
+    vectors = np.array([query.vector for query in queries], np.float32)
+    vectors = vectors.reshape(len(rows), segment.vectors.shape[1])
+    shape = len(rows), len(strata)
+    lists = Lists(
+        seekers=np.hstack([vectors, market.seekers.numbers[pairs.seekers]]),
+        ads=np.zeros(shape, np.int64),
+        pairs=np.zeros((*shape, len(PAIR_FEATURES)), np.float16),
+        first_scores=np.zeros(shape, np.float32),
+        first_ranks=np.zeros(shape, np.int64),
+        log_weights=np.full(shape, -np.inf, np.float32),
+        hired=pairs.hired,
+    )
+    shard = Shard(segment, market.radius_km)
+    for start in range(0, len(rows), _QUERIES_A_SEARCH):
+        shortlists = shard.search(queries[start : start + _QUERIES_A_SEARCH])
+        for number, (_, found, scores) in enumerate(shortlists, start):
+            order = np.argsort(-scores, kind="stable")
+            found, scores = found[order], scores[order]
+            own_rank = np.flatnonzero(found == pairs.ads[number])
+            if not len(own_rank):
+                continue
+            edges = np.append(strata[strata < len(found)], len(found))
+            drawn = rng.integers(edges[:-1], edges[1:])
+            usable = ~np.isin(found[drawn], market.ads_of(pairs.seekers[number]))
+            ranks = np.append(own_rank, drawn[usable])
+            query = queries[number]
+            if rng.random() < undated_share:
+                query = replace(query, at=None)
+            slots = number, slice(len(ranks))
+            lists.ads[slots], lists.first_ranks[slots] = found[ranks], ranks
+            lists.first_scores[slots] = scores[ranks]
+            lists.pairs[slots] = pair_features(query, segment, found[ranks])
+            lists.log_weights[slots] = np.log(np.append(1, np.diff(edges)[usable]))
+    return lists[lists.log_weights[:, 0] == 0]

@@ -1,0 +1,148 @@
+"""What the rerankers minimise, and which ranker earns the default."""
+
+import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from muse_jobs.index.searcher import CANDIDATES
+from muse_jobs.numeric.arrays import Integers, Mask
+from muse_jobs.ranking.rankers import FIRST_TIER, HEADS
+from muse_training.datasets.training_set import Market
+from muse_training.models.muse import Muse, Tower, device_of, tensor
+from muse_training.models.rerankers import Muse1, Muse2
+from muse_training.settings import RerankerSettings, Settings
+from muse_training.train import losses
+from muse_training.train.listwise import Lists, candidate_lists, index_market, rank_strata
+
+_FEWEST_HIRES_TO_LEARN = 50
+_FEWEST_TO_JUDGE = 100
+_VALIDATION_LISTS = 2_500
+_UNDATED_SHARE = 0.5
+_BLENDS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
+_BLENDING_BATCHES = 50
+
+
+@dataclass(frozen=True)
+class SecondTierTask:
+    training: Lists
+    blind: Lists
+    """The first tier's own pairs, which are many, with its flattering scores and ranks hidden."""
+    validation: Lists
+    """Whole lists, so that ranks are exact. Hires only, if there are enough."""
+    ads: Tensor
+    """[ads, inputs]: MUSE.0's vector, then the ad's numbers."""
+    settings: RerankerSettings
+
+    @classmethod
+    def build(cls, muse: Muse, market: Market, settings: Settings) -> Self:
+        own, rng = settings.reranker, np.random.default_rng(settings.seed)
+        segment = index_market(Tower(muse, "ad").embed, market)
+        strata = rank_strata(own.negatives, top_heavy=own.hard_negatives)
+
+        def lists_of(rows: Integers) -> Lists:
+            rows = market.sample(rows, own.max_lists, rng)
+            lists = candidate_lists(muse, market, segment, rows, strata, _UNDATED_SHARE, rng)
+            if lists.hired.sum() < _FEWEST_HIRES_TO_LEARN:
+                return replace(lists, hired=np.ones(len(lists), np.bool_))
+            return lists
+
+        training = lists_of(market.roles.reranker)
+        blind = lists_of(
+            market.roles.first_tier[: None if own.blind_epochs and len(training) else 0]
+        )
+        blind.first_scores[:] = blind.first_ranks[:] = 0
+        rows = rng.permutation(market.of_interest(market.roles.validation))[:_VALIDATION_LISTS]
+        every_rank = np.arange(CANDIDATES + 1)
+        validation = candidate_lists(muse, market, segment, rows, every_rank, _UNDATED_SHARE, rng)
+        ads = tensor(np.hstack([segment.vectors, market.ads.numbers]), device_of(muse))
+        return cls(training, blind, validation, ads, own)
+
+    @cached_property
+    def used_features(self) -> Mask:
+        training, blind = (lists.pairs.any(axis=(0, 1)) for lists in (self.training, self.blind))
+        return np.asarray(training | blind)
+
+    def batches(self, network: Muse1 | Muse2, rng: np.random.Generator) -> list[Integers]:
+        usable = self.training.hired | (not all(network.learns_from_hires))
+        rows, size = rng.permutation(np.flatnonzero(usable)), self.settings.batch_size
+        return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+    def loss(self, network: Muse1 | Muse2, batch: Integers, _: np.random.Generator) -> Tensor:
+        """A hire counts as an application too."""
+        lists, device = self.training[batch], self.ads.device
+        scores, log_weights = self._scores(network, lists), tensor(lists.log_weights[:, 1:], device)
+        hired = tensor(lists.hired, device)
+        loss = losses.sampled_softmax if self.settings.loss == "softmax" else losses.binary
+        total = torch.zeros((), device=device)
+        for head, hires_only in enumerate(network.learns_from_hires):
+            each = loss(scores[:, 0, head], scores[:, 1:, head], log_weights)
+            total = total + (each * hired if hires_only else each).mean()
+        return total
+
+    @torch.no_grad()
+    def blend(self, network: Muse1 | Muse2) -> None:
+        """Mixes what `network` learned blind with MUSE.0, in the shares that fit new pairs best."""
+        rng = np.random.default_rng(0)
+        batches = self.batches(network, rng)[:_BLENDING_BATCHES]
+
+        def loss_with(share: float) -> float:
+            trial = copy.deepcopy(network).eval()
+            trial.blend(share)
+            return sum(float(self.loss(trial, batch, rng)) for batch in batches)
+
+        network.blend(min(_BLENDS, key=loss_with))
+
+    def held_out_ndcg(self, network: Muse1 | Muse2) -> float:
+        return float(self._gains(network).mean())
+
+    def judge(self, muse: Muse) -> tuple[str, dict[str, float]]:
+        """The default ranker, and each ranker's NDCG on the validation pairs that were retrieved.
+
+        These pairs have chosen the epoch and the head, so a reranker must lead the first tier by
+        two standard errors, over enough of them for that to mean something.
+        """
+        if len(self.validation) < 2:
+            return FIRST_TIER, {}
+        by_network = {name: self._gains(network.eval()) for name, network in muse.rerankers.items()}
+        # By rank, not by score: against ads that tie at their middle rank, mere noise would gain.
+        first = -tensor(self.validation.first_ranks, self.ads.device).float()
+        gains = {FIRST_TIER: _gains_of(first, self.validation)}
+        gains |= {name: by_network[head.network][:, head.column] for name, head in HEADS.items()}
+        ndcg = {name: round(float(each.mean()), 4) for name, each in gains.items()}
+        best = max(reversed(HEADS), key=ndcg.__getitem__)
+        lead = gains[best] - gains[FIRST_TIER]
+        proven = len(lead) >= _FEWEST_TO_JUDGE and lead.mean() > 2 * lead.std() / len(lead) ** 0.5
+        return (best if proven else FIRST_TIER), ndcg
+
+    @torch.no_grad()
+    def _gains(self, network: Muse1 | Muse2) -> Tensor:
+        """[lists, heads]"""
+        found = []
+        for start in range(0, len(self.validation), 32):
+            lists = self.validation[start : start + 32]
+            heads = self._scores(network, lists).unbind(dim=-1)
+            found.append(torch.stack([_gains_of(scores, lists) for scores in heads], dim=1))
+        return torch.cat(found)
+
+    def _scores(self, network: Muse1 | Muse2, lists: Lists) -> Tensor:
+        """[lists, slots, heads], with the rank term."""
+        device, embedding = self.ads.device, torch.nn.functional.embedding
+        distinct, places = np.unique(lists.ads, return_inverse=True)
+        ads = network.embed_ad(self.ads[tensor(distinct, device)])
+        scores = network(
+            network.embed_seeker(tensor(lists.seekers, device)),
+            embedding(tensor(places, device), ads),
+            tensor(lists.pairs, device).float(),
+            tensor(lists.first_scores, device),
+        )
+        return scores + embedding(tensor(lists.first_ranks, device), network.rank_terms().T)
+
+
+def _gains_of(scores: Tensor, lists: Lists) -> Tensor:
+    log_weights = tensor(lists.log_weights[:, 1:], scores.device)
+    return losses.gains(losses.ranks(scores[:, 0], scores[:, 1:], log_weights))

@@ -1,0 +1,101 @@
+"""The order of training: each facet alone, the facets together, the rerankers, and a refit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from muse_training.datasets.training_set import Market
+from muse_training.models.muse import Muse
+from muse_training.settings import Settings
+from muse_training.train.debiasing import NeutralTask
+from muse_training.train.first_tier import held_out_ndcg
+from muse_training.train.loop import Epoch, Stage, StageRun
+from muse_training.train.second_tier import SecondTierTask
+
+Checkpoint = dict[str, Any]
+"""Tensors and plain values, which `torch.load` reads with `weights_only`."""
+
+_FACETS, _JOINT, _RERANKERS, _REFIT = 0, 1, 2, 6
+
+
+@dataclass(frozen=True)
+class Trained:
+    muse: Muse
+    default_ranker: str
+    validation: dict[str, float]
+
+
+def fit(
+    market: Market,
+    settings: Settings,
+    *,
+    device: torch.device | str = "cpu",
+    resume: Checkpoint | None = None,
+    after_epoch: Callable[[Epoch, Checkpoint], None] = lambda epoch, checkpoint: None,
+) -> Trained:
+    """Resumed from what `after_epoch` was given, it ends where an unbroken run would."""
+    muse = Muse(market, settings).to(device)
+    reached, verdict = -1, ("", dict[str, float]())
+    if resume:
+        muse.load_state_dict(resume["weights"])
+        reached, verdict = resume["stage"], resume["verdict"]
+
+    def run(number: int, stage: Stage[Any]) -> None:
+        if number < reached:
+            return
+        stage_run = StageRun(stage, (settings.seed, number))
+        if resume and number == reached:
+            stage_run.restore(resume["run"])
+        for epoch in stage_run.epochs():
+            position = {"stage": number, "verdict": verdict}
+            after_epoch(epoch, position | {"weights": muse.state_dict(), "run": stage_run.state()})
+
+    own, roles = settings.first_tier, market.roles
+    task = NeutralTask(market, roles.first_tier, own, settings.adversary)
+    first_tier = partial(Stage, network=muse.first_tier, batches=task.batches, settings=own)
+    run(_FACETS, first_tier("MUSE.0, each facet", loss=task.facet_loss, epochs=own.facet_epochs))
+    validate = partial(held_out_ndcg, market=market, rows=roles.reranker)
+    run(
+        _JOINT,
+        first_tier(
+            "MUSE.0",
+            loss=task.joint_loss,
+            epochs=own.epochs,
+            validate=validate if len(roles.reranker) else None,
+        ),
+    )
+
+    if reached < _REFIT:
+        second = SecondTierTask.build(muse, market, settings)
+        blind, tuning = replace(second, training=second.blind), settings.reranker
+        for tier, network in enumerate(muse.rerankers.values(), 1):
+            number = _RERANKERS + 2 * (tier - 1)
+            network.ignore(np.flatnonzero(~second.used_features))
+            if len(blind.training) and reached <= number:
+                quick = tuning.model_copy(update={"learning_rate": tuning.blind_learning_rate})
+                batches = partial(blind.batches, network)
+                name = f"MUSE.{tier}, blind"
+                run(number, Stage(name, network, batches, blind.loss, tuning.blind_epochs, quick))
+                second.blend(network)
+            stage = Stage(
+                name=f"MUSE.{tier}",
+                network=network,
+                batches=partial(second.batches, network),
+                loss=second.loss,
+                epochs=tuning.epochs if len(second.training) else 0,
+                settings=tuning,
+                validate=second.held_out_ndcg if len(second.validation) else None,
+            )
+            run(number + 1, stage)
+        verdict = second.judge(muse)
+
+    # The held-out pairs are a fifth of the data, and often the newest. A few more epochs take them
+    # in, and move the vectors too little to unsettle the rerankers.
+    task = replace(task, rows=np.arange(len(market.pairs)))
+    refit = partial(first_tier, batches=task.batches, loss=task.joint_loss)
+    run(_REFIT, refit("MUSE.0, all pairs", epochs=own.refit_epochs))
+    return Trained(muse.cpu().eval(), *verdict)
