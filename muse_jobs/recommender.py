@@ -9,7 +9,7 @@ from muse_jobs.index.encoder import Encoder
 from muse_jobs.index.partitioning import DEFAULT_SHARD
 from muse_jobs.index.query import Query
 from muse_jobs.index.routing import Coverage, Router
-from muse_jobs.index.searcher import Shard
+from muse_jobs.index.searcher import Searcher
 from muse_jobs.ranking.merge import Matches, merge
 from muse_jobs.ranking.rankers import Ranker, Search
 from muse_jobs.schema.table import Table
@@ -19,7 +19,9 @@ _CELL_KM = 20
 
 
 class Engine:
-    def __init__(self, shards: Sequence[tuple[Coverage, Shard]], radius_km: float | None) -> None:
+    def __init__(
+        self, shards: Sequence[tuple[Coverage, Searcher]], radius_km: float | None
+    ) -> None:
         self._shards = {coverage.shard: shard for coverage, shard in shards}
         self._router = Router([coverage for coverage, _ in shards], radius_km)
 
@@ -29,7 +31,7 @@ class Engine:
         ads: Table,
         encoder: Encoder,
         radius_km: float | None,
-        kind: Callable[..., Shard] = Shard,
+        kind: Callable[..., Searcher] = Searcher,
     ) -> Self:
         """With exact search in one shard, which answers as any sharding would."""
         shard = kind(encoder.index(ads), radius_km)
@@ -52,8 +54,8 @@ class Engine:
 
 def _neighbourhood(query: Query) -> list[float]:
     """Seekers of one place and trade read the same ads, so in this order those stay in cache."""
-    cell = query.facts["position"] * (EARTH_RADIUS_KM / _CELL_KM) // 1
+    cell = query.dense["position"] * (EARTH_RADIUS_KM / _CELL_KM) // 1
     return [
         *(0 if math.isnan(each) else each for each in cell.tolist()),
-        *query.facts["lineage"].tolist(),
+        *query.dense["lineage"].tolist(),
     ]

@@ -15,7 +15,7 @@ from muse_jobs.io.files import written_aside
 from muse_jobs.io.tables.dataset import read_dataset
 from muse_jobs.model.folder import Model
 from muse_server.triton.process import local_triton
-from muse_training.datasets.training_set import prepare_market
+from muse_training.datasets.training_set import prepare_training_set
 from muse_training.train.export import export_model
 from muse_training.train.stages import fit
 from tests.support import InProcess, quick_settings, simulate, write_shards
@@ -85,20 +85,22 @@ def settings():
 
 
 @pytest.fixture(scope="session")
-def market(data, settings):
-    return prepare_market(read_dataset(data), settings)
+def training_set(data, settings):
+    return prepare_training_set(read_dataset(data), settings)
 
 
 @pytest.fixture(scope="session")
-def trained(market, settings, common):
-    saved = made_once(common / "trained", lambda draft: torch.save(fit(market, settings), draft))
+def trained(training_set, settings, common):
+    saved = made_once(
+        common / "trained", lambda draft: torch.save(fit(training_set, settings), draft)
+    )
     return torch.load(saved, weights_only=False)
 
 
 @pytest.fixture(scope="session")
-def model(trained, market, settings, common):
+def model(trained, training_set, settings, common):
     folder = common / "model"
-    made_once(folder, partial(export_model, trained, market, settings, destination=folder))
+    made_once(folder, partial(export_model, trained, training_set, settings, destination=folder))
     return Model.open(folder)
 
 

@@ -17,7 +17,7 @@ from muse_jobs.cli.processes import muse_command
 from muse_jobs.index.encoder import Encoder
 from muse_jobs.index.log_offset import origin_of_file
 from muse_jobs.index.methods import SearchMethod
-from muse_jobs.index.query import Rules
+from muse_jobs.index.query import QueryFilter
 from muse_jobs.index.snapshot import open_shards
 from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
@@ -73,9 +73,11 @@ class InProcess:
         self.opened = open_shards(self.shards, self.model, self.method)
         self.engine = Engine(self.opened, self.model.card.radius_km)
 
-    def queries(self, seekers, rules=None, past=None, at=TODAY):
+    def queries(self, seekers, filters=None, past=None, at=TODAY):
         size, table = len(seekers), Table.from_frame(seekers)
-        return self.encoder.queries(table, [rules or Rules()] * size, [day_number(at)] * size, past)
+        return self.encoder.queries(
+            table, [filters or QueryFilter()] * size, [day_number(at)] * size, past
+        )
 
     def matches(self, seekers, ranker="muse2", top=10, **options):
         ranker = open_ranker(ranker, self.model, self.runtime)
@@ -132,27 +134,27 @@ def far_regions(ads, seeker, radius_km):
     return mapped - near
 
 
-def obeys(ad, seeker, rules, fitted_radius_km, today, far=()):
+def obeys(ad, seeker, filters, fitted_radius_km, today, far=()):
     """The eligibility rule as the contract words it, one ad at a time. `far` is `far_regions`."""
 
     def listed(name, wanted):
         return not wanted or plain(ad.get(name) or "") in map(plain, wanted)
 
-    radius = fitted_radius_km if rules.max_distance_km is None else rules.max_distance_km
+    radius = fitted_radius_km if filters.max_distance_km is None else filters.max_distance_km
     if radius is None or seeker.get("latitude") is None or ad.get("remote"):
         near = True
     elif ad.get("latitude") is None:
-        near = rules.max_distance_km is None and plain(ad.get("region") or "") not in far
+        near = filters.max_distance_km is None and plain(ad.get("region") or "") not in far
     else:
         near = haversine_km(seeker, ad) <= radius
     return (
         near
         and (today is None or (ad.get("opens") or today) <= today <= (ad.get("closes") or today))
-        and (rules.min_wage is None or ad.get("wage") is None or ad["wage"] >= rules.min_wage)
-        and listed("region", rules.regions)
-        and listed("contract", rules.contracts)
-        and listed("occupation", rules.occupations)
-        and ad["ad_id"] not in rules.excluded_ad_ids
+        and (filters.min_wage is None or ad.get("wage") is None or ad["wage"] >= filters.min_wage)
+        and listed("region", filters.regions)
+        and listed("contract", filters.contracts)
+        and listed("occupation", filters.occupations)
+        and ad["ad_id"] not in filters.excluded_ad_ids
     )
 
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from muse_jobs.features.bags import Categories
 from muse_jobs.features.categories import category_key
 from muse_jobs.features.geography import positions
-from muse_jobs.features.terms import lineage
+from muse_jobs.features.terms import occupation_path
 from muse_jobs.numeric.arrays import Array
 from muse_jobs.schema.table import Table
 
@@ -17,7 +17,7 @@ SET_BITS = 64
 OTHER_OCCUPATIONS = 4
 
 # Unknown is NaN in a float and 0 in an integer.
-FACTS = np.dtype(
+DENSE = np.dtype(
     [
         ("position", "<f8", 3),
         ("contracts", "<u8"),  # Sets, one bit for each of the commonest values.
@@ -46,22 +46,22 @@ class SetVocabularies(BaseModel, frozen=True):
     licences: Categories = Categories()
 
 
-def facts_of(table: Table, sets: SetVocabularies, groups: Mapping[str, str]) -> Array:
-    facts = np.zeros(table.size, FACTS)
-    facts["position"] = positions(table.numbers("latitude"), table.numbers("longitude"))
-    facts["last_active"] = np.nan
+def dense_features(table: Table, sets: SetVocabularies, groups: Mapping[str, str]) -> Array:
+    dense = np.zeros(table.size, DENSE)
+    dense["position"] = positions(table.numbers("latitude"), table.numbers("longitude"))
+    dense["last_active"] = np.nan
     for name in _COPIED:
-        facts[name] = table.numbers(name)
-    facts["contracts"] = _bits(contracts_of(table), sets.contracts)
-    facts["languages"] = _bits(table.lists("languages"), sets.languages)
-    facts["licences"] = _bits(table.lists("licences"), sets.licences)
+        dense[name] = table.numbers(name)
+    dense["contracts"] = _bits(contracts_of(table), sets.contracts)
+    dense["languages"] = _bits(table.lists("languages"), sets.languages)
+    dense["licences"] = _bits(table.lists("licences"), sets.licences)
     for row, occupation in enumerate(table.texts("occupation")):
         if occupation:
-            facts["lineage"][row] = _checksums(lineage(occupation, groups))
+            dense["lineage"][row] = _checksums(occupation_path(occupation, groups))
     for row, others in enumerate(table.lists("other_occupations")):
         if first := others[:OTHER_OCCUPATIONS]:
-            facts["other_occupations"][row, : len(first)] = _checksums(first)
-    return facts
+            dense["other_occupations"][row, : len(first)] = _checksums(first)
+    return dense
 
 
 def contracts_of(table: Table) -> list[Sequence[str]]:

@@ -10,9 +10,10 @@ from scipy.sparse import csr_array
 from muse_jobs.features import terms
 from muse_jobs.features.bags import Categories, Vocabulary, padded
 from muse_jobs.features.categories import category_keys, first_spellings
-from muse_jobs.features.dense import SetVocabularies, facts_of
+from muse_jobs.features.dense import SetVocabularies, dense_features
 from muse_jobs.features.geography import Grid
 from muse_jobs.numeric.arrays import Array, Doubles, Floats, Integers
+from muse_jobs.schema.stored_names import stored_name
 from muse_jobs.schema.table import Table
 
 Side = Literal["seeker", "ad"]
@@ -47,15 +48,15 @@ class Features:
     """One row for each of some seekers, or of some ads."""
 
     numbers: Floats
-    meanings: Floats
+    text_embeddings: Floats
     """The encoder's vector of the title and text; zeros if there is none."""
-    tokens: csr_array
+    categorical: csr_array
     words: csr_array
     skills: csr_array
     places: csr_array
     known: Integers
     """The row of an ad's learned residual; 0 for a seeker and for an unknown ad."""
-    facts: Array
+    dense: Array
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -63,19 +64,31 @@ class Features:
     def __getitem__(self, rows: Integers | slice) -> "Features":
         return Features(**{name: column[rows] for name, column in vars(self).items()})
 
+    @property
+    def bags(self) -> dict[str, csr_array]:
+        return dict(
+            zip(BAGS, (self.categorical, self.words, self.skills, self.places), strict=True)
+        )
+
     def tower_inputs(self) -> dict[str, Array]:
         """The tensors that both towers take, by their ONNX names."""
-        inputs: dict[str, Array] = {"numbers": self.numbers, "meanings": self.meanings}
-        for name in BAGS:
-            inputs[f"{name}_ids"], inputs[f"{name}_weights"] = padded(getattr(self, name))
+        inputs: dict[str, Array] = {"numbers": self.numbers, "meanings": self.text_embeddings}
+        for name, bag in self.bags.items():
+            inputs[f"{name}_ids"], inputs[f"{name}_weights"] = padded(bag)
         return inputs
 
     def ad_tower_inputs(self) -> dict[str, Array]:
         return self.tower_inputs() | {"known": self.known[:, None]}
 
 
-class FeatureSpace(BaseModel, frozen=True):
-    tokens: Categories
+class Featuriser(
+    BaseModel,
+    frozen=True,
+    alias_generator=stored_name,
+    validate_by_name=True,
+    serialize_by_alias=True,
+):
+    categorical: Categories
     words: Vocabulary
     skills: Categories
     default_skills: dict[str, list[str]]
@@ -99,8 +112,10 @@ class FeatureSpace(BaseModel, frozen=True):
     @classmethod
     def _groups_by_key(cls, written: dict[str, str], info: ValidationInfo) -> dict[str, str]:
         """A model of format 1 learned `2512 Developers` as a name, though its key is a code."""
-        tokens = (token.partition("=") for token in info.data.get("tokens", Categories()).terms)
-        learned = [value for prefix, _, value in tokens if prefix == "occupation"]
+        categorical = (
+            token.partition("=") for token in info.data.get("categorical", Categories()).terms
+        )
+        learned = [value for prefix, _, value in categorical if prefix == "occupation"]
         codes = category_keys(filter(terms.is_code, learned))
         names = {
             key: name
@@ -109,20 +124,22 @@ class FeatureSpace(BaseModel, frozen=True):
         }
         return names | terms.groups_by_key(written)
 
-    def featurize(self, table: Table, side: Side) -> Features:
-        facts = facts_of(table, self.sets, self.groups)
+    def featurise(self, table: Table, side: Side) -> Features:
+        dense = dense_features(table, self.sets, self.groups)
         known = [self.known_ads.index.get(ad_id or "", -1) + 1 for ad_id in table.texts("ad_id")]
-        meanings = np.zeros((table.size, self.text_width or 1), np.float32)
+        text_embeddings = np.zeros((table.size, self.text_width or 1), np.float32)
         for row, meaning in enumerate(table.columns.get("meaning", ()) if self.text_width else ()):
             if meaning is not None:
-                meanings[row] = meaning
+                text_embeddings[row] = meaning
         return Features(
             numbers=self.scalers[side](table),
-            meanings=meanings,
-            tokens=self.tokens.bags(terms.tokens(table, self.permanent_contracts, self.groups)),
+            text_embeddings=text_embeddings,
+            categorical=self.categorical.bags(
+                terms.categorical(table, self.permanent_contracts, self.groups)
+            ),
             words=self.words.bags(terms.words(table)),
             skills=self.skills.bags(terms.skills(table, self.default_skills)),
-            places=self.grid.bags(facts["position"]),
+            places=self.grid.bags(dense["position"]),
             known=np.array(known, np.int64),
-            facts=facts,
+            dense=dense,
         )

@@ -69,15 +69,15 @@ def _fits(query: Query, segment: Segment, rows: Integers, out: Floats | None = N
     rows = np.ascontiguousarray(rows, np.int64)
     fits = np.empty((len(rows), len(PAIR_FEATURES)), np.float32) if out is None else out
     _compare(
-        query.facts,
+        query.dense,
         # Gathered first: in a loop that only copies, many reads wait for memory at once.
-        segment.facts.take(rows),
+        segment.dense.take(rows),
         len(query.skills.ids),
         segment.skills.indptr,
         rows,
         overlap(segment.skills, rows, query.skills),
         overlap(segment.words, rows, query.past_words),
-        overlap(segment.tokens, rows, query.past_tokens),
+        overlap(segment.categorical, rows, query.past_tokens),
         math.nan if query.at is None else float(query.at),
         fits.view(_FIT).reshape(-1),
     )

@@ -29,7 +29,7 @@ _TOKEN_PREFIXES = {
 }
 
 
-def lineage(occupation: str, groups: Mapping[str, str]) -> tuple[str, str, str]:
+def occupation_path(occupation: str, groups: Mapping[str, str]) -> tuple[str, str, str]:
     """Sector, domain and job, from the taxonomy's group if it has one.
 
     A code spells its place in the tree, in ROME (M1805) and in ISCO (2512). A name or URI does not.
@@ -55,7 +55,7 @@ def skills(table: Table, defaults: Mapping[str, Sequence[str]]) -> Iterator[Docu
         yield dict.fromkeys([*map(category_key, own), *usual], 1.0)
 
 
-def tokens(
+def categorical(
     table: Table, permanent_contracts: Collection[str], groups: Mapping[str, str]
 ) -> list[Document]:
     """Categorical facts, such as `contract=temporary`."""
@@ -63,7 +63,7 @@ def tokens(
     permanent = category_keys(permanent_contracts)
     for name, weight in (("other_occupations", _SECOND_CHOICE_WEIGHT), ("occupation", 1.0)):
         for document, codes in zip(documents, table.lists(name), strict=True):
-            nodes = (node for code in codes for node in lineage(code, groups))
+            nodes = (node for code in codes for node in occupation_path(code, groups))
             document |= {f"occupation={category_key(node)}": weight for node in nodes}
     for name in _TOKEN_PREFIXES.keys() & table.columns.keys():
         prefix = _TOKEN_PREFIXES[name]

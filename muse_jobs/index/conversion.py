@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from muse_jobs.index.encoder import Encoder
-from muse_jobs.index.filters import Openings
-from muse_jobs.index.quantisation import Sketch
+from muse_jobs.index.filters import FilterColumns
+from muse_jobs.index.quantisation import QuantisedVectors
 from muse_jobs.index.segment import Segment
 from muse_jobs.model.folder import Model
 from muse_jobs.numeric.arrays import Integers
@@ -25,22 +25,25 @@ def with_category_keys(segment: Segment, ads_file: Path, model: Model) -> Segmen
     """
     ads = _in_row_order(segment, pl.read_parquet(ads_file))
     table = Table.from_frame(ads.drop("title", "text", strict=False))
-    features, openings = model.space.featurize(table, "ad"), Openings.of(table)
-    differences = abs(features.tokens - segment.tokens), abs(features.skills - segment.skills)
+    features, filter_columns = model.featuriser.featurise(table, "ad"), FilterColumns.of(table)
+    differences = (
+        abs(features.categorical - segment.categorical),
+        abs(features.skills - segment.skills),
+    )
     changed = np.flatnonzero(sum(each.sum(axis=1) for each in differences) > 1e-5)
-    segment = replace(segment, facts=features.facts, openings=openings)
+    segment = replace(segment, dense=features.dense, filter_columns=filter_columns)
     if not len(changed):
         return segment
-    segment = replace(segment, tokens=features.tokens, skills=features.skills)
+    segment = replace(segment, categorical=features.categorical, skills=features.skills)
     return _embedded_again(segment, ads, changed, model)
 
 
 def _in_row_order(segment: Segment, ads: pl.DataFrame) -> pl.DataFrame:
     """With the occupations that were read in their titles, so that none is matched again."""
-    openings = segment.openings
-    codes = openings.occupations.texts(np.arange(len(segment))).tolist()
+    filter_columns = segment.filter_columns
+    codes = filter_columns.occupations.texts(np.arange(len(segment))).tolist()
     occupations = pl.Series([code.decode() or None for code in codes], dtype=pl.String)
-    return ads.sort("ad_id")[openings.ids.codes].with_columns(occupation=occupations)
+    return ads.sort("ad_id")[filter_columns.ids.codes].with_columns(occupation=occupations)
 
 
 def _embedded_again(segment: Segment, ads: pl.DataFrame, rows: Integers, model: Model) -> Segment:
@@ -49,9 +52,16 @@ def _embedded_again(segment: Segment, ads: pl.DataFrame, rows: Integers, model: 
     )
 
     encoder = Encoder.of(model, EmbeddedRuntime(model))
-    vectors, layers = segment.vectors.copy(), segment.layers.copy()
+    vectors, reranker_embeddings = segment.vectors.copy(), segment.reranker_embeddings.copy()
     for start in range(0, len(rows), _ROWS_PER_CHUNK):
         chunk = rows[start : start + _ROWS_PER_CHUNK]
         table = encoder.read_titles(Table.from_frame(ads[chunk]))
-        vectors[chunk], layers[chunk] = encoder.embed_ads(model.space.featurize(table, "ad"))
-    return replace(segment, vectors=vectors, layers=layers, sketch=Sketch.of(vectors))
+        vectors[chunk], reranker_embeddings[chunk] = encoder.embed_ads(
+            model.featuriser.featurise(table, "ad")
+        )
+    return replace(
+        segment,
+        vectors=vectors,
+        reranker_embeddings=reranker_embeddings,
+        quantised=QuantisedVectors.of(vectors),
+    )

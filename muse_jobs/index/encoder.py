@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from muse_jobs.features.bags import NO_TERMS, terms_of
-from muse_jobs.features.featuriser import Features, FeatureSpace
+from muse_jobs.features.featuriser import Features, Featuriser
 from muse_jobs.features.history import Histories
-from muse_jobs.index.query import Query, Rules
+from muse_jobs.index.query import Query, QueryFilter
 from muse_jobs.index.segment import Embeddings, Segment, index_ads
 from muse_jobs.model.folder import AD_TOWER, SEEKER_TOWER, Model
 from muse_jobs.model.runtimes import MAX_BATCH, Runtime
 from muse_jobs.numeric.arrays import Array, Doubles, Integers
-from muse_jobs.occupations.coder import TitleReader
+from muse_jobs.occupations.coder import OccupationCoder
+from muse_jobs.schema.stored_names import stored_name
 from muse_jobs.schema.table import Table
 
 if TYPE_CHECKING:
@@ -42,20 +43,20 @@ class PastAds:
 
 @dataclass(frozen=True)
 class Encoder:
-    space: FeatureSpace
+    featuriser: Featuriser
     runtime: Runtime
     width: int
     """Of an ad's vector."""
     uses_history: bool
-    read_titles: TitleReader
+    read_titles: OccupationCoder
 
     @classmethod
     def of(cls, model: Model, runtime: Runtime) -> Self:
-        card, titles = model.card, TitleReader.of(model, runtime)
-        return cls(model.space, runtime, sum(card.facets.values()), card.uses_history, titles)
+        card, titles = model.card, OccupationCoder.of(model, runtime)
+        return cls(model.featuriser, runtime, sum(card.facets.values()), card.uses_history, titles)
 
     def index(self, ads: Table) -> Segment:
-        return index_ads(self.read_titles(ads), self.space, self.embed_ads)
+        return index_ads(self.read_titles(ads), self.featuriser, self.embed_ads)
 
     def embed_ads(self, ads: Features) -> Embeddings:
         return in_batches(self._tower(AD_TOWER), ads, {"known": ads.known[:, None]})
@@ -63,38 +64,42 @@ class Encoder:
     def queries(
         self,
         seekers: Table,
-        rules: Sequence[Rules],
+        filters: Sequence[QueryFilter],
         days: Sequence[int | None],
         past: PastAds | None = None,
     ) -> list[Query]:
         """One query a seeker, with their rules and day. Past ads are never offered again."""
-        features = self.space.featurize(self.read_titles(seekers), "seeker")
+        features = self.featuriser.featurise(self.read_titles(seekers), "seeker")
         histories, past_features = Histories.none(seekers.size), None
         past_vectors = np.zeros((0, self.width), np.float32)
         if past and past.ads.size:
-            rules = _excluding(rules, past)
+            filters = _excluding(filters, past)
             if self.uses_history:
                 events, shape = np.arange(past.ads.size), (seekers.size, past.ads.size)
                 histories = Histories.of_events(past.owners, events, past.days, shape)
                 kept = histories.weights.indices
                 histories = replace(histories, weights=histories.weights[:, kept])
                 past_ads = self.read_titles(past.ads.take(kept.tolist()))
-                past_features = self.space.featurize(past_ads, "ad")
+                past_features = self.featuriser.featurise(past_ads, "ad")
                 past_vectors = self.embed_ads(past_features).vectors
         inputs = history_inputs(histories, past_vectors)
         embeddings = in_batches(self._tower(SEEKER_TOWER), features, inputs)
-        return build_queries(features, embeddings, histories, past_features, rules, days)
+        return build_queries(features, embeddings, histories, past_features, filters, days)
 
     def ad_queries(
-        self, ads: Table, rules: Sequence[Rules], days: Sequence[int | None]
+        self, ads: Table, filters: Sequence[QueryFilter], days: Sequence[int | None]
     ) -> list[Query]:
         """Each ad in the place of a seeker, to find others like it."""
-        features = self.space.featurize(self.read_titles(ads), "ad")
+        features = self.featuriser.featurise(self.read_titles(ads), "ad")
         histories = Histories.none(ads.size)
-        return build_queries(features, self.embed_ads(features), histories, None, rules, days)
+        return build_queries(features, self.embed_ads(features), histories, None, filters, days)
 
     def _tower(self, network: str) -> Embed:
-        return lambda inputs: Embeddings(**self.runtime.run(network, inputs))
+        def embed(inputs: dict[str, Array]) -> Embeddings:
+            outputs = self.runtime.run(network, inputs)
+            return Embeddings(*(outputs[stored_name(name)] for name in Embeddings._fields))
+
+        return embed
 
 
 def history_inputs(histories: Histories, ad_vectors: Array) -> dict[str, Array]:
@@ -118,32 +123,35 @@ def build_queries(
     embeddings: Embeddings,
     histories: Histories,
     past_ads: Features | None,
-    rules: Sequence[Rules],
+    filters: Sequence[QueryFilter],
     days: Sequence[int | None],
 ) -> list[Query]:
-    facts = seekers.facts.copy()
-    facts["last_active"] = histories.last_active
-    words = tokens = None
+    dense = seekers.dense.copy()
+    dense["last_active"] = histories.last_active
+    words = categorical = None
     if past_ads is not None:
-        words, tokens = histories.weights @ past_ads.words, histories.weights @ past_ads.tokens
+        words, categorical = (
+            histories.weights @ past_ads.words,
+            histories.weights @ past_ads.categorical,
+        )
     return [
         Query(
             vector=embeddings.vectors[row],
-            layers=embeddings.layers[row],
-            facts=facts[row],
+            reranker_embeddings=embeddings.reranker_embeddings[row],
+            dense=dense[row],
             skills=terms_of(seekers.skills, row),
             past_words=NO_TERMS if words is None else terms_of(words, row),
-            past_tokens=NO_TERMS if tokens is None else terms_of(tokens, row),
-            rules=rules[row],
+            past_tokens=NO_TERMS if categorical is None else terms_of(categorical, row),
+            filters=filters[row],
             at=days[row],
         )
         for row in range(len(seekers))
     ]
 
 
-def _excluding(rules: Sequence[Rules], past: PastAds) -> list[Rules]:
-    seen: list[list[str]] = [[] for _ in rules]
+def _excluding(filters: Sequence[QueryFilter], past: PastAds) -> list[QueryFilter]:
+    seen: list[list[str]] = [[] for _ in filters]
     for owner, ad_id in zip(past.owners, past.ads.texts("ad_id"), strict=True):
         if ad_id:
             seen[owner].append(ad_id)
-    return [own.excluding(ids) for own, ids in zip(rules, seen, strict=True)]
+    return [own.excluding(ids) for own, ids in zip(filters, seen, strict=True)]

@@ -80,7 +80,7 @@ class Labels:
 
 
 @dataclass(frozen=True)
-class Openings:
+class FilterColumns:
     """What eligibility needs to know of each ad, in order of latitude band."""
 
     bands: Integers
@@ -117,8 +117,8 @@ class Openings:
         self, query: Query, fitted_radius_km: float | None, among: Integers | None = None
     ) -> Integers:
         """The rows that pass every rule, in their order `among` those given, or in row order."""
-        rules, position = query.rules, query.facts["position"].copy()
-        radius_km = None if math.isnan(position[0]) else rules.radius_km(fitted_radius_km)
+        filters, position = query.filters, query.dense["position"].copy()
+        radius_km = None if math.isnan(position[0]) else filters.radius_km(fitted_radius_km)
         least = least_cosine(radius_km)
         if among is None:
             starts, all_near = _blocks_in_reach(*self._blocks, position, least)
@@ -135,21 +135,21 @@ class Openings:
             self.wages,
             position,
             least,
-            radius_km is not None and rules.max_distance_km is not None,
+            radius_km is not None and filters.max_distance_km is not None,
             math.nan if query.at is None else float(query.at),
-            math.nan if rules.min_wage is None else float(rules.min_wage),
+            math.nan if filters.min_wage is None else float(filters.min_wage),
         )
         if query.far_regions and self._has_placeless:
             rows = rows[~(self.placeless[rows] & self.regions.among(query.far_regions, rows))]
         for labels, wanted in (
-            (self.regions, rules.regions),
-            (self.contracts, rules.contracts),
-            (self.occupations, rules.occupations),
+            (self.regions, filters.regions),
+            (self.contracts, filters.contracts),
+            (self.occupations, filters.occupations),
         ):
             if wanted:
                 rows = rows[labels.among(category_keys(wanted), rows)]
-        if rules.excluded_ad_ids:
-            rows = rows[~self.ids.among(rules.excluded_ad_ids, rows)]
+        if filters.excluded_ad_ids:
+            rows = rows[~self.ids.among(filters.excluded_ad_ids, rows)]
         return rows
 
     @cached_property

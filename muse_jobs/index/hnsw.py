@@ -28,7 +28,7 @@ _OVERFETCH_STEPS = (1.0, 1.25, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 16.0)
 
 
 @dataclass(frozen=True)
-class Graph:
+class HnswIndex:
     index: hnswlib.Index
     projection: Floats
     """[width, up to _WIDTH]: takes a seeker's vector into the graph's space."""
@@ -96,14 +96,14 @@ class Graph:
         return None, recall
 
 
-class MeasuredGraph(NamedTuple):
-    graph: Graph | None = None
+class MeasuredIndex(NamedTuple):
+    graph: HnswIndex | None = None
     overfetch: float | None = None
     recall: float | None = None
 
 
-def build_and_measure(vectors: Floats, probes: Floats, count: int) -> MeasuredGraph:
+def build_and_measure(vectors: Floats, probes: Floats, count: int) -> MeasuredIndex:
     """Other probes shape the graph than measure it."""
     measuring, shaping = probes[:_PROBES_MEASURED], probes[_PROBES_MEASURED:]
-    graph = Graph.build(vectors, shaping if len(shaping) else measuring)
-    return MeasuredGraph(graph, *graph.calibrate(vectors, measuring, count))
+    graph = HnswIndex.build(vectors, shaping if len(shaping) else measuring)
+    return MeasuredIndex(graph, *graph.calibrate(vectors, measuring, count))

@@ -23,7 +23,7 @@ class AdsFile(BaseModel, frozen=True):
     read: int = 0
 
 
-class Origin(BaseModel, frozen=True):
+class LogOffset(BaseModel, frozen=True):
     catalogue_id: str | None = None
     """`None` for the ads of a file."""
     position: int = 1
@@ -34,7 +34,7 @@ class Origin(BaseModel, frozen=True):
 
 def origin_of_file(
     ads: "pl.DataFrame", path: Path | None = None, source: str = DEFAULT_SOURCE
-) -> Origin:
+) -> LogOffset:
     """`path` is where `ads` were just read. Without it they count as written now."""
     digest, now = hashlib.sha256(), time.time_ns()
     for rows in ads["ad_id"].arg_sort().to_frame().iter_slices():
@@ -42,4 +42,4 @@ def origin_of_file(
     # A file from a machine whose clock runs ahead must not outrank those that follow it.
     modified = min(path.stat().st_mtime_ns, now) if path else now
     file = AdsFile(source=source, modified=modified // 1_000, read=now // 1_000)
-    return Origin(stamp=digest.hexdigest()[:32], file=file)
+    return LogOffset(stamp=digest.hexdigest()[:32], file=file)

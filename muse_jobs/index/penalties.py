@@ -8,12 +8,12 @@ import numpy as np
 
 from muse_jobs.numeric.arrays import Array, Floats, Integers, Mask
 
-_BUCKETS_AN_AD = 32
+_BUCKETS_PER_AD = 32
 _HASH_BASE = 16_777_619
 
 
 @dataclass(frozen=True)
-class Prices:
+class Penalties:
     """By ad id, so a price follows its ad through rewrites, compactions and moves between shards.
 
     An ad that is not listed costs nothing.
@@ -42,7 +42,7 @@ class Prices:
     @cached_property
     def _filter(self) -> Mask:
         """Most ads have no price, and a hash tells so faster than a search by text."""
-        listed = np.zeros(_BUCKETS_AN_AD * len(self) + 1, np.bool_)
+        listed = np.zeros(_BUCKETS_PER_AD * len(self) + 1, np.bool_)
         listed[_buckets(self.ad_ids, len(listed))] = True
         return listed
 
@@ -54,4 +54,4 @@ def _buckets(ad_ids: Array, count: int) -> Integers:
     return letters @ weights % count
 
 
-NO_PRICES = Prices(np.empty(0, "S1"), np.empty(0, np.float32))
+NO_PENALTIES = Penalties(np.empty(0, "S1"), np.empty(0, np.float32))

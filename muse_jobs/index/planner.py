@@ -3,7 +3,7 @@
 from muse_jobs.index.methods import SearchMethod
 
 # Nanoseconds, from the national rows of `muse benchmark search`. Only their ratio matters.
-_SCAN_AN_AD = 25.0
+_SCAN_PER_AD = 25.0
 _FETCH_FROM_GRAPH = 2_500.0
 
 _FILTER_MARGIN = 1.25
@@ -18,5 +18,5 @@ def fetch_size(count: int, overfetch: float, passing_share: float, ads: int) -> 
 def takes_graph(method: SearchMethod, eligible: float, fetch: int) -> bool:
     """A query with no filter is the likeliest to: if that would not, no graph is needed."""
     if method is SearchMethod.AUTO:
-        return fetch * _FETCH_FROM_GRAPH < eligible * _SCAN_AN_AD
+        return fetch * _FETCH_FROM_GRAPH < eligible * _SCAN_PER_AD
     return method is SearchMethod.HNSW

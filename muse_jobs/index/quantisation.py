@@ -17,13 +17,13 @@ from muse_jobs.numeric.kernels import kernel
 _WIDTH = 64
 """One cache line an ad."""
 _LARGEST_CODE, _LARGEST_WEIGHT = 127, 32_767
-_ROWS_A_PIECE = 16_384
+_ROWS_PER_CHUNK = 16_384
 _FLOAT_ERROR = 1e-4
 """Allowed for in 32-bit sums, as a share of the product of the two lengths."""
 
 
 @dataclass(frozen=True)
-class Sketch:
+class QuantisedVectors:
     centre: Floats
     axes: Floats
     """[_WIDTH, width], orthonormal; padded with zeros if the vectors are narrower."""
@@ -41,17 +41,17 @@ class Sketch:
         if not np.isfinite(vectors).all():  # One NaN would void every ad's ceiling.
             raise FailedPreconditionError("the model gives some ads a vector that is not finite")
         ads, width = vectors.shape
-        sample = vectors[:: ads // _ROWS_A_PIECE + 1].astype(np.float64)
+        sample = vectors[:: ads // _ROWS_PER_CHUNK + 1].astype(np.float64)
         centre = sample.sum(axis=0) / max(len(sample), 1)
         spread = (sample - centre).T @ (sample - centre)
         axes = np.zeros((_WIDTH, width), np.float32)
         axes[:width] = np.linalg.eigh(spread).eigenvectors.T[::-1][:_WIDTH]
         points, remainders = np.empty((ads, _WIDTH), np.float32), np.empty(ads, np.float32)
-        for start in range(0, ads, _ROWS_A_PIECE):
-            piece = slice(start, start + _ROWS_A_PIECE)
-            centred = vectors[piece] - centre.astype(np.float32)
-            points[piece] = centred @ axes.T
-            remainders[piece] = _lengths(centred - points[piece] @ axes)
+        for start in range(0, ads, _ROWS_PER_CHUNK):
+            chunk = slice(start, start + _ROWS_PER_CHUNK)
+            centred = vectors[chunk] - centre.astype(np.float32)
+            points[chunk] = centred @ axes.T
+            remainders[chunk] = _lengths(centred - points[chunk] @ axes)
         steps = np.abs(points).max(axis=0, initial=1e-20) / np.float32(_LARGEST_CODE)
         codes = (points / steps).round()
         error = _lengths(points - codes * steps).max(initial=0, keepdims=True)

@@ -10,7 +10,7 @@ from muse_jobs.numeric.arrays import Floats
 
 
 @dataclass(frozen=True)
-class Rules:
+class QueryFilter:
     """The `Filter` message of the contract, which documents each field."""
 
     max_distance_km: float | None = None
@@ -20,7 +20,7 @@ class Rules:
     occupations: tuple[str, ...] = ()
     excluded_ad_ids: tuple[str, ...] = ()
 
-    def excluding(self, ad_ids: Sequence[str]) -> "Rules":
+    def excluding(self, ad_ids: Sequence[str]) -> "QueryFilter":
         return replace(self, excluded_ad_ids=(*self.excluded_ad_ids, *ad_ids)) if ad_ids else self
 
     def radius_km(self, fitted: float | None) -> float | None:
@@ -32,13 +32,13 @@ class Rules:
 class Query:
     vector: Floats
     """[width]: the seeker's side of MUSE.0."""
-    layers: Floats
+    reranker_embeddings: Floats
     """[rerankers, embedding]: the seeker's side of each reranker."""
-    facts: np.void
+    dense: np.void
     skills: Terms
     past_words: Terms = NO_TERMS
     past_tokens: Terms = NO_TERMS
-    rules: Rules = Rules()
+    filters: QueryFilter = QueryFilter()
     at: int | None = None
     """The day on which ads must be open. `None` leaves dates out of account."""
     far_regions: tuple[str, ...] = ()

@@ -96,7 +96,7 @@ class RegionMap:
         return np.logical_and.reduceat(beyond, self._starts, axis=-1)
 
     def placed(self, query: Query) -> Query:
-        far = self.far_from(query.facts["position"]).tolist()
+        far = self.far_from(query.dense["position"]).tolist()
         return replace(query, far_regions=tuple(compress(self.keys, far)))
 
 
@@ -111,13 +111,13 @@ class Router:
         self._owners = np.repeat(range(len(coverages)), [len(each.cells) for each in coverages])
 
     def route(self, query: Query) -> list[str]:
-        rules, position = query.rules, query.facts["position"]
-        radius_km = rules.radius_km(self._fitted_radius_km)
+        filters, position = query.filters, query.dense["position"]
+        radius_km = filters.radius_km(self._fitted_radius_km)
         near = np.ones(len(self._coverages), np.bool_)
         if radius_km is not None and not np.isnan(position[0]):
             in_reach = self._centres @ position >= cosine_of(radius_km + _CELL_REACH_KM)
             near = np.bincount(self._owners[in_reach], minlength=len(near)) > 0
-        lenient, wanted = rules.max_distance_km is None, category_keys(rules.regions)
+        lenient, wanted = filters.max_distance_km is None, category_keys(filters.regions)
         return [
             coverage.shard
             for coverage, is_near in zip(self._coverages, near, strict=True)

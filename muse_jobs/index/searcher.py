@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from muse_jobs.index import planner
-from muse_jobs.index.hnsw import Graph
+from muse_jobs.index.hnsw import HnswIndex
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.index.query import Query
 from muse_jobs.index.segment import Segment
@@ -23,7 +23,7 @@ _LIKELY = 1_400
 _SAMPLE, _BEST_OF_SAMPLE = 1_024, 24
 
 
-class Shortlist(NamedTuple):
+class Hits(NamedTuple):
     """Some ads of one segment with their scores, in no order."""
 
     segment: Segment
@@ -32,23 +32,21 @@ class Shortlist(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Shard:
+class Searcher:
     segment: Segment
     radius_km: float | None
     """The model's radius."""
-    graph: Graph | None = None
+    graph: HnswIndex | None = None
     overfetch: float = 1.0
     method: SearchMethod = SearchMethod.AUTO
     alive: Mask | None = None
     """False for an ad that has been deleted or replaced since. `None` while none has."""
 
     def eligible(self, query: Query, among: Integers | None = None) -> Integers:
-        rows = self.segment.openings.eligible(query, self.radius_km, among)
+        rows = self.segment.filter_columns.eligible(query, self.radius_km, among)
         return rows if self.alive is None else rows[self.alive[rows]]
 
-    def search(
-        self, queries: Sequence[Query], floors: Sequence[float] | None = None
-    ) -> list[Shortlist]:
+    def search(self, queries: Sequence[Query], floors: Sequence[float] | None = None) -> list[Hits]:
         """Each query's best `CANDIDATES` eligible ads by MUSE.0.
 
         An ad that scores below its query's floor may be left out.
@@ -60,12 +58,12 @@ class Shard:
             for query, floor in zip(queries, floors or [-math.inf] * len(queries), strict=True)
         ]
 
-    def scored(self, query: Query, rows: Integers) -> Shortlist:
-        return Shortlist(self.segment, rows, _scores(self.segment.vectors, rows, query.vector))
+    def scored(self, query: Query, rows: Integers) -> Hits:
+        return Hits(self.segment, rows, _scores(self.segment.vectors, rows, query.vector))
 
-    def _scan(self, query: Query, floor: float) -> Shortlist:
+    def _scan(self, query: Query, floor: float) -> Hits:
         rows = self.eligible(query)
-        ceilings = self.segment.sketch.ceilings(rows, query.vector)
+        ceilings = self.segment.quantised.ceilings(rows, query.vector)
         bar = max(_sampled_bar(ceilings), floor)
         likely = self.scored(query, _between(rows, ceilings, bar, math.inf))
         if len(likely.rows) >= CANDIDATES:
@@ -74,16 +72,16 @@ class Shard:
             return likely
         rest = self.scored(query, _between(rows, ceilings, floor, bar))
         scores = np.concatenate([likely.scores, rest.scores])
-        return Shortlist(self.segment, np.concatenate([likely.rows, rest.rows]), scores)
+        return Hits(self.segment, np.concatenate([likely.rows, rest.rows]), scores)
 
-    def from_graph(self, query: Query) -> Shortlist | None:
+    def from_graph(self, query: Query) -> Hits | None:
         """`None` if a scan costs less, or too few ads pass for the measured recall to hold."""
         if self.graph is None or self.method is SearchMethod.EXACT:
             return None
         ads = len(self.segment)
         sample = np.arange(0, ads, ads // _SAMPLE + 1)
         # A seeker's best ads are mostly near them, so a radius drops fewer of those than of all.
-        best = np.argsort(self.segment.sketch.ceilings(sample, query.vector))[-_BEST_OF_SAMPLE:]
+        best = np.argsort(self.segment.quantised.ceilings(sample, query.vector))[-_BEST_OF_SAMPLE:]
         passing = np.zeros(len(sample), np.bool_)
         passing[sample.searchsorted(self.eligible(query, sample))] = True
         if not passing[best].any():
@@ -97,21 +95,23 @@ class Shard:
         return self.scored(query, rows[:needed]) if len(rows) >= needed else None
 
 
-def best_of(shortlist: Shortlist, cap: int = 0) -> Shortlist:
+def best_of(hits: Hits, cap: int = 0) -> Hits:
     """The best `CANDIDATES`, with ties settled by ad id, and at most `cap` of one employer."""
-    segment, rows, scores = shortlist
+    segment, rows, scores = hits
     if cap:
-        openings = segment.openings
-        best = best_under_cap(scores, openings.ids.codes[rows], openings.employers[rows], cap)
-        return Shortlist(segment, rows[best], scores[best])
+        filter_columns = segment.filter_columns
+        best = best_under_cap(
+            scores, filter_columns.ids.codes[rows], filter_columns.employers[rows], cap
+        )
+        return Hits(segment, rows[best], scores[best])
     if len(rows) <= CANDIDATES:
-        return shortlist
+        return hits
     best = (scores >= cut_score(scores)).nonzero()[0]
     if len(best) > CANDIDATES:
         best = best[
-            np.lexsort((segment.openings.ids.codes[rows[best]], -scores[best]))[:CANDIDATES]
+            np.lexsort((segment.filter_columns.ids.codes[rows[best]], -scores[best]))[:CANDIDATES]
         ]
-    return Shortlist(segment, rows[best], scores[best])
+    return Hits(segment, rows[best], scores[best])
 
 
 def best_under_cap(scores: Floats, ad_ids: Array, employers: Array, cap: int) -> Integers:

@@ -15,16 +15,17 @@ from scipy.sparse import csr_array
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.index import planner
 from muse_jobs.index.conversion import with_category_keys
-from muse_jobs.index.hnsw import Graph
-from muse_jobs.index.log_offset import Origin
+from muse_jobs.index.hnsw import HnswIndex
+from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.index.partitioning import Layout
-from muse_jobs.index.penalties import NO_PRICES, Prices
+from muse_jobs.index.penalties import NO_PENALTIES, Penalties
 from muse_jobs.index.routing import Coverage
-from muse_jobs.index.searcher import CANDIDATES, Shard
+from muse_jobs.index.searcher import CANDIDATES, Searcher
 from muse_jobs.index.segment import Segment
 from muse_jobs.io.manifest import read_manifest, write_manifest
 from muse_jobs.model.folder import Model
+from muse_jobs.schema.stored_names import stored_name
 
 ADS_FILE = "ads.parquet"
 _PRICES, _PRICES_KIND = "prices", "price list"
@@ -34,7 +35,7 @@ _SPARSE_PARTS = ("data", "indices", "indptr", "shape")
 
 class SnapshotCard(BaseModel, frozen=True):
     model_id: str
-    origin: Origin
+    origin: LogOffset
     graph_overfetch: float | None
     """`None` where there is no graph, or it could not reach the target recall."""
     graph_recall: float | None
@@ -48,7 +49,7 @@ class ShardEntry(BaseModel, frozen=True):
     coverage: Coverage
 
 
-class PriceCard(BaseModel, frozen=True):
+class PenaltyCard(BaseModel, frozen=True):
     ranker: str
     """Prices are in the units of this ranker's scores, so no other bears them."""
     spread: float
@@ -62,10 +63,10 @@ class _ExpiredCard(BaseModel, frozen=True):
 
 class ShardList(BaseModel, frozen=True):
     model_id: str
-    origin: Origin
+    origin: LogOffset
     layout: Layout
     shards: dict[str, ShardEntry]
-    prices: PriceCard | None = None
+    prices: PenaltyCard | None = None
 
     @property
     def release_id(self) -> str:
@@ -81,7 +82,9 @@ def folder_name(number: int, shard: str) -> str:
     return f"{number:03d}-{re.sub(r'[^a-z0-9]+', '-', shard.lower()).strip('-')[:40]}".rstrip("-")
 
 
-def write_snapshot(folder: Path, card: SnapshotCard, segment: Segment, graph: Graph | None) -> None:
+def write_snapshot(
+    folder: Path, card: SnapshotCard, segment: Segment, graph: HnswIndex | None
+) -> None:
     """Adds to `folder`, which holds the raw ads already, and seals it."""
     _save(segment, folder, "segment")
     if graph:
@@ -93,7 +96,7 @@ def write_shard_list(folder: Path, listing: ShardList) -> None:
     write_manifest(folder, "shards", listing, nested=False)
 
 
-def add_prices(folder: Path, listing: ShardList, card: PriceCard, prices: Prices) -> None:
+def add_penalties(folder: Path, listing: ShardList, card: PenaltyCard, prices: Penalties) -> None:
     """To shards that are not yet published. Every shard reads the one table."""
     (folder / _PRICES).mkdir()
     _save(prices, folder / _PRICES, _PRICES)
@@ -101,11 +104,11 @@ def add_prices(folder: Path, listing: ShardList, card: PriceCard, prices: Prices
     write_shard_list(folder, listing.model_copy(update={"prices": card}))
 
 
-def open_prices(folder: Path, listing: ShardList, ranker: str) -> Prices:
+def open_penalties(folder: Path, listing: ShardList, ranker: str) -> Penalties:
     if listing.prices is None or listing.prices.ranker != ranker:
-        return NO_PRICES
-    read_manifest(folder / _PRICES, _PRICES_KIND, PriceCard)
-    return _load(Prices, folder / _PRICES, _PRICES)
+        return NO_PENALTIES
+    read_manifest(folder / _PRICES, _PRICES_KIND, PenaltyCard)
+    return _load(Penalties, folder / _PRICES, _PRICES)
 
 
 def write_expired_ads(folder: Path, ads: pl.DataFrame) -> None:
@@ -139,7 +142,9 @@ def list_shards(folder: Path, model: Model) -> ShardList:
     return listing
 
 
-def open_shards(folder: Path, model: Model, method: SearchMethod) -> list[tuple[Coverage, Shard]]:
+def open_shards(
+    folder: Path, model: Model, method: SearchMethod
+) -> list[tuple[Coverage, Searcher]]:
     entries = list_shards(folder, model).shards.values()
     return [(each.coverage, open_snapshot(folder / each.folder, model, method)) for each in entries]
 
@@ -148,14 +153,14 @@ def verify_snapshots(folder: Path, listing: ShardList) -> None:
     for entry in listing.shards.values():
         read_snapshot_card(folder / entry.folder)
     if listing.prices:
-        open_prices(folder, listing, listing.prices.ranker)
+        open_penalties(folder, listing, listing.prices.ranker)
 
 
 def read_snapshot_card(folder: Path) -> SnapshotCard:
     return read_manifest(folder, "snapshot", SnapshotCard)
 
 
-def open_snapshot(folder: Path, model: Model, method: SearchMethod) -> Shard:
+def open_snapshot(folder: Path, model: Model, method: SearchMethod) -> Searcher:
     card = read_snapshot_card(folder)
     overfetch, segment = card.graph_overfetch, _load(Segment, folder, "segment")
     if not card.has_category_keys:
@@ -164,8 +169,8 @@ def open_snapshot(folder: Path, model: Model, method: SearchMethod) -> Shard:
             overfetch = None
     # hnswlib reads a graph into private memory, so leave on disk one that no query would take.
     wanted = overfetch and planner.takes_graph(method, len(segment), int(CANDIDATES * overfetch))
-    graph = Graph.load(folder) if wanted else None
-    return Shard(segment, model.card.radius_km, graph, overfetch or 1.0, method)
+    graph = HnswIndex.load(folder) if wanted else None
+    return Searcher(segment, model.card.radius_km, graph, overfetch or 1.0, method)
 
 
 def memory_mapped(segment: Segment) -> Segment:
@@ -186,7 +191,7 @@ def _save(value: Any, folder: Path, name: str) -> None:
         return
     for part, inner in parts.items():
         if inner is not None:
-            _save(inner, folder, f"{name}.{part}")
+            _save(inner, folder, f"{name}.{stored_name(part)}")
 
 
 def _load(kind: Any, folder: Path, name: str) -> Any:
@@ -196,6 +201,8 @@ def _load(kind: Any, folder: Path, name: str) -> Any:
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         types = get_type_hints(kind)
         parts = (field.name for field in dataclasses.fields(kind) if field.default is not None)
-        return kind(**{part: _load(types[part], folder, f"{name}.{part}") for part in parts})
+        return kind(
+            **{part: _load(types[part], folder, f"{name}.{stored_name(part)}") for part in parts}
+        )
     # A plain view: the memmap subclass slows every operation on it.
     return np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r"))

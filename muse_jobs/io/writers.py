@@ -1,4 +1,4 @@
-"""Writing a table piece by piece, as Parquet or CSV."""
+"""Writing a table chunk by chunk, as Parquet or CSV."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -32,21 +32,21 @@ def table_writer(path: Path) -> Iterator[Callable[[pl.DataFrame], None]]:
         file = stack.enter_context(draft.open("wb"))
         parquet = None
 
-        def write_csv(piece: pl.DataFrame) -> None:
-            file.write(_as_cells(piece).write_csv(include_header=file.tell() == 0).encode())
+        def write_csv(chunk: pl.DataFrame) -> None:
+            file.write(_as_cells(chunk).write_csv(include_header=file.tell() == 0).encode())
 
-        def write_parquet(piece: pl.DataFrame) -> None:
+        def write_parquet(chunk: pl.DataFrame) -> None:
             nonlocal parquet
-            rows = piece.to_arrow()
+            rows = chunk.to_arrow()
             parquet = parquet or stack.enter_context(pq.ParquetWriter(file, rows.schema))
             parquet.write_table(rows)
 
         yield write_csv if path.suffix.lower() == ".csv" else write_parquet
 
 
-def _as_cells(piece: pl.DataFrame) -> pl.DataFrame:
+def _as_cells(chunk: pl.DataFrame) -> pl.DataFrame:
     """Lists become text, and an apostrophe keeps a spreadsheet from running text as a formula."""
-    flat = piece.with_columns(
+    flat = chunk.with_columns(
         pl.selectors.list().cast(pl.List(pl.String)).list.join("|"),
         pl.col(pl.Categorical, pl.Enum).cast(pl.String),
     )

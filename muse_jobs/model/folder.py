@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.features.featuriser import NUMBERS, FeatureSpace
+from muse_jobs.features.featuriser import NUMBERS, Featuriser
 from muse_jobs.features.pairs import PAIR_FEATURES
 from muse_jobs.io.manifest import read_manifest
 from muse_jobs.io.tables.settings import TrainingFile
@@ -27,7 +27,7 @@ TITLE_ENCODER = "title_encoder"
 SEEKER_TOWER = "seeker_tower"
 AD_TOWER = "ad_tower"
 RERANKERS = ("muse1", "muse2")
-"""In the order of the towers' `layers`."""
+"""In the order of the towers' `reranker_embeddings`."""
 
 
 class Split(BaseModel, frozen=True):
@@ -84,8 +84,8 @@ class Model:
         return cls(folder.resolve(), card)
 
     @cached_property
-    def space(self) -> FeatureSpace:
-        return FeatureSpace.model_validate_json((self.folder / FEATURES_FILE).read_bytes())
+    def featuriser(self) -> Featuriser:
+        return Featuriser.model_validate_json((self.folder / FEATURES_FILE).read_bytes())
 
     @cached_property
     def rank_terms(self) -> dict[str, Floats]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager
 
-from muse_jobs.features.featuriser import NUMBERS, FeatureSpace, Side
+from muse_jobs.features.featuriser import NUMBERS, Featuriser, Side
 from muse_jobs.io.tables.remembered import Expectation, expecting
 from muse_jobs.io.tables.settings import TrainingFile
 from muse_jobs.model.folder import Model
@@ -41,19 +41,19 @@ def _expectation(model: Model, schema: Schema, also_read: Collection[str]) -> Ex
     if schema is INTERACTIONS:
         inputs = set() if model.card.split.by == "seekers" else {"date"}
     else:
-        inputs = set(_inputs(model.space, "ad" if schema is ADS else "seeker"))
+        inputs = set(_inputs(model.featuriser, "ad" if schema is ADS else "seeker"))
     trained = TrainingFile(relied_on=[each.name for each in schema.columns if each.name in inputs])
     return Expectation(schema, trained, stand_ins | {"title": "text"}, also_read)
 
 
-def _inputs(space: FeatureSpace, side: Side) -> Iterator[str]:
+def _inputs(featuriser: Featuriser, side: Side) -> Iterator[str]:
     """The two sides share their vocabularies, so a term counts for both."""
     yield from (
-        name for name, scale in zip(NUMBERS, space.scalers[side].scales, strict=True) if scale
+        name for name, scale in zip(NUMBERS, featuriser.scalers[side].scales, strict=True) if scale
     )
-    for prefix in {term.partition("=")[0] for term in space.tokens.terms}:
+    for prefix in {term.partition("=")[0] for term in featuriser.categorical.terms}:
         yield from _COLUMNS_OF_TOKENS.get(prefix, ())
-    if space.words.terms:
+    if featuriser.words.terms:
         yield "title"
-    if set(space.skills.terms).difference(*space.default_skills.values()):
+    if set(featuriser.skills.terms).difference(*featuriser.default_skills.values()):
         yield "skills"

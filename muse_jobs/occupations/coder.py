@@ -21,7 +21,7 @@ _TEXT_CHARACTERS = 2_000
 
 
 @dataclass(frozen=True)
-class TitleReader:
+class OccupationCoder:
     """The matcher and the encoder load when a row first needs them. With neither, rows pass."""
 
     open_matcher: Callable[[TextEncoder | None], Matcher] | None = None
@@ -35,7 +35,7 @@ class TitleReader:
         return cls(
             partial(read_matcher, folder) if card.has_taxonomy else None,
             partial(TextEncoder.open, folder, network) if card.has_encoder else None,
-            model.space.text_width > 0,
+            model.featuriser.text_width > 0,
         )
 
     @cached_property
@@ -60,10 +60,10 @@ class TitleReader:
                 code or found.get(title or "") for title, code in zip(titles, codes, strict=True)
             ]
         if self.text_vectors:
-            columns["meaning"] = self._meanings(titles, table.texts("text"))
+            columns["meaning"] = self._text_embeddings(titles, table.texts("text"))
         return replace(table, columns=columns)
 
-    def _meanings(
+    def _text_embeddings(
         self, titles: Sequence[str | None], texts: Sequence[str | None]
     ) -> list[Floats | None]:
         assert self.encoder is not None

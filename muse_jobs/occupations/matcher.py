@@ -15,7 +15,7 @@ from muse_jobs.occupations.labels import Labels
 from muse_jobs.text.normalising import folded
 
 DEFAULT_THRESHOLD = 0.5
-_SCORES_A_BATCH = 20_000_000
+_SCORES_PER_BATCH = 20_000_000
 _TRUST_IN_A_LABEL = 0.98
 """When a title is itself a label, the share of confidence that goes to that label's occupations."""
 _LEAD_OF_A_PREFERRED_LABEL = 3.0
@@ -66,7 +66,7 @@ class Matcher:
         cleaned = {title: self.cleaner(title) for title in set(titles)}
         texts = [text for text in set(cleaned.values()) if any(map(str.isalpha, text))]
         texts.sort(key=len)  # The encoder batches texts of one length.
-        step = max(1, _SCORES_A_BATCH // len(self.labels.table))
+        step = max(1, _SCORES_PER_BATCH // len(self.labels.table))
         found: dict[str, list[Candidate]] = {}
         for batch in (texts[start : start + step] for start in range(0, len(texts), step)):
             found.update(zip(batch, self._rank(batch, top), strict=True))

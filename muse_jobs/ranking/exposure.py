@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from muse_jobs.index.penalties import Prices
+from muse_jobs.index.penalties import Penalties
 from muse_jobs.numeric.arrays import Floats
 from muse_jobs.ranking.merge import Candidates
 from muse_jobs.ranking.rankers import Ranker, Search
 
 
-def priced(ranker: Ranker, prices: Prices) -> Ranker:
+def priced(ranker: Ranker, prices: Penalties) -> Ranker:
     """With no prices it is `ranker` itself, so spreading costs nothing while it is off."""
     return _Priced(ranker, prices) if len(prices) else ranker
 
@@ -19,7 +19,7 @@ class _Priced:
     """First-tier scores stay as they are, and so do the cut and the rank term."""
 
     ranker: Ranker
-    prices: Prices
+    prices: Penalties
 
     @property
     def rank_term(self) -> Floats:

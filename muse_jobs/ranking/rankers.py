@@ -12,8 +12,8 @@ from muse_jobs.features.pairs import PAIR_FEATURES, pair_features
 from muse_jobs.index.query import Query
 from muse_jobs.index.searcher import (
     CANDIDATES,
-    Shard,
-    Shortlist,
+    Hits,
+    Searcher,
     best_of,
     best_under_cap,
     cut_score,
@@ -30,7 +30,7 @@ FIRST_TIER = "muse0"
 PREFERENCES = "preferences"
 SIMILAR = "similar"
 """For a query that is an ad."""
-_SEEKERS_A_CALL = 8
+_SEEKERS_PER_CALL = 8
 """Enough to spread the cost of a call, and few enough for the activations to stay in cache."""
 
 
@@ -52,7 +52,7 @@ class Search(NamedTuple):
     """A query, and the shards that it was routed to."""
 
     query: Query
-    shards: Sequence[Shard]
+    shards: Sequence[Searcher]
 
 
 class Ranker(Protocol):
@@ -104,7 +104,7 @@ class Exhaustive:
             as_candidates(
                 [
                     best_of(
-                        Shortlist(shard.segment, rows, self.score(query, shard.segment, rows)),
+                        Hits(shard.segment, rows, self.score(query, shard.segment, rows)),
                         query.cap,
                     )
                     for shard in shards
@@ -128,8 +128,8 @@ class Reranker:
         found = [as_candidates(shortlists) for shortlists in retrieved]
         pending = [number for number, shortlists in enumerate(retrieved) if shortlists]
         pending.sort(key=lambda number: len(found[number].ad_ids))  # Like lengths pad least.
-        for start in range(0, len(pending), _SEEKERS_A_CALL):
-            group = pending[start : start + _SEEKERS_A_CALL]
+        for start in range(0, len(pending), _SEEKERS_PER_CALL):
+            group = pending[start : start + _SEEKERS_PER_CALL]
             inputs = self._inputs([(searches[number].query, retrieved[number]) for number in group])
             scores = self.runtime.run(self.head.network, inputs)["scores"][..., self.head.column]
             for number, row in zip(group, scores, strict=True):
@@ -138,10 +138,10 @@ class Reranker:
                 )
         return found
 
-    def _inputs(self, group: Sequence[tuple[Query, list[Shortlist]]]) -> dict[str, Array]:
+    def _inputs(self, group: Sequence[tuple[Query, list[Hits]]]) -> dict[str, Array]:
         """Padded with zeros to the longest list. A candidate's score depends on no other's."""
         layer = RERANKERS.index(self.head.network)
-        seekers = np.stack([query.layers[layer] for query, _ in group])
+        seekers = np.stack([query.reranker_embeddings[layer] for query, _ in group])
         shape = len(group), max(sum(len(part.rows) for part in parts) for _, parts in group)
         ads = np.empty((*shape, seekers.shape[1]), np.float32)
         pairs = np.empty((*shape, len(PAIR_FEATURES)), np.float32)
@@ -150,7 +150,7 @@ class Reranker:
             start = 0
             for segment, rows, scores in shortlists:
                 span = number, slice(start, start + len(rows))
-                _copy_layer(segment.layers, layer, rows, ads[span])
+                _copy_layer(segment.reranker_embeddings, layer, rows, ads[span])
                 pair_features(query, segment, rows, out=pairs[span])
                 first_scores[span] = scores
                 start += len(rows)
@@ -159,68 +159,68 @@ class Reranker:
         return {"seeker": seekers, "ads": ads, "pairs": pairs, "first_scores": first_scores}
 
 
-def retrieve(searches: Sequence[Search]) -> list[list[Shortlist]]:
+def retrieve(searches: Sequence[Search]) -> list[list[Hits]]:
     """Each query's first-tier candidates: a shortlist for each shard that has some."""
-    visitors: dict[int, tuple[Shard, list[int]]] = {}
+    visitors: dict[int, tuple[Searcher, list[int]]] = {}
     for number, search in enumerate(searches):
         for shard in search.shards:
             visitors.setdefault(id(shard), (shard, []))[1].append(number)
-    found: list[list[Shortlist]] = [[] for _ in searches]
+    found: list[list[Hits]] = [[] for _ in searches]
     floors = [-math.inf] * len(searches)
     # The largest shard is the likeliest to set a cut that spares the others their scoring.
     for shard, numbers in sorted(visitors.values(), key=lambda each: -len(each[0].segment)):
         queries = [searches[number].query for number in numbers]
         shortlists = shard.search(queries, [floors[number] for number in numbers])
-        for number, shortlist in zip(numbers, shortlists, strict=True):
-            if not len(shortlist.rows):
+        for number, hits in zip(numbers, shortlists, strict=True):
+            if not len(hits.rows):
                 continue
             if cap := searches[number].query.cap:
-                found[number] = _cut_under_cap([*found[number], shortlist], cap)
+                found[number] = _cut_under_cap([*found[number], hits], cap)
             else:
-                found[number], floors[number] = _cut([*found[number], shortlist])
+                found[number], floors[number] = _cut([*found[number], hits])
     return found
 
 
-def as_candidates(shortlists: Sequence[Shortlist]) -> Candidates:
+def as_candidates(shortlists: Sequence[Hits]) -> Candidates:
     return joined(
         [
-            Candidates(segment.ad_ids(rows), scores, scores, segment.openings.employers[rows])
+            Candidates(segment.ad_ids(rows), scores, scores, segment.filter_columns.employers[rows])
             for segment, rows, scores in shortlists
         ]
     )
 
 
-def _cut(shortlists: list[Shortlist]) -> tuple[list[Shortlist], float]:
+def _cut(shortlists: list[Hits]) -> tuple[list[Hits], float]:
     """Less the ads that cannot make the global cut, so that they are not reranked; and that cut."""
-    all_scores = np.concatenate([shortlist.scores for shortlist in shortlists])
+    all_scores = np.concatenate([hits.scores for hits in shortlists])
     if len(all_scores) <= CANDIDATES:
         return shortlists, float(all_scores.min()) if len(all_scores) == CANDIDATES else -math.inf
     least = float(cut_score(all_scores))
     return [
-        Shortlist(segment, rows[kept], scores[kept])
+        Hits(segment, rows[kept], scores[kept])
         for segment, rows, scores in shortlists
         if (kept := scores >= least).any()
     ], least
 
 
-def _cut_under_cap(shortlists: list[Shortlist], cap: int) -> list[Shortlist]:
+def _cut_under_cap(shortlists: list[Hits], cap: int) -> list[Hits]:
     whole = as_candidates(shortlists)
     best = np.zeros(len(whole.ad_ids), np.bool_)
     best[best_under_cap(whole.first_scores, whole.ad_ids, whole.employers, cap)] = True
     parts = np.split(best, np.cumsum([len(each.rows) for each in shortlists])[:-1])
     return [
-        Shortlist(segment, rows[kept], scores[kept])
+        Hits(segment, rows[kept], scores[kept])
         for (segment, rows, scores), kept in zip(shortlists, parts, strict=True)
         if kept.any()
     ]
 
 
 @kernel()
-def _copy_layer(layers: Floats, layer: int, rows: Integers, out: Floats) -> None:
-    assert out.shape == (len(rows), layers.shape[2])
+def _copy_layer(reranker_embeddings: Floats, layer: int, rows: Integers, out: Floats) -> None:
+    assert out.shape == (len(rows), reranker_embeddings.shape[2])
     for number, row in enumerate(rows):
         for place in range(out.shape[1]):
-            out[number, place] = layers[row, layer, place]
+            out[number, place] = reranker_embeddings[row, layer, place]
 
 
 def _cosines(query: Query, segment: Segment, rows: Integers) -> Floats:

@@ -16,7 +16,7 @@ from muse_jobs.numeric.arrays import Array, Floats
 DEFAULT_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 TOKENIZER_FILE = "tokenizer.json"
 NETWORK_FILE = "model.onnx"
-_TOKENS_A_CALL = 512
+_TOKENS_PER_CALL = 512
 """Few enough for the activations to stay in cache."""
 
 Network = Callable[[Mapping[str, Array]], dict[str, Array]]
@@ -47,7 +47,7 @@ class TextEncoder:
         batches = [
             rows[start : start + size]
             for length, rows in by_length.items()
-            for size in [min(max(_TOKENS_A_CALL // length, 1), MAX_BATCH)]
+            for size in [min(max(_TOKENS_PER_CALL // length, 1), MAX_BATCH)]
             for start in range(0, len(rows), size)
         ]
 

@@ -34,5 +34,5 @@ def gram_bags(texts: Sequence[str], grams: Array, idf: Floats) -> csr_array:
 @lru_cache(maxsize=50_000)
 def _of_word(word: str) -> tuple[int, ...]:
     padded = f" {word} "
-    pieces = (padded[start : start + n] for n in _SIZES for start in range(len(padded) - n + 1))
-    return tuple(zlib.crc32(piece.encode()) for piece in (*pieces, padded))
+    chunks = (padded[start : start + n] for n in _SIZES for start in range(len(padded) - n + 1))
+    return tuple(zlib.crc32(chunk.encode()) for chunk in (*chunks, padded))

@@ -37,7 +37,7 @@ class LogLevel(StrEnum):
 
 
 @dataclass(frozen=True)
-class Listening:
+class NetworkOptions:
     host: Annotated[str, Option(help="The address to listen on.")] = LOOPBACK
     drain_seconds: Annotated[
         float, Option(min=0, max=600, help="After SIGTERM, go on answering as NOT_SERVING.")
@@ -90,7 +90,7 @@ class Triton:
 
 
 @dataclass(frozen=True)
-class Answering:
+class GatewayOptions:
     tier: TierOption = None
     ranker: RankerOption = None
     experiment: Annotated[
@@ -106,7 +106,7 @@ class Answering:
 
 
 @dataclass(frozen=True)
-class Searching:
+class SearchOptions:
     search: SearchOption = SearchMethod.AUTO
     compact_after: Annotated[
         int, Option(min=1, help="Compact a shard after this many changes, or a tenth of its ads.")

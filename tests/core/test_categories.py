@@ -10,16 +10,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from muse_jobs.features.categories import category_key
-from muse_jobs.features.featuriser import FeatureSpace
+from muse_jobs.features.featuriser import Featuriser
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.index.partitioning import Layout
-from muse_jobs.index.query import Rules
+from muse_jobs.index.query import QueryFilter
 from muse_jobs.index.snapshot import ADS_FILE, list_shards, open_shards, read_snapshot_card
 from muse_jobs.io.manifest import write_manifest
 from muse_jobs.model.folder import FEATURES_FILE, Model
 from muse_jobs.schema.table import Table
 from muse_server.shard.selection import Selection
-from muse_training.datasets.featuriser_fitting import Knowledge, fit_space
+from muse_training.datasets.featuriser_fitting import SideInformation, fit_featuriser
 from muse_training.settings import Settings
 from tests.promises.asking import FORMATS
 from tests.spellings import respelt
@@ -59,8 +59,8 @@ def test_a_key_is_its_own_key_in_any_normal_form(text):
 
 
 def assert_same_features(one, other):
-    assert one.facts.tobytes() == other.facts.tobytes()
-    assert (one.tokens != other.tokens).nnz == (one.skills != other.skills).nnz == 0
+    assert one.dense.tobytes() == other.dense.tobytes()
+    assert (one.categorical != other.categorical).nnz == (one.skills != other.skills).nnz == 0
 
 
 def test_a_fit_counts_spellings_together(seekers, open_ads):
@@ -71,7 +71,7 @@ def test_a_fit_counts_spellings_together(seekers, open_ads):
                 side[:300].drop("opens", "closes", strict=False).to_dicts() for side in frames
             )
         )
-        return fit_space(*sides, [], Settings(), Knowledge())
+        return fit_featuriser(*sides, [], Settings(), SideInformation())
 
     frames = seekers, open_ads
     assert fitted(respelt) == fitted(dict)
@@ -93,10 +93,10 @@ def respelt_frame(frame):
 
 def test_a_released_model_reads_other_spellings_as_those_that_it_knew(released, released_ads):
     written, other = (
-        released.space.featurize(Table.from_frame(ads), "ad")
+        released.featuriser.featurise(Table.from_frame(ads), "ad")
         for ads in (released_ads, respelt_frame(released_ads))
     )
-    assert written.tokens.nnz and written.skills.nnz and written.facts["contracts"].all()
+    assert written.categorical.nnz and written.skills.nnz and written.dense["contracts"].all()
     assert_same_features(written, other)
 
 
@@ -104,13 +104,13 @@ def test_spellings_that_a_released_model_learned_apart_match_each_other():
     stored = json.loads((RELEASED / "model" / FEATURES_FILE).read_bytes())
     stored["tokens"]["terms"] = ["contract=CDD", "contract=CDI", "contract=cdi", "occupation=25 IT"]
     stored["sets"]["contracts"]["terms"] = ["CDD", "CDI", "cdi"]
-    space = FeatureSpace.model_validate(stored)
+    featuriser = Featuriser.model_validate(stored)
     rows = [{"contract": "CDI", "occupation": "25 IT"}, {"contract": "cdi", "occupation": "25it"}]
-    features = space.featurize(Table.from_rows(rows), "ad")
+    features = featuriser.featurise(Table.from_rows(rows), "ad")
     assert_same_features(features[:1], features[1:])
-    assert features.tokens[[0]].indices.tolist() == [1, 2, 3]
-    assert features.facts["contracts"][0] == 0b110
-    assert len(set(features.facts["lineage"][0])) == 1  # It was a name, with no sector or domain.
+    assert features.categorical[[0]].indices.tolist() == [1, 2, 3]
+    assert features.dense["contracts"][0] == 0b110
+    assert len(set(features.dense["lineage"][0])) == 1  # It was a name, with no sector or domain.
 
 
 def test_released_shards_keep_their_vectors_and_graph_if_no_term_changes(released):
@@ -134,9 +134,9 @@ def test_released_shards_answer_as_if_built_again(released, released_ads, tmp_pa
     seekers = released_ads[:8].select("occupation", "skills", "languages", "licences")
     seekers = seekers.with_columns(contracts=["permanent"])
     day = released_ads["opens"].max()
-    for rules in (Rules(), Rules(contracts=("Permanent",))):
+    for filters in (QueryFilter(), QueryFilter(contracts=("Permanent",))):
         found, expected = (
-            InProcess(released, shards).matches(seekers, top=40, rules=rules, at=day)
+            InProcess(released, shards).matches(seekers, top=40, filters=filters, at=day)
             for shards in (old, new)
         )
         for one, other in zip(found, expected, strict=True):

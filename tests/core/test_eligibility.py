@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from muse_jobs.features.bags import NO_TERMS
-from muse_jobs.features.dense import SetVocabularies, facts_of
-from muse_jobs.index.filters import Openings
+from muse_jobs.features.dense import SetVocabularies, dense_features
+from muse_jobs.index.filters import FilterColumns
 from muse_jobs.index.partitioning import Layout
-from muse_jobs.index.query import Query, Rules
+from muse_jobs.index.query import Query, QueryFilter
 from muse_jobs.index.routing import Coverage, RegionMap, Router
 from muse_jobs.index.segment import geographic_order
 from muse_jobs.schema.table import Table
@@ -36,7 +36,7 @@ RADII = maybe(st.sampled_from([0.5, 9.3, 31.7, 77.7, 30_000.0]))
 DAYS = maybe(st.integers(1, 4))
 WAGES = maybe(st.sampled_from([0.0, 11.65, 11.66]))
 RULES = st.builds(
-    Rules,
+    QueryFilter,
     max_distance_km=RADII,
     regions=SOME_LABELS,
     contracts=SOME_LABELS,
@@ -50,9 +50,9 @@ FIELDS = st.fixed_dictionaries(
 )
 
 
-def query_of(seeker, rules, at=None):
-    facts = facts_of(Table.from_rows([seeker]), SetVocabularies(), {})[0]
-    return Query(np.zeros(1), np.zeros((1, 1)), facts, NO_TERMS, rules=rules, at=at)
+def query_of(seeker, filters, at=None):
+    dense = dense_features(Table.from_rows([seeker]), SetVocabularies(), {})[0]
+    return Query(np.zeros(1), np.zeros((1, 1)), dense, NO_TERMS, filters=filters, at=at)
 
 
 def shard_names(ads, max_ads=8):
@@ -74,19 +74,19 @@ def router_of(tables, radius_km):
 
 @settings(max_examples=400)
 @given(st.data(), st.sampled_from([(46, 3), (-17, 180), (89.7, 0), (0, 0)]), RULES, RADII, DAYS)
-def test_routing_and_filters_leave_exactly_the_ads_that_obey(data, centre, rules, fitted, at):
+def test_routing_and_filters_leave_exactly_the_ads_that_obey(data, centre, filters, fitted, at):
     places = st.just({}) | around(*centre) | around(*centre)
     rows = data.draw(st.lists(st.tuples(FIELDS, places), min_size=1, max_size=25))
     ads = [fields | place | {"ad_id": str(number)} for number, (fields, place) in enumerate(rows)]
     seeker = data.draw(places)
-    tables, query = sharded(ads), query_of(seeker, rules, at)
+    tables, query = sharded(ads), query_of(seeker, filters, at)
     router, far = router_of(tables, fitted), far_regions(ads, seeker, fitted)
     found = {
         tables[name].texts("ad_id")[row]
         for name in router.route(query)
-        for row in Openings.of(tables[name]).eligible(router.region_map.placed(query), fitted)
+        for row in FilterColumns.of(tables[name]).eligible(router.region_map.placed(query), fitted)
     }
-    assert found == {ad["ad_id"] for ad in ads if obeys(ad, seeker, rules, fitted, at, far)}
+    assert found == {ad["ad_id"] for ad in ads if obeys(ad, seeker, filters, fitted, at, far)}
 
 
 @pytest.mark.parametrize("centre", [(46, 3), (-17, 180), (89.7, 0)])
@@ -105,12 +105,19 @@ def test_runs_of_rows_that_are_taken_or_left_whole_obey_the_radius(centre, radiu
         for number, (north, east) in enumerate(places)
     ]
     ads = [ads[row] for row in geographic_order(Table.from_rows(ads))]
-    openings, seeker, among = Openings.of(Table.from_rows(ads)), ads[500], rng.permutation(3_000)
-    for rules in (Rules(), Rules(max_distance_km=radius)):
-        expected = np.array([obeys(ad, seeker, rules, radius, None) for ad in ads])
-        query = query_of(seeker, rules)
-        assert openings.eligible(query, radius).tolist() == expected.nonzero()[0].tolist()
-        assert openings.eligible(query, radius, among).tolist() == among[expected[among]].tolist()
+    filter_columns, seeker, among = (
+        FilterColumns.of(Table.from_rows(ads)),
+        ads[500],
+        rng.permutation(3_000),
+    )
+    for filters in (QueryFilter(), QueryFilter(max_distance_km=radius)):
+        expected = np.array([obeys(ad, seeker, filters, radius, None) for ad in ads])
+        query = query_of(seeker, filters)
+        assert filter_columns.eligible(query, radius).tolist() == expected.nonzero()[0].tolist()
+        assert (
+            filter_columns.eligible(query, radius, among).tolist()
+            == among[expected[among]].tolist()
+        )
 
 
 def test_remote_and_placeless_ads_do_not_cause_a_national_fan_out():
@@ -121,8 +128,8 @@ def test_remote_and_placeless_ads_do_not_cause_a_national_fan_out():
         for extra in (place, place | {"remote": True}, {})
     ]
     router = router_of(sharded(ads), 50.0)
-    assert router.route(query_of(ads[0], Rules())) == ["north", "_anywhere"]
-    assert router.route(query_of({}, Rules())) == ["north", "_anywhere", "south"]
+    assert router.route(query_of(ads[0], QueryFilter())) == ["north", "_anywhere"]
+    assert router.route(query_of({}, QueryFilter())) == ["north", "_anywhere", "south"]
 
 
 @pytest.mark.parametrize("released", [False, True], ids=["format 2", "format 1"])
@@ -139,7 +146,9 @@ def test_a_region_lies_where_its_ads_on_site_are(released):
         coverages[name] = Coverage(**coverage.model_dump(exclude={"region_cells"}))
 
     def far(seeker):
-        return RegionMap(coverages.values(), 50.0).placed(query_of(seeker, Rules())).far_regions
+        return (
+            RegionMap(coverages.values(), 50.0).placed(query_of(seeker, QueryFilter())).far_regions
+        )
 
     assert (far(north), far(south), far({})) == (("south",), ("north",), ())
     coverages["South"] |= Coverage.of("South", Table.from_rows([north | {"region": "new"}, north]))

@@ -11,7 +11,7 @@ from muse_jobs.features.pairs import fit_of, pair_features
 from muse_jobs.index.query import Query
 from muse_jobs.index.segment import Embeddings, index_ads
 from muse_jobs.schema.table import Table
-from muse_training.datasets.featuriser_fitting import Knowledge, fit_radius, fit_space
+from muse_training.datasets.featuriser_fitting import SideInformation, fit_featuriser, fit_radius
 from muse_training.settings import Settings
 
 PARIS = {"latitude": 48.8566, "longitude": 2.3522}
@@ -55,27 +55,30 @@ POOR = LYON | {
 
 
 @pytest.fixture(scope="module")
-def space():
+def featuriser():
     seekers, ads = [SEEKER, CAYENNE] * 5, [GOOD, GOOD, POOR, POOR]
-    return fit_space(Table.from_rows(seekers), Table.from_rows(ads), [], Settings(), Knowledge())
+    return fit_featuriser(
+        Table.from_rows(seekers), Table.from_rows(ads), [], Settings(), SideInformation()
+    )
 
 
-def pair(space, seeker, ad):
+def pair(featuriser, seeker, ad):
     nothing = np.zeros((1, 1), np.float32)
-    segment = index_ads(Table.from_rows([ad]), space, lambda _: Embeddings(nothing, nothing))
-    features = space.featurize(Table.from_rows([seeker]), "seeker")
-    query = Query(nothing[0], nothing, features.facts[0], terms_of(features.skills, 0))
+    segment = index_ads(Table.from_rows([ad]), featuriser, lambda _: Embeddings(nothing, nothing))
+    features = featuriser.featurise(Table.from_rows([seeker]), "seeker")
+    query = Query(nothing[0], nothing, features.dense[0], terms_of(features.skills, 0))
     return query, segment, np.arange(1)
 
 
-def fit(space, seeker, ad):
+def fit(featuriser, seeker, ad):
     return {
-        name: float(value[0]) for name, value in fit_of(*pair(space, seeker, ad))._asdict().items()
+        name: float(value[0])
+        for name, value in fit_of(*pair(featuriser, seeker, ad))._asdict().items()
     }
 
 
-def test_a_good_ad_meets_every_criterion_and_a_poor_one_none(space):
-    good, poor = fit(space, SEEKER, GOOD), fit(space, SEEKER, POOR)
+def test_a_good_ad_meets_every_criterion_and_a_poor_one_none(featuriser):
+    good, poor = fit(featuriser, SEEKER, GOOD), fit(featuriser, SEEKER, POOR)
     criteria = [name for name in good if name.endswith("_met")]
     assert len(criteria) == 10
     assert {good[name] for name in criteria} == {1}
@@ -85,44 +88,44 @@ def test_a_good_ad_meets_every_criterion_and_a_poor_one_none(space):
     assert poor["nearness"] == pytest.approx(2.5 - math.log1p(391.5) / 4, abs=1e-3)
 
 
-def test_what_one_side_does_not_say_is_neither_met_nor_missed(space):
-    blank = fit(space, SEEKER, {"ad_id": "blank"})
+def test_what_one_side_does_not_say_is_neither_met_nor_missed(featuriser):
+    blank = fit(featuriser, SEEKER, {"ad_id": "blank"})
     assert all(math.isnan(blank[name]) for name in blank if name.endswith("_met"))
-    assert not pair_features(*pair(space, {}, {"ad_id": "blank"})).any()
+    assert not pair_features(*pair(featuriser, {}, {"ad_id": "blank"})).any()
 
 
-def test_occupations_share_a_domain_and_a_sector_by_their_codes(space):
-    found = [fit(space, SEEKER, {"occupation": code}) for code in ("D1104", "D1401")]
+def test_occupations_share_a_domain_and_a_sector_by_their_codes(featuriser):
+    found = [fit(featuriser, SEEKER, {"occupation": code}) for code in ("D1104", "D1401")]
     levels = [(each["sector_met"], each["domain_met"], each["occupation_met"]) for each in found]
     assert levels == [(1, 1, -1), (1, -1, -1)]
 
 
-def test_an_unknown_number_differs_from_zero(space):
-    numbers = space.featurize(Table.from_rows([{"wage": 0.0}, {}]), "ad").numbers
+def test_an_unknown_number_differs_from_zero(featuriser):
+    numbers = featuriser.featurise(Table.from_rows([{"wage": 0.0}, {}]), "ad").numbers
     column = NUMBERS.index("wage")
     assert numbers[:, [column, len(NUMBERS) + column]].tolist() == [[-4, 1], [0, 0]]
 
 
-def test_an_occupation_brings_its_default_skills_and_unknown_skills_are_dropped(space):
+def test_an_occupation_brings_its_default_skills_and_unknown_skills_are_dropped(featuriser):
     table = Table.from_rows([{"occupation": "D1102", "skills": ["mops", "juggling"]}])
-    bag = terms_of(space.featurize(table, "seeker").skills, 0)
-    assert [space.skills.terms[term] for term in bag.ids] == ["dough", "mops", "ovens"]
+    bag = terms_of(featuriser.featurise(table, "seeker").skills, 0)
+    assert [featuriser.skills.terms[term] for term in bag.ids] == ["dough", "mops", "ovens"]
 
 
-def test_words_ignore_case_and_accents(space):
-    assert space.words.terms == ["boulangere", "c++"]
-    bags = space.featurize(Table.from_rows([{"title": "BOULANGERE"}, {}]), "ad").words
+def test_words_ignore_case_and_accents(featuriser):
+    assert featuriser.words.terms == ["boulangere", "c++"]
+    bags = featuriser.featurise(Table.from_rows([{"title": "BOULANGERE"}, {}]), "ad").words
     assert [part.tolist() for part in padded(bags)] == [[[0], [0]], [[1], [0]]]
 
 
-def test_the_grid_lies_only_where_the_data_does(space):
-    assert len(space.grid.points) == 3
+def test_the_grid_lies_only_where_the_data_does(featuriser):
+    assert len(featuriser.grid.points) == 3
     places = positions(np.array([4.9, 30.0, np.nan]), np.array([-52.3, -20.0, np.nan]))
-    assert space.grid.bags(places).sum(axis=1).tolist() == [1, 0, 0]
+    assert featuriser.grid.bags(places).sum(axis=1).tolist() == [1, 0, 0]
 
 
-def test_grid_weights_fall_with_distance(market):
-    grid = market.space.grid
+def test_grid_weights_fall_with_distance(training_set):
+    grid = training_set.featuriser.grid
     place = grid.positions[len(grid.points) // 2]
     nearest, weights = terms_of(grid.bags(place[None]), 0)
     assert len(nearest) == grid.tau

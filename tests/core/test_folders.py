@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from muse_jobs import InvalidInputError, MuseError
-from muse_jobs.index.hnsw import Graph
-from muse_jobs.index.log_offset import Origin
+from muse_jobs.index.hnsw import HnswIndex
+from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.index.snapshot import open_shards
 from muse_jobs.io.files import new_folder
@@ -100,14 +100,17 @@ def test_a_snapshot_whose_task_ran_twice_is_whole(model, open_ads, tmp_path):
         return (build(task) and build(task) for task in tasks)
 
     ads = open_ads.head(30)
-    build_shards(model, ads, Origin(stamp=""), tmp_path, spread=twice)
+    build_shards(model, ads, LogOffset(stamp=""), tmp_path, spread=twice)
     shards = open_shards(tmp_path, model, SearchMethod.AUTO)
     assert sum(len(shard.segment) for _, shard in shards) == len(ads)
 
 
 def test_a_graph_that_the_disk_cuts_short_is_an_error(tmp_path):
     vectors = np.random.default_rng(0).standard_normal((5_000, 4), np.float32)
-    graph, limits = Graph.build(vectors, vectors[:50]), resource.getrlimit(resource.RLIMIT_FSIZE)
+    graph, limits = (
+        HnswIndex.build(vectors, vectors[:50]),
+        resource.getrlimit(resource.RLIMIT_FSIZE),
+    )
     resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
     try:
         with pytest.raises(MuseError, match=r"graph\.hnsw: could not be written whole"):

@@ -8,7 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from muse_jobs import Ad, Reasons, Seeker
-from muse_jobs.index.query import Rules
+from muse_jobs.index.query import QueryFilter
 from muse_jobs.ranking.reasons import Explainer
 from muse_jobs.schema.messages import read_ad, read_seeker
 from muse_jobs.schema.table import Table
@@ -58,9 +58,9 @@ def test_every_reason_is_true_of_the_pair_and_the_shares_sum_to_the_score(
         [read_seeker(Seeker(**s, occupation=occupation), "") for s, _ in pairs]
     )
     ads = Table.from_rows([read_ad(Ad(**ad, occupation=occupation), "") for _, ad in pairs])
-    queries = encoder.queries(seekers, [Rules()] * len(pairs), [None] * len(pairs))
+    queries = encoder.queries(seekers, [QueryFilter()] * len(pairs), [None] * len(pairs))
     vectors = np.stack([query.vector for query in queries])
-    ad_vectors = encoder.embed_ads(encoder.space.featurize(ads, "ad")).vectors
+    ad_vectors = encoder.embed_ads(encoder.featuriser.featurise(ads, "ad")).vectors
     for row, explained in enumerate(explainer.explain(seekers, vectors, ads)):
         reasons = Reasons(**asdict(explained))
         assert_true_of(reasons, *pairs[row])

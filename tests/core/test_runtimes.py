@@ -51,8 +51,8 @@ def reranker_inputs(seekers, candidates):
 
 @pytest.mark.parametrize("side", ["seeker", "ad"])
 @pytest.mark.parametrize("rows", [1, 7, MAX_BATCH])
-def test_towers_match_torch_on_padded_batches(runtime, trained, market, side, rows):
-    inputs = tower_inputs(getattr(market, f"{side}s")[:rows], side)
+def test_towers_match_torch_on_padded_batches(runtime, trained, training_set, side, rows):
+    inputs = tower_inputs(getattr(training_set, f"{side}s")[:rows], side)
     assert rows == 1 or (inputs["skills_weights"] == 0).any()
     outputs = runtime.run(f"{side}_tower", inputs)
     for name, expected in Tower(trained.muse, side).embed(inputs)._asdict().items():
@@ -60,16 +60,18 @@ def test_towers_match_torch_on_padded_batches(runtime, trained, market, side, ro
 
 
 @pytest.mark.parametrize("side", ["seeker", "ad"])
-def test_a_tower_takes_a_row_with_no_fields(runtime, trained, market, side):
-    inputs = tower_inputs(market.space.featurize(Table.from_rows([{}]), side), side)
+def test_a_tower_takes_a_row_with_no_fields(runtime, trained, training_set, side):
+    inputs = tower_inputs(training_set.featuriser.featurise(Table.from_rows([{}]), side), side)
     expected = Tower(trained.muse, side).embed(inputs).vectors
     np.testing.assert_allclose(runtime.run(f"{side}_tower", inputs)["vectors"], expected, atol=1e-4)
 
 
-def test_padding_changes_no_vector(runtime, market):
-    batch = runtime.run("ad_tower", tower_inputs(market.ads[:50], "ad"))["vectors"]
+def test_padding_changes_no_vector(runtime, training_set):
+    batch = runtime.run("ad_tower", tower_inputs(training_set.ads[:50], "ad"))["vectors"]
     for row in range(0, 50, 7):
-        alone = runtime.run("ad_tower", tower_inputs(market.ads[row : row + 1], "ad"))["vectors"]
+        alone = runtime.run("ad_tower", tower_inputs(training_set.ads[row : row + 1], "ad"))[
+            "vectors"
+        ]
         np.testing.assert_array_equal(alone[0], batch[row])
 
 

@@ -4,16 +4,16 @@ import numpy as np
 import polars as pl
 import pytest
 
-from muse_jobs.index.hnsw import Graph
+from muse_jobs.index.hnsw import HnswIndex
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.index.planner import takes_graph
-from muse_jobs.index.query import Rules
+from muse_jobs.index.query import QueryFilter
 from muse_jobs.index.searcher import CANDIDATES
 from muse_jobs.ranking.merge import Candidates, merge
 from muse_jobs.ranking.rankers import RANKERS
 from tests.support import InProcess, write_shards
 
-NATIONAL = Rules(max_distance_km=5_000.0)
+NATIONAL = QueryFilter(max_distance_km=5_000.0)
 
 
 def undivided(ads):
@@ -46,11 +46,12 @@ def one_and_several(model, open_ads, tmp_path_factory):
 
 
 @pytest.mark.parametrize("ranker", RANKERS)
-@pytest.mark.parametrize("rules", [Rules(), NATIONAL], ids=["local", "national"])
-def test_one_shard_and_several_give_the_same_answer(one_and_several, seekers, ranker, rules):
+@pytest.mark.parametrize("filters", [QueryFilter(), NATIONAL], ids=["local", "national"])
+def test_one_shard_and_several_give_the_same_answer(one_and_several, seekers, ranker, filters):
     assert [len(each.opened) for each in one_and_several] == [1, 5]
     one, several = (
-        each.matches(seekers[:40], ranker, top=CANDIDATES, rules=rules) for each in one_and_several
+        each.matches(seekers[:40], ranker, top=CANDIDATES, filters=filters)
+        for each in one_and_several
     )
     assert max(len(matches.ad_ids) for matches in one) == CANDIDATES
     for expected, found in zip(one, several, strict=True):
@@ -59,32 +60,32 @@ def test_one_shard_and_several_give_the_same_answer(one_and_several, seekers, ra
 
 
 def test_a_seeker_gets_the_same_answer_alone_as_in_a_batch(in_process, seekers):
-    together = in_process.ad_ids(seekers[:64], rules=NATIONAL)
-    assert [in_process.ad_ids(seekers[row], rules=NATIONAL)[0] for row in range(64)] == together
+    together = in_process.ad_ids(seekers[:64], filters=NATIONAL)
+    assert [in_process.ad_ids(seekers[row], filters=NATIONAL)[0] for row in range(64)] == together
 
 
 @pytest.mark.parametrize("batch", [1, 20])
-@pytest.mark.parametrize("rules", [Rules(), NATIONAL], ids=["local", "national"])
-def test_exact_search_finds_what_sorting_every_eligible_ad_finds(large, seekers, rules, batch):
+@pytest.mark.parametrize("filters", [QueryFilter(), NATIONAL], ids=["local", "national"])
+def test_exact_search_finds_what_sorting_every_eligible_ad_finds(large, seekers, filters, batch):
     shard = replace(large.opened[0][1], method=SearchMethod.EXACT)
-    queries = large.queries(seekers[:batch], rules)
-    for query, shortlist in zip(queries, shard.search(queries), strict=True):
+    queries = large.queries(seekers[:batch], filters)
+    for query, hits in zip(queries, shard.search(queries), strict=True):
         scores = shard.segment.vectors[shard.eligible(query)].astype(float) @ query.vector
         best = np.sort(scores)[-CANDIDATES:]
-        np.testing.assert_allclose(np.sort(shortlist.scores), best, atol=1e-4)
+        np.testing.assert_allclose(np.sort(hits.scores), best, atol=1e-4)
 
 
 @pytest.mark.parametrize(
-    "rules",
-    [NATIONAL, replace(NATIONAL, contracts=("permanent",)), Rules()],
+    "filters",
+    [NATIONAL, replace(NATIONAL, contracts=("permanent",)), QueryFilter()],
     ids=["national", "one contract", "local"],
 )
-def test_hnsw_finds_95_percent_of_the_exact_candidates(large, seekers, rules, monkeypatch):
+def test_hnsw_finds_95_percent_of_the_exact_candidates(large, seekers, filters, monkeypatch):
     ((_, shard),) = large.opened
     assert len(shard.segment) > 15 * CANDIDATES
-    fetches, nearest = [], Graph.nearest
-    monkeypatch.setattr(Graph, "nearest", lambda *given: fetches.append(1) or nearest(*given))
-    queries = large.queries(seekers[-60:], rules)
+    fetches, nearest = [], HnswIndex.nearest
+    monkeypatch.setattr(HnswIndex, "nearest", lambda *given: fetches.append(1) or nearest(*given))
+    queries = large.queries(seekers[-60:], filters)
     exact = replace(shard, method=SearchMethod.EXACT).search(queries)
     assert not fetches
     recalls = [
@@ -101,7 +102,7 @@ def test_thousands_of_identical_ads_are_ranked_by_id(model, open_ads, seekers, m
     ad = open_ads.drop_nulls("latitude")[0].drop("ad_id")
     copies = pl.DataFrame({"ad_id": ids}).join(ad, how="cross")
     ranking = InProcess(model, write_shards(model, copies, tmp_path, method), method)
-    (found,) = ranking.ad_ids(seekers[0], ranker="muse0", rules=NATIONAL)
+    (found,) = ranking.ad_ids(seekers[0], ranker="muse0", filters=NATIONAL)
     assert len(found) == 10
     assert found == sorted(set(found))
     if method is SearchMethod.EXACT:

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from muse_jobs.errors import FailedPreconditionError
-from muse_jobs.index.quantisation import Sketch
+from muse_jobs.index.quantisation import QuantisedVectors
 
 
 @given(
@@ -19,17 +19,17 @@ def test_no_score_exceeds_its_ceiling(seed, ads, width, decay, scale, offset):
     rng = np.random.default_rng(seed)
     spread = decay ** np.arange(width)
     vectors = np.float32(scale * (offset + rng.standard_t(2, (ads, width)) * spread))
-    sketch, rows = Sketch.of(vectors), rng.permutation(ads)
+    quantised, rows = QuantisedVectors.of(vectors), rng.permutation(ads)
     # An ad's own vector lines up with all that the sketch has left out of it.
     for query in (*np.float32(rng.normal(size=(3, width))), vectors[0], 0 * vectors[0]):
-        assert (sketch.ceilings(rows, query) >= vectors[rows] @ query).all()
+        assert (quantised.ceilings(rows, query) >= vectors[rows] @ query).all()
 
 
 def test_ceilings_rule_out_most_ads_of_a_trained_model(in_process, seekers):
     segment = in_process.opened[0][1].segment
     for query in in_process.queries(seekers[:20]):
         cut = np.quantile(segment.vectors @ query.vector, 0.95)
-        ceilings = segment.sketch.ceilings(np.arange(len(segment)), query.vector)
+        ceilings = segment.quantised.ceilings(np.arange(len(segment)), query.vector)
         assert (ceilings >= cut).mean() < 0.2
 
 
@@ -37,4 +37,4 @@ def test_a_vector_that_is_not_finite_is_refused():
     vectors = np.ones((5, 16), np.float32)
     vectors[3, 2] = np.nan
     with pytest.raises(FailedPreconditionError, match="not finite"):
-        Sketch.of(vectors)
+        QuantisedVectors.of(vectors)

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from muse_jobs import Ad, InvalidInputError
 from muse_jobs.io.tables import reading
-from muse_jobs.io.tables.reading import read_pieces, read_table
+from muse_jobs.io.tables.reading import read_chunks, read_table
 from muse_jobs.io.tables.settings import TableSettings, following
 from muse_jobs.io.writers import table_writer
 from muse_jobs.schema.columns import ADS, INTERACTIONS, TITLES
@@ -207,23 +207,23 @@ def test_an_id_that_a_float_rounded_is_refused(tmp_path):
         read(tmp_path / "ads.parquet")
 
 
-def test_every_piece_is_read_by_what_the_whole_file_shows(tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "_ROWS_A_BLOCK", 2)
+def test_every_chunk_is_read_by_what_the_whole_file_shows(tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "_ROWS_PER_BLOCK", 2)
     rows = "".join(f"{n};1.234;01/02/2026\n" for n in range(5))
     path = save(tmp_path, "ads.csv", f"ad_id;wage;opens\n{rows}y;12,5;02/13/2026\n")
-    first = next(read_pieces(path, ADS, 2))
+    first = next(read_chunks(path, ADS, 2))
     assert first.rows() == [(n, 1234, date(2026, 1, 2)) for n in "01"]
-    assert pl.concat(read_pieces(path, ADS, 2)).equals(read_table(path, ADS))
+    assert pl.concat(read_chunks(path, ADS, 2)).equals(read_table(path, ADS))
     path.write_text(path.read_text() + "z;12.5;\n")
     with pytest.raises(InvalidInputError, match="row 1: wage could hold"):
-        next(read_pieces(path, ADS, 2))
+        next(read_chunks(path, ADS, 2))
 
 
-def test_a_json_key_that_comes_late_is_in_every_piece(tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "_ROWS_A_BLOCK", 1)
+def test_a_json_key_that_comes_late_is_in_every_chunk(tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "_ROWS_PER_BLOCK", 1)
     lines = '{"ad_id": 12345678901234567890}\n{"ad_id": 2, "tags": ["a|b", 3, null]}\n'
-    pieces = read_pieces(save(tmp_path, "ads.jsonl", lines), ADS, 1)
-    assert [each.rows() for each in pieces] == [
+    chunks = read_chunks(save(tmp_path, "ads.jsonl", lines), ADS, 1)
+    assert [each.rows() for each in chunks] == [
         [("12345678901234567890", None)],
         [("2", ["a|b", "3"])],
     ]

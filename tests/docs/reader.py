@@ -155,7 +155,7 @@ class Reader(AbstractContextManager):
         assert result, f"muse {shlex.join(arguments)} failed"
         return result.stdout
 
-    def _copy_model(self, trained, market, settings, folder, *_):
+    def _copy_model(self, trained, training_set, settings, folder, *_):
         shutil.copytree(self._model, folder, dirs_exist_ok=True)
 
     def _type(self, command):
@@ -185,7 +185,7 @@ def without_ray():
             "get": lambda result: result,
         },
         "muse_training.train.distributed": {
-            "train_on_ray": lambda market, settings, **_: fit(market, settings)
+            "train_on_ray": lambda training_set, settings, **_: fit(training_set, settings)
         },
     }
     with pytest.MonkeyPatch.context() as patched:

@@ -8,7 +8,7 @@ import torch
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.tables.dataset import read_dataset
-from muse_training.datasets.training_set import prepare_market
+from muse_training.datasets.training_set import prepare_training_set
 from muse_training.fairness.debiasing.probe import leakage
 from muse_training.models.adversary import Adversary
 from muse_training.train.export import export_model
@@ -25,8 +25,8 @@ def telling(tmp_path_factory):
 
 def trained_against(strength, data, folder):
     settings = quick_settings(adversary=strength, first_tier={"epochs": 4, "width": 128})
-    market = prepare_market(read_dataset(data), settings)
-    export_model(fit(market, settings), market, settings, folder)
+    training_set = prepare_training_set(read_dataset(data), settings)
+    export_model(fit(training_set, settings), training_set, settings, folder)
     return folder
 
 
@@ -76,7 +76,7 @@ def test_the_adversary_needs_two_genders(telling, gender):
     dataset = read_dataset(telling)
     dataset = replace(dataset, seekers=dataset.seekers.with_columns(gender=gender))
     with pytest.raises(InvalidInputError, match="seekers of each of two genders"):
-        prepare_market(dataset, quick_settings(adversary=1))
+        prepare_training_set(dataset, quick_settings(adversary=1))
 
 
 def test_a_curve_with_no_test_pairs_is_refused_before_training(telling, tmp_path):

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from muse_jobs import InvalidInputError
 from muse_jobs.index.methods import SearchMethod
-from muse_jobs.index.penalties import NO_PRICES, Prices
-from muse_jobs.index.query import Rules
+from muse_jobs.index.penalties import NO_PENALTIES, Penalties
+from muse_jobs.index.query import QueryFilter
 from muse_jobs.ranking.exposure import priced
 from muse_jobs.ranking.rankers import FirstTier, open_ranker
 from muse_jobs.recommender import Engine
@@ -34,8 +34,8 @@ IDS = st.text("abé", min_size=1, max_size=4).map(str.encode)
 
 @pytest.fixture
 def job(model, data, in_process, tmp_path, monkeypatch):
-    """Runs a batch job with no Ray, in several pieces, and reads what it wrote."""
-    monkeypatch.setattr(reading, "_SEEKERS_A_PIECE", 32)
+    """Runs a batch job with no Ray, in several chunks, and reads what it wrote."""
+    monkeypatch.setattr(reading, "_SEEKERS_PER_CHUNK", 32)
 
     def run(to_file, asked, top, history=None, **options):
         request = Request(model.folder, "muse2", top, day_number(TODAY), SearchMethod.EXACT)
@@ -73,7 +73,7 @@ def test_a_spread_of_zero_changes_nothing(job, rivals, in_process):
     found = job(recommend_to_file, rivals, 10, spread=0)
     assert found.drop("score").equals(plain.drop("score"))
     np.testing.assert_allclose(found["score"], plain["score"], atol=1e-4)
-    assert priced(ranker := FirstTier(), NO_PRICES) is ranker
+    assert priced(ranker := FirstTier(), NO_PENALTIES) is ranker
 
 
 def test_everyone_keeps_their_candidates_and_pays_the_same_for_an_ad(job, rivals):
@@ -158,7 +158,7 @@ def test_the_sample_is_bounded_and_ignores_order(seekers):
 @given(st.dictionaries(IDS, st.integers(1, 9)), st.lists(IDS))
 def test_a_price_belongs_to_one_id_whatever_the_widths(table, asked):
     listed = sorted(table)
-    prices = Prices(np.array(listed, np.bytes_), np.array([table[ad] for ad in listed], "f4"))
+    prices = Penalties(np.array(listed, np.bytes_), np.array([table[ad] for ad in listed], "f4"))
     assert prices.of(np.array(asked, np.bytes_)).tolist() == [table.get(ad, 0) for ad in asked]
 
 
@@ -199,7 +199,7 @@ def test_no_ad_is_offered_a_seeker_who_could_not_be_offered_it(job, seekers, mod
     radius = model.card.radius_km
     far = {seeker: far_regions(ads.values(), row, radius) for seeker, row in asked.items()}
     for ad, seeker in found.select("ad_id", "seeker_id").iter_rows():
-        assert obeys(ads[ad], asked[seeker], Rules(), radius, TODAY, far[seeker])
+        assert obeys(ads[ad], asked[seeker], QueryFilter(), radius, TODAY, far[seeker])
 
 
 def without_truth(data, folder):

@@ -7,7 +7,7 @@ import pytest
 
 from muse_jobs import Ad, InvalidInputError, Seeker
 from muse_jobs.index.methods import SearchMethod
-from muse_jobs.index.snapshot import list_shards, open_prices, verify_snapshots
+from muse_jobs.index.snapshot import list_shards, open_penalties, verify_snapshots
 from muse_jobs.schema.columns import day_number
 from muse_jobs.schema.messages import to_message
 from muse_training.batch.exposure.demand import predict_demand
@@ -112,7 +112,7 @@ def test_served_lists_are_the_batchs_and_a_price_follows_its_ad(
         assert_prices_hold()
 
     assert listing.release_id != listing.model_copy(update={"prices": None}).release_id
-    assert len(open_prices(priced_shards, listing, "muse0")) == 0
+    assert len(open_penalties(priced_shards, listing, "muse0")) == 0
     (priced_shards / "prices/prices.values.npy").write_bytes(b"")
     with pytest.raises(InvalidInputError, match=r"prices\.values\.npy.*wrong checksum"):
         verify_snapshots(priced_shards, listing)

@@ -6,7 +6,7 @@ import torch
 
 from muse_jobs import InvalidInputError
 from muse_jobs.index.methods import SearchMethod
-from muse_jobs.index.penalties import NO_PRICES
+from muse_jobs.index.penalties import NO_PENALTIES
 from muse_jobs.model.runtimes import cuda
 from muse_jobs.model.runtimes.cuda import CudaRuntime
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
@@ -51,7 +51,7 @@ def test_one_process_spreads_as_the_shards_do(model, shards, open_ads, seekers, 
         found = pl.concat(pool.rank(rivals, "", 10, prices))
     sharded = Pool.of_shards(request, shards, map)
     plain, expected = (
-        pl.concat(sharded.rank(rivals, "", 10, each)) for each in (NO_PRICES, prices)
+        pl.concat(sharded.rank(rivals, "", 10, each)) for each in (NO_PENALTIES, prices)
     )
     assert (found["ad_id"] == expected["ad_id"]).mean() > 0.95
     assert (found["ad_id"] == plain["ad_id"]).mean() < 0.9

@@ -6,20 +6,20 @@ import pytest
 
 from muse_jobs.index.encoder import Encoder
 from muse_jobs.index.methods import SearchMethod
-from muse_jobs.index.query import Rules
-from muse_jobs.index.searcher import CANDIDATES, Shard
+from muse_jobs.index.query import QueryFilter
+from muse_jobs.index.searcher import CANDIDATES, Searcher
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.schema.table import Table
 from muse_training.batch import gpu_scan
-from muse_training.batch.gpu_scan import TorchShard
+from muse_training.batch.gpu_scan import TorchSearcher
 from muse_training.gpu.scan_check import agreement, check_scan
 
 RULES = [
-    Rules(),
-    Rules(max_distance_km=5),
-    Rules(max_distance_km=2_000),
-    Rules(max_distance_km=2_000, min_wage=14),
-    Rules(contracts=("no such contract",)),
+    QueryFilter(),
+    QueryFilter(max_distance_km=5),
+    QueryFilter(max_distance_km=2_000),
+    QueryFilter(max_distance_km=2_000, min_wage=14),
+    QueryFilter(contracts=("no such contract",)),
 ]
 
 
@@ -39,8 +39,8 @@ def queries(encoder, seekers):
 
 
 def assert_same_as_numpy(segment, queries, device, **options):
-    found = TorchShard(segment, 60, device=device, **options).search(queries)
-    expected = Shard(segment, 60, method=SearchMethod.EXACT, **options).search(queries)
+    found = TorchSearcher(segment, 60, device=device, **options).search(queries)
+    expected = Searcher(segment, 60, method=SearchMethod.EXACT, **options).search(queries)
     overlap, difference = agreement(found, expected)
     assert [len(each.rows) for each in found] == [len(each.rows) for each in expected]
     assert overlap > 0.9995
@@ -53,9 +53,9 @@ def test_the_torch_scan_finds_what_the_numpy_search_does(segment, queries, devic
     assert {0, CANDIDATES} < lengths
 
 
-def test_it_does_so_in_pieces_and_without_deleted_ads(segment, queries, device, monkeypatch):
-    monkeypatch.setattr(gpu_scan, "_SCORES_A_SCAN", 7 * len(segment))
-    monkeypatch.setattr(gpu_scan, "_ROWS_A_RESCORING", 900)
+def test_it_does_so_in_chunks_and_without_deleted_ads(segment, queries, device, monkeypatch):
+    monkeypatch.setattr(gpu_scan, "_SCORES_PER_SCAN", 7 * len(segment))
+    monkeypatch.setattr(gpu_scan, "_ROWS_PER_RESCORING", 900)
     found = assert_same_as_numpy(segment, queries, device, alive=np.arange(len(segment)) % 2 == 0)
     assert not any((each.rows % 2).any() for each in found)
 
@@ -70,7 +70,7 @@ def test_identical_ads_tie_and_the_lowest_ids_stay(encoder, open_ads, queries, d
     ids = [f"copy-{number:04d}" for number in range(1_501)]
     copies = open_ads[[0] * len(ids)].with_columns(ad_id=pl.Series(ids[::-1]))
     segment = encoder.index(Table.from_frame(copies))
-    found = TorchShard(segment, None, device=device).search(queries[:3])[2]
+    found = TorchSearcher(segment, None, device=device).search(queries[:3])[2]
     assert len(set(found.scores)) == 1
     assert sorted(each.decode() for each in segment.ad_ids(found.rows)) == ids[:CANDIDATES]
 
@@ -84,8 +84,8 @@ def test_identical_ads_tie_and_the_lowest_ids_stay(encoder, open_ads, queries, d
     ],
 )
 def test_the_check_fails_a_scan_that_is_wrong(segment, queries, device, monkeypatch, fault):
-    queries = [replace(query, rules=Rules()) for query in queries[:4]]
+    queries = [replace(query, filters=QueryFilter()) for query in queries[:4]]
     assert [each.passed for each in check_scan(segment, queries, 60, device)] == [True, True]
-    search = TorchShard.search
-    monkeypatch.setattr(TorchShard, "search", lambda *given: list(map(fault, search(*given))))
+    search = TorchSearcher.search
+    monkeypatch.setattr(TorchSearcher, "search", lambda *given: list(map(fault, search(*given))))
     assert [each.passed for each in check_scan(segment, queries, 60, device)] == [False, False]

@@ -34,8 +34,8 @@ from muse_server.cluster.shard_files import sync_once
 from muse_training.batch.exposure.demand import price_shards
 from muse_training.batch.seekers import Seekers
 from muse_training.batch.workers import Pool, Request
-from muse_training.datasets.training_set import prepare_market
-from muse_training.occupations.coding import Titling
+from muse_training.datasets.training_set import prepare_training_set
+from muse_training.occupations.coding import OccupationCoding
 from muse_training.train.export import export_model
 from muse_training.train.stages import fit
 from tests.promises.asking import FORMATS, served
@@ -92,9 +92,9 @@ def _train(dataset, scratch, folder):
         patch("muse_training.occupations.fitting._places", lambda: {"grandville": 60_000}),
         patch("muse_training.occupations.synonyms._WIDTH", 8),
     ):
-        titling = Titling.of(scratch / "t.parquet", scratch / "fixes.csv", settings.titles)
-    market = prepare_market(dataset, settings, titling.knowledge)
-    export_model(fit(market, settings), market, settings, folder, titling)
+        coding = OccupationCoding.of(scratch / "t.parquet", scratch / "fixes.csv", settings.titles)
+    training_set = prepare_training_set(dataset, settings, coding.side_information)
+    export_model(fit(training_set, settings), training_set, settings, folder, coding)
     return Model.open(folder)
 
 

@@ -6,7 +6,7 @@ import pytest
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.io.tables.dataset import read_dataset
 from muse_jobs.model.folder import Model
-from muse_training.datasets.training_set import prepare_market
+from muse_training.datasets.training_set import prepare_training_set
 from muse_training.train.export import export_model
 from muse_training.train.stages import fit
 from tests.server.postgres import Postgres, programs
@@ -45,6 +45,6 @@ def few_shards(model, few_ads, tmp_path_factory):
 def next_model(small_data, tmp_path_factory):
     """Its vectors have another width than `model`'s."""
     settings, folder = quick_settings(), tmp_path_factory.mktemp("next")
-    market = prepare_market(read_dataset(small_data), settings)
-    export_model(fit(market, settings), market, settings, folder)
+    training_set = prepare_training_set(read_dataset(small_data), settings)
+    export_model(fit(training_set, settings), training_set, settings, folder)
     return Model.open(folder)

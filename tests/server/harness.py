@@ -59,7 +59,7 @@ def follow(ads, since, held):
     with ads.changes(since) as changes:
         if changes.whole:
             held.clear()
-        held.update((each.ad_id, each.ad) for piece in changes.pieces for each in piece)
+        held.update((each.ad_id, each.ad) for chunk in changes.chunks for each in chunk)
     for ad_id in [ad_id for ad_id, ad in held.items() if ad is None]:
         del held[ad_id]
     return changes.to

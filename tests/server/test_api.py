@@ -16,7 +16,7 @@ from muse_jobs import Ad, AsyncClient, Client, Filter, InvalidInputError, PastAd
 from muse_jobs.cli.processes import serving
 from muse_jobs.index.encoder import PastAds
 from muse_jobs.index.methods import SearchMethod
-from muse_jobs.index.query import Rules
+from muse_jobs.index.query import QueryFilter
 from muse_jobs.schema.messages import to_message
 from tests.server.harness import ids_of
 from tests.spellings import respelt
@@ -95,7 +95,7 @@ def test_no_filter_is_broken_and_none_shortens_an_answer_needlessly(client, ads,
         return tuple(rng.sample(values, count)) if rng.random() < 0.4 else ()
 
     for seeker in seekers[:60].iter_rows(named=True):
-        rules = Rules(
+        filters = QueryFilter(
             max_distance_km=rng.choice([None, 5.0, 40.0, 400.0]),
             min_wage=rng.choice([None, 13.0, 19.5]),
             regions=some("region", 3),
@@ -104,10 +104,10 @@ def test_no_filter_is_broken_and_none_shortens_an_answer_needlessly(client, ads,
             excluded_ad_ids=some("ad_id", 1_000),
         )
         answer = client.recommend(
-            to_message(Seeker, seeker), page_size=5_000, filter=Filter(**vars(rules))
+            to_message(Seeker, seeker), page_size=5_000, filter=Filter(**vars(filters))
         )
         far = far_regions(rows, seeker, radius := model.card.radius_km)
-        allowed = {ad["ad_id"] for ad in rows if obeys(ad, seeker, rules, radius, TODAY, far)}
+        allowed = {ad["ad_id"] for ad in rows if obeys(ad, seeker, filters, radius, TODAY, far)}
         assert set(ids_of(answer)) <= allowed
         assert len(set(ids_of(answer))) == len(answer.matches) == min(len(allowed), 1_000)
         scores = [match.score for match in answer.matches]

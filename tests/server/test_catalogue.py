@@ -176,8 +176,8 @@ def test_a_dump_is_the_dataset_that_was_written(database, ads, people, small_dat
     )
     kinds = {"application": Event.APPLIED, "hire": Event.HIRED}
     rows = source.interactions.select("kind", "ad_id", pl.col("date").cast(int), "seeker_id")
-    for piece in rows.iter_slices(1_000):
-        people.record([event(kinds[kind], *rest) for kind, *rest in piece.rows()])
+    for chunk in rows.iter_slices(1_000):
+        people.record([event(kinds[kind], *rest) for kind, *rest in chunk.rows()])
     people.record([event(Event.CLICKED, "a0", seeker_id=source.seekers["seeker_id"][0])])
     counts = dumping.dump_dataset(database, tmp_path, 60)
     assert counts["events"] == len(source.interactions) + 1

@@ -142,8 +142,8 @@ def test_a_stored_seeker_is_ranked_with_their_history_until_they_are_erased(clie
     client.record_events(Event(ad_id=ad_id, kind=kind, **about) for ad_id, kind in kinds.items())
     after = client.recommend(seeker_id=seeker.seeker_id, page_size=1_000)
     history = [PastAd(ad=client.get_ad(applied), date="2024-10-04")]
-    rules = Filter(excluded_ad_ids=[dismissed])
-    spelled_out = client.recommend(seeker, history=history, filter=rules, page_size=1_000)
+    filters = Filter(excluded_ad_ids=[dismissed])
+    spelled_out = client.recommend(seeker, history=history, filter=filters, page_size=1_000)
     assert after.matches == spelled_out.matches
     assert set(kinds) & set(ids_of(after)) == {clicked}
 

@@ -18,7 +18,7 @@ from tests.server.postgres import Postgres
 from tests.support import InProcess, write_shards
 
 pytestmark = pytest.mark.faults
-IDS_A_WRITER = 25
+IDS_PER_WRITER = 25
 
 
 class Writers(Traffic):
@@ -35,7 +35,7 @@ class Writers(Traffic):
     def _write(self, number):
         writer = threading.current_thread().name
         turn = next(self._counts.setdefault(writer, itertools.count()))
-        ad_id, content = f"{writer}/{turn % IDS_A_WRITER}", self._contents[number % 600]
+        ad_id, content = f"{writer}/{turn % IDS_PER_WRITER}", self._contents[number % 600]
         ad = None if turn % 7 == 6 else to_message(Ad, content | {"ad_id": ad_id})
         self.possible.setdefault(ad_id, [None]).append(ad)
         if ad is None:
@@ -47,7 +47,7 @@ class Writers(Traffic):
     def assert_nothing_acknowledged_is_lost(self):
         assert all(isinstance(error, MuseError) for error in self.errors)
         stored = {ad.ad_id: ad for ad in self._client.get_ads(list(self.possible))}
-        assert len(stored) > IDS_A_WRITER
+        assert len(stored) > IDS_PER_WRITER
         assert all(stored.get(ad_id) in states for ad_id, states in self.possible.items())
 
 

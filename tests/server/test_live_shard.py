@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from muse_jobs.index.methods import SearchMethod
-from muse_jobs.index.searcher import Shard
+from muse_jobs.index.searcher import Searcher
 from muse_jobs.schema.columns import day_number
 from muse_jobs.schema.table import Table
-from muse_server.options import Searching
+from muse_server.options import SearchOptions
 from muse_server.shard import live
 from muse_server.shard.live import LiveShard
 from tests.support import TODAY
@@ -36,7 +36,7 @@ def scores_of(parts, query):
         for part in parts
         for found in part.search([query])
         for ad_id, score in zip(
-            found.segment.openings.ids.texts(found.rows), found.scores, strict=True
+            found.segment.filter_columns.ids.texts(found.rows), found.scores, strict=True
         )
     )
 
@@ -47,7 +47,7 @@ def scores_of(parts, query):
 )
 def test_a_live_shard_answers_as_a_fresh_one(model, in_process, index, steps):
     truth = {"a": 0, "b": 1, "c": 2}
-    shard = LiveShard(model, Searching(), Shard(index(truth), None))
+    shard = LiveShard(model, SearchOptions(), Searcher(index(truth), None))
     (query,) = in_process.queries(ANYONE)
 
     def write(changes, reset=False):
@@ -71,14 +71,14 @@ def test_a_live_shard_answers_as_a_fresh_one(model, in_process, index, steps):
 
             with mock.patch.object(live, "memory_mapped", interrupted):
                 shard.compact(None)
-        fresh = [Shard(index(truth), None)] if truth else []
+        fresh = [Searcher(index(truth), None)] if truth else []
         assert scores_of(shard.view, query) == scores_of(fresh, query)
         assert shard.ads == len(truth)
 
 
 def test_compaction_is_due_after_enough_changes_and_drops_expired_ads(model, index, open_ads):
     ads = {str(row): row for row in range(200)}
-    shard = LiveShard(model, Searching(compact_after=30), Shard(index(ads), None))
+    shard = LiveShard(model, SearchOptions(compact_after=30), Searcher(index(ads), None))
     shard.apply(list(ads)[:29], [])
     assert not shard.needs_compaction(None)
     shard.apply(["29"], [])
@@ -91,7 +91,7 @@ def test_compaction_is_due_after_enough_changes_and_drops_expired_ads(model, ind
 
 def test_a_compacted_shard_gets_a_graph_that_hides_deleted_ads(model, in_process, index):
     ads = {str(row): row for row in range(4_000)}
-    shard = LiveShard(model, Searching(SearchMethod.HNSW), Shard(index({"first": 0}), None))
+    shard = LiveShard(model, SearchOptions(SearchMethod.HNSW), Searcher(index({"first": 0}), None))
     shard.apply(list(ads), [index(ads)])
     shard.compact(None)
     (query,) = in_process.queries(ANYONE)

@@ -9,7 +9,7 @@ import pytest
 
 from muse_jobs import Ad, Client, Seeker
 from muse_jobs.cli.processes import serving
-from muse_jobs.index.log_offset import Origin
+from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.methods import SearchMethod
 from muse_server.catalogue import copying
 from muse_server.catalogue.ads import AdStore
@@ -66,7 +66,7 @@ def test_serve_keeps_one_private_catalogue_and_leaves_it_whole(
 
 
 def test_shards_of_a_catalogue_never_start_another(model, few_ads, tmp_path):
-    origin = Origin(catalogue_id="elsewhere", stamp="")
+    origin = LogOffset(catalogue_id="elsewhere", stamp="")
     shards = write_shards(model, few_ads[:5], tmp_path / "shards", SearchMethod.EXACT, origin)
     for options in ((), ("--database", tmp_path / "mistyped.sqlite")):
         assert "give that one as --database" in refusal("serve", model.folder, shards, *options)

@@ -225,7 +225,7 @@ def test_shards_of_a_synced_file_are_not_embedded_again(database):
     origin = sync_frame(database, frame(dict.fromkeys("bcd", "new")))
     with AdStore(database).changes(origin) as changes:
         assert not changes.whole
-        assert [each.ad_id for piece in changes.pieces for each in piece] == ["posted"]
+        assert [each.ad_id for chunk in changes.chunks for each in chunk] == ["posted"]
 
 
 def test_trimming_erases_a_deleted_ad_that_its_file_still_cannot_bring_back(database, tmp_path):

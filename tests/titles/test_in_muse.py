@@ -22,9 +22,9 @@ from muse_jobs.index.segment import geographic_order
 from muse_jobs.io.tables.dataset import read_dataset
 from muse_jobs.model.folder import Model
 from muse_jobs.schema.table import Table
-from muse_training.datasets.training_set import prepare_market
+from muse_training.datasets.training_set import prepare_training_set
 from muse_training.models.muse import Tower
-from muse_training.occupations.coding import Titling
+from muse_training.occupations.coding import OccupationCoding
 from muse_training.train.export import export_model
 from muse_training.train.stages import fit
 from tests.support import (
@@ -61,10 +61,12 @@ def titled_model(uncoded, taxonomy, tmp_path_factory):
     folder = tmp_path_factory.mktemp("titled")
     (folder / "fixes.csv").write_text("title,occupation\nmitron,urn:job:baker\n")
     settings = quick_settings()
-    titling = Titling.of(taxonomy, folder / "fixes.csv", settings.titles)
-    market = prepare_market(uncoded, settings, titling.knowledge)
-    assert all(side.facts["lineage"].any(axis=1).all() for side in (market.seekers, market.ads))
-    export_model(fit(market, settings), market, settings, folder / "model", titling)
+    coding = OccupationCoding.of(taxonomy, folder / "fixes.csv", settings.titles)
+    training_set = prepare_training_set(uncoded, settings, coding.side_information)
+    assert all(
+        side.dense["lineage"].any(axis=1).all() for side in (training_set.seekers, training_set.ads)
+    )
+    export_model(fit(training_set, settings), training_set, settings, folder / "model", coding)
     return Model.open(folder / "model")
 
 
@@ -163,7 +165,7 @@ def test_a_title_brings_a_code_and_skills_and_a_given_code_wins(local):
     read = local.encoder.read_titles(Table.from_frame(seekers))
     assert read.texts("occupation") == ["urn:job:cook", "urn:job:baker", "urn:job:nurse", None]
     cook, *_, unmatched = local.queries(seekers)
-    skills = {local.model.space.skills.terms[term] for term in cook.skills.ids}
+    skills = {local.model.featuriser.skills.terms[term] for term in cook.skills.ids}
     assert skills == set(map(plain, trades().filter(en="cook")["skills"][0]))
     assert not len(unmatched.skills.ids)
 
@@ -188,15 +190,17 @@ def test_a_model_with_no_taxonomy_says_so(model, shards):
 
 def test_text_vectors_are_served_as_trained_and_read_unseen_languages(uncoded, ads, tmp_path):
     settings = quick_settings(titles={"text_vectors": True})
-    titling = Titling.of(None, None, settings.titles)
-    market = prepare_market(uncoded, settings, titling.knowledge)
-    trained = fit(market, settings)
-    export_model(trained, market, settings, tmp_path / "model", titling)
+    coding = OccupationCoding.of(None, None, settings.titles)
+    training_set = prepare_training_set(uncoded, settings, coding.side_information)
+    trained = fit(training_set, settings)
+    export_model(trained, training_set, settings, tmp_path / "model", coding)
     model = Model.open(tmp_path / "model")
     served = InProcess(model, write_shards(model, ads, tmp_path / "shards"))
     table = Table.from_frame(uncoded.ads[:40])
     table = table.take(geographic_order(table).tolist())
-    inputs = market.space.featurize(titling.knowledge.read_titles(table), "ad").ad_tower_inputs()
+    inputs = training_set.featuriser.featurise(
+        coding.side_information.read_titles(table), "ad"
+    ).ad_tower_inputs()
     expected = Tower(trained.muse, "ad").embed(inputs).vectors
     np.testing.assert_allclose(served.encoder.index(table).vectors, expected, atol=1e-4)
     lists = served.ad_ids(trades().select(title="en"), ranker="muse0")

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from muse_jobs import InvalidInputError
-from muse_jobs.features.terms import lineage
+from muse_jobs.features.terms import occupation_path
 from muse_jobs.text.normalising import gendered_forms
 from muse_training.occupations.taxonomy import read_taxonomy
 
@@ -55,7 +55,7 @@ def test_an_esco_download_gives_labels_groups_and_essential_skills(tmp_path, pac
     ]
     assert taxonomy.groups == {"u:1": "7512", "u:2": "0110"}
     assert taxonomy.skills == {"u:1": ["s:dough"]}
-    assert lineage("u:1", taxonomy.groups) == ("7", "751", "u:1")
+    assert occupation_path("u:1", taxonomy.groups) == ("7", "751", "u:1")
 
 
 def test_a_rome_download_gives_titles_the_tree_and_skills_but_not_workplaces(tmp_path):
@@ -65,7 +65,7 @@ def test_a_rome_download_gives_titles_the_tree_and_skills_but_not_workplaces(tmp
         ("Grue", False),
     ]
     assert taxonomy.skills == {"A1101": ["7", "8"]}
-    assert lineage("A1101", taxonomy.groups) == ("A", "A11", "A1101")
+    assert occupation_path("A1101", taxonomy.groups) == ("A", "A11", "A1101")
 
 
 def test_a_table_needs_only_codes_and_labels(tmp_path):
@@ -74,8 +74,8 @@ def test_a_table_needs_only_codes_and_labels(tmp_path):
 
 
 def test_names_and_addresses_share_no_sector_by_their_first_letter():
-    assert lineage("http://x/1", {})[0] != lineage("http://x/2", {})[0]
-    assert lineage("1", {"1": "Health"})[:2] == ("Health", "Health")
+    assert occupation_path("http://x/1", {})[0] != occupation_path("http://x/2", {})[0]
+    assert occupation_path("1", {"1": "Health"})[:2] == ("Health", "Health")
 
 
 def test_what_is_no_taxonomy_is_refused_by_name(tmp_path):

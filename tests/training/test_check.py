@@ -17,7 +17,7 @@ from muse_jobs.io.tables import reading
 from muse_jobs.io.tables.dataset import read_dataset
 from muse_jobs.io.tables.settings import TableSettings, read_table_settings, settings_for
 from muse_jobs.schema.columns import ADS
-from muse_training.datasets.training_set import prepare_market
+from muse_training.datasets.training_set import prepare_training_set
 from muse_training.datasets.validation.run import check_dataset
 from muse_training.datasets.validation.support import PAIR_FEATURES as NEEDS
 from muse_training.models.facets import build_facets
@@ -132,8 +132,8 @@ def test_a_table_that_cannot_be_read_is_not_blamed_on_the_others(tables, errors,
         read_dataset(tmp_path)
 
 
-def test_a_problem_is_counted_over_all_pieces_and_shown_a_few_times(tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "_ROWS_A_BLOCK", 3)
+def test_a_problem_is_counted_over_all_chunks_and_shown_a_few_times(tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "_ROWS_PER_BLOCK", 3)
     ads = "ad_id,hours\na,1\n" + "".join(f"{n},200\n" for n in range(20))
     (error,) = checked(dataset_of(tmp_path, ads=ads)).errors
     assert (error.column, error.count) == ("hours", 20)
@@ -215,7 +215,9 @@ def test_a_likely_mistake_is_a_warning(changes, expected, clean, tmp_path):
 def test_the_facets_foreseen_are_those_that_training_builds(seekers, ads, clean, tmp_path):
     saved(clean, tmp_path, seekers=lambda f: f.drop(seekers), ads=lambda f: f.drop(ads))
     settings = quick_settings()
-    built = build_facets(prepare_market(read_dataset(tmp_path), settings), settings.first_tier, 0)
+    built = build_facets(
+        prepare_training_set(read_dataset(tmp_path), settings), settings.first_tier, 0
+    )
     assert [name for name, each in checked(tmp_path).facets.items() if each.supported] == [*built]
 
 

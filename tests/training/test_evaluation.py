@@ -16,10 +16,10 @@ from muse_jobs.model.folder import Model
 from muse_jobs.ranking.preferences import Preferences
 from muse_jobs.ranking.rankers import RANKERS, Exhaustive
 from muse_jobs.schema.columns import day_from_number
-from muse_training.datasets.training_set import prepare_market
+from muse_training.datasets.training_set import prepare_training_set
 from muse_training.evaluation.baselines import boosted_trees, dropoutnet
 from muse_training.evaluation.overlap import overlap
-from muse_training.evaluation.queries import build_cases
+from muse_training.evaluation.queries import build_test_queries
 from muse_training.evaluation.report import write_report
 from muse_training.evaluation.run import GateRule, evaluate
 from muse_training.evaluation.systems import HEAD, NO_AD
@@ -47,7 +47,7 @@ def smaller_baselines():
         patch.setattr(boosted_trees, "_TRAINING_ROWS", 60_000)
         patch.setattr(boosted_trees, "_VALIDATION_NEGATIVES", 50)
         patch.setattr(boosted_trees, "_MOST_TREES", 40)
-        patch.setattr(dropoutnet, "_PAIRS_AN_EPOCH", 4_000)
+        patch.setattr(dropoutnet, "_PAIRS_PER_EPOCH", 4_000)
         patch.setattr(dropoutnet, "_SETTINGS", StageSettings(epochs=3, weight_decay=0.01))
         yield
 
@@ -58,7 +58,7 @@ def results(model, data):
 
 
 def cases_of(dataset, model, history=None):
-    return build_cases(dataset, history, [model], open_days=60, max_seekers=5_000)
+    return build_test_queries(dataset, history, [model], open_days=60, max_seekers=5_000)
 
 
 def saved(dataset, folder):
@@ -252,8 +252,8 @@ def test_no_system_beats_chance_on_random_hires_even_if_they_are_recorded_late(t
     ads = pl.DataFrame({"ad_id": ids, "opens": opens.cast(pl.Date)})
     folder = saved(Dataset(pl.DataFrame({"seeker_id": ids}), ads, hires), tmp_path / "data")
     settings = quick_settings(split={"test_share": 0.2})
-    market = prepare_market(read_dataset(folder), settings)
-    export_model(fit(market, settings), market, settings, tmp_path / "model")
+    training_set = prepare_training_set(read_dataset(folder), settings)
+    export_model(fit(training_set, settings), training_set, settings, tmp_path / "model")
     results = evaluate(Model.open(tmp_path / "model"), folder)
     assert results.reference == "muse0"
     assert "xgboost" in results.systems

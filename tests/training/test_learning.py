@@ -9,7 +9,7 @@ from muse_jobs import InvalidInputError
 from muse_jobs.features.pairs import PAIR_FEATURES
 from muse_jobs.io.tables.dataset import Dataset, read_dataset
 from muse_jobs.model.folder import Model
-from muse_training.datasets.training_set import prepare_market
+from muse_training.datasets.training_set import prepare_training_set
 from muse_training.models.muse import Muse
 from muse_training.settings import Settings, load_settings
 from muse_training.train.export import export_model
@@ -26,20 +26,20 @@ def dataset(small_data):
 
 def train(dataset, settings=None, **options):
     settings = settings or quick_settings()
-    return fit(prepare_market(dataset, settings), settings, **options)
+    return fit(prepare_training_set(dataset, settings), settings, **options)
 
 
-def assert_each_tier_gained(trained, market, settings):
+def assert_each_tier_gained(trained, training_set, settings):
     before, after = (
-        held_out_ndcg(muse.first_tier.eval(), market, market.roles.validation)
-        for muse in (Muse(market, settings), trained.muse)
+        held_out_ndcg(muse.first_tier.eval(), training_set, training_set.folds.validation)
+        for muse in (Muse(training_set, settings), trained.muse)
     )
     assert after > before + 0.02
     assert trained.validation["muse2"] > trained.validation["muse0"] + 0.01
 
 
-def test_training_improves_the_ranking_of_held_out_pairs(trained, market, settings):
-    assert_each_tier_gained(trained, market, settings)
+def test_training_improves_the_ranking_of_held_out_pairs(trained, training_set, settings):
+    assert_each_tier_gained(trained, training_set, settings)
 
 
 def test_the_papers_schedule_does_too(data):
@@ -48,10 +48,10 @@ def test_the_papers_schedule_does_too(data):
         first_tier={"epochs": 3, "facet_epochs": 1, "refit_epochs": 0},
         reranker={"epochs": 3, "embedding": 16, "hidden": 32, "blind_epochs": 0},
     )
-    market, stages = prepare_market(read_dataset(data), settings), []
-    trained = fit(market, settings, after_epoch=lambda epoch, _: stages.append(epoch.stage))
+    training_set, stages = prepare_training_set(read_dataset(data), settings), []
+    trained = fit(training_set, settings, after_epoch=lambda epoch, _: stages.append(epoch.stage))
     assert list(dict.fromkeys(stages)) == ["MUSE.0, each facet", "MUSE.0", "MUSE.1", "MUSE.2"]
-    assert_each_tier_gained(trained, market, settings)
+    assert_each_tier_gained(trained, training_set, settings)
 
 
 def test_a_run_resumed_after_any_epoch_ends_where_an_unbroken_one_does(dataset):
@@ -94,7 +94,7 @@ def test_every_head_trains_on_one_kind_of_interaction(dataset, kind):
 )
 def test_a_facet_with_no_columns_is_left_out(dataset, dropped, facets):
     fewer = Dataset(dataset.seekers.drop(dropped), dataset.ads.drop(dropped), dataset.interactions)
-    widths = Muse(prepare_market(fewer, Settings()), Settings()).first_tier.widths
+    widths = Muse(prepare_training_set(fewer, Settings()), Settings()).first_tier.widths
     assert list(widths) == facets
     assert sum(widths.values()) == Settings().first_tier.width
 
@@ -114,8 +114,10 @@ def test_a_pair_feature_that_training_never_saw_has_no_effect(dataset):
     assert idle == ["past_freshness", "ad_freshness"]
 
 
-def test_a_reranker_that_trails_the_first_tier_is_not_the_default(trained, market):
-    task = SecondTierTask.build(trained.muse, market, quick_settings(reranker={"max_lists": 50}))
+def test_a_reranker_that_trails_the_first_tier_is_not_the_default(trained, training_set):
+    task = SecondTierTask.build(
+        trained.muse, training_set, quick_settings(reranker={"max_lists": 50})
+    )
     assert task.judge(trained.muse)[0] != "muse0"
     spoilt = copy.deepcopy(trained.muse)
     for reranker in spoilt.rerankers.values():
@@ -129,9 +131,9 @@ def test_ids_alone_and_three_interactions_make_a_model_that_answers(tmp_path):
     events = pl.DataFrame({"seeker_id": [*"stt"], "ad_id": [*"bbc"], "kind": "application"})
     dataset = Dataset(seekers, ads, events.with_columns(date=pl.lit(None, pl.Date)))
     settings = Settings()
-    market = prepare_market(dataset, settings)
+    training_set = prepare_training_set(dataset, settings)
     (tmp_path / "model").mkdir()
-    export_model(fit(market, settings), market, settings, tmp_path / "model")
+    export_model(fit(training_set, settings), training_set, settings, tmp_path / "model")
     model = Model.open(tmp_path / "model")
     (matches,) = InProcess(model, write_shards(model, ads, tmp_path / "shards")).matches(seekers[0])
     assert model.card.default_ranker == "muse0"

@@ -60,7 +60,7 @@ def test_a_model_holds_no_pair_and_nothing_that_only_two_seekers_have(new, peopl
     hashes = pair_hashes(distinct_pairs(read_dataset(people).interactions))[:200]
     assert not any(each.tobytes() in held for each in hashes)
     assert b"zabriskie" not in held.lower()
-    assert min(latitude for latitude, _ in new.space.grid.points) > ISLAND["latitude"] + 1
+    assert min(latitude for latitude, _ in new.featuriser.grid.points) > ISLAND["latitude"] + 1
     (beside,) = new.folder.parent.glob("trained-pairs-*")
     assert stat.S_IMODE(beside.stat().st_mode) == 0o600
     assert np.isin(hashes, np.load(beside)).any()

@@ -13,7 +13,12 @@ from muse_jobs.schema.columns import day_from_number
 from muse_training.datasets.pairs import Pairs, histories_before
 from muse_training.models.muse import Tower
 from muse_training.train import losses
-from muse_training.train.listwise import candidate_lists, index_market, pair_queries, rank_strata
+from muse_training.train.listwise import (
+    candidate_lists,
+    index_training_set,
+    pair_queries,
+    rank_strata,
+)
 from muse_training.train.sampling import (
     batches_by_time,
     draw_pool,
@@ -28,81 +33,100 @@ def rng():
 
 
 @pytest.fixture
-def pairs(market, rng):
-    return market.pairs[batches_by_time(market.pairs, market.roles.first_tier, 40, rng)[0]]
+def pairs(training_set, rng):
+    return training_set.pairs[
+        batches_by_time(training_set.pairs, training_set.folds.first_tier, 40, rng)[0]
+    ]
 
 
-def kilometres(market, seekers, ads):
-    cosines = market.seekers.facts["position"][seekers] * market.openings.positions[ads]
+def kilometres(training_set, seekers, ads):
+    cosines = (
+        training_set.seekers.dense["position"][seekers] * training_set.filter_columns.positions[ads]
+    )
     return distance_km(cosines.sum(axis=1))
 
 
-def test_an_epoch_visits_every_pair_once(market, rng):
-    batches = batches_by_time(market.pairs, market.roles.first_tier, 100, rng)
-    assert sorted(np.concatenate(batches)) == market.roles.first_tier.tolist()
+def test_an_epoch_visits_every_pair_once(training_set, rng):
+    batches = batches_by_time(training_set.pairs, training_set.folds.first_tier, 100, rng)
+    assert sorted(np.concatenate(batches)) == training_set.folds.first_tier.tolist()
 
 
-def test_negatives_were_open_that_week_in_reach_and_not_the_seekers_own(market, pairs, rng):
-    pool = draw_pool(market, pairs, 2_000, np.ones(len(market.ads)), rng)
+def test_negatives_were_open_that_week_in_reach_and_not_the_seekers_own(training_set, pairs, rng):
+    pool = draw_pool(training_set, pairs, 2_000, np.ones(len(training_set.ads)), rng)
     rows, columns = pool.allowed.nonzero()
-    ads, seekers, openings = pool.ads[columns], pairs.seekers[rows], market.openings
+    ads, seekers, filter_columns = (
+        pool.ads[columns],
+        pairs.seekers[rows],
+        training_set.filter_columns,
+    )
     assert 1_000 < len(ads) < pool.allowed.size / 2
     mondays = np.array([day - day_from_number(int(day)).weekday() for day in pairs.days])[rows]
-    assert ((openings.opens[ads] <= mondays + 6) & (openings.closes[ads] >= mondays)).all()
-    assert not ((kilometres(market, seekers, ads) > market.radius_km) & ~openings.remote[ads]).any()
-    assert not market.matched[seekers, ads].any()
+    assert (
+        (filter_columns.opens[ads] <= mondays + 6) & (filter_columns.closes[ads] >= mondays)
+    ).all()
+    assert not (
+        (kilometres(training_set, seekers, ads) > training_set.radius_km)
+        & ~filter_columns.remote[ads]
+    ).any()
+    assert not training_set.matched[seekers, ads].any()
 
 
-def test_an_ad_with_only_a_region_is_a_negative_where_it_is_eligible(market, trained, rng):
-    rows = market.roles.first_tier[:60]
-    segment = index_market(Tower(trained.muse, "ad").embed, market)
-    queries = pair_queries(Tower(trained.muse, "seeker").embed, market, segment, rows, rng)
-    pairs = replace(market.pairs[rows], days=np.full(len(rows), np.nan))
-    pool = draw_pool(market, pairs, len(market.ads), np.ones(len(market.ads)), rng)
-    placeless = market.openings.placeless
+def test_an_ad_with_only_a_region_is_a_negative_where_it_is_eligible(training_set, trained, rng):
+    rows = training_set.folds.first_tier[:60]
+    segment = index_training_set(Tower(trained.muse, "ad").embed, training_set)
+    queries = pair_queries(Tower(trained.muse, "seeker").embed, training_set, segment, rows, rng)
+    pairs = replace(training_set.pairs[rows], days=np.full(len(rows), np.nan))
+    pool = draw_pool(
+        training_set, pairs, len(training_set.ads), np.ones(len(training_set.ads)), rng
+    )
+    placeless = training_set.filter_columns.placeless
     for query, seeker, allowed in zip(queries, pairs.seekers, pool.allowed, strict=True):
-        eligible = market.openings.eligible(replace(query, at=None), market.radius_km)
-        expected = np.setdiff1d(eligible[placeless[eligible]], market.ads_of(seeker))
+        eligible = training_set.filter_columns.eligible(
+            replace(query, at=None), training_set.radius_km
+        )
+        expected = np.setdiff1d(eligible[placeless[eligible]], training_set.ads_of(seeker))
         assert np.array_equal(np.flatnonzero(allowed & placeless), expected)
     assert 0 < pool.allowed[:, placeless].mean() < 0.9
 
 
-def test_geographys_negatives_are_farther_than_the_match(market, pairs, rng):
-    pool = draw_pool(market, pairs, 2_000, np.ones(len(market.ads)), rng)
-    rows, columns = farther_than_the_match(market, pairs, pool).nonzero()
+def test_geographys_negatives_are_farther_than_the_match(training_set, pairs, rng):
+    pool = draw_pool(training_set, pairs, 2_000, np.ones(len(training_set.ads)), rng)
+    rows, columns = farther_than_the_match(training_set, pairs, pool).nonzero()
     assert 0 < len(rows) < pool.allowed.sum()
-    to_match = kilometres(market, pairs.seekers[rows], pairs.ads[rows])
-    assert (kilometres(market, pairs.seekers[rows], pool.ads[columns]) > to_match).all()
+    to_match = kilometres(training_set, pairs.seekers[rows], pairs.ads[rows])
+    assert (kilometres(training_set, pairs.seekers[rows], pool.ads[columns]) > to_match).all()
 
 
-def test_weights_undo_the_samplers_taste_for_popular_ads(market, pairs, rng):
-    appeal = popularity_appeal(market, market.roles.first_tier)
-    everything = draw_pool(market, pairs, len(market.ads), appeal, rng)
-    pools = [draw_pool(market, pairs, 1_000, appeal, rng) for _ in range(10)]
+def test_weights_undo_the_samplers_taste_for_popular_ads(training_set, pairs, rng):
+    appeal = popularity_appeal(training_set, training_set.folds.first_tier)
+    everything = draw_pool(training_set, pairs, len(training_set.ads), appeal, rng)
+    pools = [draw_pool(training_set, pairs, 1_000, appeal, rng) for _ in range(10)]
     assert appeal[pools[0].ads].mean() > 1.3 * appeal[everything.ads].mean()
     weighted = [np.average(appeal[each.ads], weights=np.exp(-each.log_chances)) for each in pools]
     assert np.mean(weighted) == pytest.approx(appeal[everything.ads].mean(), rel=0.05)
 
 
-def test_the_tiers_learn_from_different_pairs_in_order_of_date(market):
-    first, second, validation = (market.pairs.days[rows] for rows in vars(market.roles).values())
-    assert len(first) + len(second) + len(validation) == len(market.pairs)
+def test_the_tiers_learn_from_different_pairs_in_order_of_date(training_set):
+    first, second, validation = (
+        training_set.pairs.days[rows] for rows in vars(training_set.folds).values()
+    )
+    assert len(first) + len(second) + len(validation) == len(training_set.pairs)
     assert first.max() < second.min() and second.max() < validation.min()
 
 
-def test_a_sample_keeps_both_kinds_of_pair(market, rng):
-    every, hired = np.arange(len(market.pairs)), market.pairs.hired
-    assert hired[market.sample(every, 100, rng)].sum() == 50
-    assert hired[market.sample(every, 3 * hired.sum(), rng)].sum() == hired.sum()
+def test_a_sample_keeps_both_kinds_of_pair(training_set, rng):
+    every, hired = np.arange(len(training_set.pairs)), training_set.pairs.hired
+    assert hired[training_set.sample(every, 100, rng)].sum() == 50
+    assert hired[training_set.sample(every, 3 * hired.sum(), rng)].sum() == hired.sum()
 
 
-def test_a_rerankers_negatives_are_the_seekers_own_candidates(trained, market, rng):
+def test_a_rerankers_negatives_are_the_seekers_own_candidates(trained, training_set, rng):
     segment, strata = (
-        index_market(Tower(trained.muse, "ad").embed, market),
+        index_training_set(Tower(trained.muse, "ad").embed, training_set),
         rank_strata(50, top_heavy=True),
     )
     lists = candidate_lists(
-        trained.muse, market, segment, market.roles.reranker[:60], strata, 0, rng
+        trained.muse, training_set, segment, training_set.folds.reranker[:60], strata, 0, rng
     )
     assert len(lists) > 40
     for row in range(len(lists)):

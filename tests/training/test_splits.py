@@ -7,7 +7,7 @@ import pytest
 from muse_jobs import InvalidInputError
 from muse_jobs.io.tables.dataset import Dataset, read_dataset
 from muse_training.datasets.splits import choose_split, training_part
-from muse_training.datasets.training_set import prepare_market
+from muse_training.datasets.training_set import prepare_training_set
 from muse_training.train.stages import fit
 from tests.support import TODAY, quick_settings, same_weights
 
@@ -38,9 +38,9 @@ def test_nothing_after_the_cut_off_changes_what_is_learned(dataset):
     )
     altered = Dataset(dataset.seekers, ads, pl.concat([late_hires, past, scrambled]))
     before_the_cut = replace(dataset, interactions=dataset.interactions[1:])
-    markets = [prepare_market(each, settings) for each in (dataset, altered, before_the_cut)]
-    original, after, before = (fit(market, settings) for market in markets)
-    assert markets[0].space.model_dump() == markets[1].space.model_dump()
+    markets = [prepare_training_set(each, settings) for each in (dataset, altered, before_the_cut)]
+    original, after, before = (fit(training_set, settings) for training_set in markets)
+    assert markets[0].featuriser.model_dump() == markets[1].featuriser.model_dump()
     assert markets[0].radius_km == markets[1].radius_km
     assert same_weights(after, original)
     assert not same_weights(before, original)

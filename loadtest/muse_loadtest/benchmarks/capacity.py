@@ -9,13 +9,13 @@ from pathlib import Path
 
 from muse_jobs import AsyncClient, MuseError
 from muse_jobs.cli.processes import child, muse_command
-from muse_jobs.index.query import Rules
+from muse_jobs.index.query import QueryFilter
 from muse_loadtest.benchmarks.meters import memory_mb, memory_samples
 from muse_loadtest.benchmarks.stages import InProcess
 from muse_loadtest.benchmarks.workload import Workload, build_seconds, note_built
 from muse_loadtest.load.results import Results
 
-_SEEKERS_A_WRITE = 1_000
+_SEEKERS_PER_WRITE = 1_000
 _NATIONAL_SHARE = 0.05
 
 
@@ -49,7 +49,7 @@ def measure_country(
     """Every request names a stored seeker."""
     (filters := out / "filters.jsonl").write_text(json.dumps({"max_distance_km": radius_km}))
     mix = "--stored=1", f"--national={_NATIONAL_SHARE}", f"--filters={filters}"
-    crossing = InProcess(workload).crossing_share(Rules(max_distance_km=radius_km))
+    crossing = InProcess(workload).crossing_share(QueryFilter(max_distance_km=radius_km))
     stored, started = workload.shards.with_name("catalogue"), time.monotonic()
     with workload.served() as (server, address):
         if not (stored.exists()):
@@ -92,7 +92,7 @@ async def _store_seekers(address: str, workload: Workload) -> None:
     seekers = workload.seekers()
 
     async def writer() -> None:
-        while batch := list(itertools.islice(seekers, _SEEKERS_A_WRITE)):
+        while batch := list(itertools.islice(seekers, _SEEKERS_PER_WRITE)):
             await client.upsert_seekers(batch)
 
     async with AsyncClient(address, timeout=60) as client:

@@ -20,7 +20,7 @@ from muse_loadtest.benchmarks.workload import Workload
 ResultT = TypeVar("ResultT")
 
 _BATCH = 250
-_PROBES_A_SECOND = 5
+_PROBES_PER_SECOND = 5
 _POLL_SECONDS = 0.03
 _PATIENCE_SECONDS = 120
 
@@ -74,7 +74,7 @@ async def _under_load(
     async with AsyncClient(address, timeout=_PATIENCE_SECONDS) as client:
         waits, delays, _ = await asyncio.gather(
             _paced(ask, load.requests_a_second, load.seconds),
-            _paced(probe, _PROBES_A_SECOND, load.seconds),
+            _paced(probe, _PROBES_PER_SECOND, load.seconds),
             _paced(write, batches / load.seconds, load.seconds),
         )
         serving_on = asyncio.create_task(_paced(ask, load.requests_a_second, 3_600))

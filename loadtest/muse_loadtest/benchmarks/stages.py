@@ -12,9 +12,9 @@ from muse_jobs.features.pairs import pair_features
 from muse_jobs.index.encoder import Encoder
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.index.partitioning import ANYWHERE_SHARD
-from muse_jobs.index.query import Query, Rules
+from muse_jobs.index.query import Query, QueryFilter
 from muse_jobs.index.routing import Router
-from muse_jobs.index.searcher import CANDIDATES, Shard
+from muse_jobs.index.searcher import CANDIDATES, Searcher
 from muse_jobs.index.snapshot import list_shards, open_shards
 from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
@@ -29,7 +29,7 @@ from muse_loadtest.load.options import NATIONAL_KM
 
 _SEEKERS, _BATCH = 192, 16
 _OVERFETCHES = 1.0, 1.25, 2.0
-_RULES = {"local": Rules(), "national": Rules(max_distance_km=NATIONAL_KM)}
+_RULES = {"local": QueryFilter(), "national": QueryFilter(max_distance_km=NATIONAL_KM)}
 
 
 @dataclass(frozen=True)
@@ -41,11 +41,11 @@ class InProcess:
         opened = open_shards(self.workload.shards, self._model, SearchMethod.AUTO)
         engine = Engine(opened, self._model.card.radius_km)
         ranker = open_ranker("muse2", self._model, self._encoder.runtime)
-        searches = [engine.routed(query) for query in self._queries(Rules())]
+        searches = [engine.routed(query) for query in self._queries(QueryFilter())]
         batches = [searches[start : start + _BATCH] for start in range(0, len(searches), _BATCH)]
         found, candidates = retrieve(searches), ranker.candidates(searches)
         steps = {
-            "encode": lambda: self._queries(Rules()),
+            "encode": lambda: self._queries(QueryFilter()),
             "search": lambda: [len(retrieve(batch)) for batch in batches],
             "pair_features": lambda: [
                 len(pair_features(search.query, segment, rows))
@@ -60,11 +60,11 @@ class InProcess:
         costs["reranker"] -= costs["search"] + costs["pair_features"]
         return {f"{name}_ms": cost for name, cost in costs.items()}
 
-    def crossing_share(self, rules: Rules) -> float:
+    def crossing_share(self, filters: QueryFilter) -> float:
         """Of requests, those that visit several shards besides the one of remote ads."""
         entries = list_shards(self.workload.shards, self._model).shards.values()
         router = Router([entry.coverage for entry in entries], self._model.card.radius_km)
-        routes = (set(router.route(query)) - {ANYWHERE_SHARD} for query in self._queries(rules))
+        routes = (set(router.route(query)) - {ANYWHERE_SHARD} for query in self._queries(filters))
         return float(np.mean([len(route) > 1 for route in routes]))
 
     def search_costs(self) -> list[dict[str, object]]:
@@ -72,8 +72,12 @@ class InProcess:
         shard = open_shards(self.workload.shards, self._model, SearchMethod.HNSW)[0][1]
         with threadpool_limits(1):
             return [
-                {"ads": len(shard.segment), "filter": name, **_compare(shard, self._queries(rules))}
-                for name, rules in _RULES.items()
+                {
+                    "ads": len(shard.segment),
+                    "filter": name,
+                    **_compare(shard, self._queries(filters)),
+                }
+                for name, filters in _RULES.items()
             ]
 
     @cached_property
@@ -87,18 +91,18 @@ class InProcess:
     @cached_property
     def _batches(self) -> list[Table]:
         seekers = pl.read_parquet(self.workload.seekers_file, n_rows=_SEEKERS)
-        return [Table.from_frame(piece) for piece in seekers.iter_slices(_BATCH)]
+        return [Table.from_frame(chunk) for chunk in seekers.iter_slices(_BATCH)]
 
-    def _queries(self, rules: Rules) -> list[Query]:
+    def _queries(self, filters: QueryFilter) -> list[Query]:
         day = day_number(date.fromisoformat(TODAY))
         return [
             query
             for batch in self._batches
-            for query in self._encoder.queries(batch, [rules] * batch.size, [day] * batch.size)
+            for query in self._encoder.queries(batch, [filters] * batch.size, [day] * batch.size)
         ]
 
 
-def _compare(shard: Shard, queries: list[Query]) -> dict[str, object]:
+def _compare(shard: Searcher, queries: list[Query]) -> dict[str, object]:
     """The oracle multiplies every eligible vector, and sorts."""
     exact = [np.sort(shard.scored(query, shard.eligible(query)).scores) for query in queries]
 

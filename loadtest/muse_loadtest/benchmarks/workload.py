@@ -77,8 +77,8 @@ class Workload:
         return [to_message(Ad, row) for row in rows.iter_rows(named=True)]
 
     def seekers(self) -> Iterator[Seeker]:
-        for piece in pl.scan_parquet(self.seekers_file).collect_batches(chunk_size=10_000):
-            yield from (to_message(Seeker, row) for row in piece.iter_rows(named=True))
+        for chunk in pl.scan_parquet(self.seekers_file).collect_batches(chunk_size=10_000):
+            yield from (to_message(Seeker, row) for row in chunk.iter_rows(named=True))
 
 
 def region_data(work: Path, ads: int, seekers: int) -> Path:

@@ -60,8 +60,8 @@ class Calls:
             yield Call(RECOMMEND, seeker + rng.choice(self.filters) + radius)
 
 
-def filtered(rules: Filter) -> bytes:
-    return RecommendRequest(filter=rules).SerializeToString()
+def filtered(filters: Filter) -> bytes:
+    return RecommendRequest(filter=filters).SerializeToString()
 
 
 def _within(km: float) -> bytes:

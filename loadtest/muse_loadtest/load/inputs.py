@@ -9,7 +9,7 @@ from google.protobuf import json_format
 
 from muse_jobs import Ad, Filter, InvalidInputError, RecommendRequest, Seeker
 from muse_jobs.errors import first_line
-from muse_jobs.io.tables.reading import read_pieces
+from muse_jobs.io.tables.reading import read_chunks
 from muse_jobs.schema.columns import ADS, SEEKERS, Schema
 from muse_jobs.schema.messages import to_message
 from muse_jobs.v1.catalogue_pb2 import UpsertAdRequest
@@ -17,7 +17,7 @@ from muse_loadtest.load.calls import Calls, filtered
 from muse_loadtest.load.options import Mix
 
 _MOST_ADS = 10_000
-_PIECE = 50_000
+_CHUNK = 50_000
 _LOT = "lot in the sample"
 
 
@@ -46,8 +46,8 @@ def read_calls(seekers: Path, mix: Mix, seed: int) -> Calls:
 def _sample(path: Path, schema: Schema, count: int, rng: np.random.Generator) -> pl.DataFrame:
     """Shuffled rows from the whole file, which may be large and sorted by region."""
     kept: list[pl.DataFrame] = []
-    for piece in read_pieces(path, schema, _PIECE):
-        drawn = piece.with_columns(pl.Series(_LOT, rng.random(len(piece))))
+    for chunk in read_chunks(path, schema, _CHUNK):
+        drawn = chunk.with_columns(pl.Series(_LOT, rng.random(len(chunk))))
         kept = [pl.concat([*kept, drawn]).sort(_LOT).head(count)]
     if not kept:
         raise InvalidInputError(f"{path}: the table has no rows")

@@ -1,4 +1,4 @@
-"""Opening a table in any format, for checked pieces of it."""
+"""Opening a table in any format, for checked chunks of it."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -45,7 +45,7 @@ class OpenTable:
         headers = enumerate(self.format.headers)
         return [header for place, header in headers if header and place not in self.columns]
 
-    def pieces(self, size: int) -> Iterator[pl.DataFrame]:
+    def chunks(self, size: int) -> Iterator[pl.DataFrame]:
         notation = Notation(self.wanted, self.format, partial(self._numbers_and_dates, size))
         for block in self.format.blocks(self.columns, size):
             self._report_faults(block.faults)

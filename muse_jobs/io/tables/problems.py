@@ -43,7 +43,7 @@ class Problem:
         row, value = self.examples[0]
         fault, semicolon, remedy = self.statement.partition(";")
         found = "" if value is None else f", found {value!r}"
-        # A reader stops at the first piece with a fault, so later ones are not counted.
+        # A reader stops at the first chunk with a fault, so later ones are not counted.
         others = f" (at least {self.count - 1:,} more like it)" if self.count > 1 else ""
         return f"{self.path}, row {row}: {fault}{found}{others}{semicolon}{remedy}"
 

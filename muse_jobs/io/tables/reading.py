@@ -1,4 +1,4 @@
-"""Reading a table from any kind of file, whole or in pieces. Every command comes through here."""
+"""Reading a table from any kind of file, whole or in chunks. Every command comes through here."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from muse_jobs.io.tables.problems import Problem, Report, Source, fail
 from muse_jobs.schema.columns import Schema
 
 NO_ROWS = "the table has no rows"
-_ROWS_A_BLOCK = 16_384
+_ROWS_PER_BLOCK = 16_384
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def read_with_source(path: Path, schema: Schema) -> tuple[pl.DataFrame, Source]:
 
 def read_reporting(path: Path, schema: Schema, report: Report) -> Reading:
     """If `report` returns, reading goes on for as long as it can."""
-    pieces, ignored, is_whole = list[pl.DataFrame](), list[str](), False
+    chunks, ignored, is_whole = list[pl.DataFrame](), list[str](), False
     faulty, headers = set[str | None](), list[str]()
 
     def note(problem: Problem) -> None:
@@ -50,28 +50,28 @@ def read_reporting(path: Path, schema: Schema, report: Report) -> Reading:
 
     with reporting_failure(path, schema, report), open_table(path, schema, note) as table:
         ignored, headers = table.ignored, list(table.format.headers)
-        for piece in table.pieces(_ROWS_A_BLOCK):
-            pieces.append(piece)
+        for chunk in table.chunks(_ROWS_PER_BLOCK):
+            chunks.append(chunk)
         is_whole = True
-    frame = pl.concat(pieces, rechunk=True) if pieces else pl.DataFrame({ROW: []})
+    frame = pl.concat(chunks, rechunk=True) if chunks else pl.DataFrame({ROW: []})
     source = Source(path, frame[ROW], report)
-    if pieces or is_whole:
+    if chunks or is_whole:
         _check_whole(frame, schema, source)
     return Reading(frame.drop(ROW), source, ignored, is_whole, faulty, headers)
 
 
-def read_pieces(path: Path, schema: Schema, size: int) -> Iterator[pl.DataFrame]:
+def read_chunks(path: Path, schema: Schema, size: int) -> Iterator[pl.DataFrame]:
     """Checked rows, at most `size` at a time. Only `check_table` finds duplicates."""
     with reporting_failure(path, schema, fail), open_table(path, schema, fail) as table:
-        for block in table.pieces(max(_ROWS_A_BLOCK // size, 1) * size):
+        for block in table.chunks(max(_ROWS_PER_BLOCK // size, 1) * size):
             yield from block.drop(ROW).iter_slices(size)
 
 
 def check_table(path: Path, schema: Schema) -> int:
     """Checks a table with a key while holding only its ids. Returns the number of rows."""
     with reporting_failure(path, schema, fail), open_table(path, schema, fail) as table:
-        pieces = [piece.select(schema.key, ROW) for piece in table.pieces(_ROWS_A_BLOCK)]
-    ids = pl.concat(pieces) if pieces else pl.DataFrame({ROW: []})
+        chunks = [chunk.select(schema.key, ROW) for chunk in table.chunks(_ROWS_PER_BLOCK)]
+    ids = pl.concat(chunks) if chunks else pl.DataFrame({ROW: []})
     _check_whole(ids, schema, Source(path, ids[ROW]))
     return len(ids)
 

@@ -10,8 +10,8 @@ from muse_jobs.numeric.arrays import Array
 from muse_jobs.schema.table import Table
 from muse_jobs.text.encoder import TOKENIZER_FILE
 
-_TERMS_A_BAG = 32
-_TOKENS_A_TITLE = 8
+_TERMS_PER_BAG = 32
+_TOKENS_PER_TITLE = 8
 
 
 def sample_inputs(model: Model, network: str, rows: int) -> dict[str, Array]:
@@ -21,7 +21,7 @@ def sample_inputs(model: Model, network: str, rows: int) -> dict[str, Array]:
         return _candidates(model, rows, rng)
     if network == TITLE_ENCODER:
         tokenizer = Tokenizer.from_file(str(model.folder / TITLES_FOLDER / TOKENIZER_FILE))
-        ids = rng.integers(tokenizer.get_vocab_size(), size=(rows, _TOKENS_A_TITLE))
+        ids = rng.integers(tokenizer.get_vocab_size(), size=(rows, _TOKENS_PER_TITLE))
         return {"input_ids": ids, "attention_mask": np.ones_like(ids)}
     return _descriptions(model, "seeker" if network == SEEKER_TOWER else "ad", rows, rng)
 
@@ -40,21 +40,19 @@ def _candidates(model: Model, rows: int, rng: np.random.Generator) -> dict[str, 
 def _descriptions(
     model: Model, side: Side, rows: int, rng: np.random.Generator
 ) -> dict[str, Array]:
-    blank = model.space.featurize(Table.from_rows([{}]), side)
+    blank = model.featuriser.featurise(Table.from_rows([{}]), side)
     inputs: dict[str, Array] = {
-        name: rng.standard_normal((rows, getattr(blank, name).shape[1]), np.float32)
+        name: rng.standard_normal((rows, blank.tower_inputs()[name].shape[1]), np.float32)
         for name in ("numbers", "meanings")
     }
     for bag in BAGS:
-        lengths = rng.integers(1, _TERMS_A_BAG + 1, (rows, 1))
-        filled = np.arange(_TERMS_A_BAG) < lengths
-        inputs[f"{bag}_ids"] = (
-            rng.integers(getattr(blank, bag).shape[1], size=filled.shape) * filled
-        )
+        lengths = rng.integers(1, _TERMS_PER_BAG + 1, (rows, 1))
+        filled = np.arange(_TERMS_PER_BAG) < lengths
+        inputs[f"{bag}_ids"] = rng.integers(blank.bags[bag].shape[1], size=filled.shape) * filled
         inputs[f"{bag}_weights"] = (filled / np.sqrt(lengths)).astype(np.float32)
     if side == "ad":
         return inputs | {
-            "known": rng.integers(len(model.space.known_ads.terms) + 1, size=(rows, 1))
+            "known": rng.integers(len(model.featuriser.known_ads.terms) + 1, size=(rows, 1))
         }
     past_ads = rng.integers(3, size=(rows, 1)).astype(np.float32)
     return inputs | {"history": rng.choice(model.probes, rows), "past_ads": past_ads}

@@ -7,8 +7,8 @@ from muse_jobs.errors import InvalidInputError
 from muse_jobs.v1 import admin_pb2 as v1
 from muse_server.api.rpc import Context, rpc, seconds_left
 from muse_server.cluster.replica import Replica
-from muse_server.cluster.replica_pool import Fleet
-from muse_server.gateway.release_manager import Serving
+from muse_server.cluster.replica_pool import ReplicaPool
+from muse_server.gateway.release_manager import ReleaseManager
 from muse_server.gateway.rollout import Rollouts
 from muse_server.telemetry import metrics
 
@@ -19,8 +19,10 @@ _WAITING_SHARE = 0.9
 
 
 class AdminServicer:
-    def __init__(self, serving: Serving, fleet: Fleet, rollouts: Rollouts) -> None:
-        self._serving, self._fleet, self._rollouts = serving, fleet, rollouts
+    def __init__(
+        self, serving: ReleaseManager, replica_pool: ReplicaPool, rollouts: Rollouts
+    ) -> None:
+        self._serving, self._replica_pool, self._rollouts = serving, replica_pool, rollouts
         metrics.RELEASE.read = lambda: [((now := serving.current.release).id, now.model_id, 1)]
         metrics.SHARD_REPLICAS.read = lambda: [
             (shard, sum(not replica.problem for replica in replicas))
@@ -49,7 +51,7 @@ class AdminServicer:
     def _status(self) -> v1.ClusterStatus:
         self._serving.refresh_routes()
         release, holders = self._serving.current.release, self._holders()
-        others = set(self._fleet.replicas).difference(*holders.values())
+        others = set(self._replica_pool.replicas).difference(*holders.values())
         return v1.ClusterStatus(
             release_id=release.id,
             model_id=release.model_id,
@@ -62,7 +64,7 @@ class AdminServicer:
                 *_statuses(others, release.id, None),
                 *(
                     v1.ReplicaStatus(address=each.address, state=v1.ReplicaStatus.STRAY)
-                    for each in self._fleet.strays
+                    for each in self._replica_pool.strays
                 ),
             ],
         )

@@ -18,7 +18,12 @@ from muse_jobs.v1.recommendation_pb2 import (
 from muse_jobs.v1.records_pb2 import Ad
 from muse_server.api.rpc import Context, rpc, seconds_left
 from muse_server.gateway.recommender import Recommender
-from muse_server.gateway.requests import Ask, read_page_size, read_request, read_similar_request
+from muse_server.gateway.requests import (
+    ParsedRequest,
+    read_page_size,
+    read_request,
+    read_similar_request,
+)
 from muse_server.telemetry import logs
 
 MAX_BATCH_REQUESTS = 100
@@ -63,7 +68,7 @@ class RecommendationServicer:
         results = await asyncio.gather(*(result_of(*each) for each in enumerate(request.requests)))
         return BatchRecommendResponse(results=results)
 
-    async def _respond(self, ask: Ask, seconds: float) -> RecommendResponse:
+    async def _respond(self, ask: ParsedRequest, seconds: float) -> RecommendResponse:
         experiment, seeker_id = self._experiment, ask.stored_id or ask.subject.get("seeker_id")
         if experiment is None or ask.ranker or not seeker_id:
             return await self._rank(ask, seconds)
@@ -73,7 +78,7 @@ class RecommendationServicer:
         response.experiment, response.arm = experiment.name, arm
         return response
 
-    async def _rank(self, ask: Ask, seconds: float) -> RecommendResponse:
+    async def _rank(self, ask: ParsedRequest, seconds: float) -> RecommendResponse:
         answer = await self._recommender.recommend(ask, seconds)
         page, model_id, unavailable, stale, ads, reasons = answer
         response = RecommendResponse(

@@ -22,7 +22,7 @@ from muse_jobs.errors import MuseError
 from muse_server.api.authentication import Scope, TokenCheck, require_protection, server_credentials
 from muse_server.cluster import heartbeat
 from muse_server.cluster.runtimes import Runtimes
-from muse_server.options import Listening, Security, Telemetry
+from muse_server.options import NetworkOptions, Security, Telemetry
 from muse_server.telemetry.logs import log_as_json
 from muse_server.telemetry.metrics import serve_metrics
 from muse_server.telemetry.traces import export_traces
@@ -31,7 +31,7 @@ _GRACE_SECONDS = 10.0
 _EXIT_SECONDS = 3.0
 _HEALTH_SECONDS = 0.25
 _NEED_NO_MODEL = ("muse_jobs.v1.AdminService", "muse_jobs.v1.CatalogueService")
-_OBJECTS_A_COLLECTION = 20_000
+_OBJECTS_PER_COLLECTION = 20_000
 """At the default of 700, the objects of requests in flight are walked again and again."""
 _OPTIONS = [
     ("grpc.max_connection_age_ms", 300_000),  # Callers look up DNS only when they reconnect.
@@ -46,15 +46,15 @@ class Host:
     def __init__(
         self,
         role: str,
-        listening: Listening,
+        network: NetworkOptions,
         security: Security,
         telemetry: Telemetry,
         runtimes: Runtimes,
         *,
         share_port: bool = False,
     ) -> None:
-        require_protection(listening.host, security)
-        self._listening, self._security, self._share_port = listening, security, share_port
+        require_protection(network.host, security)
+        self._network, self._security, self._share_port = network, security, share_port
         self._runtimes, self.ready = runtimes, False
         log_as_json(role, telemetry.log_level or "info")
         if telemetry.otlp_endpoint:
@@ -94,7 +94,7 @@ class Host:
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
         await server.start()
         gc.freeze()  # What start-up built lives for good; collections need not walk it.
-        gc.set_threshold(_OBJECTS_A_COLLECTION)
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
         self.ready = True
         print(f"{READY}{address}", flush=True)
         reporting = asyncio.create_task(self._report_triton(status, servicers))
@@ -105,7 +105,7 @@ class Host:
         _log.info("draining")
         self.ready = False
         await status.enter_graceful_shutdown()
-        await asyncio.sleep(self._listening.drain_seconds)
+        await asyncio.sleep(self._network.drain_seconds)
         await server.stop(_GRACE_SECONDS)
 
     def _is_healthy(self) -> bool:
@@ -120,7 +120,7 @@ class Host:
             await asyncio.sleep(_HEALTH_SECONDS)
 
     def _bind(self, server: grpc.aio.Server, port: int) -> str:
-        host, credentials = self._listening.host, server_credentials(self._security)
+        host, credentials = self._network.host, server_credentials(self._security)
         host = f"[{host}]" if ":" in host else host
         try:
             if credentials:

@@ -11,31 +11,31 @@ from muse_server.api.server import Host
 from muse_server.cluster import wire
 from muse_server.cluster.releases import LAGGING_SECONDS
 from muse_server.cluster.workers import Workers
-from muse_server.shard.release_manager import Holdings
+from muse_server.shard.release_manager import ReleaseManager
 from muse_server.telemetry import metrics, traces
 
 _BATCHES_WAITING = 32
 
 
 class ShardServicer:
-    def __init__(self, holdings: Holdings, host: Host) -> None:
-        self._holdings, self._host = holdings, host
+    def __init__(self, manager: ReleaseManager, host: Host) -> None:
+        self._manager, self._host = manager, host
         # Off the event loop, so that Describe is answered while a batch runs.
         self._worker = Workers("the model", max_waiting=_BATCHES_WAITING)
         metrics.SHARD_ADS.read = self._ads
         metrics.LAG_SECONDS.read = lambda: (
-            (id_, held.lag_seconds) for id_, held in holdings.releases.items()
+            (id_, held.lag_seconds) for id_, held in manager.releases.items()
         )
 
     @rpc("read", public=False)
     async def Describe(
         self, request: shard_pb2.DescribeRequest, context: Context
     ) -> shard_pb2.DescribeResponse:
-        report = self._holdings.report(draining=not self._host.ready)
+        report = self._manager.report(draining=not self._host.ready)
         known = set(request.known_coverages)
         coverages = {
             coverage.digest: coverage.model_dump_json()
-            for held in self._holdings.releases.values()
+            for held in self._manager.releases.values()
             for coverage in held.coverages.values()
             if coverage.digest not in known
         }
@@ -60,7 +60,7 @@ class ShardServicer:
             groups[query.release_id, query.ranker].append((number, query))
         found: dict[int, shard_pb2.Candidates] = {}
         for (release_id, ranker), group in groups.items():
-            held = self._holdings.releases.get(release_id)
+            held = self._manager.releases.get(release_id)
             names = {name for _, query in group for name in query.shards}
             if held is None or not names <= held.shards.keys():
                 raise UnavailableError(f"this server lacks those shards of release {release_id}")
@@ -80,11 +80,11 @@ class ShardServicer:
         return shard_pb2.SearchResponse(candidates=[found[number] for number in sorted(found)])
 
     def _ads(self) -> Iterator[tuple[str, str, int]]:
-        for id_, held in self._holdings.releases.items():
+        for id_, held in self._manager.releases.items():
             for name, shard in held.shards.items():
                 yield id_, name, shard.ads
 
 
-async def serve_shards(host: Host, holdings: Holdings, port: int) -> None:
-    servicers = {"muse_jobs.internal.ShardService": ShardServicer(holdings, host)}
+async def serve_shards(host: Host, manager: ReleaseManager, port: int) -> None:
+    servicers = {"muse_jobs.internal.ShardService": ShardServicer(manager, host)}
     await host.serve(servicers, port, wire.MESSAGE_LIMITS)

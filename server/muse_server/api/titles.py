@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from muse_jobs.errors import FailedPreconditionError, InvalidInputError
-from muse_jobs.occupations.coder import TitleReader
+from muse_jobs.occupations.coder import OccupationCoder
 from muse_jobs.occupations.matcher import Candidate
 from muse_jobs.schema.columns import TYPED_TITLE
 from muse_jobs.v1.titles_pb2 import (
@@ -30,7 +30,7 @@ class _Ask(NamedTuple):
 
 
 class TitleServicer:
-    def __init__(self, reader: Callable[[], TitleReader]) -> None:
+    def __init__(self, reader: Callable[[], OccupationCoder]) -> None:
         self._reader = reader
         # A thread of its own, so that a large batch holds up no recommendation.
         worker = Workers("the model")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from muse_jobs.index.log_offset import Origin
+from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.v1.records_pb2 import Ad
 from muse_server.catalogue.database import Database, now
 from muse_server.catalogue.records import Records, WriteKey, is_retry
@@ -24,7 +24,7 @@ from muse_server.catalogue.schema import (
     write_keys,
 )
 
-_ROWS_A_PIECE = 2_000
+_ROWS_PER_CHUNK = 2_000
 _MESSAGES = sa.select(ads.c.ad_id, ads.c.message)
 _CHANGES = _MESSAGES.add_columns(ads.c.deleted, ads.c.source, ads.c.written)
 _SYNCED = sa.select(sources.c.source, sources.c.synced)
@@ -42,10 +42,10 @@ class Change(NamedTuple):
 
 
 class Changes(NamedTuple):
-    to: Origin
+    to: LogOffset
     whole: bool
     """The log could not continue from the point given, so these are all the ads that there are."""
-    pieces: Iterator[list[Change]]
+    chunks: Iterator[list[Change]]
     """No ad comes twice."""
     synced: dict[str, int]
     """When each source last sent a file."""
@@ -71,12 +71,12 @@ class AdStore:
                 marks = {"position": next_position(connection), "deleted": deleted}
                 connection.execute(ads.update().where(present).values(marks))
 
-    def head(self) -> Origin:
+    def head(self) -> LogOffset:
         with self._database.reading() as connection:
             return head_of(connection)
 
     @contextmanager
-    def changes(self, since: Origin) -> Iterator[Changes]:
+    def changes(self, since: LogOffset) -> Iterator[Changes]:
         with self._database.reading() as connection:
             to = head_of(connection)
             synced = dict(connection.execute(_SYNCED).all())
@@ -85,15 +85,15 @@ class AdStore:
                 return
             changed = _changed_since(connection, since)
             query = _CHANGES.where(ads.c.deleted.is_(None) if changed is None else changed)
-            with connection.execute(query.execution_options(yield_per=_ROWS_A_PIECE)) as rows:
-                pieces = ([_change(*row) for row in piece] for piece in rows.partitions())
-                yield Changes(to, changed is None, pieces, synced)
+            with connection.execute(query.execution_options(yield_per=_ROWS_PER_CHUNK)) as rows:
+                chunks = ([_change(*row) for row in chunk] for chunk in rows.partitions())
+                yield Changes(to, changed is None, chunks, synced)
 
     def last_writes(self) -> Iterator[Sequence[Any]]:
         """In chunks: the id, the source and the time of the last write of each ad."""
         query = sa.select(ads.c.ad_id, ads.c.source, ads.c.written).where(ads.c.deleted.is_(None))
         with self._database.reading() as connection:
-            rows = connection.execute(query.execution_options(yield_per=_ROWS_A_PIECE))
+            rows = connection.execute(query.execution_options(yield_per=_ROWS_PER_CHUNK))
             yield from rows.partitions()
 
     def trim(self, before: int) -> int:
@@ -122,9 +122,9 @@ class AdStore:
         )
 
 
-def head_of(connection: sa.Connection) -> Origin:
+def head_of(connection: sa.Connection) -> LogOffset:
     catalogue_id, position, stamp = connection.execute(_HEAD).one()
-    return Origin(catalogue_id=catalogue_id, position=position, stamp=stamp or "")
+    return LogOffset(catalogue_id=catalogue_id, position=position, stamp=stamp or "")
 
 
 def next_position(connection: sa.Connection) -> int:
@@ -135,7 +135,7 @@ def next_position(connection: sa.Connection) -> int:
     return position
 
 
-def _changed_since(connection: sa.Connection, since: Origin) -> sa.ColumnElement[bool] | None:
+def _changed_since(connection: sa.Connection, since: LogOffset) -> sa.ColumnElement[bool] | None:
     """Picks the ads that may differ from those at `since`; `None` if the log cannot tell."""
     position, stamp, foreign = since.position, since.stamp, list[sa.ColumnElement[bool]]()
     if since.catalogue_id is None:  # A file holds its source's ads as they stood after its sync.

@@ -20,7 +20,7 @@ from muse_server.catalogue import schema
 from muse_server.catalogue.ads import head_of
 from muse_server.catalogue.database import Database, day_of
 
-_ROWS_A_PIECE = 10_000
+_ROWS_PER_CHUNK = 10_000
 _TYPES = {
     Kind.TEXT: pl.String,
     Kind.LIST: pl.List(pl.String),
@@ -84,11 +84,11 @@ def _write(
     types: dict[str, Any],
     path: Path,
 ) -> int:
-    """Piece by piece. A column that no row fills is left out, as it would be from a user's file."""
+    """Chunk by chunk. A column that no row fills is left out, as it would be from a user's file."""
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         files, filled, count = list[Path](), set[str](), 0
-        for piece in _pieces(connection, query):
-            frame = pl.DataFrame([row_of(*row) for row in piece], types)
+        for chunk in _chunks(connection, query):
+            frame = pl.DataFrame([row_of(*row) for row in chunk], types)
             filled |= {column.name for column in frame if column.count()}
             count += len(frame)
             files.append(Path(scratch) / f"{len(files)}.parquet")
@@ -98,8 +98,8 @@ def _write(
     return count
 
 
-def _pieces(connection: sa.Connection, query: sa.Select[Any]) -> Iterable[Any]:
-    return connection.execute(query.execution_options(yield_per=_ROWS_A_PIECE)).partitions()
+def _chunks(connection: sa.Connection, query: sa.Select[Any]) -> Iterable[Any]:
+    return connection.execute(query.execution_options(yield_per=_ROWS_PER_CHUNK)).partitions()
 
 
 def _types(table: Schema) -> dict[str, Any]:

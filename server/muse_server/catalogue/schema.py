@@ -18,7 +18,7 @@ from sqlalchemy import (
     Table,
 )
 
-from muse_jobs.index.log_offset import Origin
+from muse_jobs.index.log_offset import LogOffset
 
 REVISION = "2"
 metadata = MetaData()
@@ -111,7 +111,7 @@ write_keys = Table(
 )
 
 
-def is_file(origin: Origin) -> ColumnElement[bool]:
+def is_file(origin: LogOffset) -> ColumnElement[bool]:
     return (
         (files.c.source == origin.file.source)
         & (files.c.digest == origin.stamp)

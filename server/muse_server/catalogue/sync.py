@@ -15,7 +15,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.index.log_offset import Origin
+from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.schema.messages import to_message
 from muse_jobs.v1.records_pb2 import Ad
 from muse_server.catalogue.ads import head_of, next_position
@@ -115,7 +115,7 @@ def require_plausible(found: Difference, name: object, source: str, remedy: str)
 
 def apply(
     database: Database,
-    origin: Origin,
+    origin: LogOffset,
     file: pl.DataFrame,
     found: Difference,
     advance: Callable[[int], None] = lambda steps: None,
@@ -161,7 +161,7 @@ def apply(
         _record(database, origin)
 
 
-def _was_synced_today(database: Database, origin: Origin) -> bool:
+def _was_synced_today(database: Database, origin: LogOffset) -> bool:
     latest = sa.select(sources.c.synced).where(
         sources.c.source == origin.file.source,
         sources.c.modified == origin.file.modified,
@@ -172,7 +172,7 @@ def _was_synced_today(database: Database, origin: Origin) -> bool:
     return synced is not None and day_of(synced) == day_of(now())
 
 
-def _record(database: Database, origin: Origin) -> None:
+def _record(database: Database, origin: LogOffset) -> None:
     """The source's one row renews all of its ads that have no closing day."""
     source, modified = origin.file.source, origin.file.modified
     with database.writing() as connection:

@@ -24,11 +24,11 @@ from muse_jobs.errors import InvalidInputError
 from muse_server.options import (
     SHARD_TOKEN_VARIABLE,
     TLS_SCHEME,
-    Answering,
-    Listening,
+    GatewayOptions,
     LogLevel,
+    NetworkOptions,
     Port,
-    Searching,
+    SearchOptions,
     Security,
     ShardsFolder,
     Telemetry,
@@ -54,10 +54,10 @@ def serve(
     gateways: Annotated[
         int, Option(min=1, max=100, help="Processes on the one port, for a core each.")
     ] = 1,
-    answering: Answering,
-    searching: Searching,
+    gateway_options: GatewayOptions,
+    search_options: SearchOptions,
     triton: Triton,
-    listening: Listening,
+    network: NetworkOptions,
     security: Security,
     telemetry: Telemetry,
 ) -> None:
@@ -71,13 +71,13 @@ def serve(
     from muse_server.cluster.supervisor import supervise
     from muse_server.telemetry.logs import log_as_json
 
-    require_protection(listening.host, security)
+    require_protection(network.host, security)
     if security.tls_ca and not security.tls_cert:
         raise InvalidInputError("--tls-ca secures the links inside, and needs --tls-cert")
-    if answering.experiment:
-        Experiment.read(answering.experiment)
+    if gateway_options.experiment:
+        Experiment.read(gateway_options.experiment)
     opened, level = Model.open(model), telemetry.log_level or LogLevel.WARNING
-    ranker_name(opened, answering.tier, answering.ranker)
+    ranker_name(opened, gateway_options.tier, gateway_options.ranker)
     log_as_json("serve", level)
     plan = Plan(
         model=opened,
@@ -89,12 +89,12 @@ def serve(
         replicas=replicas,
         gateways=gateways,
         start_triton=runtime is RuntimeName.TRITON and not triton.triton_url,
-        listening=listening,
+        network=network,
         security=security,
         telemetry=replace(telemetry, log_level=level),
         triton=triton,
-        answering=answering,
-        searching=searching,
+        gateway_options=gateway_options,
+        search_options=search_options,
     )
     with suppress(KeyboardInterrupt), LocalCluster(plan) as cluster:
         echo(f"{READY}{cluster.start()}")
@@ -117,9 +117,9 @@ def gateway(
         bool, Option("--share-port", help="Split connections with other gateways given this flag.")
     ] = False,
     database: DatabaseOption = None,
-    answering: Answering,
+    gateway_options: GatewayOptions,
     triton: Triton,
-    listening: Listening,
+    network: NetworkOptions,
     security: Security,
     telemetry: Telemetry,
 ) -> None:
@@ -130,17 +130,21 @@ def gateway(
     from muse_server.api.server import Host
     from muse_server.cluster.discovery import Topology
     from muse_server.cluster.replica import Access
-    from muse_server.cluster.replica_pool import Fleet
+    from muse_server.cluster.replica_pool import ReplicaPool
     from muse_server.cluster.runtimes import Runtimes
     from muse_server.gateway.store import Store
 
     runtimes = Runtimes(triton, security)
-    host = Host("gateway", listening, security, telemetry, runtimes, share_port=share_port)
+    host = Host("gateway", network, security, telemetry, runtimes, share_port=share_port)
     credentials = channel_credentials(security.outgoing_tls) if security.tls_ca else None
     access = Access(credentials, bearer(os.environ.get(SHARD_TOKEN_VARIABLE)))
-    fleet = Fleet(Topology(shard_server or (), topology), access)
+    replica_pool = ReplicaPool(Topology(shard_server or (), topology), access)
     with closing(Store(database)) as store:
-        host.run(serve_gateway(host, port, Model.open(model), fleet, store, runtimes, answering))
+        host.run(
+            serve_gateway(
+                host, port, Model.open(model), replica_pool, store, runtimes, gateway_options
+            )
+        )
 
 
 @with_option_groups
@@ -160,9 +164,9 @@ def shard_server(
     ] = False,
     port: Port = 50061,
     database: DatabaseOption = None,
-    searching: Searching,
+    search_options: SearchOptions,
     triton: Triton,
-    listening: Listening,
+    network: NetworkOptions,
     security: Security,
     telemetry: Telemetry,
 ) -> None:
@@ -171,16 +175,18 @@ def shard_server(
     from muse_server.api.server import Host
     from muse_server.api.shard import serve_shards
     from muse_server.cluster.runtimes import Runtimes
-    from muse_server.shard.release_manager import Holdings
+    from muse_server.shard.release_manager import ReleaseManager
     from muse_server.shard.selection import Selection
 
     runtimes = Runtimes(triton, security)
-    host = Host("shard-server", listening, security, telemetry, runtimes)
+    host = Host("shard-server", network, security, telemetry, runtimes)
     selection = Selection.parse(shard or (), share)
     opened = Model.open(model)
-    holdings = Holdings(opened, shards, selection, searching, runtimes, database, activate=activate)
-    with closing(holdings):
-        host.run(serve_shards(host, holdings, port))
+    manager = ReleaseManager(
+        opened, shards, selection, search_options, runtimes, database, activate=activate
+    )
+    with closing(manager):
+        host.run(serve_shards(host, manager, port))
 
 
 def install_triton(
@@ -226,6 +232,6 @@ def check_triton(
         Trial(calls, batch, tolerance),
         tls=tls if url.startswith(TLS_SCHEME) else None,
         shared_memory=shared_memory,
-        say=echo,
+        log=echo,
     )
     raise Exit(0 if passed else CHECK_FAILED)

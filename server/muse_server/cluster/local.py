@@ -29,9 +29,9 @@ from muse_server.cluster.supervisor import Process, Supervised
 from muse_server.options import (
     SHARD_TOKEN_VARIABLE,
     TLS_SCHEME,
-    Answering,
-    Listening,
-    Searching,
+    GatewayOptions,
+    NetworkOptions,
+    SearchOptions,
     Security,
     Telemetry,
     Triton,
@@ -51,12 +51,12 @@ class Plan:
     replicas: int
     gateways: int
     start_triton: bool
-    listening: Listening
+    network: NetworkOptions
     security: Security
     telemetry: Telemetry
     triton: Triton
-    answering: Answering
-    searching: Searching
+    gateway_options: GatewayOptions
+    search_options: SearchOptions
 
 
 class LocalCluster(ExitStack):
@@ -79,15 +79,20 @@ class LocalCluster(ExitStack):
         self._activates = self._prepare_catalogue(database, listing)
         scratch = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="muse-serve-")))
         self._scratch = scratch
-        answering = plan.answering
-        if answering.experiment:  # A gateway that restarts must split seekers as the others do.
-            kept = shutil.copyfile(answering.experiment, scratch / "experiment.toml")
-            answering = replace(answering, experiment=kept)
+        gateway_options = plan.gateway_options
+        if (
+            gateway_options.experiment
+        ):  # A gateway that restarts must split seekers as the others do.
+            kept = shutil.copyfile(gateway_options.experiment, scratch / "experiment.toml")
+            gateway_options = replace(gateway_options, experiment=kept)
         if plan.start_triton:
             self._start_triton(scratch / "triton")
         shares = plan.servers or min(usable_cores(), len(listing.shards.keys() - {ANYWHERE_SHARD}))
         shares = max(1, min(shares, len(listing.shards)))
-        shared = plan.shards.resolve(), *flags_of(plan.searching, self._inner_security(scratch))
+        shared = (
+            plan.shards.resolve(),
+            *flags_of(plan.search_options, self._inner_security(scratch)),
+        )
         servers = [
             self._spawn(
                 "shard-server", number + 1, 0, *shared, f"--share={number % shares + 1}/{shares}"
@@ -97,9 +102,9 @@ class LocalCluster(ExitStack):
         links = [f"--shard-server={address_of()}" for address_of in servers]
         started = {"started_with": listing.release_id}
         RolloutStore(database).change(lambda now: now.model_copy(update=started))
-        own = [*links, *flags_of(plan.listening, plan.security, answering)]
+        own = [*links, *flags_of(plan.network, plan.security, gateway_options)]
         if plan.gateways > 1:
-            _require_free(plan.listening.host, plan.port)
+            _require_free(plan.network.host, plan.port)
             own.append("--share-port")
         address = self._spawn("gateway", 0, plan.port, *own)()
         port, first = int(address.rpartition(":")[2]), len(servers) + 1
@@ -148,7 +153,7 @@ class LocalCluster(ExitStack):
         name = f"{role} {number}" if number else role
         heartbeat = self._scratch / f"{number}.heartbeat"
         environment = secret | {HEARTBEAT_VARIABLE: str(heartbeat)}
-        start = partial(child, environment=environment, extra_grace=plan.listening.drain_seconds)
+        start = partial(child, environment=environment, extra_grace=plan.network.drain_seconds)
         # A child that restarts follows the catalogue.
         activates = self._activates and role == "shard-server"
         first = [*command, f"--port={port}", *["--activate"] * activates]

@@ -57,7 +57,7 @@ class Replica:
         )
         self._stub = shard_pb2_grpc.ShardServiceStub(self._channel)
         self._batcher = Batcher(self._call)
-        self._seconds_a_query = 0.0
+        self._seconds_per_query = 0.0
         self.report: Report | None = None
         """The latest, which may be old."""
         self.coverages: dict[str, Coverage] = {}
@@ -74,7 +74,7 @@ class Replica:
     @property
     def queue_seconds(self) -> float:
         """About how long it needs for the queries that it has."""
-        return self.load * self._seconds_a_query
+        return self.load * self._seconds_per_query
 
     @property
     def is_worth_trying(self) -> bool:
@@ -142,5 +142,5 @@ class Replica:
                 self._failed_at = time.monotonic()
             raise from_rpc_error(error) from error
         self.answered_at = time.monotonic()
-        self._seconds_a_query = (self.answered_at - started) / len(batch)
+        self._seconds_per_query = (self.answered_at - started) / len(batch)
         return [Found(wire.unpack_candidates(each), each.stale) for each in answer.candidates]

@@ -43,7 +43,7 @@ class Routes:
         return list(first_spellings(names).values())
 
 
-class Fleet:
+class ReplicaPool:
     def __init__(self, topology: Topology, access: Access) -> None:
         self._topology, self._access = topology, access
         self._replicas: dict[Endpoint, Replica] = {}

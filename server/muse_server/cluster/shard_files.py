@@ -5,7 +5,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from muse_jobs.index.log_offset import Origin
+from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.snapshot import ShardList, read_source_file
 from muse_server.catalogue import sync
 from muse_server.catalogue.database import Database
@@ -37,7 +37,7 @@ def sync_once(database: Database, folder: Path, listing: ShardList) -> None:
         _log.info("%s: synced: %s", folder, sync.describe(found.counts))
 
 
-def _is_known(database: Database, origin: Origin) -> bool:
+def _is_known(database: Database, origin: LogOffset) -> bool:
     with database.reading() as connection:
         return connection.scalar(sa.select(files.c.digest).where(is_file(origin))) is not None
 

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from muse_jobs.features.bags import NO_TERMS, Terms
-from muse_jobs.features.dense import FACTS
-from muse_jobs.index.query import Query, Rules
+from muse_jobs.features.dense import DENSE
+from muse_jobs.index.query import Query, QueryFilter
 from muse_jobs.internal import shard_pb2
 from muse_jobs.model.folder import RERANKERS
 from muse_jobs.ranking.merge import Candidates
 from muse_jobs.v1.recommendation_pb2 import Filter
 
 _BAGS = ("skills", "past_words", "past_tokens")
-_NO_RULES = Rules()
+_NO_FILTER = QueryFilter()
 _MAX_MESSAGE_BYTES = 128 << 20
 
 MESSAGE_LIMITS = [
@@ -28,9 +28,9 @@ def pack_query(query: Query, **address: Any) -> shard_pb2.Query:
     packed = shard_pb2.Query(
         **address,
         vector=query.vector.tobytes(),
-        layers=query.layers.tobytes(),
-        facts=query.facts.tobytes(),
-        filter=None if query.rules == _NO_RULES else Filter(**vars(query.rules)),
+        reranker_embeddings=query.reranker_embeddings.tobytes(),
+        dense=query.dense.tobytes(),
+        filter=None if query.filters == _NO_FILTER else Filter(**vars(query.filters)),
         at=query.at,
         far_regions=query.far_regions,
         cap=query.cap,
@@ -44,18 +44,20 @@ def pack_query(query: Query, **address: Any) -> shard_pb2.Query:
 
 
 def unpack_query(packed: shard_pb2.Query) -> Query:
-    rules = {
+    filters = {
         field.name: value if isinstance(value, float) else tuple(value)
         for field, value in packed.filter.ListFields()
     }
     return Query(
         vector=np.frombuffer(packed.vector, np.float32),
-        layers=np.frombuffer(packed.layers, np.float32).reshape(len(RERANKERS), -1),
-        facts=np.frombuffer(packed.facts, FACTS)[0],
+        reranker_embeddings=np.frombuffer(packed.reranker_embeddings, np.float32).reshape(
+            len(RERANKERS), -1
+        ),
+        dense=np.frombuffer(packed.dense, DENSE)[0],
         skills=_terms(packed.skills),
         past_words=_terms(packed.past_words),
         past_tokens=_terms(packed.past_tokens),
-        rules=Rules(**rules),  # type: ignore[arg-type]
+        filters=QueryFilter(**filters),  # type: ignore[arg-type]
         at=packed.at if packed.HasField("at") else None,
         far_regions=tuple(packed.far_regions),
         cap=packed.cap,

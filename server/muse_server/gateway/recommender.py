@@ -20,8 +20,8 @@ from muse_jobs.v1.records_pb2 import Ad
 from muse_server.gateway.admission import Admission
 from muse_server.gateway.fan_out import FanOut
 from muse_server.gateway.paging import Page
-from muse_server.gateway.release_manager import Loaded, Serving
-from muse_server.gateway.requests import Ask
+from muse_server.gateway.release_manager import LoadedRelease, ReleaseManager
+from muse_server.gateway.requests import ParsedRequest
 from muse_server.gateway.store import Store
 from muse_server.telemetry import metrics, traces
 
@@ -43,15 +43,17 @@ class Answer(NamedTuple):
 
 
 class Recommender:
-    def __init__(self, serving: Serving, store: Store, admission: Admission) -> None:
+    def __init__(self, serving: ReleaseManager, store: Store, admission: Admission) -> None:
         self._serving, self._store, self.admission = serving, store, admission
 
-    async def recommend(self, ask: Ask, seconds: float, using: Loaded | None = None) -> Answer:
+    async def recommend(
+        self, ask: ParsedRequest, seconds: float, using: LoadedRelease | None = None
+    ) -> Answer:
         with self.admission.place():
             deadline = time.monotonic() + seconds
             return await self._answer(using or self._serving.current, ask, deadline)
 
-    async def _answer(self, loaded: Loaded, ask: Ask, deadline: float) -> Answer:
+    async def _answer(self, loaded: LoadedRelease, ask: ParsedRequest, deadline: float) -> Answer:
         def allowance() -> float:
             return (deadline - time.monotonic()) * _WAITING_SHARE
 
@@ -94,7 +96,7 @@ class Recommender:
                 reasons = await _unless_unavailable(explaining, ask)
         return Answer(page, loaded.release.model_id, unavailable, stale, ads, reasons)
 
-    async def _with_subject(self, ask: Ask, seconds: float) -> Ask:
+    async def _with_subject(self, ask: ParsedRequest, seconds: float) -> ParsedRequest:
         id_, read = ask.stored_id, self._store.read
         if ask.ranker != SIMILAR:
             return ask.with_profile(
@@ -105,7 +107,7 @@ class Recommender:
         return ask.with_ad(found[id_])
 
 
-async def _unless_unavailable(extra: Awaitable[ResultT], ask: Ask) -> ResultT | None:
+async def _unless_unavailable(extra: Awaitable[ResultT], ask: ParsedRequest) -> ResultT | None:
     try:
         return await extra
     except (UnavailableError, DeadlineExceededError, OverloadedError):

@@ -9,7 +9,7 @@ import numpy as np
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.index.encoder import PastAds
-from muse_jobs.index.query import Rules
+from muse_jobs.index.query import QueryFilter
 from muse_jobs.index.searcher import CANDIDATES
 from muse_jobs.ranking.rankers import RANKERS, SIMILAR
 from muse_jobs.schema.columns import DATE, MAX_DISTANCE, WAGE, Column, Kind
@@ -50,10 +50,10 @@ Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Ask:
+class ParsedRequest:
     """A checked request. The subject and the past ads are rows for `Table.from_rows`."""
 
-    rules: Rules
+    filters: QueryFilter
     paging: Paging
     ad_fields: Sequence[str]
     require_complete: bool
@@ -66,7 +66,7 @@ class Ask:
     """Ads and their days."""
     include_reasons: bool = False
 
-    def with_profile(self, profile: Profile) -> "Ask":
+    def with_profile(self, profile: Profile) -> "ParsedRequest":
         sent = {ad.get("ad_id") for ad, _ in self.past}
         stored = [
             (read_stored_ad(each.ad), _read_day(each, "history"))
@@ -77,14 +77,14 @@ class Ask:
             self,
             subject=read_stored_seeker(profile.seeker),
             past=[*self.past, *stored],
-            rules=self.rules.excluding(profile.left_out),
+            filters=self.filters.excluding(profile.left_out),
         )
 
-    def with_ad(self, ad: Ad) -> "Ask":
-        return replace(self, subject=read_stored_ad(ad), rules=self.rules.excluding([ad.ad_id]))
+    def with_ad(self, ad: Ad) -> "ParsedRequest":
+        return replace(self, subject=read_stored_ad(ad), filters=self.filters.excluding([ad.ad_id]))
 
 
-def read_request(request: RecommendRequest) -> Ask:
+def read_request(request: RecommendRequest) -> ParsedRequest:
     if request.HasField("seeker") == bool(request.seeker_id):
         both = request.HasField("seeker")
         raise InvalidInputError(
@@ -108,7 +108,7 @@ def read_request(request: RecommendRequest) -> Ask:
     )
 
 
-def read_similar_request(request: RecommendSimilarRequest) -> Ask:
+def read_similar_request(request: RecommendSimilarRequest) -> ParsedRequest:
     return _ask(request, ranker=SIMILAR, stored_id=read_id(request.ad_id, "ad_id"))
 
 
@@ -118,7 +118,7 @@ def read_page_size(size: int, default: int = DEFAULT_PAGE_SIZE) -> int:
     return min(size or default, CANDIDATES)
 
 
-def past_ads_of(asks: Sequence[Ask]) -> PastAds:
+def past_ads_of(asks: Sequence[ParsedRequest]) -> PastAds:
     return PastAds(
         ads=Table.from_rows([ad for ask in asks for ad, _ in ask.past]),
         owners=np.repeat(np.arange(len(asks)), [len(ask.past) for ask in asks]),
@@ -126,7 +126,7 @@ def past_ads_of(asks: Sequence[Ask]) -> PastAds:
     )
 
 
-def _ask(request: RecommendRequest | RecommendSimilarRequest, **own: Any) -> Ask:
+def _ask(request: RecommendRequest | RecommendSimilarRequest, **own: Any) -> ParsedRequest:
     if request.max_ads_per_employer < 0:
         raise InvalidInputError("max_ads_per_employer must not be negative")
     question = type(request).FromString(request.SerializeToString())
@@ -139,8 +139,8 @@ def _ask(request: RecommendRequest | RecommendSimilarRequest, **own: Any) -> Ask
         question.SerializeToString(deterministic=True),
         request.page_token,
     )
-    rules, mask = _read_rules(request.filter), _read_mask(request.ad_mask.paths)
-    return Ask(rules, paging, mask, request.require_complete, **own)
+    filters, mask = _read_filter(request.filter), _read_mask(request.ad_mask.paths)
+    return ParsedRequest(filters, paging, mask, request.require_complete, **own)
 
 
 def _read_mask(paths: Sequence[str]) -> Sequence[str]:
@@ -159,13 +159,13 @@ def _read_day(event: PastAd, path: str) -> float:
     return read_value(event.date, DATE, path) if event.date else math.nan
 
 
-def _read_rules(given_filter: Filter) -> Rules:
-    rules = {}
+def _read_filter(given_filter: Filter) -> QueryFilter:
+    filters = {}
     for descriptor, given in given_filter.ListFields():
         value = read_value(given, _FILTER_COLUMNS[descriptor.name], "filter")
         if isinstance(value, list):
             if len(value) < len(given):  # Dropping it could leave no rule at all.
                 raise InvalidInputError(f"filter.{descriptor.name} must not hold an empty item")
             value = tuple(value)
-        rules[descriptor.name] = value
-    return Rules(**rules)
+        filters[descriptor.name] = value
+    return QueryFilter(**filters)

@@ -16,9 +16,9 @@ from muse_jobs.index.snapshot import list_shards, verify_snapshots
 from muse_jobs.model.folder import Model
 from muse_jobs.v1.recommendation_pb2 import RecommendRequest
 from muse_server.cluster.releases import Release, Rollout
-from muse_server.cluster.replica_pool import Fleet
+from muse_server.cluster.replica_pool import ReplicaPool
 from muse_server.gateway.recommender import Recommender
-from muse_server.gateway.release_manager import TICK_SECONDS, Serving
+from muse_server.gateway.release_manager import TICK_SECONDS, ReleaseManager
 from muse_server.gateway.requests import read_request
 from muse_server.gateway.store import Store
 
@@ -28,9 +28,13 @@ _OVERTAKEN = "another rollout has begun since this one"
 
 class Rollouts:
     def __init__(
-        self, serving: Serving, fleet: Fleet, store: Store, recommender: Recommender
+        self,
+        serving: ReleaseManager,
+        replica_pool: ReplicaPool,
+        store: Store,
+        recommender: Recommender,
     ) -> None:
-        self._serving, self._fleet = serving, fleet
+        self._serving, self._replica_pool = serving, replica_pool
         self._store, self._recommender = store, recommender
 
     async def roll_back(self, seconds: float) -> None:
@@ -59,7 +63,7 @@ class Rollouts:
                 )
             raise
         while self._serving.current.release.id != release.id:
-            if any(each.generation > generation + 1 for each in self._fleet.rollouts):
+            if any(each.generation > generation + 1 for each in self._replica_pool.rollouts):
                 raise FailedPreconditionError(_OVERTAKEN)
             await asyncio.sleep(TICK_SECONDS)
 
@@ -90,7 +94,7 @@ class Rollouts:
         if failure := self._serving.failures.get((release.id, generation)):
             raise FailedPreconditionError(failure)
         waiting = [] if release.id in self._serving.loaded else ["the gateway"]
-        for replica in self._fleet.replicas:
+        for replica in self._replica_pool.replicas:
             if (report := replica.report) is None or not replica.is_worth_trying or report.draining:
                 continue
             if report.rollout.generation > generation:

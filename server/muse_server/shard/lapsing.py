@@ -42,7 +42,7 @@ def day_number_of(microseconds: Array | int) -> Array:
 
 
 def undated(segment: Segment) -> Mask:
-    return np.isnan(segment.openings.closes)
+    return np.isnan(segment.filter_columns.closes)
 
 
 def with_last_days(segment: Segment, writes: LastWrites, otherwise: int, open_days: int) -> Segment:
@@ -56,8 +56,8 @@ def with_last_days(segment: Segment, writes: LastWrites, otherwise: int, open_da
         found = writes.ad_ids[places] == ad_ids
         days[found] = writes.days[places[found]]
         sources[rows[found]] = writes.sources[places[found]]
-    closes = segment.openings.closes.copy()
-    closes[rows] = np.fmax(days, segment.openings.opens[rows]) + open_days
+    closes = segment.filter_columns.closes.copy()
+    closes[rows] = np.fmax(days, segment.filter_columns.opens[rows]) + open_days
     return replace(_closing(segment, closes), sources=Labels.of_texts(sources))
 
 
@@ -65,7 +65,7 @@ def renewed(segment: Segment, last_days: Mapping[str, int]) -> Segment:
     """With the ads that each source lists open until its day, at least."""
     if segment.sources is None:
         return segment
-    names, closes = segment.sources.values.tolist(), segment.openings.closes
+    names, closes = segment.sources.values.tolist(), segment.filter_columns.closes
     days = np.array([last_days.get(name.decode(), np.nan) for name in names], np.float32)
     least = days[segment.sources.codes]
     return _closing(segment, np.fmax(closes, least)) if (least > closes).any() else segment
@@ -79,4 +79,4 @@ def renewable(segment: Segment) -> Mask:
 
 
 def _closing(segment: Segment, closes: Floats) -> Segment:
-    return replace(segment, openings=replace(segment.openings, closes=closes))
+    return replace(segment, filter_columns=replace(segment.filter_columns, closes=closes))

@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from muse_jobs.index import planner
-from muse_jobs.index.hnsw import MeasuredGraph, build_and_measure
-from muse_jobs.index.searcher import CANDIDATES, Shard
+from muse_jobs.index.hnsw import MeasuredIndex, build_and_measure
+from muse_jobs.index.searcher import CANDIDATES, Searcher
 from muse_jobs.index.segment import Segment, merged
 from muse_jobs.index.snapshot import memory_mapped
 from muse_jobs.model.folder import Model
 from muse_jobs.numeric.arrays import Integers
-from muse_server.options import Searching
+from muse_server.options import SearchOptions
 from muse_server.shard.lapsing import renewable, renewed
 
 _CHANGED_SHARE = 0.1
@@ -22,17 +22,17 @@ _CHANGED_SHARE = 0.1
 class LiveShard:
     """One thread may `apply` while another `compact`s, and any number read `view`."""
 
-    def __init__(self, model: Model, searching: Searching, snapshot: Shard) -> None:
-        self._model, self._searching = model, searching
+    def __init__(self, model: Model, search_options: SearchOptions, snapshot: Searcher) -> None:
+        self._model, self._search_options = model, search_options
         self._lock = threading.Lock()
         self._sealed = [snapshot]
-        self._recent: list[Shard] = []
+        self._recent: list[Searcher] = []
         """At most one: the ads written since the last compaction began, which are scanned."""
         self._gone_meanwhile: list[str] | None = None
         """While a compaction runs, the ids that its result must not bring back."""
         self._resets = 0
         self._last_days: Mapping[str, int] = {}
-        self.view: tuple[Shard, ...] = (snapshot,)
+        self.view: tuple[Searcher, ...] = (snapshot,)
 
     @property
     def ads(self) -> int:
@@ -75,7 +75,7 @@ class LiveShard:
         changed = sum(len(part.segment) - len(_living(part, today)) for part in sealed)
         changed += sum(len(part.segment) for part in recent)
         size = sum(len(part.segment) for part in sealed)
-        return changed >= max(self._searching.compact_after, _CHANGED_SHARE * size)
+        return changed >= max(self._search_options.compact_after, _CHANGED_SHARE * size)
 
     def compact(self, today: int | None) -> None:
         """Makes one segment of the living ads, with a graph if it is worth one, and swaps it in."""
@@ -96,31 +96,33 @@ class LiveShard:
                     self.view = (*self._sealed, *self._recent)
                 self._gone_meanwhile = None
 
-    def _shard(self, segment: Segment) -> Shard:
-        return Shard(segment, self._model.card.radius_km, method=self._searching.search)
+    def _shard(self, segment: Segment) -> Searcher:
+        return Searcher(segment, self._model.card.radius_km, method=self._search_options.search)
 
-    def _sealed_shard(self, segment: Segment) -> Shard:
+    def _sealed_shard(self, segment: Segment) -> Searcher:
         graph, overfetch, _ = (
             build_and_measure(segment.vectors, self._model.probes, CANDIDATES)
-            if planner.takes_graph(self._searching.search, len(segment), CANDIDATES)
-            else MeasuredGraph()
+            if planner.takes_graph(self._search_options.search, len(segment), CANDIDATES)
+            else MeasuredIndex()
         )
         shard = self._shard(memory_mapped(segment))
         return replace(shard, graph=graph, overfetch=overfetch) if overfetch else shard
 
 
-def _living(part: Shard, today: int | None = None) -> Integers:
+def _living(part: Searcher, today: int | None = None) -> Integers:
     """Given a day, less the ads that closed before the day before: gateways' clocks may differ."""
     living = np.ones(len(part.segment), np.bool_) if part.alive is None else part.alive
     if today is not None:
-        living = living & (~(part.segment.openings.closes < today - 1) | renewable(part.segment))
+        living = living & (
+            ~(part.segment.filter_columns.closes < today - 1) | renewable(part.segment)
+        )
     return np.flatnonzero(living)
 
 
-def _without(parts: Sequence[Shard], ad_ids: Collection[str]) -> list[Shard]:
+def _without(parts: Sequence[Searcher], ad_ids: Collection[str]) -> list[Searcher]:
     kept = []
     for part in parts:
-        gone = part.segment.openings.ids.among(ad_ids)
+        gone = part.segment.filter_columns.ids.among(ad_ids)
         if gone.any():
             part = replace(part, alive=~gone if part.alive is None else part.alive & ~gone)
         if part.alive is None or part.alive.any():

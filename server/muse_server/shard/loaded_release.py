@@ -12,10 +12,10 @@ import numpy as np
 from muse_jobs.errors import FailedPreconditionError, MuseError
 from muse_jobs.features.bags import Terms
 from muse_jobs.index.encoder import Encoder
-from muse_jobs.index.query import Rules
+from muse_jobs.index.query import QueryFilter
 from muse_jobs.index.routing import Coverage
 from muse_jobs.index.segment import Segment
-from muse_jobs.index.snapshot import list_shards, open_prices, open_snapshot
+from muse_jobs.index.snapshot import list_shards, open_penalties, open_snapshot
 from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes import Runtime
 from muse_jobs.ranking.exposure import priced
@@ -24,7 +24,7 @@ from muse_jobs.schema.messages import read_stored_ad
 from muse_jobs.schema.table import Table
 from muse_server.catalogue.ads import AdStore, Changes
 from muse_server.cluster.releases import Release, ReleaseReport, ShardReport
-from muse_server.options import Searching
+from muse_server.options import SearchOptions
 from muse_server.shard.lapsing import LastWrites, day_number_of, undated, with_last_days
 from muse_server.shard.live import LiveShard
 from muse_server.shard.selection import Selection
@@ -36,14 +36,14 @@ _ONE_SKILL = Terms(np.zeros(1, np.int32), np.ones(1, np.float32))
 _log = logging.getLogger(__name__)
 
 
-class HeldRelease:
+class LoadedRelease:
     def __init__(
         self,
         release: Release,
         model: Model,
         runtime: Runtime,
         selection: Selection,
-        searching: Searching,
+        search_options: SearchOptions,
     ) -> None:
         self.release = release
         self.listing = listing = list_shards(release.shards, model)
@@ -52,7 +52,7 @@ class HeldRelease:
         self._encoder = Encoder.of(model, runtime)
         self.rankers = {
             name: priced(
-                open_ranker(name, model, runtime), open_prices(release.shards, listing, name)
+                open_ranker(name, model, runtime), open_penalties(release.shards, listing, name)
             )
             for name in (*RANKERS, SIMILAR)
         }
@@ -60,7 +60,9 @@ class HeldRelease:
             name: release.shards / listing.shards[name].folder for name in selection.of(listing)
         }
         self.shards = {
-            name: LiveShard(model, searching, open_snapshot(folder, model, searching.search))
+            name: LiveShard(
+                model, search_options, open_snapshot(folder, model, search_options.search)
+            )
             for name, folder in folders.items()
         }
         self.coverages = {name: entry.coverage for name, entry in listing.shards.items()}
@@ -68,8 +70,8 @@ class HeldRelease:
         self._origin = listing.origin
         self._built = release.shards.stat().st_mtime_ns // 1_000
         self._open_days: int = model.card.settings["data"]["open_days"]
-        if searching.open_days is not None:
-            self._open_days = searching.open_days
+        if search_options.open_days is not None:
+            self._open_days = search_options.open_days
         self._level_at: float | None = None
         self._closed = threading.Event()
         self._today: int | None = None
@@ -79,7 +81,7 @@ class HeldRelease:
     def warm_up(self) -> None:
         """Runs every network, and refuses a release whose scores are not numbers."""
         anyone = Table.from_rows([{}])
-        (query,) = self._encoder.queries(anyone, [Rules()], [None])
+        (query,) = self._encoder.queries(anyone, [QueryFilter()], [None])
         outputs = [self._encoder.index(anyone).vectors, query.vector]
         query = replace(query, skills=_ONE_SKILL)  # So that every kernel is compiled now.
         search = Search(query, [part for shard in self.shards.values() for part in shard.view])
@@ -156,11 +158,11 @@ class HeldRelease:
     def _embed(self, changes: Changes) -> tuple[list[str], dict[str, list[Segment]]]:
         """Every id that changed, since an ad may have left us, and the ads that are now ours."""
         touched, written = [], defaultdict(list)
-        for piece in changes.pieces:
-            touched += [change.ad_id for change in piece]
-            stored = [each.ad for each in piece if each.ad is not None]
+        for chunk in changes.chunks:
+            touched += [change.ad_id for change in chunk]
+            stored = [each.ad for each in chunk if each.ad is not None]
             ads = Table.from_rows([*map(read_stored_ad, stored)])
-            writes = LastWrites.of([[(each.ad_id, each.source, each.written) for each in piece]])
+            writes = LastWrites.of([[(each.ad_id, each.source, each.written) for each in chunk]])
             rows = defaultdict(list)
             for row, name in enumerate(self.listing.layout.shards_of(ads)):
                 rows[name].append(row)

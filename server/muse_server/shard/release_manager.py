@@ -15,8 +15,8 @@ from muse_server.cluster.releases import IDLE_SECONDS, Release, Report, Rollout,
 from muse_server.cluster.rollout_store import RolloutStore
 from muse_server.cluster.runtimes import Runtimes
 from muse_server.cluster.shard_files import sync_once
-from muse_server.options import Searching
-from muse_server.shard.loaded_release import HeldRelease, repeat
+from muse_server.options import SearchOptions
+from muse_server.shard.loaded_release import LoadedRelease, repeat
 from muse_server.shard.selection import Selection
 
 _POLL_SECONDS = 0.5
@@ -30,7 +30,7 @@ class _Failure(NamedTuple):
     reason: str
 
 
-class Holdings:
+class ReleaseManager:
     """Starts with the catalogue's active release, or makes the one given active.
 
     It does the latter if told to `activate`, or if there is none, and only once that has loaded.
@@ -41,7 +41,7 @@ class Holdings:
         model: Model,
         shards: Path,
         selection: Selection,
-        searching: Searching,
+        search_options: SearchOptions,
         runtimes: Runtimes,
         location: str | None,
         *,
@@ -50,7 +50,7 @@ class Holdings:
         listing = list_shards(shards, model)
         selection.require_known(listing, shards)
         self._given, self._given_model = Release.of(model, shards, listing), model
-        self._selection, self._searching = selection, searching
+        self._selection, self._search_options = selection, search_options
         database = open_for(location, shards, listing) if location else None
         self._runtimes, self._database = runtimes, database
         self._failures: dict[str, _Failure] = {}
@@ -118,7 +118,7 @@ class Holdings:
             self._failures = self._failures | {release.id: failure}
             _log.error("%s", failure.reason)
 
-    def _load_first(self, release: Release) -> HeldRelease:
+    def _load_first(self, release: Release) -> LoadedRelease:
         try:
             return self._load(release)
         except (InvalidInputError, FailedPreconditionError) as error:
@@ -128,13 +128,13 @@ class Holdings:
                 f"{error}; that is the catalogue's active release, which --activate would replace"
             ) from error
 
-    def _load(self, release: Release) -> HeldRelease:
+    def _load(self, release: Release) -> LoadedRelease:
         # Our own folders come first: the same release may have been moved since it was recorded.
         given = release.id == self._given.id
         release = self._given if given else release
         model = self._given_model if given else Model.open(release.model)
         runtime = self._runtimes.of(model)
-        held = HeldRelease(release, model, runtime, self._selection, self._searching)
+        held = LoadedRelease(release, model, runtime, self._selection, self._search_options)
         held.warm_up()
         if self._database:
             sync_once(self._database, release.shards, held.listing)

@@ -22,17 +22,17 @@ def check_server(
     *,
     tls: Tls | None,
     shared_memory: bool,
-    say: Callable[[str], None],
+    log: Callable[[str], None],
 ) -> bool:
     """Whether every network agreed with the CPU at every batch size."""
     with closing(TritonRuntime(model, url, tls=tls, shared_memory=shared_memory)) as runtime:
         version, devices = _describe(model, url, tls)
         comparisons = list(compare(model, runtime, trial))
         sharing = "with" if runtime.shares_memory else "without"
-    say(f"Triton {version} at {url}, {sharing} shared memory; the median of {trial.calls} calls")
-    say(table_of(comparisons, devices))
+    log(f"Triton {version} at {url}, {sharing} shared memory; the median of {trial.calls} calls")
+    log(table_of(comparisons, devices))
     failed = list(dict.fromkeys(each.network for each in comparisons if not each.passed))
-    say(f"differs from the CPU: {', '.join(failed)}" if failed else "agrees with the CPU")
+    log(f"differs from the CPU: {', '.join(failed)}" if failed else "agrees with the CPU")
     return not failed
 
 

@@ -9,13 +9,15 @@ import polars as pl
 from muse_jobs.cli.options import DATABASE_VARIABLE
 from muse_jobs.cli.processes import run_muse
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.index.log_offset import ORIGIN_FILE, Origin, origin_of_file
+from muse_jobs.index.log_offset import ORIGIN_FILE, LogOffset, origin_of_file
 from muse_jobs.index.snapshot import ADS_FILE
 from muse_jobs.io.tables.reading import read_table
 from muse_jobs.schema.columns import ADS, DEFAULT_SOURCE
 
 
-def read_ads(path: Path | None, database: str | None, source: str) -> tuple[pl.DataFrame, Origin]:
+def read_ads(
+    path: Path | None, database: str | None, source: str
+) -> tuple[pl.DataFrame, LogOffset]:
     """A file wins over a catalogue that the environment names."""
     if path and database == os.environ.get(DATABASE_VARIABLE):
         ads = read_table(path, ADS)
@@ -29,7 +31,7 @@ def read_ads(path: Path | None, database: str | None, source: str) -> tuple[pl.D
         # The servers decide which ads have lapsed, since a sync can renew them.
         command = "catalogue", "dump", "--only-ads", "--open-days=0", "--out", dump
         run_muse(*command, environment={DATABASE_VARIABLE: database})
-        origin = Origin.model_validate_json((dump / ORIGIN_FILE).read_bytes())
+        origin = LogOffset.model_validate_json((dump / ORIGIN_FILE).read_bytes())
         # The catalogue's ads were translated and checked on their way in.
         ads = pl.read_parquet(dump / ADS_FILE, glob=False)
     if ads.is_empty():

@@ -14,7 +14,7 @@ from muse_jobs.index.methods import SearchMethod
 from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes import Runtime
 from muse_jobs.model.runtimes.cuda import CudaRuntime
-from muse_training.batch.gpu_scan import TorchShard
+from muse_training.batch.gpu_scan import TorchSearcher
 from muse_training.batch.workers import Pool, Recommender, Request, Workers
 from muse_training.cluster.devices import require_gpu
 
@@ -35,7 +35,7 @@ def in_this_process(
     def workers(ads: pl.DataFrame) -> Iterator[Pool]:
         # What stays on the CPU is too small for BLAS threads to do anything but spin.
         with closing(runtime), threadpool_limits(1):
-            kind = partial(TorchShard, device=device)
+            kind = partial(TorchSearcher, device=device)
             with progress_bar("Indexing ads"):
                 recommender = Recommender.of_ads(ads, model, request.ranker, runtime, kind)
             yield Pool.here(request, recommender)

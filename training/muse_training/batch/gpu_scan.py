@@ -9,15 +9,15 @@ import torch
 from torch import Tensor
 
 from muse_jobs.index.query import Query
-from muse_jobs.index.searcher import CANDIDATES, Shard, Shortlist, best_of
+from muse_jobs.index.searcher import CANDIDATES, Hits, Searcher, best_of
 
-_SCORES_A_SCAN = 64_000_000
-_ROWS_A_RESCORING = 131_072
+_SCORES_PER_SCAN = 64_000_000
+_ROWS_PER_RESCORING = 131_072
 _ROUNDING = 1e-4
 
 
 @dataclass(frozen=True)
-class TorchShard(Shard):
+class TorchSearcher(Searcher):
     """Keeps its vectors on `device`. Eligibility stays on the CPU, under the one rule."""
 
     device: torch.device = field(kw_only=True)
@@ -26,15 +26,13 @@ class TorchShard(Shard):
     def _device_vectors(self) -> Tensor:
         return torch.tensor(self.segment.vectors, device=self.device)
 
-    def search(
-        self, queries: Sequence[Query], floors: Sequence[float] | None = None
-    ) -> list[Shortlist]:
+    def search(self, queries: Sequence[Query], floors: Sequence[float] | None = None) -> list[Hits]:
         """One product scores every ad, so `floors` would save nothing."""
-        step = max(1, _SCORES_A_SCAN // len(self.segment))
+        step = max(1, _SCORES_PER_SCAN // len(self.segment))
         batches = (queries[start : start + step] for start in range(0, len(queries), step))
-        return [shortlist for batch in batches for shortlist in self._scan_on_device(batch)]
+        return [hits for batch in batches for hits in self._scan_on_device(batch)]
 
-    def _scan_on_device(self, queries: Sequence[Query]) -> list[Shortlist]:
+    def _scan_on_device(self, queries: Sequence[Query]) -> list[Hits]:
         ads = self._device_vectors
         seekers = torch.from_numpy(np.stack([query.vector for query in queries])).to(self.device)
         passing = self._passing(queries)
@@ -44,13 +42,15 @@ class TorchShard(Shard):
         owners, rows = passing.nonzero(as_tuple=True)
         # A matrix product rounds differently by shape and position. Summed in float64, an ad gets
         # the same score in every batch, and identical ads tie.
-        pieces = zip(owners.split(_ROWS_A_RESCORING), rows.split(_ROWS_A_RESCORING), strict=True)
+        chunks = zip(
+            owners.split(_ROWS_PER_RESCORING), rows.split(_ROWS_PER_RESCORING), strict=True
+        )
         exact = torch.cat(
-            [(seekers[who] * ads[which]).sum(dim=1, dtype=torch.float64) for who, which in pieces]
+            [(seekers[who] * ads[which]).sum(dim=1, dtype=torch.float64) for who, which in chunks]
         )
         ends = passing.sum(dim=1).cumsum(0).tolist()[:-1]
         columns = (np.split(each.cpu().numpy(), ends) for each in (rows, exact.float()))
-        return [best_of(Shortlist(self.segment, *own)) for own in zip(*columns, strict=True)]
+        return [best_of(Hits(self.segment, *own)) for own in zip(*columns, strict=True)]
 
     def _passing(self, queries: Sequence[Query]) -> Tensor:
         """[queries, ads]. Few ads are in reach, so their places are less to send than a mask."""

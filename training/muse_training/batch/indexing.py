@@ -10,8 +10,8 @@ from muse_jobs.cli.options import MAX_SHARD_ADS
 from muse_jobs.cli.progress import progress_bar
 from muse_jobs.index import planner, snapshot
 from muse_jobs.index.encoder import Encoder
-from muse_jobs.index.hnsw import MeasuredGraph, build_and_measure
-from muse_jobs.index.log_offset import Origin
+from muse_jobs.index.hnsw import MeasuredIndex, build_and_measure
+from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.index.partitioning import Layout
 from muse_jobs.index.routing import Coverage
@@ -26,7 +26,7 @@ from muse_training.cluster.session import map_tasks
 def build_shards(
     model: Model,
     ads: pl.DataFrame,
-    origin: Origin,
+    origin: LogOffset,
     folder: Path,
     *,
     max_ads: int = MAX_SHARD_ADS,
@@ -65,14 +65,14 @@ def _places(ads: pl.DataFrame) -> Table:
 
 
 def _build_snapshot(
-    model: Model, origin: Origin, only_for: SearchMethod | None, task: tuple[Path, pl.DataFrame]
+    model: Model, origin: LogOffset, only_for: SearchMethod | None, task: tuple[Path, pl.DataFrame]
 ) -> SnapshotCard:
     folder, ads = task
     segment = Encoder.of(model, EmbeddedRuntime(model)).index(Table.from_frame(ads))
     graph, overfetch, recall = (
         build_and_measure(segment.vectors, model.probes, CANDIDATES)
         if only_for is None or planner.takes_graph(only_for, len(ads), CANDIDATES)
-        else MeasuredGraph()
+        else MeasuredIndex()
     )
     card = SnapshotCard(
         model_id=model.card.id, origin=origin, graph_overfetch=overfetch, graph_recall=recall

@@ -1,9 +1,9 @@
-"""`muse recommend`: seekers ranked in pieces, and their matches written as they come."""
+"""`muse recommend`: seekers ranked in chunks, and their matches written as they come."""
 
 from collections.abc import Callable
 from pathlib import Path
 
-from muse_jobs.index.penalties import NO_PRICES
+from muse_jobs.index.penalties import NO_PENALTIES
 from muse_jobs.io.tables.reading import read_table
 from muse_jobs.io.writers import require_writable, table_writer
 from muse_jobs.schema.columns import ADS
@@ -22,7 +22,7 @@ def recommend_to_file(
     history: Path | None,
     out: Path,
     spread: float = 0.0,
-    say: Callable[[str], None] = lambda line: None,
+    log: Callable[[str], None] = lambda line: None,
 ) -> tuple[int, int]:
     """Returns how many seekers there were, and how many got at least one ad."""
     require_writable(out, seekers, ads)
@@ -30,11 +30,11 @@ def recommend_to_file(
     everyone = Seekers.of_file(seekers, history, at)
     answered = 0
     with workers(ad_frame) as pool, table_writer(out) as write:
-        prices = NO_PRICES
+        prices = NO_PENALTIES
         if spread:
             clearing = predict_demand(pool, everyone, ad_frame).clear(spread)
             prices = clearing.prices
-            say(clearing.description)
+            log(clearing.description)
         for matches in pool.rank(everyone, "Recommending", pool.request.top, prices):
             write(matches)
             answered += matches["seeker_id"].n_unique()

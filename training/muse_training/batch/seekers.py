@@ -1,4 +1,4 @@
-"""The seekers of a batch job, read in pieces with their histories."""
+"""The seekers of a batch job, read in chunks with their histories."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -9,13 +9,13 @@ from typing import Self
 import polars as pl
 
 from muse_jobs.io.tables.dataset import Dataset, distinct_pairs, read_dataset
-from muse_jobs.io.tables.reading import check_table, read_pieces
+from muse_jobs.io.tables.reading import check_table, read_chunks
 from muse_jobs.schema.columns import SEEKERS, day_from_number
 from muse_training.datasets.splits import stable_hashes
 
-_SEEKERS_A_PIECE = 1_024
+_SEEKERS_PER_CHUNK = 1_024
 
-Piece = tuple[pl.DataFrame, pl.DataFrame | None]
+Chunk = tuple[pl.DataFrame, pl.DataFrame | None]
 """Some seekers, and their past events."""
 
 
@@ -27,18 +27,18 @@ class Seekers:
 
     @classmethod
     def of_file(cls, path: Path, history: Path | None, at: int | None) -> Self:
-        count, read = check_table(path, SEEKERS), partial(read_pieces, path, SEEKERS)
+        count, read = check_table(path, SEEKERS), partial(read_chunks, path, SEEKERS)
         events = past_events(read_dataset(history), at) if history else None
-        return cls(count, partial(read, _SEEKERS_A_PIECE), events)
+        return cls(count, partial(read, _SEEKERS_PER_CHUNK), events)
 
     @classmethod
     def of_frame(cls, frame: pl.DataFrame, events: pl.DataFrame | None = None) -> Self:
-        return cls(len(frame), partial(frame.iter_slices, _SEEKERS_A_PIECE), events)
+        return cls(len(frame), partial(frame.iter_slices, _SEEKERS_PER_CHUNK), events)
 
-    def pieces(self) -> Iterator[Piece]:
-        for piece in self.read():
-            owners = piece.select("seeker_id").with_row_index("owner")
-            yield piece, None if self.events is None else self.events.join(owners, "seeker_id")
+    def chunks(self) -> Iterator[Chunk]:
+        for chunk in self.read():
+            owners = chunk.select("seeker_id").with_row_index("owner")
+            yield chunk, None if self.events is None else self.events.join(owners, "seeker_id")
 
     def sample(self, most: int) -> "Seekers":
         """About `most` of them, chosen by id, so that their order does not matter."""
@@ -46,8 +46,8 @@ class Seekers:
             return self
         below = most / self.count * 2.0**64
         kept = [
-            piece.filter(stable_hashes(piece["seeker_id"], "demand") < below)
-            for piece in self.read()
+            chunk.filter(stable_hashes(chunk["seeker_id"], "demand") < below)
+            for chunk in self.read()
         ]
         return Seekers.of_frame(pl.concat(kept, rechunk=True), self.events)
 

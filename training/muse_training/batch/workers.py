@@ -1,4 +1,4 @@
-"""Ranking pieces of seekers against ads that are indexed once: on Ray, or in this process."""
+"""Ranking chunks of seekers against ads that are indexed once: on Ray, or in this process."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -12,11 +12,11 @@ import polars as pl
 
 from muse_jobs.cli.progress import progress_bar
 from muse_jobs.index.encoder import Encoder, PastAds
-from muse_jobs.index.log_offset import Origin
+from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.methods import SearchMethod
-from muse_jobs.index.penalties import NO_PRICES, Prices
-from muse_jobs.index.query import Rules
-from muse_jobs.index.searcher import Shard
+from muse_jobs.index.penalties import NO_PENALTIES, Penalties
+from muse_jobs.index.query import QueryFilter
+from muse_jobs.index.searcher import Searcher
 from muse_jobs.index.snapshot import open_shards
 from muse_jobs.io.files import scratch_beside
 from muse_jobs.model.folder import Model
@@ -28,7 +28,7 @@ from muse_jobs.ranking.rankers import Ranker, open_ranker
 from muse_jobs.recommender import Engine
 from muse_jobs.schema.table import Table
 from muse_training.batch.indexing import build_shards
-from muse_training.batch.seekers import Piece, Seekers
+from muse_training.batch.seekers import Chunk, Seekers
 from muse_training.cluster.session import map_tasks, ray_session
 
 
@@ -53,7 +53,7 @@ class Recommender(NamedTuple):
         model: Model,
         ranker: str,
         runtime: Runtime | None = None,
-        kind: Callable[..., Shard] = Shard,
+        kind: Callable[..., Searcher] = Searcher,
     ) -> Self:
         """Holds the ads in this process's memory."""
         runtime = runtime or EmbeddedRuntime(model)
@@ -67,18 +67,20 @@ class Recommender(NamedTuple):
         events: pl.DataFrame | None,
         days: Sequence[int | None],
         top: int,
-        prices: Prices = NO_PRICES,
+        prices: Penalties = NO_PENALTIES,
     ) -> list[Matches]:
         past = None if events is None else PastAds.of_events(events)
-        queries = self.encoder.queries(Table.from_frame(seekers), [Rules()] * len(days), days, past)
+        queries = self.encoder.queries(
+            Table.from_frame(seekers), [QueryFilter()] * len(days), days, past
+        )
         return self.engine.recommend(queries, priced(self.ranker, prices), top)
 
 
 Tabulate = Callable[[pl.Series, list[Matches]], pl.DataFrame]
 """What a worker sends back, given some seekers' ids and their matches."""
 Answer = tuple[int, pl.DataFrame]
-"""The size of a piece, and its table."""
-Task = Callable[[Recommender, Piece], Answer]
+"""The size of a chunk, and its table."""
+Task = Callable[[Recommender, Chunk], Answer]
 
 
 def match_table(seeker_ids: pl.Series, matches: list[Matches]) -> pl.DataFrame:
@@ -99,11 +101,11 @@ class Pool:
     """Workers that hold the ads, and can be asked any number of times."""
 
     request: Request
-    run: Callable[[Task, Iterable[Piece]], Iterator[Answer]]
+    run: Callable[[Task, Iterable[Chunk]], Iterator[Answer]]
 
     @classmethod
     def here(cls, request: Request, recommender: Recommender) -> Self:
-        return cls(request, lambda task, pieces: map(partial(task, recommender), pieces))
+        return cls(request, lambda task, chunks: map(partial(task, recommender), chunks))
 
     @classmethod
     def of_shards(
@@ -111,7 +113,7 @@ class Pool:
     ) -> Self:
         return cls(
             request,
-            lambda task, pieces: map_over(partial(_in_worker, request, shards, task), pieces),
+            lambda task, chunks: map_over(partial(_in_worker, request, shards, task), chunks),
         )
 
     def rank(
@@ -119,13 +121,13 @@ class Pool:
         seekers: Seekers,
         description: str,
         top: int,
-        prices: Prices = NO_PRICES,
+        prices: Penalties = NO_PENALTIES,
         tabulate: Tabulate = match_table,
     ) -> Iterator[pl.DataFrame]:
-        """A table for each piece, in order."""
+        """A table for each chunk, in order."""
         task = partial(_answer, self.request.at, top, prices, tabulate)
         with progress_bar(description, seekers.count) as advance:
-            for size, table in self.run(task, seekers.pieces()):
+            for size, table in self.run(task, seekers.chunks()):
                 yield table
                 advance(size)
 
@@ -141,7 +143,7 @@ def on_ray(request: Request, address: str | None, out: Path) -> Workers:
     def workers(ads: pl.DataFrame) -> Iterator[Pool]:
         model = Model.open(request.model)
         with scratch_beside(out) as shards, ray_session(address):
-            build_shards(model, ads, Origin(stamp=""), shards, only_for=request.method)
+            build_shards(model, ads, LogOffset(stamp=""), shards, only_for=request.method)
             yield Pool.of_shards(request, shards)
 
     return workers
@@ -150,18 +152,18 @@ def on_ray(request: Request, address: str | None, out: Path) -> Workers:
 def _answer(
     at: int | None,
     top: int,
-    prices: Prices,
+    prices: Penalties,
     tabulate: Tabulate,
     recommender: Recommender,
-    piece: Piece,
+    chunk: Chunk,
 ) -> Answer:
-    seekers, events = piece
+    seekers, events = chunk
     matches = recommender.matches(seekers, events, [at] * len(seekers), top, prices)
     return len(seekers), tabulate(seekers["seeker_id"], matches)
 
 
-def _in_worker(request: Request, shards: Path, task: Task, piece: Piece) -> Answer:
-    return task(_opened(request, shards), piece)
+def _in_worker(request: Request, shards: Path, task: Task, chunk: Chunk) -> Answer:
+    return task(_opened(request, shards), chunk)
 
 
 @lru_cache(maxsize=1)

@@ -140,7 +140,7 @@ def recommend(
             history=history,
             out=out,
             spread=spread,
-            say=echo,
+            log=echo,
         )
     unanswered = f"; {total - answered:,} have no eligible ad" if answered < total else ""
     echo(f"{out}: the top {top} by {request.ranker} for {answered:,} seekers{unanswered}")

@@ -128,7 +128,7 @@ def train(
         address=address,
         checkpoints=checkpoints,
         resume=resume,
-        say=echo,
+        log=echo,
     ).card
     echo(card.split.description)
     if not card.validation:

@@ -11,10 +11,10 @@ from muse_jobs.features import terms
 from muse_jobs.features.bags import Categories, Vocabulary
 from muse_jobs.features.categories import category_key, category_keys
 from muse_jobs.features.dense import SET_BITS, SetVocabularies, contracts_of
-from muse_jobs.features.featuriser import FeatureSpace, Scaler, raw_numbers
+from muse_jobs.features.featuriser import Featuriser, Scaler, raw_numbers
 from muse_jobs.features.geography import KM_PER_DEGREE, Grid, occupied_cells
 from muse_jobs.numeric.arrays import Doubles
-from muse_jobs.occupations.coder import TitleReader
+from muse_jobs.occupations.coder import OccupationCoder
 from muse_jobs.schema.table import Table
 from muse_training.settings import FeatureSettings, Settings
 
@@ -28,28 +28,34 @@ _FEWEST_SEEKERS = 5
 
 
 @dataclass(frozen=True)
-class Knowledge:
+class SideInformation:
     """What comes from outside the dataset: from a taxonomy, and from a text encoder."""
 
-    read_titles: TitleReader = field(default_factory=TitleReader)
+    read_titles: OccupationCoder = field(default_factory=OccupationCoder)
     groups: Mapping[str, str] = field(default_factory=dict)
     skills: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
-def fit_space(
-    seekers: Table, ads: Table, known_ads: list[str], settings: Settings, knowledge: Knowledge
-) -> FeatureSpace:
+def fit_featuriser(
+    seekers: Table,
+    ads: Table,
+    known_ads: list[str],
+    settings: Settings,
+    side_information: SideInformation,
+) -> Featuriser:
     sides, most = (seekers, ads), settings.features.max_terms
     permanent = settings.data.permanent_contracts
-    groups = terms.groups_by_key(knowledge.groups)
-    default_skills = terms.skills_by_key(usual_skills(ads), knowledge.skills)
+    groups = terms.groups_by_key(side_information.groups)
+    default_skills = terms.skills_by_key(usual_skills(ads), side_information.skills)
     meanings = (each for side in sides for each in side.columns.get("meaning", ()))
 
     def set_of(lists: Iterable[Iterable[Sequence[str]]]) -> Categories:
         return _categories((map(category_keys, side) for side in lists), SET_BITS)
 
-    return FeatureSpace(
-        tokens=_categories((terms.tokens(side, permanent, groups) for side in sides), most),
+    return Featuriser(
+        categorical=_categories(
+            (terms.categorical(side, permanent, groups) for side in sides), most
+        ),
         words=_vocabulary((terms.words(side) for side in sides), most, idf=True),
         skills=_categories((terms.skills(side, default_skills) for side in sides), most),
         default_skills=default_skills,

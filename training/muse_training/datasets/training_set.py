@@ -8,10 +8,10 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.features.featuriser import Features, FeatureSpace
+from muse_jobs.features.featuriser import Features, Featuriser
 from muse_jobs.features.geography import distance_km
 from muse_jobs.features.history import Histories
-from muse_jobs.index.filters import Openings
+from muse_jobs.index.filters import FilterColumns
 from muse_jobs.index.partitioning import DEFAULT_SHARD
 from muse_jobs.index.routing import Coverage, RegionMap
 from muse_jobs.index.segment import geographic_order
@@ -20,7 +20,7 @@ from muse_jobs.model.folder import Split
 from muse_jobs.numeric.arrays import Array, Floats, Integers
 from muse_jobs.schema.table import Table
 from muse_training.datasets.categories import as_keys
-from muse_training.datasets.featuriser_fitting import Knowledge, fit_radius, fit_space
+from muse_training.datasets.featuriser_fitting import SideInformation, fit_featuriser, fit_radius
 from muse_training.datasets.pairs import Pairs, histories_before
 from muse_training.datasets.splits import (
     FEWEST_TO_HOLD_OUT,
@@ -40,7 +40,7 @@ _FEWEST_OF_A_GENDER = 250
 
 
 @dataclass(frozen=True)
-class Roles:
+class Folds:
     """Which pairs serve what. A first tier ranks its own pairs too well to teach a reranker."""
 
     first_tier: Integers
@@ -49,18 +49,18 @@ class Roles:
 
 
 @dataclass(frozen=True)
-class Market:
-    space: FeatureSpace
+class TrainingSet:
+    featuriser: Featuriser
     seekers: Features
     ads: Features
     """In geographic order."""
-    openings: Openings
+    filter_columns: FilterColumns
     radius_km: float | None
     region_map: RegionMap
     pairs: Pairs
     histories: Histories
     """One a pair."""
-    roles: Roles
+    folds: Folds
     split: Split
     pair_hashes: Array
     genders: Floats
@@ -92,12 +92,12 @@ class Market:
         return rows[np.argsort(turns, kind="stable")[:most]]
 
 
-def prepare_market(
+def prepare_training_set(
     dataset: Dataset,
     settings: Settings,
-    knowledge: Knowledge | None = None,
+    side_information: SideInformation | None = None,
     split: Split | None = None,
-) -> Market:
+) -> TrainingSet:
     """Nothing that `split` holds out reaches the result. By default, the settings choose it."""
     split = split or choose_split(dataset.interactions, settings)
     dataset = training_part(dataset, split)
@@ -110,28 +110,31 @@ def prepare_market(
     ad_frame = with_assumed_closing(dataset.ads, settings.data.open_days)
     places = ad_frame.select(pl.selectors.matches("^(ad_id|latitude|longitude|remote)$"))
     ad_frame = ad_frame[geographic_order(Table.from_frame(places))]
-    knowledge = knowledge or Knowledge()
+    side_information = side_information or SideInformation()
     seeker_table, ad_table = (
-        knowledge.read_titles(Table.from_frame(frame)) for frame in (seeker_frame, ad_frame)
+        side_information.read_titles(Table.from_frame(frame)) for frame in (seeker_frame, ad_frame)
     )
 
     known_ads = _known_ads(pair_frame) if settings.first_tier.known_ads else []
-    space = fit_space(seeker_table, ad_table, known_ads, settings, knowledge)
-    seekers, ads = space.featurize(seeker_table, "seeker"), space.featurize(ad_table, "ad")
-    openings = Openings.of(ad_table)
+    featuriser = fit_featuriser(seeker_table, ad_table, known_ads, settings, side_information)
+    seekers, ads = (
+        featuriser.featurise(seeker_table, "seeker"),
+        featuriser.featurise(ad_table, "ad"),
+    )
+    filter_columns = FilterColumns.of(ad_table)
     pairs = Pairs.of(pair_frame, seeker_frame, ad_frame)
     asked = Pairs.of(on_open_days(pair_frame, ad_frame), seeker_frame, ad_frame)
     radius_km = settings.data.radius_km
     if radius_km == "fitted":
-        on_site = pairs[~openings.remote[pairs.ads]]
-        cosines = seekers.facts["position"][on_site.seekers] * openings.positions[on_site.ads]
+        on_site = pairs[~filter_columns.remote[pairs.ads]]
+        cosines = seekers.dense["position"][on_site.seekers] * filter_columns.positions[on_site.ads]
         radius_km = fit_radius(distance_km(cosines.sum(axis=1))) or "unlimited"
     reach_km = None if radius_km == "unlimited" else radius_km
-    return Market(
-        space=space,
+    return TrainingSet(
+        featuriser=featuriser,
         seekers=seekers,
         ads=ads,
-        openings=openings,
+        filter_columns=filter_columns,
         radius_km=reach_km,
         region_map=RegionMap([Coverage.of(DEFAULT_SHARD, ad_table)], reach_km),
         pairs=asked,
@@ -140,7 +143,7 @@ def prepare_market(
             if settings.first_tier.history
             else Histories.none(len(pairs), len(ads))
         ),
-        roles=_roles(pair_frame, settings),
+        folds=_folds(pair_frame, settings),
         split=split.model_copy(update={"training_pairs": len(pairs)}),
         pair_hashes=np.sort(pair_hashes(pair_frame)),
         genders=genders,
@@ -197,14 +200,14 @@ def _known_ads(pairs: pl.DataFrame) -> list[str]:
     return ads.sort("date", "len", "ad_id", descending=True)["ad_id"][:_MOST_KNOWN_ADS].to_list()
 
 
-def _roles(pairs: pl.DataFrame, settings: Settings) -> Roles:
+def _folds(pairs: pl.DataFrame, settings: Settings) -> Folds:
     split = settings.split
     keys = split_keys(pairs, split_kind(pairs, split.by), f"roles {settings.seed}")
     reranker_from = validation_from = np.inf
     if len(pairs) >= FEWEST_TO_HOLD_OUT:
         reranker_from = threshold(keys, split.reranker_share + split.validation_share)
         validation_from = threshold(keys, split.validation_share)
-    return Roles(
+    return Folds(
         first_tier=np.flatnonzero(keys < reranker_from),
         reranker=np.flatnonzero((keys >= reranker_from) & (keys < validation_from)),
         validation=np.flatnonzero(keys >= validation_from),

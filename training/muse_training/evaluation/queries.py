@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.features.terms import lineage
+from muse_jobs.features.terms import occupation_path
 from muse_jobs.index.encoder import PastAds
 from muse_jobs.io.tables.dataset import Dataset, distinct_pairs
 from muse_jobs.model.folder import Model
@@ -17,11 +17,11 @@ from muse_training.datasets.splits import PAIR, sample_seekers
 from muse_training.datasets.trained_pairs import trained_on
 from muse_training.datasets.training_set import on_open_days, with_assumed_closing
 
-_QUERIES_A_PIECE = 512
+_QUERIES_PER_CHUNK = 512
 
 
 @dataclass(frozen=True)
-class Cases:
+class HeldOutQueries:
     queries: pl.DataFrame
     """One row a seeker and day: `query`, its row number; `date`; and the seeker's columns."""
     events: pl.DataFrame
@@ -34,22 +34,22 @@ class Cases:
     """False if the only pairs to test are ones that a model trained on."""
     warnings: list[str]
 
-    def pieces(self) -> Iterator[tuple[Table, list[int | None], PastAds]]:
-        for queries in self.queries.iter_slices(_QUERIES_A_PIECE):
+    def chunks(self) -> Iterator[tuple[Table, list[int | None], PastAds]]:
+        for queries in self.queries.iter_slices(_QUERIES_PER_CHUNK):
             first, last = queries["query"][0], queries["query"][-1]
             events = self.events.filter(pl.col("query").is_between(first, last))
             past = PastAds.of_events(events.with_columns(owner=pl.col("query") - first))
             yield Table.from_frame(queries), queries["date"].to_physical().to_list(), past
 
 
-def build_cases(
+def build_test_queries(
     dataset: Dataset,
     history: Dataset | None,
     models: Sequence[Model],
     *,
     open_days: int,
     max_seekers: int,
-) -> Cases:
+) -> HeldOutQueries:
     sources = [dataset, history] if history else [dataset]
     every_ad = pl.concat([each.ads for each in sources], how="diagonal").unique(
         "ad_id", keep="first"
@@ -82,13 +82,17 @@ def build_cases(
     events = events.join(queries.rename({"date": "asked"}), "seeker_id").filter(earlier)
     events = events.select("query", "date", "ad_id").join(every_ad, "ad_id")
 
-    trained_ads = every_pair.filter("trained")["ad_id"].to_list() + models[0].space.known_ads.terms
+    trained_ads = (
+        every_pair.filter("trained")["ad_id"].to_list() + models[0].featuriser.known_ads.terms
+    )
     pairs = pairs.join(queries, ["seeker_id", "date"], nulls_equal=True).join(
         ads.select("ad_id", region=_or_null(ads, "region"), occupation=_or_null(ads, "occupation")),
         "ad_id",
     )
-    groups = models[0].space.groups
-    sectors = {code: lineage(code, groups)[0] for code in pairs["occupation"].drop_nulls().unique()}
+    groups = models[0].featuriser.groups
+    sectors = {
+        code: occupation_path(code, groups)[0] for code in pairs["occupation"].drop_nulls().unique()
+    }
     pairs = pairs.sort("query", "ad_id").select(
         "query",
         *PAIR,
@@ -98,7 +102,7 @@ def build_cases(
         known_seeker=pl.col("query").is_in(events["query"].implode()),
         known_ad=pl.col("ad_id").is_in(trained_ads),
     )
-    return Cases(
+    return HeldOutQueries(
         queries=queries.join(dataset.seekers, "seeker_id", maintain_order="left"),
         events=events,
         pairs=pairs,

@@ -17,7 +17,7 @@ from muse_training.evaluation.metrics import (
     tally,
 )
 from muse_training.evaluation.overlap import Overlap
-from muse_training.evaluation.queries import Cases
+from muse_training.evaluation.queries import HeldOutQueries
 from muse_training.evaluation.systems import Run
 
 Role = Literal["muse", "facets", "baseline", "rival"]
@@ -86,7 +86,9 @@ class Results(BaseModel, frozen=True):
         return kinds if len(kinds) > 2 else {"all": kinds["all"]}
 
 
-def describe_system(run: Run, role: Role, tuning: Mapping[str, float], cases: Cases) -> System:
+def describe_system(
+    run: Run, role: Role, tuning: Mapping[str, float], cases: HeldOutQueries
+) -> System:
     return System(
         role=role,
         cpu_ms_a_query=run.cpu_seconds * 1e3 / len(cases.queries),
@@ -96,7 +98,7 @@ def describe_system(run: Run, role: Role, tuning: Mapping[str, float], cases: Ca
 
 
 def score_groups(
-    cases: Cases, runs: Mapping[str, Run], reference: str
+    cases: HeldOutQueries, runs: Mapping[str, Run], reference: str
 ) -> dict[str, dict[str, Group]]:
     groups: dict[str, dict[str, Group]] = {}
     pairs = cases.pairs.with_row_index("row").with_columns(seeker=pl.col("seeker_id").rank("dense"))

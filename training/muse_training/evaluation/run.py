@@ -13,9 +13,9 @@ from muse_jobs.io.tables.dataset import Dataset, read_dataset
 from muse_jobs.model.folder import Model
 from muse_jobs.model.reading import reading_for
 from muse_jobs.ranking.rankers import PREFERENCES, RANKERS
-from muse_training.datasets.featuriser_fitting import Knowledge
+from muse_training.datasets.featuriser_fitting import SideInformation
 from muse_training.datasets.trained_pairs import trained_on
-from muse_training.datasets.training_set import Market, prepare_market
+from muse_training.datasets.training_set import TrainingSet, prepare_training_set
 from muse_training.evaluation import systems
 from muse_training.evaluation.baselines.baseline import Baseline
 from muse_training.evaluation.baselines.boosted_trees import fit_boosted_trees
@@ -24,7 +24,7 @@ from muse_training.evaluation.baselines.popularity import fit_popularity
 from muse_training.evaluation.baselines.tuned_preferences import fit_preferences
 from muse_training.evaluation.metrics import METRICS
 from muse_training.evaluation.overlap import overlaps
-from muse_training.evaluation.queries import build_cases
+from muse_training.evaluation.queries import build_test_queries
 from muse_training.evaluation.results import (
     KIND,
     Gate,
@@ -84,7 +84,7 @@ def evaluate(
     settings = Settings(
         **shared, features=FeatureSettings(**{"age": True} | trained_with["features"])
     )
-    cases = build_cases(
+    cases = build_test_queries(
         dataset, history, models, open_days=settings.data.open_days, max_seekers=max_seekers
     )
     if gate and not cases.held_out:
@@ -103,19 +103,21 @@ def evaluate(
     if rival:
         run(systems.rival_family(rival, RIVAL), "rival", {})
     if baselines:
-        space, read_titles = model.space, own.encoder.read_titles
-        knowledge = Knowledge(read_titles, space.groups, space.default_skills)
+        featuriser, read_titles = model.featuriser, own.encoder.read_titles
+        side_information = SideInformation(
+            read_titles, featuriser.groups, featuriser.default_skills
+        )
         sources = [dataset, history] if history else [dataset]
-        market = _training_market(model, sources, settings, knowledge)
-        if market is None:
+        training_set = _training_set(model, sources, settings, side_information)
+        if training_set is None:
             warnings.append(
                 "too few of the model's training pairs are here to fit baselines; "
                 "give its training data with --history"
             )
         else:
-            for baseline in _fit_baselines(market, settings.seed):
+            for baseline in _fit_baselines(training_set, settings.seed):
                 run(
-                    systems.baseline_family(baseline, market, read_titles),
+                    systems.baseline_family(baseline, training_set, read_titles),
                     "baseline",
                     baseline.tuning,
                 )
@@ -142,9 +144,9 @@ def _role_of(name: str) -> Role:
     return "muse" if name in RANKERS else "facets"
 
 
-def _training_market(
-    model: Model, sources: list[Dataset], settings: Settings, knowledge: Knowledge
-) -> Market | None:
+def _training_set(
+    model: Model, sources: list[Dataset], settings: Settings, side_information: SideInformation
+) -> TrainingSet | None:
     """The model's training data, from the source that holds the most of it."""
     parts = [
         replace(part, interactions=part.interactions.filter(trained_on(model, part.interactions)))
@@ -154,17 +156,17 @@ def _training_market(
     if len(largest.interactions) < model.card.split.training_pairs / 2:
         return None
     with progress_bar("Fitting features for the baselines"):
-        market = prepare_market(largest, settings, knowledge, model.card.split)
-    return market if len(market.roles.validation) else None
+        training_set = prepare_training_set(largest, settings, side_information, model.card.split)
+    return training_set if len(training_set.folds.validation) else None
 
 
-def _fit_baselines(market: Market, seed: int) -> Iterator[Baseline]:
-    yield fit_popularity(market)
+def _fit_baselines(training_set: TrainingSet, seed: int) -> Iterator[Baseline]:
+    yield fit_popularity(training_set)
     for name, fit in (
         ("preferences", fit_preferences),
         ("DropoutNet", fit_dropoutnet),
         ("XGBoost", fit_boosted_trees),
     ):
         with progress_bar(f"Tuning {name}"), threadpool_limits(1, "blas"):
-            baseline = fit(market, np.random.default_rng(seed))
+            baseline = fit(training_set, np.random.default_rng(seed))
         yield baseline

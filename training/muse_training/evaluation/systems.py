@@ -8,19 +8,19 @@ import numpy as np
 import polars as pl
 
 from muse_jobs.index.encoder import Encoder
-from muse_jobs.index.query import Rules
+from muse_jobs.index.query import QueryFilter
 from muse_jobs.index.searcher import CANDIDATES
 from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.numeric.arrays import Array, Doubles, Floats, Integers
-from muse_jobs.occupations.coder import TitleReader
+from muse_jobs.occupations.coder import OccupationCoder
 from muse_jobs.ranking.merge import Candidates
 from muse_jobs.ranking.rankers import RANKERS, FirstTier, Ranker, Search, open_ranker
 from muse_jobs.recommender import Engine
 from muse_jobs.schema.table import Table
-from muse_training.datasets.training_set import Market
+from muse_training.datasets.training_set import TrainingSet
 from muse_training.evaluation.baselines.baseline import Baseline
-from muse_training.evaluation.queries import Cases
+from muse_training.evaluation.queries import HeldOutQueries
 
 SHOWN = 10
 """How many ads of a list count as shown."""
@@ -83,13 +83,19 @@ def rival_family(model: Model, name: str) -> Family:
     return replace(family, rankers={name: family.rankers[model.card.default_ranker]})
 
 
-def baseline_family(baseline: Baseline, market: Market, read_titles: TitleReader) -> Family:
+def baseline_family(
+    baseline: Baseline, training_set: TrainingSet, read_titles: OccupationCoder
+) -> Family:
     towers = baseline.towers
-    encoder = Encoder(market.space, towers, towers.ad_width, market.has_history, read_titles)
-    return Family(encoder, market.radius_km, {baseline.name: baseline.ranker})
+    encoder = Encoder(
+        training_set.featuriser, towers, towers.ad_width, training_set.has_history, read_titles
+    )
+    return Family(encoder, training_set.radius_km, {baseline.name: baseline.ranker})
 
 
-def run_family(family: Family, cases: Cases, advance: Callable[[int], None]) -> dict[str, Run]:
+def run_family(
+    family: Family, cases: HeldOutQueries, advance: Callable[[int], None]
+) -> dict[str, Run]:
     encoder = family.encoder
     engine = Engine.of_ads(Table.from_frame(cases.ads), encoder, family.radius_km)
     wanted = cases.pairs["ad_id"].cast(pl.Binary).to_list()
@@ -97,9 +103,9 @@ def run_family(family: Family, cases: Cases, advance: Callable[[int], None]) -> 
     edges = np.searchsorted(cases.pairs["query"].to_numpy(), np.arange(len(cases.queries) + 1))
     runs = {name: Run(np.full(len(wanted), np.inf)) for name in family.rankers}
     first = 0
-    for seekers, days, past in cases.pieces():
+    for seekers, days, past in cases.chunks():
         started = time.process_time()
-        queries = encoder.queries(seekers, [Rules()] * seekers.size, days, past)
+        queries = encoder.queries(seekers, [QueryFilter()] * seekers.size, days, past)
         encoding = time.process_time() - started
         for name, ranker in family.rankers.items():
             run, started = runs[name], time.process_time()

@@ -7,13 +7,13 @@ import polars as pl
 import torch
 
 from muse_jobs.index.encoder import Encoder
-from muse_jobs.index.query import Rules
+from muse_jobs.index.query import QueryFilter
 from muse_jobs.io.tables.dataset import Dataset
 from muse_jobs.model.folder import TITLE_ENCODER, Model
 from muse_jobs.model.runtimes import Runtime, comparison
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.schema.table import Table
-from muse_training.datasets.training_set import prepare_market
+from muse_training.datasets.training_set import prepare_training_set
 from muse_training.gpu import scan_check, training_check
 from muse_training.settings import Settings
 
@@ -24,31 +24,33 @@ _SEEKERS = 1_024
 class Checks:
     model: Model
     device: torch.device
-    say: Callable[[str], None]
+    log: Callable[[str], None]
 
     def networks(self, runtime: Runtime, trial: comparison.Trial) -> bool:
-        self.say(f"\nONNX networks: the median of {trial.calls} calls, copies included")
+        self.log(f"\nONNX networks: the median of {trial.calls} calls, copies included")
         found = list(comparison.compare(self.model, runtime, trial))
         devices = dict.fromkeys(self.model.networks, "GPU") | {TITLE_ENCODER: "CPU"}
-        self.say(comparison.table_of(found, devices))
+        self.log(comparison.table_of(found, devices))
         return all(each.passed for each in found)
 
     def scan(self, seekers: pl.DataFrame, ads: pl.DataFrame) -> bool:
         table = Table.from_frame(seekers.head(_SEEKERS))
-        self.say(f"\nThe scan: {table.size:,} seekers, {len(ads):,} ads")
+        self.log(f"\nThe scan: {table.size:,} seekers, {len(ads):,} ads")
         encoder = Encoder.of(self.model, EmbeddedRuntime(self.model))
-        queries = encoder.queries(table, [Rules()] * table.size, [None] * table.size)
+        queries = encoder.queries(table, [QueryFilter()] * table.size, [None] * table.size)
         segment, radius_km = encoder.index(Table.from_frame(ads)), self.model.card.radius_km
         found = list(scan_check.check_scan(segment, queries, radius_km, self.device))
-        self.say(scan_check.table_of(found))
+        self.log(scan_check.table_of(found))
         return all(each.passed for each in found)
 
     def training(self, dataset: Dataset, epochs: int) -> bool:
         settings = _with_epochs(Settings.model_validate(self.model.card.settings), epochs)
-        market = prepare_market(dataset, settings)
-        self.say(f"\nTraining: {len(market.pairs):,} pairs, {torch.get_num_threads()} CPU threads")
-        found = training_check.check_training(market, settings, self.device)
-        self.say(training_check.table_of(found))
+        training_set = prepare_training_set(dataset, settings)
+        self.log(
+            f"\nTraining: {len(training_set.pairs):,} pairs, {torch.get_num_threads()} CPU threads"
+        )
+        found = training_check.check_training(training_set, settings, self.device)
+        self.log(training_check.table_of(found))
         return found.passed
 
 

@@ -10,10 +10,10 @@ from threadpoolctl import threadpool_limits
 
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.index.query import Query
-from muse_jobs.index.searcher import Shard, Shortlist
+from muse_jobs.index.searcher import Hits, Searcher
 from muse_jobs.index.segment import Segment
 from muse_jobs.model.runtimes.comparison import median_milliseconds
-from muse_training.batch.gpu_scan import TorchShard
+from muse_training.batch.gpu_scan import TorchSearcher
 
 _BATCH = 64
 _PASSES = 3
@@ -44,8 +44,8 @@ def check_scan(
     """Within `radius_km`, then with no radius."""
     for radius in dict.fromkeys([radius_km, None]):
         shards = (
-            TorchShard(segment, radius, device=device),
-            Shard(segment, radius, method=SearchMethod.EXACT),
+            TorchSearcher(segment, radius, device=device),
+            Searcher(segment, radius, method=SearchMethod.EXACT),
         )
         searches = [partial(_search, shard, queries) for shard in shards]
         with threadpool_limits(1):
@@ -54,7 +54,7 @@ def check_scan(
         yield ScanCheck(radius, overlap, difference, *times)
 
 
-def agreement(found: Sequence[Shortlist], expected: Sequence[Shortlist]) -> tuple[float, float]:
+def agreement(found: Sequence[Hits], expected: Sequence[Hits]) -> tuple[float, float]:
     """The `overlap` and the `difference` of a `ScanCheck`."""
     shared, either, differences = 0, 0, []
     for one, other in zip(found, expected, strict=True):
@@ -76,6 +76,6 @@ def table_of(checks: Sequence[ScanCheck]) -> str:
     return "\n".join([header, *lines])
 
 
-def _search(shard: Shard, queries: Sequence[Query]) -> list[Shortlist]:
+def _search(shard: Searcher, queries: Sequence[Query]) -> list[Hits]:
     starts = range(0, len(queries), _BATCH)
     return [found for start in starts for found in shard.search(queries[start : start + _BATCH])]

@@ -14,10 +14,10 @@ import torch
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from muse_training.datasets.training_set import Market
+from muse_training.datasets.training_set import TrainingSet
 from muse_training.models.muse import Muse, device_of
 from muse_training.settings import Settings
-from muse_training.train.debiasing import NeutralTask
+from muse_training.train.debiasing import DebiasingTask
 from muse_training.train.loop import Epoch
 from muse_training.train.second_tier import SecondTierTask
 from muse_training.train.stages import Checkpoint, Trained, fit
@@ -49,13 +49,15 @@ class TrainingCheck:
         return learned and self.gradient_difference <= _GRADIENT_TOLERANCE
 
 
-def check_training(market: Market, settings: Settings, device: torch.device) -> TrainingCheck:
+def check_training(
+    training_set: TrainingSet, settings: Settings, device: torch.device
+) -> TrainingCheck:
     with threadpool_limits(1, "blas"):  # As in a Ray Train worker.
-        cpu_run = _timed_fit(market, settings, _CPU)
+        cpu_run = _timed_fit(training_set, settings, _CPU)
         muse = cpu_run.trained.muse
         # Before the timed run, which then does not pay for starting CUDA.
-        difference = _gradient_difference(muse, market, settings, device)
-        return TrainingCheck(_timed_fit(market, settings, device), cpu_run, difference)
+        difference = _gradient_difference(muse, training_set, settings, device)
+        return TrainingCheck(_timed_fit(training_set, settings, device), cpu_run, difference)
 
 
 def table_of(check: TrainingCheck) -> str:
@@ -77,7 +79,7 @@ def table_of(check: TrainingCheck) -> str:
     return "\n".join([*lines, f"gradients differ by {check.gradient_difference:.1e}{verdict}"])
 
 
-def _timed_fit(market: Market, settings: Settings, device: torch.device) -> Run:
+def _timed_fit(training_set: TrainingSet, settings: Settings, device: torch.device) -> Run:
     times = defaultdict(list)
     start = last = time.perf_counter()
 
@@ -86,7 +88,7 @@ def _timed_fit(market: Market, settings: Settings, device: torch.device) -> Run:
         times[epoch.stage].append(time.perf_counter() - last)
         last = time.perf_counter()
 
-    trained = fit(market, settings, device=device, after_epoch=note)
+    trained = fit(training_set, settings, device=device, after_epoch=note)
     seconds = time.perf_counter() - start
     return Run(
         trained, seconds, {stage: min(each) for stage, each in times.items() if len(each) > 1}
@@ -94,11 +96,13 @@ def _timed_fit(market: Market, settings: Settings, device: torch.device) -> Run:
 
 
 def _gradient_difference(
-    muse: Muse, market: Market, settings: Settings, device: torch.device
+    muse: Muse, training_set: TrainingSet, settings: Settings, device: torch.device
 ) -> float:
     few = settings.reranker.model_copy(update={"max_lists": 256, "blind_epochs": 0})
-    first = NeutralTask(market, market.roles.first_tier, settings.first_tier, settings.adversary)
-    second = SecondTierTask.build(muse, market, settings.model_copy(update={"reranker": few}))
+    first = DebiasingTask(
+        training_set, training_set.folds.first_tier, settings.first_tier, settings.adversary
+    )
+    second = SecondTierTask.build(muse, training_set, settings.model_copy(update={"reranker": few}))
     found, expected = (
         _gradients(copy.deepcopy(muse).to(each), first, second) for each in (device, _CPU)
     )
@@ -109,7 +113,7 @@ def _gradient_difference(
     return float(torch.stack(shares).max())
 
 
-def _gradients(muse: Muse, first: NeutralTask, second: SecondTierTask) -> list[Tensor]:
+def _gradients(muse: Muse, first: DebiasingTask, second: SecondTierTask) -> list[Tensor]:
     """One for each loss, on one batch."""
     rng, second = np.random.default_rng(0), replace(second, ads=second.ads.to(device_of(muse)))
     batch = first.batches(rng)[0]

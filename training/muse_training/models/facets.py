@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from muse_jobs.features.featuriser import Side
 from muse_jobs.numeric.arrays import Floats
-from muse_training.datasets.training_set import Market
+from muse_training.datasets.training_set import TrainingSet
 from muse_training.models.bags import (
     BagEmbedding,
     Inputs,
@@ -34,22 +34,24 @@ class BagFacet(nn.Module):
         return vectors @ self.between if side == "ad" else vectors
 
 
-class MeaningEmbedding(nn.Module):
+class TextEmbedding(nn.Module):
     """A projection of the encoder's vectors for both sides. It starts as their principal axes."""
 
-    def __init__(self, market: Market, width: int) -> None:
+    def __init__(self, training_set: TrainingSet, width: int) -> None:
         super().__init__()
-        meanings = np.vstack([market.seekers.meanings, market.ads.meanings])
-        meanings = meanings[meanings.any(axis=1)]
-        mean = meanings.mean(axis=0)
+        text_embeddings = np.vstack(
+            [training_set.seekers.text_embeddings, training_set.ads.text_embeddings]
+        )
+        text_embeddings = text_embeddings[text_embeddings.any(axis=1)]
+        mean = text_embeddings.mean(axis=0)
         self.mean = nn.Buffer(torch.tensor(mean))
         self.axes = nn.Parameter(
-            torch.tensor(svd_table([csr_array(meanings[:20_000] - mean)], width, 0))
+            torch.tensor(svd_table([csr_array(text_embeddings[:20_000] - mean)], width, 0))
         )
 
-    def forward(self, meanings: Tensor) -> Tensor:
-        given = meanings.abs().amax(dim=1, keepdim=True) > 0
-        return (meanings - self.mean) * given @ self.axes
+    def forward(self, text_embeddings: Tensor) -> Tensor:
+        given = text_embeddings.abs().amax(dim=1, keepdim=True) > 0
+        return (text_embeddings - self.mean) * given @ self.axes
 
 
 class GeneralFacet(nn.Module):
@@ -59,13 +61,15 @@ class GeneralFacet(nn.Module):
     seekers by their combinations of terms, and ranks new ones worse.
     """
 
-    def __init__(self, market: Market, width: int, settings: FirstTierSettings, seed: int) -> None:
+    def __init__(
+        self, training_set: TrainingSet, width: int, settings: FirstTierSettings, seed: int
+    ) -> None:
         super().__init__()
         self.width = width
-        seekers, ads, rng = market.seekers, market.ads, np.random.default_rng(seed)
+        seekers, ads, rng = training_set.seekers, training_set.ads, np.random.default_rng(seed)
         self.bags = nn.ModuleList()
         for name in ("tokens", "words", "skills", "places"):
-            sides = getattr(seekers, name), getattr(ads, name)
+            sides = seekers.bags[name], ads.bags[name]
             if not any(side.nnz for side in sides):
                 continue
             frozen = name == "skills" or (name == "words" and not settings.learn_words)
@@ -75,7 +79,9 @@ class GeneralFacet(nn.Module):
             self.bags.append(
                 BagEmbedding(name, table, learned=not frozen, dropout=settings.term_dropout)
             )
-        self.meanings = MeaningEmbedding(market, width) if market.space.text_width else None
+        self.text_embeddings = (
+            TextEmbedding(training_set, width) if training_set.featuriser.text_width else None
+        )
         numbers = ads.numbers.shape[1]
         self.deep = {"seeker": settings.deep_seekers, "ad": True}
         self.numbers = nn.ModuleDict({side: nn.Linear(numbers, width) for side in SIDES})
@@ -94,8 +100,8 @@ class GeneralFacet(nn.Module):
         summed = self.numbers[side](inputs["numbers"])
         for bag in self.bags:
             summed = summed + bag(inputs)
-        if self.meanings:
-            summed = summed + self.meanings(inputs["meanings"])
+        if self.text_embeddings:
+            summed = summed + self.text_embeddings(inputs["meanings"])
         summed = self.dropout(summed)
         vectors = summed + self.mlps[side](summed if self.deep[side] else inputs["numbers"])
         if side == "ad":
@@ -105,16 +111,20 @@ class GeneralFacet(nn.Module):
 
 
 def build_facets(
-    market: Market, settings: FirstTierSettings, seed: int
+    training_set: TrainingSet, settings: FirstTierSettings, seed: int
 ) -> dict[str, BagFacet | GeneralFacet]:
     """The facets that the data supports. The general one comes last, with the remaining width."""
-    seekers, ads, width = market.seekers, market.ads, settings.width // 4
+    seekers, ads, width = training_set.seekers, training_set.ads, settings.width // 4
     facets: dict[str, BagFacet | GeneralFacet] = {}
     if seekers.skills.nnz and ads.skills.nnz:
         facets["skills"] = BagFacet("skills", svd_table((seekers.skills, ads.skills), width, seed))
     if seekers.places.nnz and ads.places.nnz:
-        facets["geography"] = BagFacet("places", nearness_table(market.space.grid, width, seed))
-    facets["general"] = GeneralFacet(market, settings.width - len(facets) * width, settings, seed)
+        facets["geography"] = BagFacet(
+            "places", nearness_table(training_set.featuriser.grid, width, seed)
+        )
+    facets["general"] = GeneralFacet(
+        training_set, settings.width - len(facets) * width, settings, seed
+    )
     return facets
 
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from muse_jobs.features.featuriser import Side
 from muse_jobs.index.segment import Embeddings
 from muse_jobs.numeric.arrays import Array
-from muse_training.datasets.training_set import Market
+from muse_training.datasets.training_set import TrainingSet
 from muse_training.models.bags import Inputs
 from muse_training.models.rerankers import Muse1, Muse2
 from muse_training.models.towers import FirstTier
@@ -17,11 +17,13 @@ from muse_training.settings import Settings
 
 
 class Muse(nn.Module):
-    def __init__(self, market: Market, settings: Settings) -> None:
+    def __init__(self, training_set: TrainingSet, settings: Settings) -> None:
         super().__init__()
         torch.manual_seed(settings.seed)
         neutral = settings.adversary > 0
-        self.first_tier = FirstTier(market, settings.first_tier, settings.seed, neutral=neutral)
+        self.first_tier = FirstTier(
+            training_set, settings.first_tier, settings.seed, neutral=neutral
+        )
         self.muse1, self.muse2 = Muse1(settings), Muse2(settings)
 
     @property

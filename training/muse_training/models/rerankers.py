@@ -31,10 +31,10 @@ class Embedder(nn.Module):
             start, stop = 0, width
         self.read = slice(start, stop)
         linear = nn.Linear(stop - start, settings.reranker.embedding)
-        self.layers = nn.Sequential(nn.Dropout(0.2), linear, nn.Tanh())
+        self.reranker_embeddings = nn.Sequential(nn.Dropout(0.2), linear, nn.Tanh())
 
     def forward(self, descriptions: Tensor) -> Tensor:
-        return self.layers(descriptions[:, self.read])
+        return self.reranker_embeddings(descriptions[:, self.read])
 
 
 class Reranker(nn.Module):

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from muse_jobs.features.featuriser import Side
-from muse_training.datasets.training_set import Market
+from muse_training.datasets.training_set import TrainingSet
 from muse_training.models.adversary import Adversary
 from muse_training.models.bags import Inputs
 from muse_training.models.facets import build_facets
@@ -29,14 +29,14 @@ class HistoryMixer(nn.Module):
 
 class FirstTier(nn.Module):
     def __init__(
-        self, market: Market, settings: FirstTierSettings, seed: int, *, neutral: bool
+        self, training_set: TrainingSet, settings: FirstTierSettings, seed: int, *, neutral: bool
     ) -> None:
         super().__init__()
-        facets = build_facets(market, settings, seed)
+        facets = build_facets(training_set, settings, seed)
         self.widths = {name: facet.width for name, facet in facets.items()}
         self.facets = nn.ModuleDict(facets)
         self.history = HistoryMixer(settings.width)
-        known_ads = len(market.space.known_ads.terms)
+        known_ads = len(training_set.featuriser.known_ads.terms)
         self.residuals = nn.Embedding(known_ads + 1, self.widths["general"], padding_idx=0)
         nn.init.zeros_(self.residuals.weight)
         self.known_ad_dropout = settings.known_ad_dropout

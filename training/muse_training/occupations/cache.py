@@ -24,7 +24,7 @@ from muse_jobs.text.encoder import NETWORK_FILE, TextEncoder
 
 _RECIPE = 2
 """Raise it when an export or a fit changes, so that older entries are not used."""
-_LABELS_A_FILE = 10_000
+_LABELS_PER_FILE = 10_000
 
 
 def cache_home() -> Path:
@@ -95,8 +95,8 @@ class CachedEncoder:
         ]
         missing = sorted(set(labels).difference(*(part["label"] for part in parts)), key=len)
         with progress_bar("Encoding labels", len(missing)) as advance:
-            for start in range(0, len(missing), _LABELS_A_FILE):
-                texts = missing[start : start + _LABELS_A_FILE]
+            for start in range(0, len(missing), _LABELS_PER_FILE):
+                texts = missing[start : start + _LABELS_PER_FILE]
                 vectors = self.text_encoder.encode(texts, advance)
                 parts.append(pl.DataFrame({"label": texts, "vector": vectors}))
                 with written_aside(store / f"{cache_key(texts)}.parquet") as draft:

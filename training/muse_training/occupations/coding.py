@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Self
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.occupations.coder import TitleReader
+from muse_jobs.occupations.coder import OccupationCoder
 from muse_jobs.occupations.stored import CHOICES_FILE
 from muse_jobs.text.encoder import TOKENIZER_FILE
-from muse_training.datasets.featuriser_fitting import Knowledge
+from muse_training.datasets.featuriser_fitting import SideInformation
 from muse_training.occupations.building import Built
 from muse_training.occupations.cache import CachedEncoder, cache_key
 from muse_training.occupations.taxonomy import Taxonomy, read_taxonomy
@@ -17,7 +17,7 @@ from muse_training.settings import TitleSettings
 
 
 @dataclass(frozen=True)
-class Titling:
+class OccupationCoding:
     taxonomy: Taxonomy | None = None
     built: Built | None = None
     encoder: CachedEncoder | None = None
@@ -42,16 +42,16 @@ class Titling:
         return cache_key(matcher, tree, self.encoder and self.encoder.folder.name)
 
     @property
-    def knowledge(self) -> Knowledge:
+    def side_information(self) -> SideInformation:
         built, encoder = self.built, self.encoder
-        reader = TitleReader(
+        reader = OccupationCoder(
             (lambda _: built.matcher) if built else None,
             (lambda: encoder.text_encoder) if encoder else None,
             self.text_vectors,
         )
         if self.taxonomy is None:
-            return Knowledge(reader)
-        return Knowledge(reader, self.taxonomy.groups, self.taxonomy.skills)
+            return SideInformation(reader)
+        return SideInformation(reader, self.taxonomy.groups, self.taxonomy.skills)
 
     def copy_to(self, folder: Path) -> None:
         """All but the encoder's network, which belongs in the model repository."""

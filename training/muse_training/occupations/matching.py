@@ -8,7 +8,7 @@ from muse_jobs.cli.progress import progress_bar
 from muse_jobs.io.writers import table_writer
 from muse_jobs.occupations.matcher import Candidate, Matcher
 
-_TITLES_A_PIECE = 1_000
+_TITLES_PER_CHUNK = 1_000
 _COLUMNS = {
     "title": pl.String,
     "occupation": pl.String,
@@ -25,10 +25,10 @@ def candidates_of(matcher: Matcher, titles: pl.Series, top: int) -> dict[str, li
         dict[str, list[Candidate]](),
     )
     with progress_bar("Matching titles", len(distinct)) as advance:
-        for start in range(0, len(distinct), _TITLES_A_PIECE):
-            piece = distinct[start : start + _TITLES_A_PIECE]
-            found.update(zip(piece, matcher.candidates(piece, top), strict=True))
-            advance(len(piece))
+        for start in range(0, len(distinct), _TITLES_PER_CHUNK):
+            chunk = distinct[start : start + _TITLES_PER_CHUNK]
+            found.update(zip(chunk, matcher.candidates(chunk, top), strict=True))
+            advance(len(chunk))
     return found
 
 
@@ -36,9 +36,9 @@ def match_to_file(matcher: Matcher, titles: pl.Series, top: int | None, out: Pat
     """Every title gets a row, in order. Returns how many have a confident match."""
     found, confident = candidates_of(matcher, titles, top or 1), 0
     with table_writer(out) as write:
-        for start in range(0, len(titles), _TITLES_A_PIECE):
+        for start in range(0, len(titles), _TITLES_PER_CHUNK):
             rows: list[tuple[object, ...]] = []
-            for title in titles[start : start + _TITLES_A_PIECE]:
+            for title in titles[start : start + _TITLES_PER_CHUNK]:
                 candidates = found.get(title, [])
                 accepted = matcher.accepted(candidates) is not None
                 confident += accepted

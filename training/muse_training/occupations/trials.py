@@ -17,7 +17,7 @@ from muse_training.settings import TitleSettings
 
 DEPTH = 100
 """An occupation ranked lower counts as not found."""
-_HELD_OUT_A_LANGUAGE = 1_000
+_HELD_OUT_PER_LANGUAGE = 1_000
 _ANSWERED = Schema(
     "titles",
     (*TITLES.columns, Column("occupation"), Column("answers", Kind.LIST), Column("language")),
@@ -68,7 +68,7 @@ def on_files(taxonomy: Taxonomy, settings: TitleSettings, paths: Sequence[Path])
 
 def on_held_out_labels(taxonomy: Taxonomy, settings: TitleSettings) -> Outcome:
     taxonomy = taxonomy.in_languages(settings.languages)
-    most = _HELD_OUT_A_LANGUAGE * taxonomy.labels["language"].n_unique()
+    most = _HELD_OUT_PER_LANGUAGE * taxonomy.labels["language"].n_unique()
     asked, kept = hold_out(taxonomy.labels, "label", most, seed=1)
     if asked.is_empty():
         raise InvalidInputError("the taxonomy has too few synonyms to hold any out; give --in")

@@ -11,37 +11,39 @@ from muse_training.models.muse import tensor
 from muse_training.models.towers import FirstTier
 from muse_training.train.first_tier import FirstTierTask, embed, held_out_histories
 
-_SEEKERS_A_STEP = 1_024
+_SEEKERS_PER_STEP = 1_024
 
 
 @dataclass(frozen=True)
-class NeutralTask(FirstTierTask):
+class DebiasingTask(FirstTierTask):
     strength: float
 
     def joint_loss(self, network: FirstTier, batch: Integers, rng: np.random.Generator) -> Tensor:
         loss = super().joint_loss(network, batch, rng)
         if network.adversary is None:
             return loss
-        market, rows = self.market, self._draw_pairs(rng)
-        pairs, histories = market.pairs[rows], held_out_histories(market, rows, rng)
+        training_set, rows = self.training_set, self._draw_pairs(rng)
+        pairs, histories = training_set.pairs[rows], held_out_histories(training_set, rows, rng)
         # As served: dropout would hide from the adversary what a probe can see.
         training = network.training
-        vectors, _ = embed(network.eval(), market, pairs.seekers, histories, pairs.ads[:1])
+        vectors, _ = embed(network.eval(), training_set, pairs.seekers, histories, pairs.ads[:1])
         network.train(training)
-        groups = tensor(market.genders[pairs.seekers], vectors.device)
+        groups = tensor(training_set.genders[pairs.seekers], vectors.device)
         own_loss, leak = network.adversary(vectors, groups)
         return loss + own_loss + self.strength * leak
 
     def _draw_pairs(self, rng: np.random.Generator) -> Integers:
         """One each of some seekers, so that keen applicants do not stand for everyone."""
         firsts, counts = self._spans
-        drawn = rng.choice(len(firsts), min(len(firsts), _SEEKERS_A_STEP), replace=False)
+        drawn = rng.choice(len(firsts), min(len(firsts), _SEEKERS_PER_STEP), replace=False)
         return firsts[drawn] + rng.integers(counts[drawn])
 
     @cached_property
     def _spans(self) -> tuple[Integers, Integers]:
         """For each seeker whose gender is known: their first pair, and how many they have."""
-        market = self.market
-        seekers, *spans = np.unique(market.pairs.seekers, return_index=True, return_counts=True)
-        firsts, counts = (each[~np.isnan(market.genders[seekers])] for each in spans)
+        training_set = self.training_set
+        seekers, *spans = np.unique(
+            training_set.pairs.seekers, return_index=True, return_counts=True
+        )
+        firsts, counts = (each[~np.isnan(training_set.genders[seekers])] for each in spans)
         return firsts, counts

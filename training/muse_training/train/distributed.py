@@ -24,7 +24,7 @@ from torch import distributed
 from muse_jobs.cli.processes import usable_cores
 from muse_jobs.cli.signals import handlers_lent
 from muse_jobs.errors import InvalidInputError, MuseError, first_line
-from muse_training.datasets.training_set import Market
+from muse_training.datasets.training_set import TrainingSet
 from muse_training.settings import Settings
 from muse_training.train.loop import Epoch
 from muse_training.train.stages import Checkpoint, Trained, fit
@@ -35,7 +35,7 @@ _MOST_THREADS = 8
 
 @dataclass(frozen=True)
 class _Job:
-    market: "ray.ObjectRef[Market]"
+    training_set: "ray.ObjectRef[TrainingSet]"
     settings: Settings
     threads: int
     run: Path
@@ -44,7 +44,7 @@ class _Job:
 
 
 def train_on_ray(
-    market: Market,
+    training_set: TrainingSet,
     settings: Settings,
     *,
     workers: int,
@@ -53,11 +53,11 @@ def train_on_ray(
     on_epoch: Callable[[Epoch], None],
 ) -> Trained:
     """Ray Train picks up from the checkpoint in the folder `run`, if there is one."""
-    threads = _threads_a_worker(workers, gpu=gpu)
+    threads = _threads_per_worker(workers, gpu=gpu)
     # Ray would put it on any node, and a run could not outlive the loss of that one.
     here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
     news = Queue(actor_options={"num_cpus": 0, "label_selector": here})
-    job = _Job(ray.put(market), settings, threads, run, news)
+    job = _Job(ray.put(training_set), settings, threads, run, news)
     trainer = DataParallelTrainer(
         _work,
         train_loop_config={"job": job},
@@ -111,7 +111,7 @@ def _follow(
     return None
 
 
-def _threads_a_worker(workers: int, *, gpu: bool) -> int:
+def _threads_per_worker(workers: int, *, gpu: bool) -> int:
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     for resource in ("CPU", "GPU") if gpu else ("CPU",):
         total = int(sum(node.get(resource, 0) for node in nodes))
@@ -152,10 +152,12 @@ def _work(config: dict[str, Any]) -> None:
             resume = torch.load(Path(folder) / _STATE, map_location=device, weights_only=True)
     result: Trained | MuseError
     try:
-        market = ray.get(job.market)
+        training_set = ray.get(job.training_set)
         # Ray's arrays are read-only, and NumPy permutes an empty one in place.
-        market = replace(market, roles=copy.deepcopy(market.roles))
-        result = fit(market, job.settings, device=device, resume=resume, after_epoch=after_epoch)
+        training_set = replace(training_set, folds=copy.deepcopy(training_set.folds))
+        result = fit(
+            training_set, job.settings, device=device, resume=resume, after_epoch=after_epoch
+        )
     except MuseError as error:
         result = error
     if first:

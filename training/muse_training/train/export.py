@@ -21,13 +21,13 @@ from muse_jobs.model import folder as layout
 from muse_jobs.numeric.arrays import Floats
 from muse_jobs.text.encoder import NETWORK_FILE
 from muse_training.datasets.trained_pairs import keep_trained_pairs
-from muse_training.datasets.training_set import Market, audit_only
+from muse_training.datasets.training_set import TrainingSet, audit_only
 from muse_training.models.muse import Muse, Tower
 from muse_training.models.onnx_export import to_onnx
-from muse_training.occupations.coding import Titling
+from muse_training.occupations.coding import OccupationCoding
 from muse_training.probes import synthetic_probes
 from muse_training.settings import Settings
-from muse_training.train.listwise import index_market, pair_queries
+from muse_training.train.listwise import index_training_set, pair_queries
 from muse_training.train.stages import Trained
 
 _SEEKERS_BEHIND_PROBES = 4_096
@@ -37,25 +37,25 @@ _ROWS, _LENGTH = 3, 5
 
 def export_model(
     trained: Trained,
-    market: Market,
+    training_set: TrainingSet,
     settings: Settings,
     folder: Path,
-    titling: Titling | None = None,
+    coding: OccupationCoding | None = None,
     files: Mapping[str, TrainingFile] | None = None,
     destination: Path | None = None,
 ) -> None:
     """If `folder` is a draft, `destination` is where it will lie, with its pairs beside it."""
     muse = trained.muse
-    titling = titling or Titling()
-    networks = _networks(muse, market, settings)
-    if titling.encoder:
-        networks[layout.TITLE_ENCODER] = onnx.load(titling.encoder.folder / NETWORK_FILE)
-    titling.copy_to(folder / layout.TITLES_FOLDER)
-    features = market.space.model_dump_json().encode()
+    coding = coding or OccupationCoding()
+    networks = _networks(muse, training_set, settings)
+    if coding.encoder:
+        networks[layout.TITLE_ENCODER] = onnx.load(coding.encoder.folder / NETWORK_FILE)
+    coding.copy_to(folder / layout.TITLES_FOLDER)
+    features = training_set.featuriser.model_dump_json().encode()
     rank_terms: dict[str, Any] = {
         name: network.rank_terms().detach().numpy() for name, network in muse.rerankers.items()
     }
-    identity = hashlib.sha256(features + f"{settings.model_dump_json()}{titling.key}".encode())
+    identity = hashlib.sha256(features + f"{settings.model_dump_json()}{coding.key}".encode())
     for weight in muse.state_dict().values():
         identity.update(weight.numpy().tobytes())
     model_id = identity.hexdigest()[:12]
@@ -68,24 +68,26 @@ def export_model(
         (version.parent / "config.pbtxt").write_text(_triton_config(network, name, graph))
     (folder / layout.FEATURES_FILE).write_bytes(features)
     np.savez(folder / layout.RANK_TERMS_FILE, **rank_terms)
-    np.save(folder / layout.PROBES_FILE, _probes(muse, market))
+    np.save(folder / layout.PROBES_FILE, _probes(muse, training_set))
     card = layout.ModelCard(
         id=model_id,
         facets=muse.first_tier.widths,
         numbers=NUMBERS,
         pair_features=PAIR_FEATURES,
-        radius_km=market.radius_km,
-        uses_history=market.has_history,
-        has_taxonomy=titling.built is not None,
-        has_encoder=titling.encoder is not None,
+        radius_km=training_set.radius_km,
+        uses_history=training_set.has_history,
+        has_taxonomy=coding.built is not None,
+        has_encoder=coding.encoder is not None,
         default_ranker=trained.default_ranker,
         validation=trained.validation,
-        split=market.split,
+        split=training_set.split,
         settings=settings.model_dump(mode="json"),
         tables={name: _less_unread(file, settings) for name, file in (files or {}).items()},
     )
     write_manifest(folder, layout.KIND, card)
-    keep_trained_pairs(layout.Model((destination or folder).resolve(), card), market.pair_hashes)
+    keep_trained_pairs(
+        layout.Model((destination or folder).resolve(), card), training_set.pair_hashes
+    )
 
 
 def _less_unread(file: TrainingFile, settings: Settings) -> TrainingFile:
@@ -94,10 +96,12 @@ def _less_unread(file: TrainingFile, settings: Settings) -> TrainingFile:
     return file.model_copy(update={"relied_on": inputs})
 
 
-def _networks(muse: Muse, market: Market, settings: Settings) -> dict[str, onnx.ModelProto]:
+def _networks(
+    muse: Muse, training_set: TrainingSet, settings: Settings
+) -> dict[str, onnx.ModelProto]:
     shared = {
         "numbers": torch.zeros(_ROWS, 2 * len(NUMBERS)),
-        "meanings": torch.ones(_ROWS, market.ads.meanings.shape[1]),
+        "meanings": torch.ones(_ROWS, training_set.ads.text_embeddings.shape[1]),
     }
     for bag in BAGS:
         shared[f"{bag}_ids"] = torch.zeros(_ROWS, _LENGTH, dtype=torch.int64)
@@ -144,12 +148,12 @@ def _triton_config(network: str, name: str, graph: onnx.ModelProto) -> str:
     return config
 
 
-def _probes(muse: Muse, market: Market) -> Floats:
+def _probes(muse: Muse, training_set: TrainingSet) -> Floats:
     rng = np.random.default_rng(0)
     # One pair a seeker, so that keen applicants do not stand for everyone.
-    shuffled = rng.permutation(len(market.pairs))
-    _, firsts = np.unique(market.pairs.seekers[shuffled], return_index=True)
+    shuffled = rng.permutation(len(training_set.pairs))
+    _, firsts = np.unique(training_set.pairs.seekers[shuffled], return_index=True)
     rows = rng.permutation(shuffled[firsts])[:_SEEKERS_BEHIND_PROBES]
-    segment = index_market(Tower(muse, "ad").embed, market)
-    queries = pair_queries(Tower(muse, "seeker").embed, market, segment, rows, rng)
+    segment = index_training_set(Tower(muse, "ad").embed, training_set)
+    queries = pair_queries(Tower(muse, "seeker").embed, training_set, segment, rows, rng)
     return synthetic_probes(np.stack([query.vector for query in queries]))

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from muse_jobs.features.history import Histories
 from muse_jobs.numeric.arrays import Doubles, Integers, Mask
-from muse_training.datasets.training_set import Market
+from muse_training.datasets.training_set import TrainingSet
 from muse_training.models.bags import Inputs
 from muse_training.models.muse import device_of, tensor, tensors
 from muse_training.models.towers import FirstTier
@@ -25,7 +25,7 @@ from muse_training.train.sampling import (
     popularity_appeal,
 )
 
-_STEPS_AN_EPOCH = 300
+_STEPS_PER_EPOCH = 300
 _LARGEST_BATCH = 1_024
 _UNDATED_NEW_SHARE = 0.65
 _VALIDATION_PAIRS = 10_000
@@ -43,28 +43,34 @@ class TwoTowers(Protocol):
 
 @dataclass(frozen=True)
 class FirstTierTask:
-    market: Market
+    training_set: TrainingSet
     rows: Integers
     """The pairs to learn from."""
     settings: FirstTierSettings
 
     def batches(self, rng: np.random.Generator) -> list[Integers]:
         """Batches grow with the data, since a step's cost is mostly that of its shared pool."""
-        size = max(self.settings.batch_size, min(len(self.rows) // _STEPS_AN_EPOCH, _LARGEST_BATCH))
-        return batches_by_time(self.market.pairs, self.rows, size, rng)
+        size = max(
+            self.settings.batch_size, min(len(self.rows) // _STEPS_PER_EPOCH, _LARGEST_BATCH)
+        )
+        return batches_by_time(self.training_set.pairs, self.rows, size, rng)
 
     def facet_loss(self, network: FirstTier, batch: Integers, rng: np.random.Generator) -> Tensor:
         """The first phase. Facets share no weights, so summing their losses trains each alone."""
-        market, pairs, device = self.market, self.market.pairs[batch], device_of(network)
-        pool = draw_pool(market, pairs, self.settings.negatives, self._appeal, rng)
-        seeker_inputs = market.seekers[pairs.seekers].tower_inputs()
-        ad_inputs = market.ads[np.concatenate([pairs.ads, pool.ads])].tower_inputs()
+        training_set, pairs, device = (
+            self.training_set,
+            self.training_set.pairs[batch],
+            device_of(network),
+        )
+        pool = draw_pool(training_set, pairs, self.settings.negatives, self._appeal, rng)
+        seeker_inputs = training_set.seekers[pairs.seekers].tower_inputs()
+        ad_inputs = training_set.ads[np.concatenate([pairs.ads, pool.ads])].tower_inputs()
         seekers = network.content(tensors(seeker_inputs, device), "seeker")
         total = torch.zeros((), device=device)
         for facet, ads in network.content(tensors(ad_inputs, device), "ad").items():
             allowed = pool.allowed
             if facet == "geography":
-                allowed = farther_than_the_match(market, pairs, pool)
+                allowed = farther_than_the_match(training_set, pairs, pool)
             positive = (seekers[facet] * ads[: len(batch)]).sum(dim=1)
             negatives = seekers[facet] @ ads[len(batch) :].T
             total = total + self._loss(positive, negatives, _log_weights(pool, allowed, device))
@@ -72,17 +78,19 @@ class FirstTierTask:
 
     def joint_loss(self, network: FirstTier, batch: Integers, rng: np.random.Generator) -> Tensor:
         """The second phase: the sum of the facets' scores."""
-        market = self.market
-        pool = draw_pool(market, market.pairs[batch], self.settings.negatives, self._appeal, rng)
+        training_set = self.training_set
+        pool = draw_pool(
+            training_set, training_set.pairs[batch], self.settings.negatives, self._appeal, rng
+        )
         hidden = rng.random(len(batch)) < self.settings.history_dropout
-        histories = held_out_histories(market, batch, rng).without(hidden)
-        return self._loss(*_scores(network, market, batch, histories, pool))
+        histories = held_out_histories(training_set, batch, rng).without(hidden)
+        return self._loss(*_scores(network, training_set, batch, histories, pool))
 
     @cached_property
     def _appeal(self) -> Doubles:
         if self.settings.loss == "triplet":
-            return np.ones(len(self.market.ads))
-        return popularity_appeal(self.market, self.rows)
+            return np.ones(len(self.training_set.ads))
+        return popularity_appeal(self.training_set, self.rows)
 
     def _loss(self, positive: Tensor, negatives: Tensor, log_weights: Tensor) -> Tensor:
         if hardest := self.settings.hardest_negatives:
@@ -92,38 +100,44 @@ class FirstTierTask:
         return losses.sampled_softmax(positive, negatives, log_weights).mean()
 
 
-def held_out_histories(market: Market, rows: Integers, rng: np.random.Generator) -> Histories:
+def held_out_histories(
+    training_set: TrainingSet, rows: Integers, rng: np.random.Generator
+) -> Histories:
     """With dates, every seeker is new at their first pair. Without, most are made to look new."""
-    histories = market.histories[rows]
-    if market.pairs.dated:
+    histories = training_set.histories[rows]
+    if training_set.pairs.dated:
         return histories
     return histories.without(rng.random(len(rows)) < _UNDATED_NEW_SHARE)
 
 
 @torch.no_grad()
-def held_out_ndcg(network: TwoTowers, market: Market, rows: Integers) -> float:
+def held_out_ndcg(network: TwoTowers, training_set: TrainingSet, rows: Integers) -> float:
     """Estimated from a large pool, which is the same at every call."""
     rng = np.random.default_rng(0)
     rows = rng.permutation(rows)[:_VALIDATION_PAIRS]
-    appeal = popularity_appeal(market, market.roles.first_tier)
+    appeal = popularity_appeal(training_set, training_set.folds.first_tier)
     found = []
-    for batch in batches_by_time(market.pairs, rows, _VALIDATION_BATCH, rng):
-        pool = draw_pool(market, market.pairs[batch], _VALIDATION_POOL, appeal, rng)
-        histories = held_out_histories(market, batch, rng)
-        found.append(losses.ranks(*_scores(network, market, batch, histories, pool)))
+    for batch in batches_by_time(training_set.pairs, rows, _VALIDATION_BATCH, rng):
+        pool = draw_pool(training_set, training_set.pairs[batch], _VALIDATION_POOL, appeal, rng)
+        histories = held_out_histories(training_set, batch, rng)
+        found.append(losses.ranks(*_scores(network, training_set, batch, histories, pool)))
     return float(losses.gains(torch.cat(found)).mean())
 
 
 def embed(
-    network: TwoTowers, market: Market, seekers: Integers, histories: Histories, ads: Integers
+    network: TwoTowers,
+    training_set: TrainingSet,
+    seekers: Integers,
+    histories: Histories,
+    ads: Integers,
 ) -> tuple[Tensor, Tensor]:
     """The vectors of these rows. Each ad goes through the tower once, whatever parts it plays."""
     past, device = histories.weights, next(network.parameters()).device
     distinct, places = np.unique(np.concatenate([ads, past.indices]), return_inverse=True)
-    vectors = network.ad_vectors(tensors(market.ads[distinct].ad_tower_inputs(), device))
+    vectors = network.ad_vectors(tensors(training_set.ads[distinct].ad_tower_inputs(), device))
     wanted, past_ads = tensor(places, device).split([len(ads), past.nnz])
 
-    seeker_inputs = market.seekers[seekers].tower_inputs()
+    seeker_inputs = training_set.seekers[seekers].tower_inputs()
     inputs = tensors(seeker_inputs | {"past_ads": histories.lengths[:, None]}, device)
     inputs["history"] = torch.nn.functional.embedding_bag(
         past_ads,
@@ -136,12 +150,12 @@ def embed(
 
 
 def _scores(
-    network: TwoTowers, market: Market, batch: Integers, histories: Histories, pool: Pool
+    network: TwoTowers, training_set: TrainingSet, batch: Integers, histories: Histories, pool: Pool
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The arguments of a loss."""
-    pairs = market.pairs[batch]
+    pairs = training_set.pairs[batch]
     wanted = np.concatenate([pairs.ads, pool.ads])
-    seekers, ads = embed(network, market, pairs.seekers, histories, wanted)
+    seekers, ads = embed(network, training_set, pairs.seekers, histories, wanted)
     matched, pooled = ads.split([len(pairs), len(pool.ads)])
     log_weights = _log_weights(pool, pool.allowed, ads.device)
     return (seekers * matched).sum(dim=1), seekers @ pooled.T, log_weights

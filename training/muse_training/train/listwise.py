@@ -10,15 +10,15 @@ import numpy as np
 
 from muse_jobs.features.pairs import PAIR_FEATURES, pair_features
 from muse_jobs.index.encoder import Embed, build_queries, history_inputs, in_batches
-from muse_jobs.index.query import Query, Rules
-from muse_jobs.index.searcher import CANDIDATES, Shard
+from muse_jobs.index.query import Query, QueryFilter
+from muse_jobs.index.searcher import CANDIDATES, Searcher
 from muse_jobs.index.segment import Segment, segment_of
 from muse_jobs.numeric.arrays import Array, Doubles, Floats, Integers, Mask
-from muse_training.datasets.training_set import Market
+from muse_training.datasets.training_set import TrainingSet
 from muse_training.models.muse import Muse, Tower
 from muse_training.train.first_tier import held_out_histories
 
-_QUERIES_A_SEARCH = 256
+_QUERIES_PER_SEARCH = 256
 
 
 @dataclass(frozen=True)
@@ -53,27 +53,33 @@ def rank_strata(count: int, *, top_heavy: bool) -> Integers:
     return np.unique(spaced.round().astype(np.int64))
 
 
-def index_market(ad_tower: Embed, market: Market) -> Segment:
-    embeddings = in_batches(ad_tower, market.ads, {"known": market.ads.known[:, None]})
-    return segment_of(market.ads, embeddings, market.openings)
+def index_training_set(ad_tower: Embed, training_set: TrainingSet) -> Segment:
+    embeddings = in_batches(ad_tower, training_set.ads, {"known": training_set.ads.known[:, None]})
+    return segment_of(training_set.ads, embeddings, training_set.filter_columns)
 
 
 def pair_queries(
-    seeker_tower: Embed, market: Market, segment: Segment, rows: Integers, rng: np.random.Generator
+    seeker_tower: Embed,
+    training_set: TrainingSet,
+    segment: Segment,
+    rows: Integers,
+    rng: np.random.Generator,
 ) -> list[Query]:
     """The query that each pair's seeker would have made on its day."""
-    pairs, histories = market.pairs[rows], held_out_histories(market, rows, rng)
-    seekers, past = market.seekers[pairs.seekers], histories.weights
+    pairs, histories = training_set.pairs[rows], held_out_histories(training_set, rows, rng)
+    seekers, past = training_set.seekers[pairs.seekers], histories.weights
     past_ids = [ad_id.decode() for ad_id in segment.ad_ids(past.indices).tolist()]
-    rules = [Rules(excluded_ad_ids=tuple(past_ids[a:b])) for a, b in pairwise(past.indptr)]
+    filters = [QueryFilter(excluded_ad_ids=tuple(past_ids[a:b])) for a, b in pairwise(past.indptr)]
     embeddings = in_batches(seeker_tower, seekers, history_inputs(histories, segment.vectors))
-    queries = build_queries(seekers, embeddings, histories, market.ads, rules, pairs.query_days)
-    return list(map(market.region_map.placed, queries))
+    queries = build_queries(
+        seekers, embeddings, histories, training_set.ads, filters, pairs.query_days
+    )
+    return list(map(training_set.region_map.placed, queries))
 
 
 def candidate_lists(
     muse: Muse,
-    market: Market,
+    training_set: TrainingSet,
     segment: Segment,
     rows: Integers,
     strata: Integers,
@@ -84,13 +90,13 @@ def candidate_lists(
 
     Batch jobs may rank with no date, so `undated_share` of the lists are made without one.
     """
-    pairs = market.pairs[rows]
-    queries = pair_queries(Tower(muse, "seeker").embed, market, segment, rows, rng)
+    pairs = training_set.pairs[rows]
+    queries = pair_queries(Tower(muse, "seeker").embed, training_set, segment, rows, rng)
     vectors = np.array([query.vector for query in queries], np.float32)
     vectors = vectors.reshape(len(rows), segment.vectors.shape[1])
     shape = len(rows), len(strata)
     lists = Lists(
-        seekers=np.hstack([vectors, market.seekers.numbers[pairs.seekers]]),
+        seekers=np.hstack([vectors, training_set.seekers.numbers[pairs.seekers]]),
         ads=np.zeros(shape, np.int64),
         pairs=np.zeros((*shape, len(PAIR_FEATURES)), np.float16),
         first_scores=np.zeros(shape, np.float32),
@@ -98,9 +104,9 @@ def candidate_lists(
         log_weights=np.full(shape, -np.inf, np.float32),
         hired=pairs.hired,
     )
-    shard = Shard(segment, market.radius_km)
-    for start in range(0, len(rows), _QUERIES_A_SEARCH):
-        shortlists = shard.search(queries[start : start + _QUERIES_A_SEARCH])
+    shard = Searcher(segment, training_set.radius_km)
+    for start in range(0, len(rows), _QUERIES_PER_SEARCH):
+        shortlists = shard.search(queries[start : start + _QUERIES_PER_SEARCH])
         for number, (_, found, scores) in enumerate(shortlists, start):
             order = np.argsort(-scores, kind="stable")
             found, scores = found[order], scores[order]
@@ -109,7 +115,7 @@ def candidate_lists(
                 continue
             edges = np.append(strata[strata < len(found)], len(found))
             drawn = rng.integers(edges[:-1], edges[1:])
-            usable = ~np.isin(found[drawn], market.ads_of(pairs.seekers[number]))
+            usable = ~np.isin(found[drawn], training_set.ads_of(pairs.seekers[number]))
             ranks = np.append(own_rank, drawn[usable])
             query = queries[number]
             if rng.random() < undated_share:

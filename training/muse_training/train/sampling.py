@@ -11,7 +11,7 @@ import numpy as np
 from muse_jobs.index.filters import in_reach, is_open, least_cosine
 from muse_jobs.numeric.arrays import Doubles, Floats, Integers, Mask
 from muse_training.datasets.pairs import Pairs
-from muse_training.datasets.training_set import Market
+from muse_training.datasets.training_set import TrainingSet
 
 _JITTER_DAYS = 10.0
 _THURSDAY = 3
@@ -39,36 +39,43 @@ def batches_by_time(
 
 
 def draw_pool(
-    market: Market, pairs: Pairs, size: int, appeal: Doubles, rng: np.random.Generator
+    training_set: TrainingSet, pairs: Pairs, size: int, appeal: Doubles, rng: np.random.Generator
 ) -> Pool:
     """About `size` ads that were open around these pairs, drawn in proportion to `appeal`."""
-    openings = market.openings
+    filter_columns = training_set.filter_columns
     mondays = (pairs.days - (pairs.days + _THURSDAY) % 7).astype(np.float32)[:, None]
-    ads = np.flatnonzero(is_open(openings.opens, openings.closes, mondays.min(), mondays.max() + 6))
+    ads = np.flatnonzero(
+        is_open(filter_columns.opens, filter_columns.closes, mondays.min(), mondays.max() + 6)
+    )
     chances = np.ones(len(ads))
     if len(ads) > size:
         chances = np.minimum(1, size * appeal[ads] / appeal[ads].sum())
         drawn = rng.random(len(ads)) < chances
         ads, chances = ads[drawn], chances[drawn]
-    places = market.seekers.facts["position"][pairs.seekers]
-    cosines = places @ openings.positions[ads].T
-    allowed = ~market.matched[pairs.seekers][:, ads].toarray()
-    allowed &= is_open(openings.opens[ads], openings.closes[ads], mondays, mondays + 6)
-    allowed &= in_reach(cosines, openings.remote[ads], least_cosine(market.radius_km), strict=False)
-    if len(placeless := np.flatnonzero(openings.placeless[ads])):
-        keys = np.array([key.encode() for key in market.region_map.keys], np.bytes_)
-        homes = keys[:, None] == openings.regions.texts(ads[placeless])
-        allowed[:, placeless] &= ~(market.region_map.far_from(places) @ homes)
+    places = training_set.seekers.dense["position"][pairs.seekers]
+    cosines = places @ filter_columns.positions[ads].T
+    allowed = ~training_set.matched[pairs.seekers][:, ads].toarray()
+    allowed &= is_open(filter_columns.opens[ads], filter_columns.closes[ads], mondays, mondays + 6)
+    allowed &= in_reach(
+        cosines, filter_columns.remote[ads], least_cosine(training_set.radius_km), strict=False
+    )
+    if len(placeless := np.flatnonzero(filter_columns.placeless[ads])):
+        keys = np.array([key.encode() for key in training_set.region_map.keys], np.bytes_)
+        homes = keys[:, None] == filter_columns.regions.texts(ads[placeless])
+        allowed[:, placeless] &= ~(training_set.region_map.far_from(places) @ homes)
     return Pool(ads, np.log(chances).astype(np.float32), allowed, cosines)
 
 
-def farther_than_the_match(market: Market, pairs: Pairs, pool: Pool) -> Mask:
+def farther_than_the_match(training_set: TrainingSet, pairs: Pairs, pool: Pool) -> Mask:
     """The geography facet's negatives, when it trains alone."""
-    own = market.seekers.facts["position"][pairs.seekers] * market.openings.positions[pairs.ads]
+    own = (
+        training_set.seekers.dense["position"][pairs.seekers]
+        * training_set.filter_columns.positions[pairs.ads]
+    )
     return pool.allowed & (pool.cosines < own.sum(axis=1, keepdims=True) - 1e-12)
 
 
-def popularity_appeal(market: Market, rows: Integers) -> Doubles:
+def popularity_appeal(training_set: TrainingSet, rows: Integers) -> Doubles:
     """Half uniform, half by popularity: popular ads make the harder negatives."""
-    counts = np.bincount(market.pairs.ads[rows], minlength=len(market.ads))
+    counts = np.bincount(training_set.pairs.ads[rows], minlength=len(training_set.ads))
     return counts + counts.mean()

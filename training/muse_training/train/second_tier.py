@@ -12,12 +12,12 @@ from torch import Tensor
 from muse_jobs.index.searcher import CANDIDATES
 from muse_jobs.numeric.arrays import Integers, Mask
 from muse_jobs.ranking.rankers import FIRST_TIER, HEADS
-from muse_training.datasets.training_set import Market
+from muse_training.datasets.training_set import TrainingSet
 from muse_training.models.muse import Muse, Tower, device_of, tensor
 from muse_training.models.rerankers import Muse1, Muse2
 from muse_training.settings import RerankerSettings, Settings
 from muse_training.train import losses
-from muse_training.train.listwise import Lists, candidate_lists, index_market, rank_strata
+from muse_training.train.listwise import Lists, candidate_lists, index_training_set, rank_strata
 
 _FEWEST_HIRES_TO_LEARN = 50
 _FEWEST_TO_JUDGE = 100
@@ -39,27 +39,31 @@ class SecondTierTask:
     settings: RerankerSettings
 
     @classmethod
-    def build(cls, muse: Muse, market: Market, settings: Settings) -> Self:
+    def build(cls, muse: Muse, training_set: TrainingSet, settings: Settings) -> Self:
         own, rng = settings.reranker, np.random.default_rng(settings.seed)
-        segment = index_market(Tower(muse, "ad").embed, market)
+        segment = index_training_set(Tower(muse, "ad").embed, training_set)
         strata = rank_strata(own.negatives, top_heavy=own.hard_negatives)
 
         def lists_of(rows: Integers) -> Lists:
-            rows = market.sample(rows, own.max_lists, rng)
-            lists = candidate_lists(muse, market, segment, rows, strata, _UNDATED_SHARE, rng)
+            rows = training_set.sample(rows, own.max_lists, rng)
+            lists = candidate_lists(muse, training_set, segment, rows, strata, _UNDATED_SHARE, rng)
             if lists.hired.sum() < _FEWEST_HIRES_TO_LEARN:
                 return replace(lists, hired=np.ones(len(lists), np.bool_))
             return lists
 
-        training = lists_of(market.roles.reranker)
+        training = lists_of(training_set.folds.reranker)
         blind = lists_of(
-            market.roles.first_tier[: None if own.blind_epochs and len(training) else 0]
+            training_set.folds.first_tier[: None if own.blind_epochs and len(training) else 0]
         )
         blind.first_scores[:] = blind.first_ranks[:] = 0
-        rows = rng.permutation(market.of_interest(market.roles.validation))[:_VALIDATION_LISTS]
+        rows = rng.permutation(training_set.of_interest(training_set.folds.validation))[
+            :_VALIDATION_LISTS
+        ]
         every_rank = np.arange(CANDIDATES + 1)
-        validation = candidate_lists(muse, market, segment, rows, every_rank, _UNDATED_SHARE, rng)
-        ads = tensor(np.hstack([segment.vectors, market.ads.numbers]), device_of(muse))
+        validation = candidate_lists(
+            muse, training_set, segment, rows, every_rank, _UNDATED_SHARE, rng
+        )
+        ads = tensor(np.hstack([segment.vectors, training_set.ads.numbers]), device_of(muse))
         return cls(training, blind, validation, ads, own)
 
     @cached_property

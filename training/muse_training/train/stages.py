@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from muse_training.datasets.training_set import Market
+from muse_training.datasets.training_set import TrainingSet
 from muse_training.models.muse import Muse
 from muse_training.settings import Settings
-from muse_training.train.debiasing import NeutralTask
+from muse_training.train.debiasing import DebiasingTask
 from muse_training.train.first_tier import held_out_ndcg
 from muse_training.train.loop import Epoch, Stage, StageRun
 from muse_training.train.second_tier import SecondTierTask
@@ -30,7 +30,7 @@ class Trained:
 
 
 def fit(
-    market: Market,
+    training_set: TrainingSet,
     settings: Settings,
     *,
     device: torch.device | str = "cpu",
@@ -38,7 +38,7 @@ def fit(
     after_epoch: Callable[[Epoch, Checkpoint], None] = lambda epoch, checkpoint: None,
 ) -> Trained:
     """Resumed from what `after_epoch` was given, it ends where an unbroken run would."""
-    muse = Muse(market, settings).to(device)
+    muse = Muse(training_set, settings).to(device)
     reached, verdict = -1, ("", dict[str, float]())
     if resume:
         muse.load_state_dict(resume["weights"])
@@ -54,23 +54,23 @@ def fit(
             position = {"stage": number, "verdict": verdict}
             after_epoch(epoch, position | {"weights": muse.state_dict(), "run": stage_run.state()})
 
-    own, roles = settings.first_tier, market.roles
-    task = NeutralTask(market, roles.first_tier, own, settings.adversary)
+    own, folds = settings.first_tier, training_set.folds
+    task = DebiasingTask(training_set, folds.first_tier, own, settings.adversary)
     first_tier = partial(Stage, network=muse.first_tier, batches=task.batches, settings=own)
     run(_FACETS, first_tier("MUSE.0, each facet", loss=task.facet_loss, epochs=own.facet_epochs))
-    validate = partial(held_out_ndcg, market=market, rows=roles.reranker)
+    validate = partial(held_out_ndcg, training_set=training_set, rows=folds.reranker)
     run(
         _JOINT,
         first_tier(
             "MUSE.0",
             loss=task.joint_loss,
             epochs=own.epochs,
-            validate=validate if len(roles.reranker) else None,
+            validate=validate if len(folds.reranker) else None,
         ),
     )
 
     if reached < _REFIT:
-        second = SecondTierTask.build(muse, market, settings)
+        second = SecondTierTask.build(muse, training_set, settings)
         blind, tuning = replace(second, training=second.blind), settings.reranker
         for tier, network in enumerate(muse.rerankers.values(), 1):
             number = _RERANKERS + 2 * (tier - 1)
@@ -95,7 +95,7 @@ def fit(
 
     # The held-out pairs are a fifth of the data, and often the newest. A few more epochs take them
     # in, and move the vectors too little to unsettle the rerankers.
-    task = replace(task, rows=np.arange(len(market.pairs)))
+    task = replace(task, rows=np.arange(len(training_set.pairs)))
     refit = partial(first_tier, batches=task.batches, loss=task.joint_loss)
     run(_REFIT, refit("MUSE.0, all pairs", epochs=own.refit_epochs))
     return Trained(muse.cpu().eval(), *verdict)

@@ -1,6 +1,6 @@
 """Settling 1.234 and 01/02/2024: by the settings, or by the rest of the column, or not at all.
 
-The rest of the column means the whole file, so no piece of it is read unlike another.
+The rest of the column means the whole file, so no chunk of it is read unlike another.
 """
 
 from collections import defaultdict

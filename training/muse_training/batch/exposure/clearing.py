@@ -15,7 +15,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from muse_jobs.index.penalties import NO_PRICES, Prices
+from muse_jobs.index.penalties import NO_PENALTIES, Penalties
 from muse_jobs.numeric.arrays import Array, Doubles, Floats, Integers
 
 SHOWN = 10
@@ -34,7 +34,7 @@ class Lists(NamedTuple):
 
 
 class Clearing(NamedTuple):
-    prices: Prices
+    prices: Penalties
     before: float
     """The share of the top-ten slots that the 1% most shown ads hold."""
     after: float
@@ -59,12 +59,12 @@ class Demand:
         """By the least charge that cuts the share by `spread`, or else cuts it as far as any."""
         if not spread or not self._span:
             share = self._top_share(np.zeros(len(self.ad_ids), np.float32))
-            return Clearing(NO_PRICES, share, share, reached=not spread)
+            return Clearing(NO_PENALTIES, share, share, reached=not spread)
         before = self.clear(0).before
         low, high = 0.0, _HIGHEST_CHARGE * self._span
         after = self._top_share(prices := self._prices(high))
         if after >= before:
-            return Clearing(NO_PRICES, before, before, reached=False)
+            return Clearing(NO_PENALTIES, before, before, reached=False)
         asked = (1 - spread) * before
         target = max(asked, after)
         for _ in range(_HALVINGS):
@@ -74,7 +74,9 @@ class Demand:
             else:
                 low = charge
         paying = prices > 0
-        return Clearing(Prices(self.ad_ids[paying], prices[paying]), before, after, after <= asked)
+        return Clearing(
+            Penalties(self.ad_ids[paying], prices[paying]), before, after, after <= asked
+        )
 
     @cached_property
     def _span(self) -> float:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from muse_jobs.index.snapshot import PriceCard, ShardList, add_prices
+from muse_jobs.index.snapshot import PenaltyCard, ShardList, add_penalties
 from muse_training.batch.exposure.clearing import Clearing, Demand, Lists
 from muse_training.batch.seekers import Seekers
 from muse_training.batch.workers import Pool
@@ -28,8 +28,8 @@ def price_shards(
 ) -> Clearing:
     """Stores with the shards the prices that `muse recommend` would use."""
     clearing = predict_demand(pool, seekers, ads).clear(spread)
-    card = PriceCard(ranker=pool.request.ranker, spread=spread, digest=clearing.prices.digest)
-    add_prices(folder, listing, card, clearing.prices)
+    card = PenaltyCard(ranker=pool.request.ranker, spread=spread, digest=clearing.prices.digest)
+    add_penalties(folder, listing, card, clearing.prices)
     return clearing
 
 

@@ -15,7 +15,7 @@ from muse_training.datasets.simulation.market import Outcome, Scenario
 from muse_training.datasets.simulation.towns import coordinates
 
 _QUALIFICATIONS = ("worker", "worker", "skilled worker", "technician", "executive")
-_ROWS_A_PIECE = 250_000
+_ROWS_PER_CHUNK = 250_000
 # The share of rows in which a column is left empty.
 _UNKNOWN = {"wage": 0.15, "hours": 0.05, "education": 0.05, "skills": 0.2, "place": 0.01}
 # Mostly men's, then mostly women's. None of them bears on a match.
@@ -30,11 +30,11 @@ def write_market(outcome: Outcome, scenario: Scenario, folder: Path) -> None:
         ("seekers", outcome.seekers, _seekers),
         ("ads", outcome.ads, _ads),
     ):
-        pieces = [
-            describe(rows[start : start + _ROWS_A_PIECE], start, outcome, rng)
-            for start in range(0, len(rows), _ROWS_A_PIECE)
+        chunks = [
+            describe(rows[start : start + _ROWS_PER_CHUNK], start, outcome, rng)
+            for start in range(0, len(rows), _ROWS_PER_CHUNK)
         ]
-        table = pl.concat(pieces)
+        table = pl.concat(chunks)
         if name == "seekers" and scenario.gender_proxies:
             table = _with_proxies(table, rows["woman"], scenario)
         table.write_parquet(folder / f"{name}.parquet")

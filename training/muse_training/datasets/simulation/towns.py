@@ -11,7 +11,7 @@ from muse_jobs.features.geography import KM_PER_DEGREE
 from muse_jobs.numeric.arrays import Array, Doubles, Integers
 
 _REGION_KM = 160.0
-_TOWNS_A_REGION = 60
+_TOWNS_PER_REGION = 60
 _NEIGHBOURS = 24
 _COMMUTE_KM = 14.0
 _SOUTH_WEST = (43.5, -1.0)
@@ -34,11 +34,11 @@ class Towns:
 
     @classmethod
     def draw(cls, regions: int, rng: np.random.Generator) -> Self:
-        region = np.repeat(np.arange(regions), _TOWNS_A_REGION)
+        region = np.repeat(np.arange(regions), _TOWNS_PER_REGION)
         corners = np.stack(np.divmod(region, math.ceil(math.sqrt(regions))), axis=1)
         places = (corners + rng.random(corners.shape)) * _REGION_KM
         sizes = rng.lognormal(0, 0.3, regions)[region]
-        sizes /= np.tile(np.arange(1, _TOWNS_A_REGION + 1), regions)
+        sizes /= np.tile(np.arange(1, _TOWNS_PER_REGION + 1), regions)
         kilometres, neighbours = KDTree(places).query(places, k=_NEIGHBOURS)
         pull = np.cumsum(sizes[neighbours] * np.exp(-kilometres / _COMMUTE_KM), axis=1)
         names = np.array([f"region-{number + 1:02d}" for number in range(regions)])

@@ -23,7 +23,7 @@ class Finding(BaseModel, frozen=True):
 
     @classmethod
     def merged(cls, problems: Iterable[Problem]) -> list[Self]:
-        """One for each rule and column, however many pieces the file was read in."""
+        """One for each rule and column, however many chunks the file was read in."""
         alike: dict[tuple[str, str | None, str], list[Problem]] = {}
         for problem in problems:
             key = str(problem.path), problem.column, problem.statement

@@ -21,7 +21,7 @@ from muse_training.evaluation.ab_tests.results import (
     describe_change,
 )
 
-_PLOTS_A_ROW = 3
+_PLOTS_PER_ROW = 3
 
 
 def write_report(results: Results, page: Path) -> None:
@@ -60,18 +60,18 @@ def _describe_mean(measure: str, result: Result) -> str:
 
 
 def _draw_means(results: Results, names: list[str], figure: Figure) -> None:
-    rows, arms = -(-len(names) // _PLOTS_A_ROW), len(results.arms)
+    rows, arms = -(-len(names) // _PLOTS_PER_ROW), len(results.arms)
     figure.set_figheight(rows * (0.8 + 0.4 * arms))
     labels = [textwrap.fill(arm, 30) for arm in results.arms]
     for number, name in enumerate(names):
-        axes = figure.add_subplot(rows, _PLOTS_A_ROW, number + 1)
+        axes = figure.add_subplot(rows, _PLOTS_PER_ROW, number + 1)
         for place, result in enumerate(results.measures[name].values()):
             if mean := result.mean:
                 colour = ACCENT if place else GREY
                 axes.hlines(place, mean.low, mean.high, color=colour, linewidth=2)
                 axes.plot(mean.value, place, "o", color=colour)
         axes.set_title(MEASURES[name].title, loc="left", fontsize=11)
-        axes.set_yticks(range(arms), [""] * arms if number % _PLOTS_A_ROW else labels)
+        axes.set_yticks(range(arms), [""] * arms if number % _PLOTS_PER_ROW else labels)
         axes.set_ylim(arms - 0.5, -0.5)
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         if MEASURES[name].is_rate:

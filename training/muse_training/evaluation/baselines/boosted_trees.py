@@ -12,12 +12,12 @@ from muse_jobs.index.query import Query
 from muse_jobs.index.segment import Segment
 from muse_jobs.numeric.arrays import Array, Floats, Integers, Mask
 from muse_jobs.ranking.rankers import Exhaustive
-from muse_training.datasets.training_set import Market
+from muse_training.datasets.training_set import TrainingSet
 from muse_training.evaluation.baselines.baseline import Baseline, Describe, Towers
 from muse_training.evaluation.baselines.examples import examples
 from muse_training.evaluation.baselines.popularity import known_counts
 from muse_training.models.bags import svd_table
-from muse_training.train.listwise import index_market
+from muse_training.train.listwise import index_training_set
 
 _BAGS = ("tokens", "words", "skills")
 _SVD_WIDTH = 48
@@ -30,36 +30,41 @@ _MOST_TREES, _PATIENCE = 300, 20
 _PARAMETERS = {"objective": "binary:logistic", "eta": 0.15, "colsample_bytree": 0.5, "max_bin": 64}
 
 
-def fit_boosted_trees(market: Market, rng: np.random.Generator) -> Baseline:
+def fit_boosted_trees(training_set: TrainingSet, rng: np.random.Generator) -> Baseline:
     """The validation pairs choose depth, trees and the weight of hires, then join the last fit."""
-    seed, roles = int(rng.integers(2**31)), market.roles
-    counts, popularity = known_counts(market, market.pairs), _popularity_without_the_pair(market)
-    describe_ad = _describer(market.ads, seed)
-    towers = Towers(
-        seeker=_describer(market.seekers, seed),
-        ad=lambda inputs: np.hstack([describe_ad(inputs), counts[inputs["known"]]]),
-        ad_width=market.ads.numbers.shape[1] + _SVD_WIDTH + 1,
+    seed, folds = int(rng.integers(2**31)), training_set.folds
+    counts, popularity = (
+        known_counts(training_set, training_set.pairs),
+        _popularity_without_the_pair(training_set),
     )
-    segment = index_market(towers.embed_ads, market)
+    describe_ad = _describer(training_set.ads, seed)
+    towers = Towers(
+        seeker=_describer(training_set.seekers, seed),
+        ad=lambda inputs: np.hstack([describe_ad(inputs), counts[inputs["known"]]]),
+        ad_width=training_set.ads.numbers.shape[1] + _SVD_WIDTH + 1,
+    )
+    segment = index_training_set(towers.embed_ads, training_set)
 
     def table(rows: Integers, negatives: int) -> tuple[Floats, Array, Integers]:
         """Features, labels, and each row's pair."""
         blocks, lengths = [], []
-        for pair, query, ads in examples(market, towers, segment, rows, negatives, rng):
+        for pair, query, ads in examples(training_set, towers, segment, rows, negatives, rng):
             blocks.append(_features(query, segment, ads))
             blocks[-1][:, -1] = popularity(pair, ads)
             lengths.append(len(ads))
         pairs = np.repeat(rows, lengths)
         return np.concatenate(blocks), np.diff(pairs, prepend=-1) != 0, pairs
 
-    def training_set(rows: Integers) -> tuple[xgboost.DMatrix, Mask]:
+    def labelled(rows: Integers) -> tuple[xgboost.DMatrix, Mask]:
         negatives = int(np.clip(_TRAINING_ROWS // len(rows), *_NEGATIVES_RANGE))
-        sample = market.sample(rows, _TRAINING_ROWS // negatives, rng)
+        sample = training_set.sample(rows, _TRAINING_ROWS // negatives, rng)
         features, labels, pairs = table(sample, negatives)
-        return xgboost.DMatrix(features, labels), market.pairs.hired[pairs]
+        return xgboost.DMatrix(features, labels), training_set.pairs.hired[pairs]
 
-    training, hired = training_set(np.concatenate([roles.first_tier, roles.reranker]))
-    judged = np.sort(rng.permutation(market.of_interest(roles.validation))[:_VALIDATION_PAIRS])
+    training, hired = labelled(np.concatenate([folds.first_tier, folds.reranker]))
+    judged = np.sort(
+        rng.permutation(training_set.of_interest(folds.validation))[:_VALIDATION_PAIRS]
+    )
     features, labels, _ = table(judged, _VALIDATION_NEGATIVES)
     validation = xgboost.DMatrix(features, labels)
     starts, lists = np.flatnonzero(labels), np.cumsum(labels) - 1
@@ -85,10 +90,10 @@ def fit_boosted_trees(market: Market, rng: np.random.Generator) -> Baseline:
         return float(np.mean(1 / np.log2(1 + ranks)))
 
     tried = [grow(depth, 1.0) for depth in _DEPTHS]
-    if market.pairs.hired[judged].all() and not hired.all():
+    if training_set.pairs.hired[judged].all() and not hired.all():
         tried += [grow(depth, _HIRE_WEIGHT) for depth in _DEPTHS]
     _, tuning = max(tried, key=lambda each: ndcg(each[0]))
-    training, hired = training_set(np.arange(len(market.pairs)))
+    training, hired = labelled(np.arange(len(training_set.pairs)))
     training.set_weight(np.where(hired, tuning["hire_weight"], 1.0))
     chosen = _PARAMETERS | {"max_depth": tuning["depth"], "seed": seed}
     best = xgboost.train(chosen, training, int(tuning["trees"]))
@@ -99,11 +104,13 @@ def fit_boosted_trees(market: Market, rng: np.random.Generator) -> Baseline:
     return Baseline("xgboost", towers, Exhaustive(score), tuning)
 
 
-def _popularity_without_the_pair(market: Market) -> Callable[[int, Integers], Array]:
+def _popularity_without_the_pair(training_set: TrainingSet) -> Callable[[int, Integers], Array]:
     """For a training pair, some ads' counts of earlier pairs, or with no dates of others' pairs."""
-    pairs, known = market.pairs, market.ads.known
+    pairs, known = training_set.pairs, training_set.ads.known
     if not pairs.dated:
-        halves = [2 * known_counts(market, pairs[pairs.seekers % 2 != half]) for half in (0, 1)]
+        halves = [
+            2 * known_counts(training_set, pairs[pairs.seekers % 2 != half]) for half in (0, 1)
+        ]
         return lambda pair, ads: halves[pairs.seekers[pair] % 2][known[ads]]
     days = pairs.days - pairs.days.min()
     span = days.max() + 1
@@ -125,7 +132,7 @@ def _features(query: Query, segment: Segment, rows: Integers) -> Floats:
 
 def _describer(side: Features, seed: int) -> Describe:
     """The side's numbers, then an SVD of its categories, words and skills together."""
-    bags = [getattr(side, name) for name in _BAGS]
+    bags = [side.bags[name] for name in _BAGS]
     edges = np.cumsum([bag.shape[1] for bag in bags])[:-1]
     tables = np.split(svd_table([hstack(bags)], _SVD_WIDTH, seed), edges)
 

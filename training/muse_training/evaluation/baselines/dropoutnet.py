@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from muse_jobs.features.featuriser import BAGS, Features
 from muse_jobs.numeric.arrays import Array, Floats, Integers
 from muse_jobs.ranking.rankers import FirstTier
-from muse_training.datasets.training_set import Market
+from muse_training.datasets.training_set import TrainingSet
 from muse_training.evaluation.baselines.baseline import Baseline, Towers
 from muse_training.models.bags import BagEmbedding, Inputs, random_table, svd_table
 from muse_training.models.muse import tensors
@@ -28,7 +28,7 @@ _RANKS = (32, 128)
 _HIDDEN, _WIDTH = 256, 128
 _LATENT_DROPOUT = 0.5
 _RANDOM_ADS = 256
-_PAIRS_AN_EPOCH = 50_000
+_PAIRS_PER_EPOCH = 50_000
 _SETTINGS = StageSettings(epochs=20, patience=2, weight_decay=0.01)
 _CPU = torch.device("cpu")
 
@@ -37,7 +37,7 @@ class _Tower(nn.Module):
     def __init__(self, side: Features, rank: int, rng: np.random.Generator) -> None:
         super().__init__()
         self.bags = nn.ModuleList(
-            BagEmbedding(name, random_table(getattr(side, name).shape[1], _HIDDEN, rng))
+            BagEmbedding(name, random_table(side.bags[name].shape[1], _HIDDEN, rng))
             for name in BAGS
         )
         self.dense = nn.Linear(side.numbers.shape[1] + rank, _HIDDEN)
@@ -53,14 +53,18 @@ class _Tower(nn.Module):
 class DropoutNet(nn.Module):
     """An ad's vector ends with its latent one, so that a history's mean vector carries theirs."""
 
-    def __init__(self, market: Market, ad_latents: Floats, rng: np.random.Generator) -> None:
+    def __init__(
+        self, training_set: TrainingSet, ad_latents: Floats, rng: np.random.Generator
+    ) -> None:
         super().__init__()
         self.rank = ad_latents.shape[1]
         self.seeker, self.ad = (
-            _Tower(side, self.rank, rng) for side in (market.seekers, market.ads)
+            _Tower(side, self.rank, rng) for side in (training_set.seekers, training_set.ads)
         )
-        latents = np.zeros((len(market.space.known_ads.terms) + 1, self.rank), np.float32)
-        latents[market.ads.known] = ad_latents
+        latents = np.zeros(
+            (len(training_set.featuriser.known_ads.terms) + 1, self.rank), np.float32
+        )
+        latents[training_set.ads.known] = ad_latents
         latents[0] = 0
         self.latents = nn.Buffer(torch.from_numpy(latents))
 
@@ -76,18 +80,22 @@ class DropoutNet(nn.Module):
         return latent * (torch.rand(len(latent), 1) >= _LATENT_DROPOUT) if self.training else latent
 
 
-def fit_dropoutnet(market: Market, rng: np.random.Generator) -> Baseline:
+def fit_dropoutnet(training_set: TrainingSet, rng: np.random.Generator) -> Baseline:
     """The validation pairs choose the factorisation's rank and the epochs, then join a last fit."""
-    roles = market.roles
-    validate = partial(held_out_ndcg, market=market, rows=market.of_interest(roles.validation))
-    learned = np.concatenate([roles.first_tier, roles.reranker])
+    folds = training_set.folds
+    validate = partial(
+        held_out_ndcg, training_set=training_set, rows=training_set.of_interest(folds.validation)
+    )
+    learned = np.concatenate([folds.first_tier, folds.reranker])
     tried = {
         (rank, epoch.number): epoch.ndcg or 0.0
         for rank in _RANKS
-        for epoch in _train(market, learned, rank, _SETTINGS.epochs, validate, rng)[1]
+        for epoch in _train(training_set, learned, rank, _SETTINGS.epochs, validate, rng)[1]
     }
     rank, epochs = max(tried, key=tried.__getitem__)
-    best = _train(market, np.arange(len(market.pairs)), rank, epochs, None, rng)[0].eval()
+    best = _train(training_set, np.arange(len(training_set.pairs)), rank, epochs, None, rng)[
+        0
+    ].eval()
 
     @torch.no_grad()
     def describe(tower: str, inputs: Mapping[str, Array]) -> Floats:
@@ -100,28 +108,31 @@ def fit_dropoutnet(market: Market, rng: np.random.Generator) -> Baseline:
 
 
 def _train(
-    market: Market,
+    training_set: TrainingSet,
     learned: Integers,
     rank: int,
     epochs: int,
     validate: partial[float] | None,
     rng: np.random.Generator,
 ) -> tuple[DropoutNet, list[Epoch]]:
-    seeker_latents, ad_latents = _factorise(market, learned, rank)
+    seeker_latents, ad_latents = _factorise(training_set, learned, rank)
     seed = int(rng.integers(2**31))
     torch.manual_seed(seed)
-    network = DropoutNet(market, ad_latents, rng)
-    known_latents = network.latents.numpy()[market.ads.known]
+    network = DropoutNet(training_set, ad_latents, rng)
+    known_latents = network.latents.numpy()[training_set.ads.known]
 
     def batches(rng: np.random.Generator) -> list[Integers]:
-        rows = rng.permutation(learned)[:_PAIRS_AN_EPOCH]
+        rows = rng.permutation(learned)[:_PAIRS_PER_EPOCH]
         return np.array_split(rows, -(-len(rows) // _SETTINGS.batch_size))
 
     def loss(network: DropoutNet, batch: Integers, rng: np.random.Generator) -> Tensor:
-        pairs = market.pairs[batch]
-        ad_rows = np.append(pairs.ads, rng.integers(len(market.ads), size=_RANDOM_ADS))
-        history = {"history": market.histories.weights[batch] @ known_latents}
-        seeker_inputs, ads = market.seekers[pairs.seekers].tower_inputs(), market.ads[ad_rows]
+        pairs = training_set.pairs[batch]
+        ad_rows = np.append(pairs.ads, rng.integers(len(training_set.ads), size=_RANDOM_ADS))
+        history = {"history": training_set.histories.weights[batch] @ known_latents}
+        seeker_inputs, ads = (
+            training_set.seekers[pairs.seekers].tower_inputs(),
+            training_set.ads[ad_rows],
+        )
         seekers = network.seeker_vectors(tensors(seeker_inputs | history, _CPU))
         scores = seekers @ network.ad_vectors(tensors(ads.ad_tower_inputs(), _CPU)).T
         targets = seeker_latents[pairs.seekers] @ ad_latents[ad_rows].T
@@ -131,10 +142,10 @@ def _train(
     return network, list(StageRun(stage, (seed,)).epochs())
 
 
-def _factorise(market: Market, rows: Integers, rank: int) -> tuple[Floats, Floats]:
+def _factorise(training_set: TrainingSet, rows: Integers, rank: int) -> tuple[Floats, Floats]:
     """Seekers' vectors of unit length, and ads' scaled so that a training pair scores about 1."""
-    pairs = market.pairs[rows]
-    matrix = pairs.matrix(len(market.seekers), len(market.ads)).astype(np.float32)
+    pairs = training_set.pairs[rows]
+    matrix = pairs.matrix(len(training_set.seekers), len(training_set.ads)).astype(np.float32)
     matrix = diags_array(1 / np.sqrt(matrix.sum(axis=1).clip(1))) @ matrix
     ads = svd_table([matrix], rank, seed=0)
     seekers = (matrix @ ads).astype(np.float32)

@@ -8,7 +8,7 @@ import numpy as np
 from muse_jobs.index.query import Query
 from muse_jobs.index.segment import Segment
 from muse_jobs.numeric.arrays import Integers
-from muse_training.datasets.training_set import Market
+from muse_training.datasets.training_set import TrainingSet
 from muse_training.evaluation.baselines.baseline import Towers
 from muse_training.train.listwise import pair_queries
 
@@ -21,7 +21,7 @@ class Example(NamedTuple):
 
 
 def examples(
-    market: Market,
+    training_set: TrainingSet,
     towers: Towers,
     segment: Segment,
     rows: Integers,
@@ -29,9 +29,9 @@ def examples(
     rng: np.random.Generator,
 ) -> Iterator[Example]:
     """Negatives are uniform among the ads that were eligible on the day."""
-    queries = pair_queries(towers.embed_seekers, market, segment, rows, rng)
+    queries = pair_queries(towers.embed_seekers, training_set, segment, rows, rng)
     for row, query in zip(rows, queries, strict=True):
-        eligible = segment.openings.eligible(query, market.radius_km)
+        eligible = segment.filter_columns.eligible(query, training_set.radius_km)
         drawn = rng.choice(eligible, min(negatives, len(eligible)), replace=False)
-        drawn = drawn[~np.isin(drawn, market.ads_of(market.pairs.seekers[row]))]
-        yield Example(row, query, np.append(market.pairs.ads[row], drawn))
+        drawn = drawn[~np.isin(drawn, training_set.ads_of(training_set.pairs.seekers[row]))]
+        yield Example(row, query, np.append(training_set.pairs.ads[row], drawn))

@@ -5,20 +5,20 @@ import numpy as np
 from muse_jobs.numeric.arrays import Floats
 from muse_jobs.ranking.rankers import FirstTier
 from muse_training.datasets.pairs import Pairs
-from muse_training.datasets.training_set import Market
+from muse_training.datasets.training_set import TrainingSet
 from muse_training.evaluation.baselines.baseline import Baseline, Towers
 
 
-def known_counts(market: Market, pairs: Pairs) -> Floats:
+def known_counts(training_set: TrainingSet, pairs: Pairs) -> Floats:
     """How many of `pairs` each known ad has, by `Features.known`. Unknown ads have none."""
-    size = len(market.space.known_ads.terms) + 1
-    counts = np.bincount(market.ads.known[pairs.ads], minlength=size).astype(np.float32)
+    size = len(training_set.featuriser.known_ads.terms) + 1
+    counts = np.bincount(training_set.ads.known[pairs.ads], minlength=size).astype(np.float32)
     counts[0] = 0
     return counts
 
 
-def fit_popularity(market: Market) -> Baseline:
-    counts = known_counts(market, market.pairs)
+def fit_popularity(training_set: TrainingSet) -> Baseline:
+    counts = known_counts(training_set, training_set.pairs)
     towers = Towers(
         seeker=lambda inputs: np.ones((len(inputs["numbers"]), 1), np.float32),
         ad=lambda inputs: counts[inputs["known"]],

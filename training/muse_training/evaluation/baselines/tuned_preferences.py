@@ -8,26 +8,28 @@ from muse_jobs.features.pairs import fit_of
 from muse_jobs.numeric.arrays import Doubles
 from muse_jobs.ranking.preferences import Preferences, criteria
 from muse_jobs.ranking.rankers import Exhaustive
-from muse_training.datasets.training_set import Market
+from muse_training.datasets.training_set import TrainingSet
 from muse_training.evaluation.baselines.baseline import Baseline, Towers
 from muse_training.evaluation.baselines.examples import examples
-from muse_training.train.listwise import index_market
+from muse_training.train.listwise import index_training_set
 
 _PAIRS = 3_000
 _NEGATIVES = 200
 _SHRINKAGE = 1e-4
 
 
-def fit_preferences(market: Market, rng: np.random.Generator) -> Baseline:
+def fit_preferences(training_set: TrainingSet, rng: np.random.Generator) -> Baseline:
     """Non-negative weights, by a conditional logit of each pair against eligible ads."""
     towers = Towers(
         lambda inputs: inputs["numbers"][:, :1], lambda inputs: inputs["numbers"][:, :1], 1
     )
-    segment = index_market(towers.embed_ads, market)
-    rows = rng.permutation(market.of_interest(np.arange(len(market.pairs))))[:_PAIRS]
+    segment = index_training_set(towers.embed_ads, training_set)
+    rows = rng.permutation(training_set.of_interest(np.arange(len(training_set.pairs))))[:_PAIRS]
     values = np.zeros((len(rows), 1 + _NEGATIVES, len(Preferences.model_fields)))
     empty = np.full(values.shape[:2], -np.inf)
-    for number, example in enumerate(examples(market, towers, segment, rows, _NEGATIVES, rng)):
+    for number, example in enumerate(
+        examples(training_set, towers, segment, rows, _NEGATIVES, rng)
+    ):
         filled = number, slice(len(example.ads))
         values[filled], empty[filled] = criteria(fit_of(example.query, segment, example.ads)), 0
 

@@ -12,12 +12,12 @@ from muse_training.fairness.audit.estimates import Gap
 from muse_training.fairness.audit.gaps import Comparison, Source
 from muse_training.fairness.audit.results import Results
 
-_PANELS_A_ROW = 3
+_PANELS_PER_ROW = 3
 _LABEL_CHARACTERS = 40
 
 
 def forest(results: Results, figure: Figure) -> None:
-    columns = min(len(results.findings), _PANELS_A_ROW)
+    columns = min(len(results.findings), _PANELS_PER_ROW)
     rows = math.ceil(len(results.findings) / columns)
     figure.set_figheight(0.4 + 2.2 * rows)
     panels = list(figure.subplots(rows, columns, sharey=True, squeeze=False).flat)

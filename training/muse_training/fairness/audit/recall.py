@@ -12,7 +12,7 @@ from muse_jobs.io.tables.dataset import Dataset, distinct_pairs
 from muse_jobs.model.folder import Model
 from muse_training.datasets.splits import PAIR
 from muse_training.datasets.trained_pairs import trained_on
-from muse_training.evaluation.queries import build_cases
+from muse_training.evaluation.queries import build_test_queries
 from muse_training.evaluation.systems import model_family, run_family
 from muse_training.fairness.audit.attribute import Attribute
 from muse_training.fairness.audit.estimates import Gap, group_sizes, with_holm
@@ -36,7 +36,7 @@ def found_by_model(model: Model, ranker: str, dataset: Dataset) -> pl.DataFrame 
     if dataset.interactions.is_empty() or trained_on(model, dataset.interactions).all():
         return None
     open_days = model.card.settings["data"]["open_days"]
-    cases = build_cases(
+    cases = build_test_queries(
         dataset, None, [model], open_days=open_days, max_seekers=len(dataset.seekers)
     )
     family = model_family(model)

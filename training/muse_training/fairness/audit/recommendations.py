@@ -17,7 +17,7 @@ from muse_training.datasets.training_set import on_open_days, with_assumed_closi
 
 _RANK = Column("rank", Kind.NUMBER, needs_header=True, low=1, high=1_000_000)
 _RECOMMENDATIONS = Schema("recommendations", (*INTERACTIONS.columns[:2], _RANK))
-_SEEKERS_A_PIECE = 2_048
+_SEEKERS_PER_CHUNK = 2_048
 
 
 def recommendations_of(
@@ -31,12 +31,12 @@ def recommendations_of(
     pairs, lists = distinct_pairs(dataset.interactions), []
     with progress_bar("Recommending", len(seekers)) as advance, threadpool_limits(1, "blas"):
         recommender = Recommender.of_ads(ads, model, ranker or model.card.default_ranker)
-        for piece in seekers.iter_slices(_SEEKERS_A_PIECE):
-            owners = piece.select("seeker_id", asked="date").with_row_index("owner")
+        for chunk in seekers.iter_slices(_SEEKERS_PER_CHUNK):
+            owners = chunk.select("seeker_id", asked="date").with_row_index("owner")
             events = pairs.join(owners, "seeker_id").filter(earlier).join(dataset.ads, "ad_id")
-            matches = recommender.matches(piece, events, piece["date"].to_physical().to_list(), top)
-            lists.append(match_table(piece["seeker_id"], matches).drop("score"))
-            advance(len(piece))
+            matches = recommender.matches(chunk, events, chunk["date"].to_physical().to_list(), top)
+            lists.append(match_table(chunk["seeker_id"], matches).drop("score"))
+            advance(len(chunk))
     return pl.concat(lists)
 
 

@@ -11,7 +11,7 @@ from muse_jobs.io.tables.dataset import Dataset, read_dataset
 from muse_jobs.model.folder import Model
 from muse_jobs.model.reading import reading_for
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
-from muse_jobs.occupations.coder import TitleReader
+from muse_jobs.occupations.coder import OccupationCoder
 from muse_jobs.ranking.rankers import ranker_name
 from muse_jobs.schema.table import Table
 from muse_training.datasets.splits import sample_seekers
@@ -153,7 +153,7 @@ def _of_table(path: Path, whole: Dataset, asked: pl.DataFrame, study: Study) -> 
 
 def _with_matched_occupations(dataset: Dataset, model: Model) -> Dataset:
     """Rows with only a title get the occupation that the model reads in it."""
-    read_titles = replace(TitleReader.of(model, EmbeddedRuntime(model)), text_vectors=False)
+    read_titles = replace(OccupationCoder.of(model, EmbeddedRuntime(model)), text_vectors=False)
 
     def matched(rows: pl.DataFrame) -> pl.DataFrame:
         table = read_titles(Table.from_frame(rows.select("^(title|occupation|.*_id)$")))

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from muse_jobs.cli.progress import progress_bar
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.index.encoder import Encoder, PastAds
-from muse_jobs.index.query import Rules
+from muse_jobs.index.query import QueryFilter
 from muse_jobs.io.tables.dataset import Dataset, distinct_pairs
 from muse_jobs.model.folder import Model
 from muse_jobs.numeric.arrays import Doubles, Floats
@@ -20,7 +20,7 @@ from muse_jobs.schema.table import Table
 from muse_training.datasets.splits import sample_seekers
 from muse_training.datasets.trained_pairs import trained_on
 from muse_training.evaluation.metrics import Estimate, Resampler, tally
-from muse_training.evaluation.queries import Cases, build_cases
+from muse_training.evaluation.queries import HeldOutQueries, build_test_queries
 from muse_training.evaluation.systems import model_family, run_family
 from muse_training.fairness.audit.attribute import Attribute
 from muse_training.fairness.audit.gaps import Comparison, Source, measure_gaps
@@ -60,7 +60,7 @@ def measure_curve(
 ) -> Curve:
     """Every model is judged on the same pairs and seekers, which none of them trained on."""
     data = models[0].card.settings["data"]
-    cases = build_cases(
+    cases = build_test_queries(
         dataset, None, models, open_days=data["open_days"], max_seekers=_MOST_TO_RECALL
     )
     if not cases.held_out:
@@ -107,9 +107,9 @@ def representations(encoder: Encoder, dataset: Dataset) -> Floats:
     events = distinct_pairs(dataset.interactions).join(owners, "seeker_id")
     past = PastAds.of_events(events.join(dataset.ads, "ad_id"))
     queries = encoder.queries(
-        Table.from_frame(dataset.seekers), [Rules()] * size, [None] * size, past
+        Table.from_frame(dataset.seekers), [QueryFilter()] * size, [None] * size, past
     )
-    return np.stack([np.append(query.vector, query.layers) for query in queries])
+    return np.stack([np.append(query.vector, query.reranker_embeddings) for query in queries])
 
 
 def _unseen_part(
@@ -130,7 +130,7 @@ def _unseen_part(
     return replace(dataset, seekers=seekers)
 
 
-def _recall(ranks: Doubles, cases: Cases) -> Estimate:
+def _recall(ranks: Doubles, cases: HeldOutQueries) -> Estimate:
     pairs = cases.pairs.select("query", pl.col("seeker_id").rank("dense"))
     counts = tally(ranks, *(column.to_numpy() for column in pairs))
     return Resampler(len(counts.totals)).estimates(counts)[RECALL]

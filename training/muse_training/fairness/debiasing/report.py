@@ -15,7 +15,7 @@ from muse_training.evaluation.metrics import Estimate
 from muse_training.fairness.audit.estimates import Gap
 from muse_training.fairness.debiasing.curve import RECALL, Curve, Point
 
-_PANELS_A_ROW = 3
+_PANELS_PER_ROW = 3
 
 
 def write_report(curve: Curve, page: Path) -> None:
@@ -61,7 +61,7 @@ def _draw(curve: Curve, figure: Figure) -> None:
     for gaps in zip(*(point.gaps for point in points), strict=True):
         if any(gap.controlled for gap in gaps):
             panels[f"controlled gap: {gaps[0].outcome}"] = 0, [gap.controlled for gap in gaps]
-    columns = min(len(panels), _PANELS_A_ROW)
+    columns = min(len(panels), _PANELS_PER_ROW)
     rows = -(-len(panels) // columns)
     figure.set_figheight(3.3 * rows)
     for number, (label, (neutral, figures)) in enumerate(panels.items(), 1):
