@@ -50,7 +50,7 @@ class Column:
     def is_id(self) -> bool:
         return self.name.endswith(("_id", "_ids"))
 
-    def tidy(self, text: str) -> str:
+    def normalise(self, text: str) -> str:
         """Text that looks the same becomes the same. An id is only trimmed."""
         text = text.strip(WHITESPACE)
         if text.isascii() or self.is_id:
@@ -58,7 +58,7 @@ class Column:
         return unicodedata.normalize("NFC", text).replace(NO_BREAK_SPACE, " ")
 
     def broken_rule(self, texts: Sequence[str]) -> str | None:
-        """Of a list's items, or of one text. If there is none, `tidy` is quick and breaks none."""
+        """Checks the items of a list, or one text. Texts that pass are safe to normalise."""
         if len(texts) > self.items or max(map(len, texts), default=0) > self.length:
             return self.length_rule
         joined = " ".join(texts)
@@ -68,14 +68,14 @@ class Column:
             return None
         if has_long_run(joined):
             return MARKS_RULE
-        if not self.verbatim and max(map(len, map(self.tidy, texts))) > self.length:
+        if not self.verbatim and max(map(len, map(self.normalise, texts))) > self.length:
             return f"{self.length_rule} in Unicode's normal form (NFC)"
         return None
 
     def cut(self, text: str) -> str:
-        """Tidied, less whatever breaks a rule."""
+        """Normalised, less whatever breaks a rule."""
         text = text.replace("\0", "") if self.refuses_nul else text
-        text = self.tidy(text if self.is_id else without_long_runs(text))
+        text = self.normalise(text if self.is_id else without_long_runs(text))
         return text[: self.length].rstrip(WHITESPACE)
 
     @property

@@ -96,10 +96,10 @@ def read_value(value: Any, column: Column, path: str) -> Any:
             rule = column.range_rule
         case Kind.TEXT:
             if not (rule := column.broken_rule((value,))):
-                return column.tidy(value) or None
+                return column.normalise(value) or None
         case Kind.LIST:
             if not (rule := column.broken_rule(items := value[: column.items + 1])):
-                return [item for item in map(column.tidy, items) if item]
+                return [item for item in map(column.normalise, items) if item]
         case Kind.DATE:
             if (day := _day(value)) is not None:
                 return day

@@ -5,7 +5,7 @@ from datetime import date
 
 import polars as pl
 
-from muse_jobs.io.tables.normalising import mapped, tidied, without_oversized
+from muse_jobs.io.tables.normalising import mapped, normalised, without_oversized
 from muse_jobs.io.tables.parsing.cells import flags, lists
 from muse_jobs.io.tables.parsing.notation import Notation
 from muse_jobs.io.tables.problems import Problem, Source
@@ -31,7 +31,7 @@ def conform(
     typed, given = {}, {}
     for column in columns:
         raw = _admitted(cells[column.name], column, source)
-        given[column.name] = raw = tidied(raw, column, notation.wanted.settings)
+        given[column.name] = raw = normalised(raw, column, notation.wanted.settings)
         if notation.format.from_spreadsheet and not column.verbatim:
             raw = _without_leftovers(raw, column, notation, source)
         typed[column.name] = values = _typed(raw, column, notation, source)

@@ -32,7 +32,7 @@ def _exceeds(text: pl.Expr, characters: int) -> pl.Expr:
     return text.str.slice(characters, 1) != ""
 
 
-def tidied(raw: pl.Series, column: Column, settings: TableSettings) -> pl.Series:
+def normalised(raw: pl.Series, column: Column, settings: TableSettings) -> pl.Series:
     """Trimmed and mapped. True numbers, dates and lists keep their types, and the rest is text."""
     if column.verbatim:
         return raw.cast(pl.String).replace("", None)
@@ -53,8 +53,8 @@ def mapped(text: pl.Expr, column: Column, settings: TableSettings) -> pl.Expr:
     """Null where empty or missing. A value is looked up whatever its case."""
     if not column.is_id:  # macOS keeps accents apart from their letters.
         text = text.str.normalize("NFC").str.replace_all(NO_BREAK_SPACE, " ", literal=True)
-    words = {column.tidy(word).lower(): "" for word in settings.missing} | {
-        column.tidy(word).lower(): column.tidy(as_text(value, column))
+    words = {column.normalise(word).lower(): "" for word in settings.missing} | {
+        column.normalise(word).lower(): column.normalise(as_text(value, column))
         for word, value in settings.values.get(column.name, {}).items()
     }
     if words:

@@ -14,7 +14,7 @@ from muse_jobs.io.tables.checks import conform
 from muse_jobs.io.tables.formats.blocks import ROW, Fault, Format
 from muse_jobs.io.tables.formats.limits import gunzipped, limit_columns
 from muse_jobs.io.tables.headers import Wanted
-from muse_jobs.io.tables.normalising import tidied, without_oversized
+from muse_jobs.io.tables.normalising import normalised, without_oversized
 from muse_jobs.io.tables.parsing.notation import Notation
 from muse_jobs.io.tables.problems import (
     MOST_EXAMPLES,
@@ -60,7 +60,7 @@ class OpenTable:
         for block in self.format.blocks(columns, size):
             for column in columns.values():
                 cells, _ = without_oversized(block.cells[column.name], column)
-                cells = tidied(cells, column, self.wanted.settings)
+                cells = normalised(cells, column, self.wanted.settings)
                 if cells.dtype == pl.String:
                     yield column, cells
 

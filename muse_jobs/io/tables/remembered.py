@@ -220,7 +220,9 @@ def _is_utf8(file: Path) -> bool:
 
 def _recodes(column: Column, words: Mapping[str, object]) -> bool:
     """Whether a value that is already ours would become another, as with 1 to 3 and 3 to 5."""
-    pairs = [(column.tidy(word).lower(), as_text(to, column).lower()) for word, to in words.items()]
+    pairs = [
+        (column.normalise(word).lower(), as_text(to, column).lower()) for word, to in words.items()
+    ]
     changed = pl.Series([word for word, to in pairs if word != to], dtype=pl.String)
     if column.kind is Kind.NUMBER:
         numbers = changed.cast(pl.Float64, strict=False)

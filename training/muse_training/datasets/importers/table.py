@@ -95,13 +95,13 @@ def _within_limits(column: Column, value: Any) -> Any:
     if column.kind is Kind.TEXT:
         if rule := column.broken_rule([value]):
             raise UnreadableError(rule)
-        return column.tidy(value) or None
+        return column.normalise(value) or None
     if column.kind is Kind.LIST:
         # In a CSV file, a bar would split the item.
         value = list(dict.fromkeys(item.replace("|", "/") for item in value))
         if rule := column.broken_rule(value):
             raise UnreadableError(rule)
-        return [item for item in dict.fromkeys(map(column.tidy, value)) if item]
+        return [item for item in dict.fromkeys(map(column.normalise, value)) if item]
     return value
 
 
