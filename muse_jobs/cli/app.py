@@ -5,17 +5,42 @@ A subcommand imports its libraries when it runs, so that `--help` needs none of 
 
 import sys
 from importlib.metadata import entry_points
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from muse_jobs.cli.extras import explain_missing
 from muse_jobs.cli.signals import interruptible
 from muse_jobs.environment import disable_telemetry
 from muse_jobs.errors import MuseError
 
+GROUPS = {
+    "From your tables to recommendations": ("check", "train", "recommend", "shard", "serve"),
+    "Try it, and prepare data": ("demo", "simulate", "import", "titles"),
+    "Judge a model": ("evaluate", "audit", "neutrality", "exposure", "experiment"),
+    "Recommend to employers": ("recommend-seekers",),
+    "Run a cluster": ("gateway", "shard-server", "catalogue", "status", "rollout", "rollback"),
+    "Measure speed": ("loadtest", "benchmark"),
+    "Use Triton and GPUs": ("install-triton", "check-triton", "check-gpu", "half-precision"),
+}
+
+
+class _GroupedHelp(TyperGroup):
+    """Typer groups commands only with Rich, which is slow to import."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        others = sorted(set(self.commands).difference(*GROUPS.values()))
+        for heading, names in {**GROUPS, "Other commands": others}.items():
+            rows = [(name, self.commands[name].get_short_help_str(120)) for name in names]
+            if rows:
+                with formatter.section(heading):
+                    formatter.write_dl(rows)
+
 
 def build_app() -> typer.Typer:
     app = typer.Typer(
+        cls=_GroupedHelp,
         help="Job recommendation for a national employment service. Start with `muse demo`.",
         no_args_is_help=True,
         add_completion=False,

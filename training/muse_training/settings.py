@@ -1,4 +1,4 @@
-"""What a settings file may say. docs/training.md describes each setting."""
+"""What a settings file may say. `make reference` copies each description into the manual."""
 
 from datetime import date
 from pathlib import Path
@@ -25,87 +25,101 @@ class Section(BaseModel, frozen=True, extra="forbid"):
 
 
 class DataSettings(Section):
-    open_days: PositiveInt = 60
-    permanent_contracts: list[str] = ["permanent", "CDI"]
+    open_days: PositiveInt = 60  # How many days an ad with no `closes` counts as open.
+    permanent_contracts: list[str] = ["permanent", "CDI"]  # The contracts that are permanent.
     radius_km: Positive | Literal["fitted", "unlimited"] = "fitted"
+    """The default search radius. A fitted one is 1.25 times the 99.5th percentile of the training
+    distances and at least 25 km. It is unlimited above 500 km, or with under 200 distances."""
 
 
 class SplitSettings(Section):
-    by: SplitKind | None = None
-    test_share: Share = 0.05
-    test_from: date | None = None
+    by: SplitKind | None = None  # What to hold out. By default dates, or seekers if dates are few.
+    test_share: Share = 0.05  # The share of events that is kept for `muse evaluate`.
+    test_from: date | None = None  # Keep the events from this date instead.
     reranker_share: Annotated[float, Field(gt=0, le=0.5)] = 0.15
+    """The share of the training pairs that is hidden from the first tier, to tune the rerankers."""
     validation_share: Annotated[float, Field(gt=0, le=0.25)] = 0.05
+    """The share of the training pairs on which the rerankers stop, and the default is chosen."""
 
 
 class FeatureSettings(Section):
     max_terms: PositiveInt = 30_000
-    grid_spacing_km: Positive = 10.0
-    max_grid_points: Annotated[int, Field(ge=8, le=10_000)] = 3_000
-    tau: Annotated[int, Field(ge=1, le=64)] = 6
+    """Each vocabulary's size. A term must occur twice, and in five seekers if no ad has it."""
+    grid_spacing_km: Positive = 10.0  # The spacing of the map's grid. It grows until the grid fits.
+    max_grid_points: Annotated[int, Field(ge=8, le=10_000)] = 3_000  # The grid's largest size.
+    tau: Annotated[int, Field(ge=1, le=64)] = 6  # How many grid points describe a place.
     age: bool = False
+    """Whether the model reads a seeker's age, which is a protected attribute in hiring. A model
+    in format 1 always reads it."""
 
 
 class TitleSettings(Section):
-    matcher: MatcherName = MatcherName.HYBRID
+    matcher: MatcherName = MatcherName.HYBRID  # How titles are compared with the taxonomy's labels.
     encoder: Annotated[str, Field(min_length=1)] = DEFAULT_ENCODER
-    languages: list[str] = []
-    threshold: Annotated[float, Field(ge=0, le=1)] = DEFAULT_THRESHOLD
+    """A sentence-transformers model's name or folder. One that needs a prompt is refused."""
+    languages: list[str] = []  # The languages whose labels are kept. By default, all are.
+    threshold: Annotated[float, Field(ge=0, le=1)] = DEFAULT_THRESHOLD  # The least confidence.
     text_vectors: bool = False
+    """Whether the general facet reads the encoder's vector of the title, plus half that of the
+    text. This needs no taxonomy. It is off because every request would then run the encoder."""
 
 
 class StageSettings(Section):
     batch_size: PositiveInt = 256
-    learning_rate: Positive = 3e-3
-    weight_decay: NonNegative = 0.1
-    epochs: NonNegativeInt = 30
-    patience: PositiveInt = 2
+    """Pairs in a step, for each worker. Past 300 steps an epoch it grows, up to 1,024."""
+    learning_rate: Positive = 3e-3  # AdamW's learning rate.
+    weight_decay: NonNegative = 0.1  # AdamW's weight decay.
+    epochs: NonNegativeInt = 30  # The most epochs.
+    patience: PositiveInt = 2  # The most epochs in a row without a gain of 0.001 in NDCG.
 
 
 class FirstTierSettings(StageSettings):
     width: Annotated[int, Field(ge=16, le=1024)] = 128
-    hidden: PositiveInt = 128
-    deep_seekers: bool = False
-    dropout: Share = 0.2
-    term_dropout: Share = 0.1
-    loss: Literal["softmax", "triplet"] = "softmax"
-    margin: Positive = 1.0
-    negatives: PositiveInt = 1024
-    hardest_negatives: PositiveInt | None = None
-    facet_epochs: NonNegativeInt = 1
-    refit_epochs: NonNegativeInt = 2
-    learn_words: bool = True
-    history: bool = True
+    """The width of a vector. The skills and geography facets take a quarter each."""
+    hidden: PositiveInt = 128  # The width of the general facet's MLP.
+    deep_seekers: bool = False  # Whether the seekers' MLP reads their bags besides their numbers.
+    dropout: Share = 0.2  # The dropout of the general facet's units.
+    term_dropout: Share = 0.1  # The dropout of the general facet's terms.
+    loss: Literal["softmax", "triplet"] = "softmax"  # Sampled softmax, or the paper's triplet loss.
+    margin: Positive = 1.0  # The margin of the triplet loss.
+    negatives: PositiveInt = 1024  # How many sampled negatives a batch shares.
+    hardest_negatives: PositiveInt | None = None  # Keep only this many best-scored negatives.
+    facet_epochs: NonNegativeInt = 1  # The epochs in which each facet trains alone.
+    refit_epochs: NonNegativeInt = 2  # The final epochs, on all the training pairs.
+    learn_words: bool = True  # Whether word embeddings are learned, or stay a fixed SVD.
+    history: bool = True  # Whether a seeker's past ads are an input.
     history_dropout: Share = 0.3
-    known_ads: bool = True
-    known_ad_dropout: Share = 0.3
+    """How often history is hidden. With no dates, it is the seeker's other pairs, and is hidden
+    65% of the time by default, so that new seekers stay the main case."""
+    known_ads: bool = True  # Whether ads with two pairs or more get id embeddings (50,000 at most).
+    known_ad_dropout: Share = 0.3  # How often an ad's id embedding is hidden.
 
 
 class RerankerSettings(StageSettings):
-    batch_size: PositiveInt = 64
+    batch_size: PositiveInt = 64  # Lists in a step, for each worker.
     patience: PositiveInt = 3
-    embedding: PositiveInt = 32
-    read_vectors: bool = False
-    hidden: PositiveInt = 64
-    loss: Literal["softmax", "binary"] = "softmax"
-    negatives: Annotated[int, Field(ge=1, le=1_000)] = 96
-    hard_negatives: bool = True
-    blind_epochs: NonNegativeInt = 10
-    blind_learning_rate: Positive = 1e-2
-    max_lists: PositiveInt = 20_000
+    embedding: PositiveInt = 32  # The width of the seeker's and the ad's embeddings.
+    read_vectors: bool = False  # Whether the embeddings read MUSE.0's vectors besides the numbers.
+    hidden: PositiveInt = 64  # The width of the MLP.
+    loss: Literal["softmax", "binary"] = "softmax"  # Softmax, or the paper's binary cross-entropy.
+    negatives: Annotated[int, Field(ge=1, le=1_000)] = 96  # The negatives in a list.
+    hard_negatives: bool = True  # Whether negatives come mostly from the top ranks.
+    blind_epochs: NonNegativeInt = 10  # The epochs of pre-training, with MUSE.0's score hidden.
+    blind_learning_rate: Positive = 1e-2  # The learning rate of pre-training.
+    max_lists: PositiveInt = 20_000  # The most pairs in a stage. The scarcer kind gets up to half.
 
 
 class Settings(Section):
-    preset: Literal["default", "paper"] = "default"
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    adversary: Annotated[float, Field(ge=0, le=1_000)] = 0.0
+    preset: Literal["default", "paper"] = "default"  # `paper` is the method as published.
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0  # The seed. The test split ignores it.
+    adversary: Annotated[float, Field(ge=0, le=1_000)] = 0.0  # Adversarial debiasing's strength.
     data: DataSettings = DataSettings()
     split: SplitSettings = SplitSettings()
     features: FeatureSettings = FeatureSettings()
     titles: TitleSettings = TitleSettings()
     first_tier: FirstTierSettings = FirstTierSettings()
     reranker: RerankerSettings = RerankerSettings()
-    preferences: Preferences = Preferences()
+    preferences: Preferences = Preferences()  # Each criterion's weight in the `preferences` ranker.
 
 
 _PAPER = {

@@ -21,16 +21,18 @@ _TABLES = (*_FIXED, "titles", "recommendations", "events", "places")
 
 
 class TableSettings(BaseModel, frozen=True, extra="forbid"):
-    encoding: str = "utf-8"
-    sheet: str | None = None
-    decimal: Literal[".", ","] | None = None
+    encoding: str = "utf-8"  # By Python's name. Excel writes "cp1252", or "utf-16" as Unicode text.
+    sheet: str | None = None  # The workbook's sheet.
+    decimal: Literal[".", ","] | None = None  # The decimal mark, where a number is ambiguous.
     dates: Literal["day-first", "month-first"] | None = None
-    list_separator: Annotated[str, Field(min_length=1)] = "|"
-    missing: list[str] = []
+    """How to read an ambiguous date. It also allows years of two digits, from 2000."""
+    list_separator: Annotated[str, Field(min_length=1)] = "|"  # What separates a list's items.
+    missing: list[str] = []  # Words that mean unknown, in any column and any case.
     columns: dict[str, str] = {}
-    """The file's header for each of our columns."""
+    """The file's header for each of our columns. The file must have that header or our own."""
     values: dict[str, dict[str, str | bool | int | float]] = {}
-    """By column: our value for each of the file's."""
+    """By column, our value for each of the file's values or list items, in any case.
+    An empty string means unknown."""
     absent: list[str] = []
     """Columns that a model relies on, and that the file is known not to have."""
 
@@ -101,5 +103,5 @@ def _require_columns(settings: TableSettings, schema: Schema, path: Path) -> Non
         if name not in {column.name for column in schema.columns}:
             raise InvalidInputError(
                 f"{path}: {SECTION}.{schema.name}: there is no column {name!r}; "
-                "the name from docs/data.md goes left of the ="
+                "the name from docs/reference/columns.md goes left of the ="
             )

@@ -23,12 +23,16 @@ def _histogram(name: str, meaning: str, label: str) -> prometheus.Histogram:
     return prometheus.Histogram(name, meaning, [label], buckets=_SECONDS)
 
 
-REQUESTS = prometheus.Counter("muse_requests", "Calls answered.", ["method", "code"])
+REQUESTS = prometheus.Counter(
+    "muse_requests", "Calls answered. A batch is one.", ["method", "code"]
+)
 REQUEST_SECONDS = _histogram("muse_request_seconds", "The time to answer a call.", "method")
 STAGE_SECONDS = _histogram("muse_stage_seconds", "The time in one stage, with its queue.", "stage")
 PARTIAL_ANSWERS = prometheus.Counter("muse_partial_answers", "Answers that lacked a region.")
 SHARD_CALLS = prometheus.Counter(
-    "muse_shard_calls", "Queries sent to a shard, by how they ended.", ["shard", "code"]
+    "muse_shard_calls",
+    "Queries to a shard. A hedged one that lost is CANCELLED.",
+    ["shard", "code"],
 )
 SHARD_SECONDS = _histogram("muse_shard_seconds", "The gateway's wait for a shard.", "shard")
 
@@ -58,7 +62,7 @@ class Gauge(Collector):
 RELEASE = Gauge("muse_release", "1 for the release that a gateway serves.", "release", "model")
 SHARD_REPLICAS = Gauge("muse_shard_replicas", "Replicas that a gateway can use.", "shard")
 SHARD_ADS = Gauge("muse_shard_ads", "Ads in a shard that this server holds.", "release", "shard")
-LAG_SECONDS = Gauge("muse_lag_seconds", "Time since level with the catalogue.", "release")
+LAG_SECONDS = Gauge("muse_lag_seconds", "Time since caught up with the catalogue.", "release")
 
 
 def serve_metrics(host: str, port: int, probes: Mapping[str, Callable[[], bool]]) -> None:
