@@ -3,17 +3,13 @@
 A subcommand imports its libraries when it runs, so that `--help` needs none of them.
 """
 
-import sys
 from importlib.metadata import entry_points
 from typing import Any
 
 import typer
 from typer.core import TyperGroup
 
-from muse_jobs.cli.extras import explain_missing
-from muse_jobs.cli.signals import interruptible
-from muse_jobs.environment import disable_telemetry
-from muse_jobs.errors import MuseError
+from muse_jobs.cli.exits import run_to_exit
 
 GROUPS = {
     "From your tables to recommendations": ("check", "train", "recommend", "shard", "serve"),
@@ -57,18 +53,4 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
-    disable_telemetry()
-    try:
-        with interruptible():
-            build_app()(prog_name="muse")
-    except MuseError as error:
-        _fail(str(error), error.exit_code)
-    except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
-    except ModuleNotFoundError as error:
-        _fail(explain_missing(error), 1)
-
-
-def _fail(message: str, exit_code: int) -> None:
-    print(f"error: {message}", file=sys.stderr)
-    sys.exit(exit_code)
+    run_to_exit(lambda: build_app()(prog_name="muse"))

@@ -1,10 +1,9 @@
-"""Dataclasses as groups of Typer options, and back to flags for a child process."""
+"""Dataclasses as groups of Typer options."""
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass
-from datetime import datetime
 from typing import Any
 
 
@@ -29,13 +28,3 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     flat.__signature__ = inspect.Signature(options)  # type: ignore[attr-defined]
     flat.__annotations__ = {each.name: each.annotation for each in options}
     return flat
-
-
-def flags_of(*groups: Any) -> Iterator[str]:
-    for group in groups:
-        for field in fields(group):
-            value, flag = getattr(group, field.name), f"--{field.name.replace('_', '-')}"
-            if value is True:
-                yield flag
-            elif value != field.default:
-                yield f"{flag}={value.date() if isinstance(value, datetime) else value}"

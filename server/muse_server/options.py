@@ -15,6 +15,8 @@ LOOPBACK = "127.0.0.1"
 TLS_SCHEME = "grpcs://"
 """Before the address of a Triton that speaks TLS."""
 SHARD_TOKEN_VARIABLE = "MUSE_SHARD_TOKEN"
+SETTINGS_VARIABLE = "MUSE_SERVER_SETTINGS"
+"""How `muse serve` gives a child its `ServerSettings`. Other users can read a command line."""
 
 ShardsFolder = Annotated[Path, Argument(metavar="SHARDS", help="A folder written by `muse shard`.")]
 Port = Annotated[int, Option(min=0, max=65_535, help="0 takes a free port.")]
@@ -112,3 +114,27 @@ class SearchOptions:
         int, Option(min=1, help="Compact a shard after this many changes, or a tenth of its ads.")
     ] = 2_000
     open_days: OpenDays = None
+
+
+@dataclass(frozen=True)
+class ServerSettings:
+    """All that a gateway or a shard server is told. Each reads its own part of the last fields."""
+
+    model: Path
+    port: int
+    database: str | None
+    network: NetworkOptions
+    security: Security
+    telemetry: Telemetry
+    triton: Triton
+
+    gateway: GatewayOptions = GatewayOptions()
+    shard_servers: tuple[str, ...] = ()
+    topology: Path | None = None
+    share_port: bool = False
+
+    search: SearchOptions = SearchOptions()
+    shards: Path = Path()
+    held_shards: tuple[str, ...] = ()
+    share: str = "1/1"
+    activate: bool = False

@@ -13,6 +13,7 @@ from muse_jobs.model.folder import RERANKERS, Model
 from muse_jobs.model.runtimes import MAX_BATCH
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.model.runtimes.triton import TritonRuntime
+from muse_jobs.schema.stored_names import stored_name
 from muse_jobs.schema.table import Table
 from muse_training.models.muse import Tower, tensors
 from tests.support import assert_suits_nvidias_backend
@@ -56,7 +57,7 @@ def test_towers_match_torch_on_padded_batches(runtime, trained, training_set, si
     assert rows == 1 or (inputs["skills_weights"] == 0).any()
     outputs = runtime.run(f"{side}_tower", inputs)
     for name, expected in Tower(trained.muse, side).embed(inputs)._asdict().items():
-        np.testing.assert_allclose(outputs[name], expected, atol=1e-4)
+        np.testing.assert_allclose(outputs[stored_name(name)], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("side", ["seeker", "ad"])

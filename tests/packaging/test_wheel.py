@@ -1,7 +1,6 @@
 """What the wheel holds, and what each way of installing it can do."""
 
 import json
-import shlex
 import sys
 import tomllib
 import zipfile
@@ -10,7 +9,7 @@ import grimp
 import pytest
 from packaging.requirements import Requirement
 
-from muse_jobs.cli.extras import EXTRA_OF_PACKAGE, WITNESSES, install_command
+from muse_jobs.cli.extras import EXTRA_OF_PACKAGE, WITNESSES
 from tests.packaging.installs import Install, build_wheel, dependencies, metadata_of, top_level
 from tests.support import ROOT
 
@@ -115,28 +114,7 @@ def test_the_plain_install_is_the_client_and_little_else(wheel, plain):
         ("benchmark serving --work bench", "loadtest,server,train"),
     ],
 )
-def test_a_missing_extra_is_named_with_the_command_that_adds_it(wheel, plain, command, extras):
+def test_a_missing_extra_is_named(plain, command, extras):
     result = plain.run("muse", *command.split())
     (line,) = result.stderr.splitlines()
-    remedy = [str(plain.home / "bin/python"), "-m", "pip", "install", f"{wheel}[{extras}]"]
-    assert result.returncode == 1 and shlex.split(line.partition("run: ")[2]) == remedy
-
-
-def test_the_remedy_names_the_place_of_the_first_install(tmp_path):
-    (clone := tmp_path / "my clone").mkdir()
-    here, there, git = clone.as_uri(), "https://git.example/a", {"vcs": "git", "commit_id": "c0de"}
-
-    def remedy(**record):
-        command = install_command(["train"], json.dumps(record) if record else None)
-        return shlex.split(command, comments=True)[4:]
-
-    assert remedy(url=here, dir_info={}) == [f"{clone}[train]"]
-    assert remedy(url=here, dir_info={"editable": True}) == ["--editable", f"{clone}[train]"]
-    assert remedy(url=here, vcs_info=git) == [
-        f"muse-jobs[train] @ git+file://localhost{here.removeprefix('file://')}@c0de"
-    ]
-    assert remedy(url=there, vcs_info=git, subdirectory="b") == [
-        f"muse-jobs[train] @ git+{there}@c0de#subdirectory=b"
-    ]
-    assert remedy(url=f"{there}.whl", archive_info={}) == [f"muse-jobs[train] @ {there}.whl"]
-    assert remedy(url=f"{here}/deleted.whl", archive_info={}) == remedy() == [".[train]"]
+    assert result.returncode == 1 and line.endswith(f"with the extra [{extras}]")

@@ -22,7 +22,7 @@ from muse_jobs.errors import MuseError
 from muse_server.api.authentication import Scope, TokenCheck, require_protection, server_credentials
 from muse_server.cluster import heartbeat
 from muse_server.cluster.runtimes import Runtimes
-from muse_server.options import NetworkOptions, Security, Telemetry
+from muse_server.options import ServerSettings
 from muse_server.telemetry.logs import log_as_json
 from muse_server.telemetry.metrics import serve_metrics
 from muse_server.telemetry.traces import export_traces
@@ -43,18 +43,10 @@ _log = logging.getLogger(__name__)
 
 
 class Host:
-    def __init__(
-        self,
-        role: str,
-        network: NetworkOptions,
-        security: Security,
-        telemetry: Telemetry,
-        runtimes: Runtimes,
-        *,
-        share_port: bool = False,
-    ) -> None:
+    def __init__(self, role: str, settings: ServerSettings, runtimes: Runtimes) -> None:
+        network, security, telemetry = settings.network, settings.security, settings.telemetry
         require_protection(network.host, security)
-        self._network, self._security, self._share_port = network, security, share_port
+        self._network, self._security, self._share_port = network, security, settings.share_port
         self._runtimes, self.ready = runtimes, False
         log_as_json(role, telemetry.log_level or "info")
         if telemetry.otlp_endpoint:

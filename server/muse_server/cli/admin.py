@@ -13,7 +13,7 @@ from muse_jobs.cli.progress import progress_bar
 from muse_jobs.v1.admin_pb2 import ClusterStatus, ReplicaStatus
 from muse_server.options import ShardsFolder
 
-Patience = Annotated[float, Option(min=1, help="Seconds to wait for every server to load it.")]
+Timeout = Annotated[float, Option(min=1, help="Seconds to wait for every server to load it.")]
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def status(gateway: Gateway, as_json: JsonOption = False) -> None:
 
 @with_option_groups
 def rollout(
-    model: ModelFolder, shards: ShardsFolder, gateway: Gateway, timeout: Patience = 600
+    model: ModelFolder, shards: ShardsFolder, gateway: Gateway, timeout: Timeout = 600
 ) -> None:
     """Move the traffic to another model or other shards, once every server has warmed them up."""
     with gateway.client(timeout) as client, progress_bar("Rolling out"):
@@ -59,7 +59,7 @@ def rollout(
 
 
 @with_option_groups
-def rollback(gateway: Gateway, timeout: Patience = 600) -> None:
+def rollback(gateway: Gateway, timeout: Timeout = 600) -> None:
     """Move the traffic back to the release that served before."""
     with gateway.client(timeout) as client, progress_bar("Rolling back"):
         cluster = client.roll_back()

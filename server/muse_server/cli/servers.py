@@ -1,7 +1,6 @@
 """The commands that run servers, and those that install and check Triton."""
 
-import os
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -22,7 +21,6 @@ from muse_jobs.cli.options import (
 from muse_jobs.cli.progress import progress_bar
 from muse_jobs.errors import InvalidInputError
 from muse_server.options import (
-    SHARD_TOKEN_VARIABLE,
     TLS_SCHEME,
     GatewayOptions,
     LogLevel,
@@ -30,6 +28,7 @@ from muse_server.options import (
     Port,
     SearchOptions,
     Security,
+    ServerSettings,
     ShardsFolder,
     Telemetry,
     Triton,
@@ -67,7 +66,7 @@ def serve(
     from muse_jobs.model.folder import Model
     from muse_jobs.ranking.rankers import ranker_name
     from muse_server.api.authentication import require_protection
-    from muse_server.cluster.local import LocalCluster, Plan
+    from muse_server.cluster.local import ClusterSize, LocalCluster
     from muse_server.cluster.supervisor import supervise
     from muse_server.telemetry.logs import log_as_json
 
@@ -79,24 +78,14 @@ def serve(
     opened, level = Model.open(model), telemetry.log_level or LogLevel.WARNING
     ranker_name(opened, gateway_options.tier, gateway_options.ranker)
     log_as_json("serve", level)
-    plan = Plan(
-        model=opened,
-        shards=shards,
-        database=database,
-        activate=activate,
-        port=port,
-        servers=shard_servers,
-        replicas=replicas,
-        gateways=gateways,
-        start_triton=runtime is RuntimeName.TRITON and not triton.triton_url,
-        network=network,
-        security=security,
-        telemetry=replace(telemetry, log_level=level),
-        triton=triton,
-        gateway_options=gateway_options,
-        search_options=search_options,
+    telemetry = replace(telemetry, log_level=level)
+    settings = ServerSettings(model, port, database, network, security, telemetry, triton)
+    settings = replace(
+        settings, gateway=gateway_options, search=search_options, shards=shards, activate=activate
     )
-    with suppress(KeyboardInterrupt), LocalCluster(plan) as cluster:
+    start_triton = runtime is RuntimeName.TRITON and not triton.triton_url
+    size = ClusterSize(shard_servers, replicas, gateways, start_triton)
+    with suppress(KeyboardInterrupt), LocalCluster(opened, settings, size) as cluster:
         echo(f"{READY}{cluster.start()}")
         supervise(cluster.children)
 
@@ -124,27 +113,13 @@ def gateway(
     telemetry: Telemetry,
 ) -> None:
     """Run a gateway alone. Its token for the shard servers, if any, is in MUSE_SHARD_TOKEN."""
-    from muse_jobs.client.connection import bearer, channel_credentials
-    from muse_jobs.model.folder import Model
-    from muse_server.api.gateway_server import serve_gateway
-    from muse_server.api.server import Host
-    from muse_server.cluster.discovery import Topology
-    from muse_server.cluster.replica import Access
-    from muse_server.cluster.replica_pool import ReplicaPool
-    from muse_server.cluster.runtimes import Runtimes
-    from muse_server.gateway.store import Store
+    from muse_server.cli.roles import run_gateway
 
-    runtimes = Runtimes(triton, security)
-    host = Host("gateway", network, security, telemetry, runtimes, share_port=share_port)
-    credentials = channel_credentials(security.outgoing_tls) if security.tls_ca else None
-    access = Access(credentials, bearer(os.environ.get(SHARD_TOKEN_VARIABLE)))
-    replica_pool = ReplicaPool(Topology(shard_server or (), topology), access)
-    with closing(Store(database)) as store:
-        host.run(
-            serve_gateway(
-                host, port, Model.open(model), replica_pool, store, runtimes, gateway_options
-            )
-        )
+    settings = ServerSettings(
+        model, port, database, network, security, telemetry, triton, gateway_options
+    )
+    servers = tuple(shard_server or ())
+    run_gateway(replace(settings, shard_servers=servers, topology=topology, share_port=share_port))
 
 
 @with_option_groups
@@ -171,22 +146,11 @@ def shard_server(
     telemetry: Telemetry,
 ) -> None:
     """Run a shard server alone. With no catalogue, it serves SHARDS as they are."""
-    from muse_jobs.model.folder import Model
-    from muse_server.api.server import Host
-    from muse_server.api.shard import serve_shards
-    from muse_server.cluster.runtimes import Runtimes
-    from muse_server.shard.release_manager import ReleaseManager
-    from muse_server.shard.selection import Selection
+    from muse_server.cli.roles import run_shard_server
 
-    runtimes = Runtimes(triton, security)
-    host = Host("shard-server", network, security, telemetry, runtimes)
-    selection = Selection.parse(shard or (), share)
-    opened = Model.open(model)
-    manager = ReleaseManager(
-        opened, shards, selection, search_options, runtimes, database, activate=activate
-    )
-    with closing(manager):
-        host.run(serve_shards(host, manager, port))
+    settings = ServerSettings(model, port, database, network, security, telemetry, triton)
+    settings = replace(settings, search=search_options, shards=shards, activate=activate)
+    run_shard_server(replace(settings, held_shards=tuple(shard or ()), share=share))
 
 
 def install_triton(
