@@ -15,7 +15,7 @@ from tritonclient.grpc.model_config_pb2 import DataType, ModelConfig
 
 from muse_jobs.cli.processes import muse_command
 from muse_jobs.index.encoder import Encoder
-from muse_jobs.index.log_offset import origin_of_file
+from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.index.query import QueryFilter
 from muse_jobs.index.snapshot import open_shards
@@ -51,11 +51,11 @@ def simulate(folder, **scenario):
     return folder
 
 
-def write_shards(model, ads, folder, only_for=None, origin=None, **options):
+def write_shards(model, ads, folder, method=SearchMethod.AUTO, origin=None, **options):
     """`muse shard` without Ray."""
     folder.mkdir(exist_ok=True)
-    origin = origin or origin_of_file(ads)
-    build_shards(model, ads, origin, folder, only_for=only_for, spread=map, **options)
+    origin = origin or LogOffset.of_file(ads)
+    build_shards(model, ads, origin, folder, method=method, map_over=map, **options)
     return folder
 
 

@@ -1,4 +1,4 @@
-"""An immutable HNSW graph for the largest inner products.
+"""An immutable HNSW index for the largest inner products.
 
 A graph built on raw inner products is poorly connected. This one works in a space where the
 nearest ad by Euclidean distance is the ad with the best score:
@@ -11,7 +11,7 @@ nearest ad by Euclidean distance is the ad with the best score:
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 import hnswlib
 import numpy as np
@@ -23,7 +23,7 @@ _WIDTH = 64
 _LINKS = 32
 _BUILD_WIDTH = 100
 _TARGET_RECALL = 0.975
-_PROBES_MEASURED = 64
+_HELD_OUT_QUERIES = 64
 _OVERFETCH_STEPS = (1.0, 1.25, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 16.0)
 
 
@@ -34,10 +34,10 @@ class HnswIndex:
     """[width, up to _WIDTH]: takes a seeker's vector into the graph's space."""
 
     @classmethod
-    def build(cls, vectors: Floats, probes: Floats, threads: int = 1) -> Self:
-        """`probes` are the vectors of some typical seekers."""
-        spread, axes = np.linalg.eigh(probes.T.astype(np.float64) @ probes / len(probes))
-        stretch = np.sqrt(spread.clip(0) + 0.05 * spread.mean() + 1e-12)
+    def build(cls, vectors: Floats, queries: Floats) -> Self:
+        """`queries` are the vectors of some typical seekers."""
+        variances, axes = np.linalg.eigh(queries.T.astype(np.float64) @ queries / len(queries))
+        stretch = np.sqrt(variances.clip(0) + 0.05 * variances.mean() + 1e-12)
         points = (vectors - vectors.mean(axis=0)) @ (axes * stretch).astype(np.float32)
         kept = np.linalg.eigh(points.T @ points).eigenvectors[:, -(_WIDTH - 1) :]
         points = points @ kept
@@ -47,7 +47,7 @@ class HnswIndex:
         index.init_index(len(points), M=_LINKS, ef_construction=_BUILD_WIDTH, random_seed=0)
         # Ads arrive in geographic order, and a graph grown one town at a time has poor long links.
         order = np.random.default_rng(0).permutation(len(points))
-        index.add_items(points[order], order, num_threads=threads)
+        index.add_items(points[order], order, num_threads=1)
         return cls(index, np.pad(axes / stretch @ kept, ((0, 0), (0, 1))).astype(np.float32))
 
     @classmethod
@@ -74,21 +74,21 @@ class HnswIndex:
             return None
         return rows[0].astype(np.int64)
 
-    def calibrate(self, vectors: Floats, probes: Floats, count: int) -> tuple[float | None, float]:
-        """The least over-fetch that finds the scan's best `count`, and the recall that it measured.
+    def calibrate(self, vectors: Floats, queries: Floats, count: int) -> tuple[float | None, float]:
+        """The least over-fetch that finds the scan's best `count`, and the recall measured at it.
 
-        The over-fetch is `None` if no step reaches the target; the graph is then not used.
+        The over-fetch is `None` if no step reaches the target; the index is then not used.
         """
         count = min(count, len(vectors))
-        scores = probes @ vectors.T
-        cuts = np.partition(scores, -count, axis=1)[:, -count]
+        scores = queries @ vectors.T
+        thresholds = np.partition(scores, -count, axis=1)[:, -count]
         recall = 0.0
         for overfetch in _OVERFETCH_STEPS:
             wanted = min(round(count * overfetch), len(vectors))
-            found = [self.nearest(probe, wanted) for probe in probes]
+            found = [self.nearest(query, wanted) for query in queries]
             hits = [
-                0 if rows is None else min((score[rows] >= cut).sum(), count)
-                for rows, score, cut in zip(found, scores, cuts, strict=True)
+                0 if rows is None else min((score[rows] >= threshold).sum(), count)
+                for rows, score, threshold in zip(found, scores, thresholds, strict=True)
             ]
             recall = float(np.mean(hits)) / count
             if recall >= _TARGET_RECALL:
@@ -96,14 +96,10 @@ class HnswIndex:
         return None, recall
 
 
-class MeasuredIndex(NamedTuple):
-    graph: HnswIndex | None = None
-    overfetch: float | None = None
-    recall: float | None = None
-
-
-def build_and_measure(vectors: Floats, probes: Floats, count: int) -> MeasuredIndex:
-    """Other probes shape the graph than measure it."""
-    measuring, shaping = probes[:_PROBES_MEASURED], probes[_PROBES_MEASURED:]
-    graph = HnswIndex.build(vectors, shaping if len(shaping) else measuring)
-    return MeasuredIndex(graph, *graph.calibrate(vectors, measuring, count))
+def build_calibrated(
+    vectors: Floats, queries: Floats, count: int
+) -> tuple[HnswIndex, float | None, float]:
+    """The index, its over-fetch, and its recall on calibration queries that did not shape it."""
+    held_out, shaping = queries[:_HELD_OUT_QUERIES], queries[_HELD_OUT_QUERIES:]
+    hnsw = HnswIndex.build(vectors, shaping if len(shaping) else held_out)
+    return hnsw, *hnsw.calibrate(vectors, held_out, count)

@@ -1,18 +1,19 @@
-"""Where the ads of some shards came from: a file, or a point in a catalogue's log."""
+"""Where the ads of some shards came from: an offset in a catalogue's log, or a file."""
 
 import hashlib
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from pydantic import BaseModel
 
 from muse_jobs.schema.columns import DEFAULT_SOURCE
+from muse_jobs.schema.stored_names import StoredRecord
 
 if TYPE_CHECKING:
     import polars as pl
 
-ORIGIN_FILE = "origin.json"
+LOG_OFFSET_FILE = "origin.json"
 
 
 class AdsFile(BaseModel, frozen=True):
@@ -23,23 +24,23 @@ class AdsFile(BaseModel, frozen=True):
     read: int = 0
 
 
-class LogOffset(BaseModel, frozen=True):
+class LogOffset(StoredRecord, frozen=True):
     catalogue_id: str | None = None
     """`None` for the ads of a file."""
     position: int = 1
-    stamp: str
-    """Tells a write from another that took its position after a restore; or a file's digest."""
+    epoch: str
+    """Random for each write, since a restored log reuses positions. For a file, its digest."""
     file: AdsFile = AdsFile()
 
-
-def origin_of_file(
-    ads: "pl.DataFrame", path: Path | None = None, source: str = DEFAULT_SOURCE
-) -> LogOffset:
-    """`path` is where `ads` were just read. Without it they count as written now."""
-    digest, now = hashlib.sha256(), time.time_ns()
-    for rows in ads["ad_id"].arg_sort().to_frame().iter_slices():
-        digest.update(ads[rows.to_series()].write_ndjson().encode())
-    # A file from a machine whose clock runs ahead must not outrank those that follow it.
-    modified = min(path.stat().st_mtime_ns, now) if path else now
-    file = AdsFile(source=source, modified=modified // 1_000, read=now // 1_000)
-    return LogOffset(stamp=digest.hexdigest()[:32], file=file)
+    @classmethod
+    def of_file(
+        cls, ads: "pl.DataFrame", path: Path | None = None, source: str = DEFAULT_SOURCE
+    ) -> Self:
+        """`path` is where `ads` were just read. Without it they count as written now."""
+        digest, now = hashlib.sha256(), time.time_ns()
+        for rows in ads["ad_id"].arg_sort().to_frame().iter_slices():
+            digest.update(ads[rows.to_series()].write_ndjson().encode())
+        # A file from a machine whose clock runs ahead must not outrank those that follow it.
+        modified = min(path.stat().st_mtime_ns, now) if path else now
+        file = AdsFile(source=source, modified=modified // 1_000, read=now // 1_000)
+        return cls(epoch=digest.hexdigest()[:32], file=file)

@@ -1,7 +1,7 @@
 """Which shard an ad lives in.
 
-Queries are routed by where a shard's ads lie, so any shard can hold any ad. A layout only has to
-give every ad, whenever it is written, the same shard on every server.
+Queries are routed by where a shard's ads lie, so any shard can hold any ad. A partitioning only has
+to give an ad the same shard on every server, whenever the ad is written.
 """
 
 import math
@@ -24,7 +24,7 @@ ANYWHERE_SHARD = "_anywhere"
 _JITTER_DEGREES = 1e-3
 
 
-class Layout(BaseModel, frozen=True):
+class Partitioning(BaseModel, frozen=True):
     cuts: dict[str, list[float]]
     """By region: the latitudes at which it is split, so that a short radius visits one part.
 
@@ -61,7 +61,7 @@ class Layout(BaseModel, frozen=True):
         ]
 
     def shards_of(self, ads: Table) -> list[str]:
-        """The ads of a region that the layout lacks join a shard that it has."""
+        """The ads of a region that the partitioning lacks join a shard that it has."""
         cuts, names = self.cuts, first_spellings(sorted(self.cuts))
         spare = next(name for name in (DEFAULT_SHARD, ANYWHERE_SHARD, *cuts) if name in cuts)
         anywhere = _in_reach_of_all(ads) & (ANYWHERE_SHARD in cuts)

@@ -1,8 +1,8 @@
-"""A copy of the ads' vectors an eighth of the size, which bounds every score from above.
+"""Quantised vectors: a copy an eighth of the size, which gives an upper bound on every score.
 
-A scan is limited by the speed of memory, so it reads the sketch: each ad's first 64 principal
-components, a byte each. What those leave out can add only so much to a score (Cauchy-Schwarz), so
-the few ads whose ceiling reaches the cut are scored in full, and the search is still exact.
+A scan is limited by the speed of memory, so it reads only each ad's first 64 principal components,
+at a byte each. What those leave out can add only so much to a score (Cauchy-Schwarz). The few ads
+whose upper bound reaches the threshold are then scored in full, so the search is still exact.
 """
 
 from dataclasses import dataclass
@@ -38,14 +38,14 @@ class QuantisedVectors:
 
     @classmethod
     def of(cls, vectors: Floats) -> Self:
-        if not np.isfinite(vectors).all():  # One NaN would void every ad's ceiling.
+        if not np.isfinite(vectors).all():  # One NaN would spoil every ad's upper bound.
             raise FailedPreconditionError("the model gives some ads a vector that is not finite")
         ads, width = vectors.shape
         sample = vectors[:: ads // _ROWS_PER_CHUNK + 1].astype(np.float64)
         centre = sample.sum(axis=0) / max(len(sample), 1)
-        spread = (sample - centre).T @ (sample - centre)
+        scatter = (sample - centre).T @ (sample - centre)
         axes = np.zeros((_WIDTH, width), np.float32)
-        axes[:width] = np.linalg.eigh(spread).eigenvectors.T[::-1][:_WIDTH]
+        axes[:width] = np.linalg.eigh(scatter).eigenvectors.T[::-1][:_WIDTH]
         points, remainders = np.empty((ads, _WIDTH), np.float32), np.empty(ads, np.float32)
         for start in range(0, ads, _ROWS_PER_CHUNK):
             chunk = slice(start, start + _ROWS_PER_CHUNK)
@@ -58,10 +58,10 @@ class QuantisedVectors:
         error += _FLOAT_ERROR * _lengths(vectors).max(initial=0)
         return cls(centre.astype(np.float32), axes, steps, codes.astype(np.int8), remainders, error)
 
-    def ceilings(self, rows: Integers, query: Floats) -> Floats:
+    def upper_bounds(self, rows: Integers, query: Floats) -> Floats:
         """For each of `rows`, a number that its score does not exceed."""
         parts = self.centre, self.axes, self.steps, self.codes, self.remainders, self.error
-        return _ceilings(*parts, rows, query)
+        return _upper_bounds(*parts, rows, query)
 
 
 def _lengths(vectors: Floats) -> Floats:
@@ -69,7 +69,7 @@ def _lengths(vectors: Floats) -> Floats:
 
 
 @kernel()
-def _ceilings(
+def _upper_bounds(
     centre: Floats,
     axes: Floats,
     steps: Floats,
@@ -99,10 +99,10 @@ def _ceilings(
     shift += np.sqrt(square) * error[0] + unit / 2 * _WIDTH * _LARGEST_CODE
     off_axes = np.sqrt(square * (1 + _FLOAT_ERROR) - square_on_axes)
 
-    ceilings = np.empty(len(rows), np.float32)
+    bounds = np.empty(len(rows), np.float32)
     for number in range(len(rows)):
         row, total = np.uint64(rows[number]), np.int32(0)  # Unsigned spares a test for wrapping.
         for axis in range(_WIDTH):
             total = np.int32(total + np.int32(codes[row, axis]) * np.int32(whole[axis]))
-        ceilings[number] = shift + unit * total + off_axes * remainders[row]
-    return ceilings
+        bounds[number] = shift + unit * total + off_axes * remainders[row]
+    return bounds

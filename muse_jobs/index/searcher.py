@@ -1,14 +1,14 @@
-"""Searching the ads of one shard."""
+"""Searching one segment, by an exact scan or by its HNSW index."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from muse_jobs.index import planner
-from muse_jobs.index.hnsw import HnswIndex
+from muse_jobs.index.hnsw import HnswIndex, build_calibrated
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.index.query import Query
 from muse_jobs.index.segment import Segment
@@ -18,8 +18,8 @@ from muse_jobs.numeric.kernels import kernel
 CANDIDATES = 1_000
 """How many ads the first tier keeps."""
 
-_LIKELY = 1_400
-"""About how many ads a scan scores in full to learn where the cut is."""
+_FIRST_PASS = 1_400
+"""About how many ads a scan scores in full to learn the threshold."""
 _SAMPLE, _BEST_OF_SAMPLE = 1_024, 24
 
 
@@ -36,60 +36,86 @@ class Searcher:
     segment: Segment
     radius_km: float | None
     """The model's radius."""
-    graph: HnswIndex | None = None
-    overfetch: float = 1.0
     method: SearchMethod = SearchMethod.AUTO
+    hnsw: HnswIndex | None = None
+    overfetch: float = 1.0
+    hnsw_recall: float | None = None
+    """As measured by `with_hnsw`, even if it was too low for the index to be kept."""
     alive: Mask | None = None
     """False for an ad that has been deleted or replaced since. `None` while none has."""
+
+    @property
+    def needs_hnsw(self) -> bool:
+        """Whether the planner would choose HNSW for a query with no filter, its best case."""
+        fetch = round(CANDIDATES * self.overfetch)
+        return planner.prefers_hnsw(self.method, len(self.segment), fetch)
+
+    def with_hnsw(self, calibration_queries: Floats) -> Self:
+        """Builds and calibrates an HNSW index, unless no query would use it."""
+        if not self.needs_hnsw:
+            return self
+        hnsw, overfetch, recall = build_calibrated(
+            self.segment.vectors, calibration_queries, CANDIDATES
+        )
+        if overfetch is None:
+            return replace(self, hnsw_recall=recall)
+        return replace(self, hnsw=hnsw, overfetch=overfetch, hnsw_recall=recall)
 
     def eligible(self, query: Query, among: Integers | None = None) -> Integers:
         rows = self.segment.filter_columns.eligible(query, self.radius_km, among)
         return rows if self.alive is None else rows[self.alive[rows]]
 
-    def search(self, queries: Sequence[Query], floors: Sequence[float] | None = None) -> list[Hits]:
+    def search(
+        self, queries: Sequence[Query], thresholds: Sequence[float] | None = None
+    ) -> list[Hits]:
         """Each query's best `CANDIDATES` eligible ads by MUSE.0.
 
-        An ad that scores below its query's floor may be left out.
+        An ad that scores below its query's threshold may be left out.
         """
         return [
             best_of(self.scored(query, self.eligible(query)), query.cap)
             if query.cap
-            else best_of(self.from_graph(query) or self._scan(query, floor))
-            for query, floor in zip(queries, floors or [-math.inf] * len(queries), strict=True)
+            else best_of(self.search_hnsw(query) or self._scan(query, threshold))
+            for query, threshold in zip(
+                queries, thresholds or [-math.inf] * len(queries), strict=True
+            )
         ]
 
     def scored(self, query: Query, rows: Integers) -> Hits:
         return Hits(self.segment, rows, _scores(self.segment.vectors, rows, query.vector))
 
-    def _scan(self, query: Query, floor: float) -> Hits:
+    def _scan(self, query: Query, threshold: float) -> Hits:
+        """Scores the ads with the highest bounds first, then any other that could beat them."""
         rows = self.eligible(query)
-        ceilings = self.segment.quantised.ceilings(rows, query.vector)
-        bar = max(_sampled_bar(ceilings), floor)
-        likely = self.scored(query, _between(rows, ceilings, bar, math.inf))
-        if len(likely.rows) >= CANDIDATES:
-            floor = max(floor, float(cut_score(likely.scores)))
-        if floor >= bar:
-            return likely
-        rest = self.scored(query, _between(rows, ceilings, floor, bar))
-        scores = np.concatenate([likely.scores, rest.scores])
-        return Hits(self.segment, np.concatenate([likely.rows, rest.rows]), scores)
+        bounds = self.segment.quantised.upper_bounds(rows, query.vector)
+        estimate = max(_estimated_threshold(bounds), threshold)
+        first = self.scored(query, _between(rows, bounds, estimate, math.inf))
+        if len(first.rows) >= CANDIDATES:
+            threshold = max(threshold, float(cut_score(first.scores)))
+        if threshold >= estimate:
+            return first
+        rest = self.scored(query, _between(rows, bounds, threshold, estimate))
+        scores = np.concatenate([first.scores, rest.scores])
+        return Hits(self.segment, np.concatenate([first.rows, rest.rows]), scores)
 
-    def from_graph(self, query: Query) -> Hits | None:
+    def search_hnsw(self, query: Query) -> Hits | None:
         """`None` if a scan costs less, or too few ads pass for the measured recall to hold."""
-        if self.graph is None or self.method is SearchMethod.EXACT:
+        if self.hnsw is None or self.method is SearchMethod.EXACT:
             return None
         ads = len(self.segment)
         sample = np.arange(0, ads, ads // _SAMPLE + 1)
         # A seeker's best ads are mostly near them, so a radius drops fewer of those than of all.
-        best = np.argsort(self.segment.quantised.ceilings(sample, query.vector))[-_BEST_OF_SAMPLE:]
+        best = np.argsort(self.segment.quantised.upper_bounds(sample, query.vector))[
+            -_BEST_OF_SAMPLE:
+        ]
         passing = np.zeros(len(sample), np.bool_)
         passing[sample.searchsorted(self.eligible(query, sample))] = True
         if not passing[best].any():
             return None
         fetch = planner.fetch_size(CANDIDATES, self.overfetch, passing[best].mean(), ads)
-        if not planner.takes_graph(self.method, passing.mean() * ads, fetch):
+        if not planner.prefers_hnsw(self.method, passing.mean() * ads, fetch):
             return None
-        if (near := self.graph.nearest(query.vector, fetch)) is None:
+        if (near := self.hnsw.nearest(query.vector, fetch)) is None:
             return None
         rows, needed = self.eligible(query, near), round(CANDIDATES * self.overfetch)
         return self.scored(query, rows[:needed]) if len(rows) >= needed else None
@@ -117,7 +143,7 @@ def best_of(hits: Hits, cap: int = 0) -> Hits:
 def best_under_cap(scores: Floats, ad_ids: Array, employers: Array, cap: int) -> Integers:
     """The places of the best `CANDIDATES` among each employer's best `cap`.
 
-    What is kept of a whole is kept of its part, so each shard can apply this before the merge does.
+    An ad that is kept among all ads is also kept in its shard, so shards can apply this first.
     """
     depth = CANDIDATES
     while True:  # Sorting is slow, and the head is usually enough.
@@ -136,20 +162,20 @@ def cut_score(scores: Floats) -> np.float32:
     return np.partition(scores, -CANDIDATES)[-CANDIDATES]
 
 
-def _sampled_bar(ceilings: Floats) -> float:
-    """What about `_LIKELY` of them reach. A poor guess costs time, and changes no result."""
-    if len(ceilings) <= _LIKELY:
+def _estimated_threshold(bounds: Floats) -> float:
+    """A value that about `_FIRST_PASS` bounds reach. A poor estimate costs only time."""
+    if len(bounds) <= _FIRST_PASS:
         return -math.inf
-    stride = min(len(ceilings) // _LIKELY, 8)
-    place = -(_LIKELY // stride)
-    return float(np.partition(ceilings[::stride], place)[place])
+    stride = min(len(bounds) // _FIRST_PASS, 8)
+    place = -(_FIRST_PASS // stride)
+    return float(np.partition(bounds[::stride], place)[place])
 
 
 @kernel()
-def _between(rows: Integers, ceilings: Floats, low: float, high: float) -> Integers:
+def _between(rows: Integers, bounds: Floats, low: float, high: float) -> Integers:
     found, count = np.empty(len(rows), np.int64), 0
     for number in range(len(rows)):
-        if low <= ceilings[number] < high:
+        if low <= bounds[number] < high:
             found[count] = rows[number]
             count += 1
     return found[:count]

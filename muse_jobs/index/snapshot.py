@@ -1,11 +1,11 @@
 """Shards on disk: a folder with one immutable, memory-mapped snapshot for each."""
 
-import dataclasses
 import hashlib
 import re
 import tempfile
+from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any, ClassVar, get_type_hints
 
 import numpy as np
 import polars as pl
@@ -13,32 +13,30 @@ from pydantic import BaseModel
 from scipy.sparse import csr_array
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.index import planner
 from muse_jobs.index.conversion import with_category_keys
 from muse_jobs.index.hnsw import HnswIndex
 from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.methods import SearchMethod
-from muse_jobs.index.partitioning import Layout
-from muse_jobs.index.penalties import NO_PENALTIES, Penalties
+from muse_jobs.index.partitioning import Partitioning
 from muse_jobs.index.routing import Coverage
-from muse_jobs.index.searcher import CANDIDATES, Searcher
+from muse_jobs.index.searcher import Searcher
 from muse_jobs.index.segment import Segment
 from muse_jobs.io.manifest import read_manifest, write_manifest
 from muse_jobs.model.folder import Model
-from muse_jobs.schema.stored_names import stored_name
+from muse_jobs.schema.stored_names import StoredRecord, stored_name
 
 ADS_FILE = "ads.parquet"
-_PRICES, _PRICES_KIND = "prices", "price list"
 _EXPIRED = "expired"
 _SPARSE_PARTS = ("data", "indices", "indptr", "shape")
 
 
-class SnapshotCard(BaseModel, frozen=True):
+class SnapshotCard(StoredRecord, frozen=True):
     model_id: str
-    origin: LogOffset
-    graph_overfetch: float | None
-    """`None` where there is no graph, or it could not reach the target recall."""
-    graph_recall: float | None
+    log_offset: LogOffset
+    hnsw_overfetch: float | None
+    """`None` if the snapshot has no HNSW index, or it could not reach the target recall."""
+    hnsw_recall: float | None
+    """`None` if no HNSW index was built."""
     has_category_keys: bool = False
     """False in format 1, whose segments are converted as they load."""
 
@@ -50,23 +48,27 @@ class ShardEntry(BaseModel, frozen=True):
 
 
 class PenaltyCard(BaseModel, frozen=True):
+    """The manifest's entry for the congestion penalties of `muse_jobs.ranking.exposure`."""
+
+    FOLDER: ClassVar[str] = "prices"
+    KIND: ClassVar[str] = "price list"
     ranker: str
-    """Prices are in the units of this ranker's scores, so no other bears them."""
+    """The penalties are in the units of this ranker's scores, so they apply to no other."""
     spread: float
     digest: str
-    """So that the same shards with other prices are another release."""
+    """Makes the same shards with other penalties another release."""
 
 
 class _ExpiredCard(BaseModel, frozen=True):
     ads: int
 
 
-class ShardList(BaseModel, frozen=True):
+class ShardList(StoredRecord, frozen=True):
     model_id: str
-    origin: LogOffset
-    layout: Layout
+    log_offset: LogOffset
+    partitioning: Partitioning
     shards: dict[str, ShardEntry]
-    prices: PenaltyCard | None = None
+    penalties: PenaltyCard | None = None
 
     @property
     def release_id(self) -> str:
@@ -83,32 +85,26 @@ def folder_name(number: int, shard: str) -> str:
 
 
 def write_snapshot(
-    folder: Path, card: SnapshotCard, segment: Segment, graph: HnswIndex | None
-) -> None:
-    """Adds to `folder`, which holds the raw ads already, and seals it."""
-    _save(segment, folder, "segment")
-    if graph:
-        graph.save(folder)
-    write_manifest(folder, "snapshot", card.model_copy(update={"has_category_keys": True}))
+    folder: Path, ads: pl.DataFrame, searcher: Searcher, model_id: str, log_offset: LogOffset
+) -> SnapshotCard:
+    folder.mkdir(exist_ok=True)  # Ray runs a task again if its worker dies.
+    ads.write_parquet(folder / ADS_FILE)
+    save_arrays(searcher.segment, folder, "segment")
+    if searcher.hnsw:
+        searcher.hnsw.save(folder)
+    card = SnapshotCard(
+        model_id=model_id,
+        log_offset=log_offset,
+        hnsw_overfetch=searcher.overfetch if searcher.hnsw else None,
+        hnsw_recall=searcher.hnsw_recall,
+        has_category_keys=True,
+    )
+    write_manifest(folder, "snapshot", card)
+    return card
 
 
 def write_shard_list(folder: Path, listing: ShardList) -> None:
     write_manifest(folder, "shards", listing, nested=False)
-
-
-def add_penalties(folder: Path, listing: ShardList, card: PenaltyCard, prices: Penalties) -> None:
-    """To shards that are not yet published. Every shard reads the one table."""
-    (folder / _PRICES).mkdir()
-    _save(prices, folder / _PRICES, _PRICES)
-    write_manifest(folder / _PRICES, _PRICES_KIND, card)
-    write_shard_list(folder, listing.model_copy(update={"prices": card}))
-
-
-def open_penalties(folder: Path, listing: ShardList, ranker: str) -> Penalties:
-    if listing.prices is None or listing.prices.ranker != ranker:
-        return NO_PENALTIES
-    read_manifest(folder / _PRICES, _PRICES_KIND, PenaltyCard)
-    return _load(Penalties, folder / _PRICES, _PRICES)
 
 
 def write_expired_ads(folder: Path, ads: pl.DataFrame) -> None:
@@ -152,8 +148,8 @@ def open_shards(
 def verify_snapshots(folder: Path, listing: ShardList) -> None:
     for entry in listing.shards.values():
         read_snapshot_card(folder / entry.folder)
-    if listing.prices:
-        open_penalties(folder, listing, listing.prices.ranker)
+    if listing.penalties:
+        read_manifest(folder / PenaltyCard.FOLDER, PenaltyCard.KIND, PenaltyCard)
 
 
 def read_snapshot_card(folder: Path) -> SnapshotCard:
@@ -161,48 +157,56 @@ def read_snapshot_card(folder: Path) -> SnapshotCard:
 
 
 def open_snapshot(folder: Path, model: Model, method: SearchMethod) -> Searcher:
+    """If `method` needs an HNSW index and the snapshot has none, one is built in memory."""
     card = read_snapshot_card(folder)
-    overfetch, segment = card.graph_overfetch, _load(Segment, folder, "segment")
+    stored = load_arrays(Segment, folder, "segment")
+    segment = stored
     if not card.has_category_keys:
-        stored, segment = segment, with_category_keys(segment, folder / ADS_FILE, model)
-        if segment.vectors is not stored.vectors:  # The graph's recall was measured on those.
-            overfetch = None
-    # hnswlib reads a graph into private memory, so leave on disk one that no query would take.
-    wanted = overfetch and planner.takes_graph(method, len(segment), int(CANDIDATES * overfetch))
-    graph = HnswIndex.load(folder) if wanted else None
-    return Searcher(segment, model.card.radius_km, graph, overfetch or 1.0, method)
+        segment = with_category_keys(stored, folder / ADS_FILE, model)
+    searcher = Searcher(segment, model.card.radius_km, method)
+    # A stored index is valid only for the vectors that it was built on.
+    if card.hnsw_recall is None or segment.vectors is not stored.vectors:
+        return searcher.with_hnsw(model.probes)
+    searcher = replace(searcher, overfetch=card.hnsw_overfetch or 1.0)
+    # hnswlib reads an index into private memory, so leave on disk one that no query would use.
+    if card.hnsw_overfetch and searcher.needs_hnsw:
+        return replace(searcher, hnsw=HnswIndex.load(folder))
+    return searcher
 
 
 def memory_mapped(segment: Segment) -> Segment:
     """The same, in temporary files that are gone once the last query has let go of it."""
     with tempfile.TemporaryDirectory(prefix="muse-segment-") as folder:
-        _save(dataclasses.replace(segment, sources=None), Path(folder), "segment")
-        return dataclasses.replace(_load(Segment, Path(folder), "segment"), sources=segment.sources)
+        save_arrays(replace(segment, sources=None), Path(folder), "segment")
+        return replace(load_arrays(Segment, Path(folder), "segment"), sources=segment.sources)
 
 
-def _save(value: Any, folder: Path, name: str) -> None:
+def save_arrays(value: Any, folder: Path, name: str) -> None:
     """One .npy file for each array in a nest of dataclasses."""
     if isinstance(value, csr_array):
         parts = {part: getattr(value, part) for part in _SPARSE_PARTS}
-    elif dataclasses.is_dataclass(value):
-        parts = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    elif is_dataclass(value):
+        parts = {field.name: getattr(value, field.name) for field in fields(value)}
     else:
         np.save(folder / f"{name}.npy", value, allow_pickle=False)
         return
     for part, inner in parts.items():
         if inner is not None:
-            _save(inner, folder, f"{name}.{stored_name(part)}")
+            save_arrays(inner, folder, f"{name}.{stored_name(part)}")
 
 
-def _load(kind: Any, folder: Path, name: str) -> Any:
+def load_arrays(kind: Any, folder: Path, name: str) -> Any:
     if kind is csr_array:
-        *arrays, shape = (_load(None, folder, f"{name}.{part}") for part in _SPARSE_PARTS)
+        *arrays, shape = (load_arrays(None, folder, f"{name}.{part}") for part in _SPARSE_PARTS)
         return csr_array(tuple(arrays), shape=tuple(shape))
-    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+    if isinstance(kind, type) and is_dataclass(kind):
         types = get_type_hints(kind)
-        parts = (field.name for field in dataclasses.fields(kind) if field.default is not None)
+        parts = (field.name for field in fields(kind) if field.default is not None)
         return kind(
-            **{part: _load(types[part], folder, f"{name}.{stored_name(part)}") for part in parts}
+            **{
+                part: load_arrays(types[part], folder, f"{name}.{stored_name(part)}")
+                for part in parts
+            }
         )
     # A plain view: the memmap subclass slows every operation on it.
     return np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r"))

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from muse_jobs.features.categories import category_key
 from muse_jobs.features.featuriser import Featuriser
 from muse_jobs.index.methods import SearchMethod
-from muse_jobs.index.partitioning import Layout
+from muse_jobs.index.partitioning import Partitioning
 from muse_jobs.index.query import QueryFilter
 from muse_jobs.index.snapshot import ADS_FILE, list_shards, open_shards, read_snapshot_card
 from muse_jobs.io.manifest import write_manifest
@@ -115,7 +115,7 @@ def test_spellings_that_a_released_model_learned_apart_match_each_other():
 
 def test_released_shards_keep_their_vectors_and_graph_if_no_term_changes(released):
     ((_, shard),) = open_shards(RELEASED / "shards", released, SearchMethod.HNSW)
-    assert shard.graph and not shard.segment.vectors.flags.writeable
+    assert shard.hnsw and not shard.segment.vectors.flags.writeable
 
 
 def test_released_shards_answer_as_if_built_again(released, released_ads, tmp_path):
@@ -148,9 +148,9 @@ def test_released_shards_answer_as_if_built_again(released, released_ads, tmp_pa
 def test_a_region_is_one_shard_under_its_usual_name():
     regions = ["REUNION", "Réunion", "Réunion", "Lyon"]
     ads = Table.from_rows([{"region": region} for region in regions])
-    layout = Layout.of(ads, 10)
-    assert layout.shards_of(ads) == ["Réunion"] * 3 + ["Lyon"]
-    assert layout.shards_of(Table.from_rows([{"region": "ré union"}])) == ["Réunion"]
+    partitioning = Partitioning.of(ads, 10)
+    assert partitioning.shards_of(ads) == ["Réunion"] * 3 + ["Lyon"]
+    assert partitioning.shards_of(Table.from_rows([{"region": "ré union"}])) == ["Réunion"]
 
 
 def test_a_server_finds_its_regions_whatever_their_spelling(released):
@@ -158,6 +158,6 @@ def test_a_server_finds_its_regions_whatever_their_spelling(released):
     selection = Selection(["RÉGION-01"])
     selection.require_known(listing, RELEASED)
     assert selection.of(listing) == ["region-01"]
-    layout = Layout(cuts={"REUNION": [], "Réunion": [-21.0], "Lyon": []})
-    assert layout.shards_named("reunion") == ["REUNION", "Réunion/1", "Réunion/2"]
-    assert layout.shards_named("reunion/2") == ["Réunion/2"]
+    partitioning = Partitioning(cuts={"REUNION": [], "Réunion": [-21.0], "Lyon": []})
+    assert partitioning.shards_named("reunion") == ["REUNION", "Réunion/1", "Réunion/2"]
+    assert partitioning.shards_named("reunion/2") == ["Réunion/2"]

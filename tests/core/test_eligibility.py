@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from muse_jobs.features.bags import NO_TERMS
 from muse_jobs.features.dense import SetVocabularies, dense_features
 from muse_jobs.index.filters import FilterColumns
-from muse_jobs.index.partitioning import Layout
+from muse_jobs.index.partitioning import Partitioning
 from muse_jobs.index.query import Query, QueryFilter
 from muse_jobs.index.routing import Coverage, RegionMap, Router
 from muse_jobs.index.segment import geographic_order
@@ -57,7 +57,7 @@ def query_of(seeker, filters, at=None):
 
 def shard_names(ads, max_ads=8):
     table = Table.from_rows(ads)
-    return Layout.of(table, max_ads).shards_of(table)
+    return Partitioning.of(table, max_ads).shards_of(table)
 
 
 def sharded(ads):

@@ -100,7 +100,7 @@ def test_a_snapshot_whose_task_ran_twice_is_whole(model, open_ads, tmp_path):
         return (build(task) and build(task) for task in tasks)
 
     ads = open_ads.head(30)
-    build_shards(model, ads, LogOffset(stamp=""), tmp_path, spread=twice)
+    build_shards(model, ads, LogOffset(epoch=""), tmp_path, map_over=twice)
     shards = open_shards(tmp_path, model, SearchMethod.AUTO)
     assert sum(len(shard.segment) for _, shard in shards) == len(ads)
 

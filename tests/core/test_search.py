@@ -6,7 +6,7 @@ import pytest
 
 from muse_jobs.index.hnsw import HnswIndex
 from muse_jobs.index.methods import SearchMethod
-from muse_jobs.index.planner import takes_graph
+from muse_jobs.index.planner import prefers_hnsw
 from muse_jobs.index.query import QueryFilter
 from muse_jobs.index.searcher import CANDIDATES
 from muse_jobs.ranking.merge import Candidates, merge
@@ -22,7 +22,7 @@ def undivided(ads):
 
 @pytest.fixture(scope="module")
 def large(model, data, tmp_path_factory):
-    """Every ad of the simulation in one shard with a graph, open for good."""
+    """Every ad of the simulation in one shard that was built by default, then opened for HNSW."""
     ads = pl.read_parquet(data / "ads.parquet").drop("opens", "closes", "remote")
     ads = undivided(ads.drop_nulls("latitude"))
     folder = write_shards(model, ads, tmp_path_factory.mktemp("large"))
@@ -67,10 +67,10 @@ def test_a_seeker_gets_the_same_answer_alone_as_in_a_batch(in_process, seekers):
 @pytest.mark.parametrize("batch", [1, 20])
 @pytest.mark.parametrize("filters", [QueryFilter(), NATIONAL], ids=["local", "national"])
 def test_exact_search_finds_what_sorting_every_eligible_ad_finds(large, seekers, filters, batch):
-    shard = replace(large.opened[0][1], method=SearchMethod.EXACT)
+    searcher = replace(large.opened[0][1], method=SearchMethod.EXACT)
     queries = large.queries(seekers[:batch], filters)
-    for query, hits in zip(queries, shard.search(queries), strict=True):
-        scores = shard.segment.vectors[shard.eligible(query)].astype(float) @ query.vector
+    for query, hits in zip(queries, searcher.search(queries), strict=True):
+        scores = searcher.segment.vectors[searcher.eligible(query)].astype(float) @ query.vector
         best = np.sort(scores)[-CANDIDATES:]
         np.testing.assert_allclose(np.sort(hits.scores), best, atol=1e-4)
 
@@ -81,16 +81,16 @@ def test_exact_search_finds_what_sorting_every_eligible_ad_finds(large, seekers,
     ids=["national", "one contract", "local"],
 )
 def test_hnsw_finds_95_percent_of_the_exact_candidates(large, seekers, filters, monkeypatch):
-    ((_, shard),) = large.opened
-    assert len(shard.segment) > 15 * CANDIDATES
+    ((_, searcher),) = large.opened
+    assert len(searcher.segment) > 15 * CANDIDATES
     fetches, nearest = [], HnswIndex.nearest
     monkeypatch.setattr(HnswIndex, "nearest", lambda *given: fetches.append(1) or nearest(*given))
     queries = large.queries(seekers[-60:], filters)
-    exact = replace(shard, method=SearchMethod.EXACT).search(queries)
+    exact = replace(searcher, method=SearchMethod.EXACT).search(queries)
     assert not fetches
     recalls = [
         np.isin(wanted.rows, found.rows).mean()
-        for wanted, found in zip(exact, shard.search(queries), strict=True)
+        for wanted, found in zip(exact, searcher.search(queries), strict=True)
     ]
     assert len(fetches) > 50
     assert np.mean(recalls) >= 0.95
@@ -109,21 +109,21 @@ def test_thousands_of_identical_ads_are_ranked_by_id(model, open_ads, seekers, m
         assert found == sorted(ids)[:10]
 
 
-@pytest.mark.parametrize("bar", [-np.inf, 0.0, np.inf])
-def test_a_scan_is_exact_however_poor_its_first_guess(large, seekers, bar, monkeypatch):
-    shard = replace(large.opened[0][1], method=SearchMethod.EXACT)
+@pytest.mark.parametrize("estimate", [-np.inf, 0.0, np.inf])
+def test_a_scan_is_exact_however_poor_its_first_guess(large, seekers, estimate, monkeypatch):
+    searcher = replace(large.opened[0][1], method=SearchMethod.EXACT)
     queries = large.queries(seekers[:5], NATIONAL)
-    expected = [set(each.rows) for each in shard.search(queries)]
-    monkeypatch.setattr("muse_jobs.index.searcher._sampled_bar", lambda ceilings: bar)
-    assert [set(each.rows) for each in shard.search(queries)] == expected
+    expected = [set(each.rows) for each in searcher.search(queries)]
+    monkeypatch.setattr("muse_jobs.index.searcher._estimated_threshold", lambda bounds: estimate)
+    assert [set(each.rows) for each in searcher.search(queries)] == expected
 
 
 def test_the_planner_goes_by_how_many_ads_pass():
-    assert takes_graph(SearchMethod.AUTO, eligible=2_000_000, fetch=2_000)
-    assert not takes_graph(SearchMethod.AUTO, eligible=5_000, fetch=2_000)
-    assert not takes_graph(SearchMethod.AUTO, eligible=2_000_000, fetch=800_000)
-    assert not takes_graph(SearchMethod.EXACT, eligible=2_000_000, fetch=2_000)
-    assert takes_graph(SearchMethod.HNSW, eligible=5_000, fetch=800_000)
+    assert prefers_hnsw(SearchMethod.AUTO, eligible=2_000_000, fetch=2_000)
+    assert not prefers_hnsw(SearchMethod.AUTO, eligible=5_000, fetch=2_000)
+    assert not prefers_hnsw(SearchMethod.AUTO, eligible=2_000_000, fetch=800_000)
+    assert not prefers_hnsw(SearchMethod.EXACT, eligible=2_000_000, fetch=2_000)
+    assert prefers_hnsw(SearchMethod.HNSW, eligible=5_000, fetch=800_000)
 
 
 def test_the_merge_cuts_by_the_first_tier_then_adds_the_rank_term():

@@ -6,10 +6,10 @@ import torch
 
 from muse_jobs import InvalidInputError
 from muse_jobs.index.methods import SearchMethod
-from muse_jobs.index.penalties import NO_PENALTIES
 from muse_jobs.model.runtimes import cuda
 from muse_jobs.model.runtimes.cuda import CudaRuntime
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
+from muse_jobs.ranking.exposure import NO_PENALTIES
 from muse_jobs.schema.columns import day_number
 from muse_training.batch.exposure.demand import predict_demand
 from muse_training.batch.gpu import in_this_process, on_gpu
@@ -47,11 +47,11 @@ def test_one_process_spreads_as_the_shards_do(model, shards, open_ads, seekers, 
     request = Request(model.folder, "muse2", 10, day_number(TODAY), SearchMethod.EXACT)
     runtime = CudaRuntime(model) if device.type == "cuda" else EmbeddedRuntime(model)
     with in_this_process(request, model, runtime, device)(open_ads) as pool:
-        prices = predict_demand(pool, rivals, open_ads).clear(0.2).prices
-        found = pl.concat(pool.rank(rivals, "", 10, prices))
+        penalties = predict_demand(pool, rivals, open_ads).fit_penalties(0.2).penalties
+        found = pl.concat(pool.rank(rivals, "", 10, penalties))
     sharded = Pool.of_shards(request, shards, map)
     plain, expected = (
-        pl.concat(sharded.rank(rivals, "", 10, each)) for each in (NO_PENALTIES, prices)
+        pl.concat(sharded.rank(rivals, "", 10, each)) for each in (NO_PENALTIES, penalties)
     )
     assert (found["ad_id"] == expected["ad_id"]).mean() > 0.95
     assert (found["ad_id"] == plain["ad_id"]).mean() < 0.9

@@ -18,6 +18,7 @@ from google.protobuf.json_format import MessageToDict
 
 from muse_jobs import Ad, Event, Seeker, StoredSeeker
 from muse_jobs.ab_tests.assignment import Assignment
+from muse_jobs.index.methods import SearchMethod
 from muse_jobs.index.snapshot import list_shards
 from muse_jobs.io.files import new_folder
 from muse_jobs.io.tables.dataset import read_dataset
@@ -31,7 +32,7 @@ from muse_server.catalogue.seekers import SeekerStore
 from muse_server.cluster.releases import Release
 from muse_server.cluster.rollout_store import RolloutStore
 from muse_server.cluster.shard_files import sync_once
-from muse_training.batch.exposure.demand import price_shards
+from muse_training.batch.exposure.demand import add_penalties
 from muse_training.batch.seekers import Seekers
 from muse_training.batch.workers import Pool, Request
 from muse_training.datasets.training_set import prepare_training_set
@@ -99,10 +100,10 @@ def _train(dataset, scratch, folder):
 
 
 def _shard(model, ads, seekers, folder):
-    listing = list_shards(write_shards(model, ads, folder), model)
+    write_shards(model, ads, folder, SearchMethod.HNSW)
     request = Request(model.folder, model.card.default_ranker, 1, day_number(TODAY))
     pool = Pool.of_shards(request, folder, map)
-    price_shards(folder, listing, pool, Seekers.of_frame(seekers), ads, 0.5)
+    add_penalties(folder, pool, Seekers.of_frame(seekers), ads, 0.5)
     return list_shards(folder, model)
 
 

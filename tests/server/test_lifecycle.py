@@ -113,7 +113,7 @@ def test_a_dead_triton_is_unavailable_until_serve_has_restarted_it(release):
 @pytest.mark.faults
 def test_a_damaged_snapshot_is_refused_by_name(model, shards, tmp_path):
     copy = shutil.copytree(shards, tmp_path / "shards")
-    path = next(copy.glob("*/graph.hnsw"))
+    path = next(copy.glob("*/segment.vectors.npy"))
     path.write_bytes(b"")
     for command in ("serve", "shard-server"):
         line = refusal(command, model.folder, copy, "--port", 0)

@@ -98,6 +98,6 @@ def test_a_compacted_shard_gets_a_graph_that_hides_deleted_ads(model, in_process
     gone = [ad.decode() for ad, _ in scores_of(shard.view, query)[::20]]
     shard.apply(gone, [])
     found = {ad.decode() for ad, _ in scores_of(shard.view, query)}
-    assert shard.view[0].graph is not None
+    assert shard.view[0].hnsw is not None
     assert len(found) == 1_000
     assert found.isdisjoint(gone)

@@ -66,7 +66,7 @@ def test_serve_keeps_one_private_catalogue_and_leaves_it_whole(
 
 
 def test_shards_of_a_catalogue_never_start_another(model, few_ads, tmp_path):
-    origin = LogOffset(catalogue_id="elsewhere", stamp="")
+    origin = LogOffset(catalogue_id="elsewhere", epoch="")
     shards = write_shards(model, few_ads[:5], tmp_path / "shards", SearchMethod.EXACT, origin)
     for options in ((), ("--database", tmp_path / "mistyped.sqlite")):
         assert "give that one as --database" in refusal("serve", model.folder, shards, *options)

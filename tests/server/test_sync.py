@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from muse_jobs import Ad, Event, InvalidInputError, NotFoundError, Seeker, StoredSeeker
 from muse_jobs.cli.processes import muse_command
-from muse_jobs.index.log_offset import origin_of_file
+from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.index.snapshot import read_shard_list
 from muse_jobs.io.manifest import write_manifest
@@ -49,7 +49,7 @@ def frame(titles):
 
 
 def sync_frame(database, ads, source="default"):
-    origin, found = origin_of_file(ads, source=source), sync.compare(database, source, ads)
+    origin, found = LogOffset.of_file(ads, source=source), sync.compare(database, source, ads)
     sync.apply(database, origin, ads, found)
     return origin
 
@@ -267,7 +267,7 @@ def test_shards_bring_their_file_once_and_never_over_a_newer_one(model, database
 
     def shards(path, name):
         ads = pl.read_parquet(path)
-        origin = origin_of_file(ads, path)
+        origin = LogOffset.of_file(ads, path)
         return write_shards(model, ads, tmp_path / name, SearchMethod.EXACT, origin)
 
     def serve(folder):

@@ -69,7 +69,7 @@ def test_the_ads_that_seeded_it_are_the_default_sources(location):
             "unchanged": len(seed) - 3,
             "skipped": 2,
         }
-        with ads.changes(read_shard_list(KEPT / "shards").origin) as changes:
+        with ads.changes(read_shard_list(KEPT / "shards").log_offset) as changes:
             assert not changes.whole
 
 

@@ -12,7 +12,7 @@ import pytest
 
 from muse_jobs import Ad, Client, Event, Seeker
 from muse_jobs.cli.processes import serving
-from muse_jobs.index.log_offset import origin_of_file
+from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.io.tables.reading import read_table
 from muse_jobs.schema.columns import ADS
@@ -74,7 +74,7 @@ class Service:
 
     def shard(self, model, name):
         ads = read_table(path := self.next_file(), ADS)
-        origin = origin_of_file(ads, path)
+        origin = LogOffset.of_file(ads, path)
         return write_shards(model, ads, self.folder / name, SearchMethod.AUTO, origin)
 
     def use_api(self, client):

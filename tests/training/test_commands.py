@@ -122,11 +122,11 @@ def test_shard_builds_a_snapshot_a_region(ray_cluster, model, data, in_process, 
     address, environment = ray_cluster
     ads, out = data / "open_ads.parquet", tmp_path / "shards"
     options = "--ads", ads, "--at", TODAY, "--out", out
-    succeed("shard", model.folder, *options, *address, env=environment)
+    printed = succeed("shard", model.folder, *options, *address, env=environment).stdout
     built = InProcess(model, out)
     names = {coverage.shard for coverage, _ in built.opened}
     assert names == {"region-01", "region-02", "region-03", "region-04", "_anywhere"}
-    assert len(list(out.glob("*/graph.hnsw"))) == 5
+    assert printed.count("no HNSW index") == 5 and not any(out.glob("*/graph.*"))
     assert built.ad_ids(seekers[:20]) == in_process.ad_ids(seekers[:20])
 
 

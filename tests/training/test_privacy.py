@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from muse_jobs.cli.app import build_app
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.index.hnsw import build_and_measure
+from muse_jobs.index.hnsw import build_calibrated
 from muse_jobs.index.searcher import CANDIDATES
 from muse_jobs.io.tables.dataset import distinct_pairs, read_dataset
 from muse_jobs.model.folder import Model
@@ -71,7 +71,7 @@ def test_probes_are_no_seekers_and_calibrate_hnsw_for_real_ones(model, in_proces
     units = (each / np.linalg.norm(each, axis=1, keepdims=True) for each in (model.probes, real))
     assert np.inner(*units).max() < 0.9
     ads = in_process.encoder.index(Table.from_frame(read_dataset(data).ads)).vectors
-    graph, overfetch, _ = build_and_measure(ads, model.probes, CANDIDATES)
+    graph, overfetch, _ = build_calibrated(ads, model.probes, CANDIDATES)
     assert graph.calibrate(ads, real[:200], CANDIDATES)[0] <= overfetch <= 2
 
 

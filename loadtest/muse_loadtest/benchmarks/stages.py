@@ -117,7 +117,7 @@ def _compare(shard: Searcher, queries: list[Query]) -> dict[str, object]:
             "ms": cheapest_ms(lambda: tried.search(queries), len(queries)),
             "recall": float(np.mean(recalls)),
             # Even when forced, HNSW leaves to the scan a query that it cannot fill.
-            "by_graph": sum(tried.from_graph(each) is not None for each in queries) / len(queries),
+            "by_graph": sum(tried.search_hnsw(each) is not None for each in queries) / len(queries),
         }
 
     return {

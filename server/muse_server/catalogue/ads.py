@@ -80,7 +80,7 @@ class AdStore:
         with self._database.reading() as connection:
             to = head_of(connection)
             synced = dict(connection.execute(_SYNCED).all())
-            if (to.position, to.stamp) == (since.position, since.stamp) and since.catalogue_id:
+            if (to.position, to.epoch) == (since.position, since.epoch) and since.catalogue_id:
                 yield Changes(to, False, iter(()), synced)
                 return
             changed = _changed_since(connection, since)
@@ -124,7 +124,7 @@ class AdStore:
 
 def head_of(connection: sa.Connection) -> LogOffset:
     catalogue_id, position, stamp = connection.execute(_HEAD).one()
-    return LogOffset(catalogue_id=catalogue_id, position=position, stamp=stamp or "")
+    return LogOffset(catalogue_id=catalogue_id, position=position, epoch=stamp or "")
 
 
 def next_position(connection: sa.Connection) -> int:
@@ -137,7 +137,7 @@ def next_position(connection: sa.Connection) -> int:
 
 def _changed_since(connection: sa.Connection, since: LogOffset) -> sa.ColumnElement[bool] | None:
     """Picks the ads that may differ from those at `since`; `None` if the log cannot tell."""
-    position, stamp, foreign = since.position, since.stamp, list[sa.ColumnElement[bool]]()
+    position, stamp, foreign = since.position, since.epoch, list[sa.ColumnElement[bool]]()
     if since.catalogue_id is None:  # A file holds its source's ads as they stood after its sync.
         synced = sa.select(files.c.position, files.c.stamp).where(is_file(since))
         if not (row := connection.execute(synced).first()):

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
-from muse_jobs.index.log_offset import ORIGIN_FILE
+from muse_jobs.index.log_offset import LOG_OFFSET_FILE
 from muse_jobs.index.snapshot import ADS_FILE
 from muse_jobs.schema.columns import ADS, SEEKERS, Kind, Schema, day_number
 from muse_jobs.schema.messages import read_stored_ad, read_stored_seeker
@@ -47,7 +47,7 @@ def dump_ads(database: Database, folder: Path, open_days: int) -> int:
     """The ads that are not deleted, and the point in the log at which they stand."""
     query = _ADS.where(schema.ads.c.deleted.is_(None))
     with database.reading() as connection:
-        (folder / ORIGIN_FILE).write_text(head_of(connection).model_dump_json())
+        (folder / LOG_OFFSET_FILE).write_text(head_of(connection).model_dump_json())
         row_of = partial(_ad_row, open_days)
         return _write(connection, query, row_of, _types(ADS), folder / ADS_FILE)
 

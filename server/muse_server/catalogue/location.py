@@ -22,7 +22,7 @@ def default_location(shards: Path, listing: ShardList) -> str:
             f"{shards}: has no catalogue of its own, and {' and '.join(others)} may hold your "
             f"seekers and events; give that as --database, or --database {own} to start a new one"
         )
-    if listing.origin.catalogue_id:
+    if listing.log_offset.catalogue_id:
         raise InvalidInputError(f"{shards}: built from a catalogue; give that one as --database")
     _log.warning("starting a new catalogue in %s; --database names one that exists", own)
     return str(own)
@@ -30,7 +30,7 @@ def default_location(shards: Path, listing: ShardList) -> str:
 
 def open_for(location: str, shards: Path, listing: ShardList) -> Database:
     """Shards of a file fit any catalogue, and create it. Those of a catalogue fit that one."""
-    database, wanted = Database(location), listing.origin.catalogue_id
+    database, wanted = Database(location), listing.log_offset.catalogue_id
     if wanted is None or database.revision():
         database.prepare(create=True)
         if wanted in (None, AdStore(database).head().catalogue_id):

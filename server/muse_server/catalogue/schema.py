@@ -114,6 +114,6 @@ write_keys = Table(
 def is_file(origin: LogOffset) -> ColumnElement[bool]:
     return (
         (files.c.source == origin.file.source)
-        & (files.c.digest == origin.stamp)
+        & (files.c.digest == origin.epoch)
         & (files.c.modified == origin.file.modified)
     )

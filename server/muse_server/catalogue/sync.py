@@ -180,8 +180,8 @@ def _record(database: Database, origin: LogOffset) -> None:
         connection.execute(sources.delete().where(sources.c.source == source))
         connection.execute(sources.insert().values(source=source, modified=modified, synced=now()))
         connection.execute(files.delete().where(is_file(origin)))
-        key = {"source": source, "digest": origin.stamp, "modified": modified}
-        connection.execute(files.insert().values(position=head.position, stamp=head.stamp, **key))
+        key = {"source": source, "digest": origin.epoch, "modified": modified}
+        connection.execute(files.insert().values(position=head.position, stamp=head.epoch, **key))
 
 
 @contextmanager

@@ -42,7 +42,7 @@ def sync(
     as_json: JsonOption = False,
 ) -> None:
     """Make one source's ads equal to a file, by adding, updating and closing."""
-    from muse_jobs.index.log_offset import origin_of_file
+    from muse_jobs.index.log_offset import LogOffset
     from muse_server.catalogue.copying import as_if_migrated
     from muse_server.catalogue.database import Database
     from muse_server.catalogue.sync import apply, compare, describe, require_plausible
@@ -60,7 +60,7 @@ def sync(
             target.prepare(create=False)
         with progress_bar("Reading"):
             file = read_ads(target, ads, source)
-            origin = origin_of_file(file, ads, source)
+            origin = LogOffset.of_file(file, ads, source)
         target.prepare(create=True)
         with nullcontext() if dry_run else target.sync_lock():
             with progress_bar("Comparing"):

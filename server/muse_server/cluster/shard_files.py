@@ -17,7 +17,7 @@ _log = logging.getLogger(__name__)
 
 def sync_once(database: Database, folder: Path, listing: ShardList) -> None:
     """Any number of servers may call this together. One syncs, and the others wait for it."""
-    origin, source = listing.origin, listing.origin.file.source
+    origin, source = listing.log_offset, listing.log_offset.file.source
     if origin.catalogue_id or _is_known(database, origin):
         return
     with database.sync_lock():
@@ -25,7 +25,7 @@ def sync_once(database: Database, folder: Path, listing: ShardList) -> None:
             return
         if _is_outdated(database, listing):
             _log.warning("%s: not synced, since the catalogue has newer ads of its source", folder)
-            key = {"source": source, "digest": origin.stamp, "modified": origin.file.modified}
+            key = {"source": source, "digest": origin.epoch, "modified": origin.file.modified}
             with database.writing() as connection:
                 connection.execute(files.insert().values(key))
             return
@@ -44,7 +44,7 @@ def _is_known(database: Database, origin: LogOffset) -> bool:
 
 def _is_outdated(database: Database, listing: ShardList) -> bool:
     """A file's own date is not enough to tell, since a download can keep an old one."""
-    file, rollout = listing.origin.file, RolloutStore(database).read()
+    file, rollout = listing.log_offset.file, RolloutStore(database).read()
     if listing.release_id in (each.id for each in (rollout.active, rollout.previous) if each):
         return True  # It served before the catalogue kept a list of files.
     newer = sa.select(sources.c.source).where(

@@ -113,6 +113,6 @@ def _verified(model_folder: Path, shards: Path, catalogue_id: str | None) -> Rel
         verify_snapshots(shards, listing)
     except (MuseError, OSError) as error:
         raise FailedPreconditionError(str(error)) from error
-    if listing.origin.catalogue_id not in (None, catalogue_id):
+    if listing.log_offset.catalogue_id not in (None, catalogue_id):
         raise FailedPreconditionError(f"{shards}: built from another catalogue than this cluster's")
     return Release.of(model, shards, listing)

@@ -6,9 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from muse_jobs.index import planner
-from muse_jobs.index.hnsw import MeasuredIndex, build_and_measure
-from muse_jobs.index.searcher import CANDIDATES, Searcher
+from muse_jobs.index.searcher import Searcher
 from muse_jobs.index.segment import Segment, merged
 from muse_jobs.index.snapshot import memory_mapped
 from muse_jobs.model.folder import Model
@@ -51,7 +49,7 @@ class LiveShard:
             if written:
                 kept = [(part.segment, _living(part)) for part in self._recent]
                 added = [(segment, np.arange(len(segment))) for segment in written]
-                self._recent = [self._shard(renewed(merged(kept + added), self._last_days))]
+                self._recent = [self._searcher(renewed(merged(kept + added), self._last_days))]
             self.view = (*self._sealed, *self._recent)
 
     def renew(self, last_days: Mapping[str, int]) -> None:
@@ -78,14 +76,15 @@ class LiveShard:
         return changed >= max(self._search_options.compact_after, _CHANGED_SHARE * size)
 
     def compact(self, today: int | None) -> None:
-        """Makes one segment of the living ads, with a graph if it is worth one, and swaps it in."""
+        """Swaps in one segment of the live ads, with an HNSW index if it needs one."""
         with self._lock:
             self._sealed, self._recent = list(self.view), []
             parts, resets, self._gone_meanwhile = self._sealed, self._resets, []
         compacted = None
         try:
             kept = [(part.segment, rows) for part in parts if len(rows := _living(part, today))]
-            compacted = [self._sealed_shard(merged(kept))] if kept else []
+            segments = [memory_mapped(merged(kept))] if kept else []
+            compacted = [self._searcher(each).with_hnsw(self._model.probes) for each in segments]
         finally:
             with self._lock:
                 if compacted is not None and resets == self._resets:
@@ -96,17 +95,8 @@ class LiveShard:
                     self.view = (*self._sealed, *self._recent)
                 self._gone_meanwhile = None
 
-    def _shard(self, segment: Segment) -> Searcher:
-        return Searcher(segment, self._model.card.radius_km, method=self._search_options.search)
-
-    def _sealed_shard(self, segment: Segment) -> Searcher:
-        graph, overfetch, _ = (
-            build_and_measure(segment.vectors, self._model.probes, CANDIDATES)
-            if planner.takes_graph(self._search_options.search, len(segment), CANDIDATES)
-            else MeasuredIndex()
-        )
-        shard = self._shard(memory_mapped(segment))
-        return replace(shard, graph=graph, overfetch=overfetch) if overfetch else shard
+    def _searcher(self, segment: Segment) -> Searcher:
+        return Searcher(segment, self._model.card.radius_km, self._search_options.search)
 
 
 def _living(part: Searcher, today: int | None = None) -> Integers:

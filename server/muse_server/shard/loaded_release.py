@@ -15,10 +15,10 @@ from muse_jobs.index.encoder import Encoder
 from muse_jobs.index.query import QueryFilter
 from muse_jobs.index.routing import Coverage
 from muse_jobs.index.segment import Segment
-from muse_jobs.index.snapshot import list_shards, open_penalties, open_snapshot
+from muse_jobs.index.snapshot import list_shards, open_snapshot
 from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes import Runtime
-from muse_jobs.ranking.exposure import priced
+from muse_jobs.ranking.exposure import open_penalties, penalised
 from muse_jobs.ranking.rankers import RANKERS, SIMILAR, Search, open_ranker
 from muse_jobs.schema.messages import read_stored_ad
 from muse_jobs.schema.table import Table
@@ -51,7 +51,7 @@ class LoadedRelease:
             raise FailedPreconditionError(f"{release.shards}: no longer holds release {release.id}")
         self._encoder = Encoder.of(model, runtime)
         self.rankers = {
-            name: priced(
+            name: penalised(
                 open_ranker(name, model, runtime), open_penalties(release.shards, listing, name)
             )
             for name in (*RANKERS, SIMILAR)
@@ -67,7 +67,7 @@ class LoadedRelease:
         }
         self.coverages = {name: entry.coverage for name, entry in listing.shards.items()}
         """These only grow, until the next release."""
-        self._origin = listing.origin
+        self._origin = listing.log_offset
         self._built = release.shards.stat().st_mtime_ns // 1_000
         self._open_days: int = model.card.settings["data"]["open_days"]
         if search_options.open_days is not None:
@@ -119,7 +119,7 @@ class LoadedRelease:
 
     def report(self) -> ReleaseReport:
         # Read first: a position must not be ahead of the ads reported with it.
-        position, regions = self._origin.position, self.listing.layout.regions
+        position, regions = self._origin.position, self.listing.partitioning.regions
         return ReleaseReport(
             position=position,
             lag_seconds=self.lag_seconds,
@@ -164,7 +164,7 @@ class LoadedRelease:
             ads = Table.from_rows([*map(read_stored_ad, stored)])
             writes = LastWrites.of([[(each.ad_id, each.source, each.written) for each in chunk]])
             rows = defaultdict(list)
-            for row, name in enumerate(self.listing.layout.shards_of(ads)):
+            for row, name in enumerate(self.listing.partitioning.shards_of(ads)):
                 rows[name].append(row)
             for name, own in ((name, ads.take(each)) for name, each in rows.items()):
                 self.coverages[name] |= Coverage.of(name, own)
@@ -175,7 +175,7 @@ class LoadedRelease:
     def _lapsing(self, segment: Segment, writes: LastWrites) -> Segment:
         if not self._open_days:
             return segment
-        built = self.listing.origin.file.read or self._built
+        built = self.listing.log_offset.file.read or self._built
         return with_last_days(segment, writes, built, self._open_days)
 
     def _compact(self) -> None:

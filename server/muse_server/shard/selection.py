@@ -27,7 +27,7 @@ class Selection:
 
     def of(self, listing: ShardList) -> list[str]:
         """Shares are even in ads."""
-        named = {shard for name in self.names for shard in listing.layout.shards_named(name)}
+        named = {shard for name in self.names for shard in listing.partitioning.shards_named(name)}
         loads, own = [0] * self.shares, []
         for name in sorted(listing.shards, key=lambda name: (-listing.shards[name].ads, name)):
             if not self.names or name in named:
@@ -38,6 +38,6 @@ class Selection:
 
     def require_known(self, listing: ShardList, folder: Path) -> None:
         for name in self.names:
-            if not listing.layout.shards_named(name):
+            if not listing.partitioning.shards_named(name):
                 known = ", ".join(listing.shards)
                 raise InvalidInputError(f"{folder}: no shard {name!r}; it has {known}")

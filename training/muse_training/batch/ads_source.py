@@ -9,7 +9,7 @@ import polars as pl
 from muse_jobs.cli.options import DATABASE_VARIABLE
 from muse_jobs.cli.processes import run_muse
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.index.log_offset import ORIGIN_FILE, LogOffset, origin_of_file
+from muse_jobs.index.log_offset import LOG_OFFSET_FILE, LogOffset
 from muse_jobs.index.snapshot import ADS_FILE
 from muse_jobs.io.tables.reading import read_table
 from muse_jobs.schema.columns import ADS, DEFAULT_SOURCE
@@ -21,7 +21,7 @@ def read_ads(
     """A file wins over a catalogue that the environment names."""
     if path and database == os.environ.get(DATABASE_VARIABLE):
         ads = read_table(path, ADS)
-        return ads, origin_of_file(ads, path, source)
+        return ads, LogOffset.of_file(ads, path, source)
     if path or not database:
         raise InvalidInputError("give --ads or --database, and not both")
     if source != DEFAULT_SOURCE:
@@ -31,9 +31,9 @@ def read_ads(
         # The servers decide which ads have lapsed, since a sync can renew them.
         command = "catalogue", "dump", "--only-ads", "--open-days=0", "--out", dump
         run_muse(*command, environment={DATABASE_VARIABLE: database})
-        origin = LogOffset.model_validate_json((dump / ORIGIN_FILE).read_bytes())
+        log_offset = LogOffset.model_validate_json((dump / LOG_OFFSET_FILE).read_bytes())
         # The catalogue's ads were translated and checked on their way in.
         ads = pl.read_parquet(dump / ADS_FILE, glob=False)
     if ads.is_empty():
         raise InvalidInputError("the catalogue has no ads")
-    return ads, origin
+    return ads, log_offset

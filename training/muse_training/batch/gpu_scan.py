@@ -26,8 +26,10 @@ class TorchSearcher(Searcher):
     def _device_vectors(self) -> Tensor:
         return torch.tensor(self.segment.vectors, device=self.device)
 
-    def search(self, queries: Sequence[Query], floors: Sequence[float] | None = None) -> list[Hits]:
-        """One product scores every ad, so `floors` would save nothing."""
+    def search(
+        self, queries: Sequence[Query], thresholds: Sequence[float] | None = None
+    ) -> list[Hits]:
+        """One product scores every ad, so `thresholds` would save nothing."""
         step = max(1, _SCORES_PER_SCAN // len(self.segment))
         batches = (queries[start : start + step] for start in range(0, len(queries), step))
         return [hits for batch in batches for hits in self._scan_on_device(batch)]

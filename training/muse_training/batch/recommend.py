@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from muse_jobs.index.penalties import NO_PENALTIES
 from muse_jobs.io.tables.reading import read_table
 from muse_jobs.io.writers import require_writable, table_writer
+from muse_jobs.ranking.exposure import NO_PENALTIES
 from muse_jobs.schema.columns import ADS
 from muse_training.batch.exposure.demand import predict_demand
 from muse_training.batch.seekers import Seekers
@@ -30,12 +30,12 @@ def recommend_to_file(
     everyone = Seekers.of_file(seekers, history, at)
     answered = 0
     with workers(ad_frame) as pool, table_writer(out) as write:
-        prices = NO_PENALTIES
+        penalties = NO_PENALTIES
         if spread:
-            clearing = predict_demand(pool, everyone, ad_frame).clear(spread)
-            prices = clearing.prices
-            log(clearing.description)
-        for matches in pool.rank(everyone, "Recommending", pool.request.top, prices):
+            fitted = predict_demand(pool, everyone, ad_frame).fit_penalties(spread)
+            penalties = fitted.penalties
+            log(fitted.description)
+        for matches in pool.rank(everyone, "Recommending", pool.request.top, penalties):
             write(matches)
             answered += matches["seeker_id"].n_unique()
     return everyone.count, answered

@@ -14,7 +14,6 @@ from muse_jobs.cli.progress import progress_bar
 from muse_jobs.index.encoder import Encoder, PastAds
 from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.methods import SearchMethod
-from muse_jobs.index.penalties import NO_PENALTIES, Penalties
 from muse_jobs.index.query import QueryFilter
 from muse_jobs.index.searcher import Searcher
 from muse_jobs.index.snapshot import open_shards
@@ -22,7 +21,7 @@ from muse_jobs.io.files import scratch_beside
 from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes import Runtime
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
-from muse_jobs.ranking.exposure import priced
+from muse_jobs.ranking.exposure import NO_PENALTIES, Penalties, penalised
 from muse_jobs.ranking.merge import Matches
 from muse_jobs.ranking.rankers import Ranker, open_ranker
 from muse_jobs.recommender import Engine
@@ -67,13 +66,13 @@ class Recommender(NamedTuple):
         events: pl.DataFrame | None,
         days: Sequence[int | None],
         top: int,
-        prices: Penalties = NO_PENALTIES,
+        penalties: Penalties = NO_PENALTIES,
     ) -> list[Matches]:
         past = None if events is None else PastAds.of_events(events)
         queries = self.encoder.queries(
             Table.from_frame(seekers), [QueryFilter()] * len(days), days, past
         )
-        return self.engine.recommend(queries, priced(self.ranker, prices), top)
+        return self.engine.recommend(queries, penalised(self.ranker, penalties), top)
 
 
 Tabulate = Callable[[pl.Series, list[Matches]], pl.DataFrame]
@@ -121,11 +120,11 @@ class Pool:
         seekers: Seekers,
         description: str,
         top: int,
-        prices: Penalties = NO_PENALTIES,
+        penalties: Penalties = NO_PENALTIES,
         tabulate: Tabulate = match_table,
     ) -> Iterator[pl.DataFrame]:
         """A table for each chunk, in order."""
-        task = partial(_answer, self.request.at, top, prices, tabulate)
+        task = partial(_answer, self.request.at, top, penalties, tabulate)
         with progress_bar(description, seekers.count) as advance:
             for size, table in self.run(task, seekers.chunks()):
                 yield table
@@ -143,7 +142,7 @@ def on_ray(request: Request, address: str | None, out: Path) -> Workers:
     def workers(ads: pl.DataFrame) -> Iterator[Pool]:
         model = Model.open(request.model)
         with scratch_beside(out) as shards, ray_session(address):
-            build_shards(model, ads, LogOffset(stamp=""), shards, only_for=request.method)
+            build_shards(model, ads, LogOffset(epoch=""), shards, method=request.method)
             yield Pool.of_shards(request, shards)
 
     return workers
@@ -152,13 +151,13 @@ def on_ray(request: Request, address: str | None, out: Path) -> Workers:
 def _answer(
     at: int | None,
     top: int,
-    prices: Penalties,
+    penalties: Penalties,
     tabulate: Tabulate,
     recommender: Recommender,
     chunk: Chunk,
 ) -> Answer:
     seekers, events = chunk
-    matches = recommender.matches(seekers, events, [at] * len(seekers), top, prices)
+    matches = recommender.matches(seekers, events, [at] * len(seekers), top, penalties)
     return len(seekers), tabulate(seekers["seeker_id"], matches)
 
 

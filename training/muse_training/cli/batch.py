@@ -60,7 +60,7 @@ def shard(
     ] = MAX_SHARD_ADS,
     spread: SpreadOption = 0.0,
     seekers: Annotated[
-        Path | None, Option(help="For --spread: the seekers whose demand sets the prices.")
+        Path | None, Option(help="For --spread: the seekers whose demand sets the penalties.")
     ] = None,
     history: HistoryFolder = None,
     settings: SettingsFile = None,
@@ -74,37 +74,34 @@ def shard(
     from muse_jobs.model.folder import Model
     from muse_jobs.model.reading import reading_for
     from muse_training.batch.ads_source import read_ads
-    from muse_training.batch.exposure.demand import price_shards
-    from muse_training.batch.indexing import build_shards
+    from muse_training.batch.exposure.demand import add_penalties
+    from muse_training.batch.indexing import build_shards, describe_search
     from muse_training.batch.seekers import Seekers
     from muse_training.batch.workers import Pool
     from muse_training.cluster.session import ray_session
     from muse_training.datasets.open_ads import unexpired
 
     if spread and not seekers:
-        raise InvalidInputError("--spread needs --seekers, whose demand sets the prices")
+        raise InvalidInputError("--spread needs --seekers, whose demand sets the penalties")
     if not seekers and (history or ranker or tier is not None):
         raise InvalidInputError("--history, --tier and --ranker are for --spread and --seekers")
     opened = Model.open(model)
     request = _request(opened, tier, ranker, 1, at, SearchMethod.EXACT)
     with reading_for(opened), new_folder(out) as draft:
-        whole, origin = read_ads(ads, database, source)
+        whole, log_offset = read_ads(ads, database, source)
         rows = unexpired(request.at, whole)
-        if origin.catalogue_id is None:
+        if log_offset.catalogue_id is None:
             write_expired_ads(draft, whole.join(rows.select("ad_id"), on="ad_id", how="anti"))
-        suitors = Seekers.of_file(seekers, history, request.at) if seekers and spread else None
+        everyone = Seekers.of_file(seekers, history, request.at) if seekers and spread else None
         with ray_session(address):
-            listing, cards = build_shards(opened, rows, origin, draft, max_ads=max_ads)
-            if suitors:
+            listing, cards = build_shards(opened, rows, log_offset, draft, max_ads=max_ads)
+            if everyone:
                 pool = Pool.of_shards(request, draft)
-                clearing = price_shards(draft, listing, pool, suitors, rows, spread)
+                fitted = add_penalties(draft, pool, everyone, rows, spread)
     for (name, entry), card in zip(listing.shards.items(), cards, strict=True):
-        use = (
-            f"at {card.graph_overfetch}x over-fetch" if card.graph_overfetch else "so it will scan"
-        )
-        echo(f"{name}: {entry.ads:,} ads, HNSW recall {card.graph_recall:.3f} {use}")
-    if suitors:
-        echo(f"when {request.ranker} ranks, {clearing.description}")
+        echo(f"{name}: {entry.ads:,} ads, {describe_search(card, entry.ads)}")
+    if everyone:
+        echo(f"when {request.ranker} ranks, {fitted.description}")
 
 
 def recommend(

@@ -1,4 +1,4 @@
-"""The command that measures spreading."""
+"""The command that measures exposure re-ranking."""
 
 import json
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from muse_training.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from muse_training.batch.exposure.trial import Result
+    from muse_training.batch.exposure.evaluation import Result
 
 _SPREADS = (0.25, 0.5)
 
@@ -47,22 +47,22 @@ def exposure(
     from muse_jobs.model.folder import Model
     from muse_jobs.model.reading import reading_for
     from muse_jobs.ranking.rankers import ranker_name
-    from muse_training.batch.exposure.trial import read_trial, run_trial
+    from muse_training.batch.exposure.evaluation import evaluate_spreads, read_evaluation_set
 
     spreads, opened = sorted({0.0, *map(checked_spread, spread or _SPREADS)}), Model.open(model)
     name = ranker_name(opened, tier, ranker)
     with reading_for(opened):
-        trial = read_trial(opened, dataset, day_asked(at) if at else None, max_seekers)
-        results = list(run_trial(trial, opened, name, spreads, history))
+        market = read_evaluation_set(opened, dataset, day_asked(at) if at else None, max_seekers)
+        results = list(evaluate_spreads(market, opened, name, spreads, history))
     for missed in (each.spread for each in results if not each.reached):
-        echo(f"warning: prices cannot spread these seekers as far as {missed:g}", err=True)
-    sizes = {"seekers": len(trial.seekers), "ads": len(trial.ads), "pairs": len(trial.pairs)}
+        echo(f"warning: penalties cannot reach a spread of {missed:g}", err=True)
+    sizes = {"seekers": len(market.seekers), "ads": len(market.ads), "pairs": len(market.pairs)}
     if as_json:
-        about = {"simulated": bool(trial.truth), "ranker": name, **sizes}
+        about = {"simulated": bool(market.truth), "ranker": name, **sizes}
         echo(json.dumps(about | {"results": [*map(_figures, results)]}, indent=1))
     else:
         counts = "{seekers:,} seekers, {ads:,} ads and {pairs:,} pairs".format_map(sizes)
-        echo(f"{'simulated: ' if trial.truth else ''}{counts}, ranked by {name}")
+        echo(f"{'simulated: ' if market.truth else ''}{counts}, ranked by {name}")
         _show(results)
 
 

@@ -1,1 +1,1 @@
-"""Sharing ads out: their predicted demand, the prices that follow, and what those change."""
+"""Exposure re-ranking offline: predicting demand, fitting penalties, and evaluating them."""

@@ -1,4 +1,4 @@
-"""Prices stored with the shards, and served by real processes."""
+"""Congestion penalties stored with the shards, and served by real processes."""
 
 import re
 
@@ -7,7 +7,8 @@ import pytest
 
 from muse_jobs import Ad, InvalidInputError, Seeker
 from muse_jobs.index.methods import SearchMethod
-from muse_jobs.index.snapshot import list_shards, open_penalties, verify_snapshots
+from muse_jobs.index.snapshot import list_shards, verify_snapshots
+from muse_jobs.ranking.exposure import open_penalties
 from muse_jobs.schema.columns import day_number
 from muse_jobs.schema.messages import to_message
 from muse_training.batch.exposure.demand import predict_demand
@@ -28,7 +29,7 @@ def ads(open_ads):
 
 
 @pytest.fixture(scope="module")
-def suitors(seekers):
+def sample(seekers):
     return seekers[:400]
 
 
@@ -39,11 +40,11 @@ def pool_of(model, ads, folder):
 
 
 @pytest.fixture
-def priced_shards(model, ads, suitors, tmp_path_factory):
+def penalised_shards(model, ads, sample, tmp_path_factory):
     """In more shards than `pool_of` makes."""
-    folder = tmp_path_factory.mktemp("priced")
+    folder = tmp_path_factory.mktemp("penalised")
     ads.write_parquet(folder / "ads.parquet")
-    suitors.write_parquet(folder / "seekers.parquet")
+    sample.write_parquet(folder / "seekers.parquet")
     options = "--ads", folder / "ads.parquet", "--seekers", folder / "seekers.parquet"
     options += "--at", TODAY, "--tier", 2, "--max-ads", 200, "--out", folder / "shards"
     printed = succeed("shard", model.folder, "--spread", 0.4, *options).stdout
@@ -52,7 +53,7 @@ def priced_shards(model, ads, suitors, tmp_path_factory):
 
 
 def assert_served(client, seeker, expected):
-    """In an arm and over two pages, with reasons that the prices leave alone."""
+    """In an arm and over two pages, with reasons that the penalties leave alone."""
     first = client.recommend(seeker, page_size=5, include_reasons=True)
     matches = list(first.matches)
     if token := first.next_page_token:
@@ -60,59 +61,59 @@ def assert_served(client, seeker, expected):
     assert first.arm and [match.ad_id for match in matches] == expected["ad_id"].to_list()
     scores = [match.score for match in matches]
     assert scores == pytest.approx(expected["score"].to_list(), abs=1e-3)
-    unpriced = client.recommend(seeker, ranker="muse0", page_size=1_000).matches
-    first_scores = {match.ad_id: match.score for match in unpriced}
+    unpenalised = client.recommend(seeker, ranker="muse0", page_size=1_000).matches
+    first_scores = {match.ad_id: match.score for match in unpenalised}
     for match in first.matches:
         assert match.reasons.first_tier_score == pytest.approx(first_scores[match.ad_id], abs=1e-3)
 
 
-def test_served_lists_are_the_batchs_and_a_price_follows_its_ad(
-    model, ads, suitors, priced_shards, tmp_path
+def test_served_lists_are_the_batchs_and_a_penalty_follows_its_ad(
+    model, ads, sample, penalised_shards, tmp_path
 ):
-    pool, everyone = pool_of(model, ads, tmp_path / "batch"), Seekers.of_frame(suitors)
-    prices = predict_demand(pool, everyone, ads).clear(0.4).prices
+    pool, everyone = pool_of(model, ads, tmp_path / "batch"), Seekers.of_frame(sample)
+    penalties = predict_demand(pool, everyone, ads).fit_penalties(0.4).penalties
     batch, plain = (
-        pl.concat(pool.rank(everyone, "", 10, prices)),
+        pl.concat(pool.rank(everyone, "", 10, penalties)),
         pl.concat(pool.rank(everyone, "", 10)),
     )
     assert (batch["ad_id"] != plain["ad_id"]).mean() > 0.05
-    dearest = prices.ad_ids[prices.values.argmax()].decode()
-    original = ads.row(by_predicate=pl.col("ad_id") == dearest, named=True)
+    busiest = penalties.ad_ids[penalties.values.argmax()].decode()
+    original = ads.row(by_predicate=pl.col("ad_id") == busiest, named=True)
 
-    log, listing = tmp_path / "log", list_shards(priced_shards, model)
-    with Cluster(model, priced_shards, tmp_path / "muse.sqlite", log) as cluster:
+    log, listing = tmp_path / "log", list_shards(penalised_shards, model)
+    with Cluster(model, penalised_shards, tmp_path / "muse.sqlite", log) as cluster:
         servers = [cluster.shard_server(f"--share={n}/2", "--compact-after=1") for n in (1, 2)]
-        (trial := tmp_path / "trial.toml").write_text(TWINS)
-        client = cluster.client(cluster.gateway(servers, "--experiment", trial))
-        for row in suitors[:40].iter_rows(named=True):
+        (ab_test := tmp_path / "ab_test.toml").write_text(TWINS)
+        client = cluster.client(cluster.gateway(servers, "--experiment", ab_test))
+        for row in sample[:40].iter_rows(named=True):
             expected = batch.filter(seeker_id=row["seeker_id"])
             assert_served(client, to_message(Seeker, row), expected)
 
-        def assert_prices_hold():
+        def assert_penalties_hold():
             matches = client.recommend(Seeker(), page_size=1_000).matches
             served = {match.ad_id: match.score for match in matches}
-            assert served.keys() == unpriced.keys()
-            assert served["new"] == pytest.approx(unpriced["new"], abs=1e-2)
-            paid = unpriced[dearest] - served[dearest]
-            assert paid == pytest.approx(prices.values.max(), abs=1e-2) and paid > 0.1
+            assert served.keys() == unpenalised.keys()
+            assert served["new"] == pytest.approx(unpenalised["new"], abs=1e-2)
+            lost = unpenalised[busiest] - served[busiest]
+            assert lost == pytest.approx(penalties.values.max(), abs=1e-2) and lost > 0.1
 
         other = "region-01" if original["region"] == "region-02" else "region-02"
         written = [original | {"region": other, "wage": 30.0}, original | {"ad_id": "new"}]
-        now = pl.concat([ads.filter(pl.col("ad_id") != dearest), pl.DataFrame(written, ads.schema)])
+        now = pl.concat([ads.filter(pl.col("ad_id") != busiest), pl.DataFrame(written, ads.schema)])
         anyone = Seekers.of_frame(pl.DataFrame({"seeker_id": ["anyone"]}))
         (whole,) = pool_of(model, now, tmp_path / "now").rank(anyone, "", 1_000)
-        unpriced = dict(whole.select("ad_id", "score").iter_rows())
+        unpenalised = dict(whole.select("ad_id", "score").iter_rows())
         client.upsert_ads(to_message(Ad, row) for row in written)
         eventually(lambda: is_level(client, 2))
-        assert_prices_hold()
+        assert_penalties_hold()
 
         client.upsert_ads(to_message(Ad, row) for row in now.iter_rows(named=True))
         eventually(lambda: is_level(client, 3))
         eventually(lambda: len(set(re.findall(COMPACTED, log.read_text()))) == len(listing.shards))
-        assert_prices_hold()
+        assert_penalties_hold()
 
-    assert listing.release_id != listing.model_copy(update={"prices": None}).release_id
-    assert len(open_penalties(priced_shards, listing, "muse0")) == 0
-    (priced_shards / "prices/prices.values.npy").write_bytes(b"")
+    assert listing.release_id != listing.model_copy(update={"penalties": None}).release_id
+    assert len(open_penalties(penalised_shards, listing, "muse0")) == 0
+    (penalised_shards / "prices/prices.values.npy").write_bytes(b"")
     with pytest.raises(InvalidInputError, match=r"prices\.values\.npy.*wrong checksum"):
-        verify_snapshots(priced_shards, listing)
+        verify_snapshots(penalised_shards, listing)

@@ -1,4 +1,4 @@
-"""Prices in batch: what they change, what they leave alone, and what they achieve."""
+"""Congestion penalties in batch: what they change, what they leave alone, and what they achieve."""
 
 from contextlib import contextmanager
 from functools import partial
@@ -11,16 +11,15 @@ from hypothesis import strategies as st
 
 from muse_jobs import InvalidInputError
 from muse_jobs.index.methods import SearchMethod
-from muse_jobs.index.penalties import NO_PENALTIES, Penalties
 from muse_jobs.index.query import QueryFilter
-from muse_jobs.ranking.exposure import priced
+from muse_jobs.ranking.exposure import NO_PENALTIES, Penalties, penalised
 from muse_jobs.ranking.rankers import FirstTier, open_ranker
 from muse_jobs.recommender import Engine
 from muse_jobs.schema.columns import day_number
 from muse_training.batch import seekers as reading
-from muse_training.batch.exposure.clearing import Demand, Lists
+from muse_training.batch.exposure.evaluation import evaluate_spreads, read_evaluation_set
 from muse_training.batch.exposure.hiring import deferred_acceptance
-from muse_training.batch.exposure.trial import read_trial, run_trial
+from muse_training.batch.exposure.penalties import CandidateLists, Demand
 from muse_training.batch.recommend import recommend_to_file
 from muse_training.batch.recommend_seekers import recommend_seekers_to_file
 from muse_training.batch.seekers import Seekers
@@ -54,45 +53,45 @@ def job(model, data, in_process, tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def rivals(seekers):
+def competitors(seekers):
     """They want the same ads."""
     return seekers.filter(pl.col("occupation") == seekers["occupation"].mode().min())[:150]
 
 
-def test_spreading_halves_the_most_shown_share_keeps_recall_and_fills_more_ads(model, data):
-    trial = read_trial(model, data, None, 3_000)
-    off, on = run_trial(trial, model, "muse2", [0, 0.5])
+def test_penalties_halve_the_most_shown_share_keep_recall_and_fill_more_ads(model, data):
+    market = read_evaluation_set(model, data, None, 3_000)
+    off, on = evaluate_spreads(market, model, "muse2", [0, 0.5])
     # Exactly half is enough, and the shares are sums of floats.
     assert round(on.exposure.top_percent_share / off.exposure.top_percent_share, 12) <= 0.5
     assert on.recall >= 0.9 * off.recall > 0.3
     assert on.hires.hires > off.hires.hires > 500
 
 
-def test_a_spread_of_zero_changes_nothing(job, rivals, in_process):
-    plain = match_table(rivals["seeker_id"], in_process.matches(rivals))
-    found = job(recommend_to_file, rivals, 10, spread=0)
+def test_a_spread_of_zero_changes_nothing(job, competitors, in_process):
+    plain = match_table(competitors["seeker_id"], in_process.matches(competitors))
+    found = job(recommend_to_file, competitors, 10, spread=0)
     assert found.drop("score").equals(plain.drop("score"))
     np.testing.assert_allclose(found["score"], plain["score"], atol=1e-4)
-    assert priced(ranker := FirstTier(), NO_PENALTIES) is ranker
+    assert penalised(ranker := FirstTier(), NO_PENALTIES) is ranker
 
 
-def test_everyone_keeps_their_candidates_and_pays_the_same_for_an_ad(job, rivals):
-    off, on = (job(recommend_to_file, rivals, 1_000, spread=spread) for spread in (0, 0.2))
+def test_everyone_keeps_their_candidates_and_an_ad_has_one_penalty(job, competitors):
+    off, on = (job(recommend_to_file, competitors, 1_000, spread=spread) for spread in (0, 0.2))
     both = off.join(on, ["seeker_id", "ad_id"]).with_columns(
-        price=pl.col("score") - pl.col("score_right")
+        penalty=pl.col("score") - pl.col("score_right")
     )
     assert len(both) == len(off) == len(on)
     by_ad = both.group_by("ad_id").agg(
-        low=pl.min("price"), high=pl.max("price"), shown=(pl.col("rank") <= 10).sum()
+        low=pl.min("penalty"), high=pl.max("penalty"), shown=(pl.col("rank") <= 10).sum()
     )
     np.testing.assert_allclose(by_ad["low"], by_ad["high"], atol=1e-4)
     assert by_ad["low"].min() == 0
     assert by_ad.top_k(5, by="shown")["low"].min() > 0.1
 
 
-def test_lists_depend_on_neither_the_seekers_order_nor_their_length(job, rivals):
-    short = job(recommend_to_file, rivals, 3, spread=0.2)
-    long = job(recommend_to_file, rivals.reverse(), 20, spread=0.2).filter(pl.col("rank") <= 3)
+def test_lists_depend_on_neither_the_seekers_order_nor_their_length(job, competitors):
+    short = job(recommend_to_file, competitors, 3, spread=0.2)
+    long = job(recommend_to_file, competitors.reverse(), 20, spread=0.2).filter(pl.col("rank") <= 3)
     assert (
         short.drop("score")
         .sort("seeker_id", "rank")
@@ -100,15 +99,15 @@ def test_lists_depend_on_neither_the_seekers_order_nor_their_length(job, rivals)
     )
 
 
-def test_a_contested_ad_stays_with_the_seekers_who_want_it_most():
+def test_a_popular_ad_stays_with_the_seekers_who_want_it_most():
     rng = np.random.default_rng(0)
     ads = np.array([[0, *rng.permutation(np.arange(1, 2_000))[:49]] for _ in range(400)])
     scores = np.tile(np.linspace(0, -5, 50, dtype=np.float32), (400, 1))
     scores[:, 0] = np.linspace(3, 0, 400)
     ids = np.array([f"{ad:04}" for ad in range(2_000)], np.bytes_)
-    demand, kept = Demand(ids, [Lists(ads, scores)]), []
+    demand, kept = Demand(ids, [CandidateLists(ads, scores)]), []
     for spread in (0, 0.2, 0.4, 0.6):
-        net = scores - demand.clear(spread).prices.of(ids)[ads]
+        net = scores - demand.fit_penalties(spread).penalties.of(ids)[ads]
         kept.append(np.flatnonzero((net > net[:, :1]).sum(axis=1) < 10))
     assert 400 == len(kept[0]) > len(kept[1]) > len(kept[2]) > len(kept[3]) > 0
     assert kept[2].mean() < 150
@@ -123,21 +122,21 @@ def test_the_predicted_share_is_true_for_lists_of_any_length_and_scale(seed, cou
     worths[:, 0] = 0
     worths = np.pad(worths, ((0, 0), (0, 11)), constant_values=-np.inf)
     ads = np.argsort(-worths, axis=1)
-    lists = Lists(ads.clip(max=count - 1), np.take_along_axis(worths, ads, 1))
+    lists = CandidateLists(ads.clip(max=count - 1), np.take_along_axis(worths, ads, 1))
     ids = np.array([f"{ad:03}" for ad in range(count)], np.bytes_)
-    prices, before, after, reached = Demand(ids, [lists]).clear(0.3)
-    net = worths[:, :count] - prices.of(ids)
+    penalties, before, after, reached = Demand(ids, [lists]).fit_penalties(0.3)
+    net = worths[:, :count] - penalties.of(ids)
     slots = (np.isfinite(net) & ((-net).argsort(axis=1).argsort(axis=1) < 10)).sum(axis=0)
     assert after == pytest.approx(np.sort(slots)[-max(1, count // 100) :].sum() / slots.sum())
     assert after <= before and reached == (after <= 0.7 * before)
     assert reached or count < 100
 
 
-def test_a_lone_seeker_or_none_sets_no_price(job, seekers):
+def test_a_lone_seeker_or_none_sets_no_penalty(job, seekers):
     one = partial(job, recommend_to_file, seekers[:1], 10)
     assert one(spread=0.5).equals(one())
-    nobody = Demand(np.array([b"a"]), []).clear(0.5)
-    assert len(nobody.prices) == 0 and "cannot spread" in nobody.description
+    nobody = Demand(np.array([b"a"]), []).fit_penalties(0.5)
+    assert len(nobody.penalties) == 0 and "cannot reach" in nobody.description
 
 
 def test_seekers_with_no_ad_in_reach_give_empty_tables(job, seekers, in_process, monkeypatch):
@@ -156,10 +155,10 @@ def test_the_sample_is_bounded_and_ignores_order(seekers):
 
 
 @given(st.dictionaries(IDS, st.integers(1, 9)), st.lists(IDS))
-def test_a_price_belongs_to_one_id_whatever_the_widths(table, asked):
+def test_a_penalty_belongs_to_one_id_whatever_the_widths(table, asked):
     listed = sorted(table)
-    prices = Penalties(np.array(listed, np.bytes_), np.array([table[ad] for ad in listed], "f4"))
-    assert prices.of(np.array(asked, np.bytes_)).tolist() == [table.get(ad, 0) for ad in asked]
+    penalties = Penalties(np.array(listed, np.bytes_), np.array([table[ad] for ad in listed], "f4"))
+    assert penalties.of(np.array(asked, np.bytes_)).tolist() == [table.get(ad, 0) for ad in asked]
 
 
 @given(st.dictionaries(st.tuples(st.integers(0, 5), st.integers(0, 3)), st.integers(1, 4)))
@@ -173,11 +172,13 @@ def test_hires_are_one_an_ad_and_one_a_seeker_and_stable(merits):
         assert has_better_ad or ((ads[hired] == ads[row]) & (worth[hired] >= worth[row])).any()
 
 
-def test_an_ads_best_seekers_are_those_likeliest_to_choose_it(job, rivals, model, data, open_ads):
-    forward = job(recommend_to_file, rivals, 1_000, history=data)
+def test_an_ads_best_seekers_are_those_likeliest_to_choose_it(
+    job, competitors, model, data, open_ads
+):
+    forward = job(recommend_to_file, competitors, 1_000, history=data)
     score = pl.col("score").cast(pl.Float64)
     chances = forward.with_columns(chance=score - score.exp().sum().over("seeker_id").log())
-    found = job(recommend_seekers_to_file, rivals, 3, history=data)
+    found = job(recommend_seekers_to_file, competitors, 3, history=data)
     assert found.columns == ["ad_id", "seeker_id", "rank", "score"]
     shown = open_ads.join(forward, "ad_id", how="semi", maintain_order="left")
     assert found["ad_id"].unique(maintain_order=True).equals(shown["ad_id"])
@@ -214,16 +215,16 @@ def test_recorded_pairs_are_tried_where_there_is_no_truth(model, data, tmp_path,
     assert printed.startswith("30 seekers") and "hires" not in printed
     assert [line.split()[0] for line in printed.strip().splitlines()[-2:]] == ["0", "0.1"]
     exposure(model.folder, tmp_path, [0.5], max_seekers=1)
-    assert "cannot spread these seekers as far as 0.5" in capsys.readouterr().err
+    assert "cannot reach a spread of 0.5" in capsys.readouterr().err
     with pytest.raises(InvalidInputError, match="recall needs a pair"):
-        read_trial(model, tmp_path, day_number(TODAY), 30)
+        read_evaluation_set(model, tmp_path, day_number(TODAY), 30)
     with pytest.raises(InvalidInputError, match=r"no ad is open on 1970-01-01.* --at"):
-        read_trial(model, tmp_path, 0, 30)
+        read_evaluation_set(model, tmp_path, 0, 30)
 
 
 def test_a_dataset_can_be_its_own_history_and_still_be_recalled(model, data, tmp_path):
-    trial = read_trial(model, without_truth(data, tmp_path), None, 30)
-    (result,) = run_trial(trial, model, "muse0", [0], history=data)
+    market = read_evaluation_set(model, without_truth(data, tmp_path), None, 30)
+    (result,) = evaluate_spreads(market, model, "muse0", [0], history=data)
     assert result.recall > 0.1
 
 

@@ -15,22 +15,22 @@ from muse_jobs.index.quantisation import QuantisedVectors
     scale=st.sampled_from([0.0, 1e-3, 1.0, 1e3]),
     offset=st.sampled_from([0.0, 50.0]),
 )
-def test_no_score_exceeds_its_ceiling(seed, ads, width, decay, scale, offset):
+def test_no_score_exceeds_its_upper_bound(seed, ads, width, decay, scale, offset):
     rng = np.random.default_rng(seed)
     spread = decay ** np.arange(width)
     vectors = np.float32(scale * (offset + rng.standard_t(2, (ads, width)) * spread))
     quantised, rows = QuantisedVectors.of(vectors), rng.permutation(ads)
-    # An ad's own vector lines up with all that the sketch has left out of it.
+    # An ad's own vector lines up with all that quantisation has left out of it.
     for query in (*np.float32(rng.normal(size=(3, width))), vectors[0], 0 * vectors[0]):
-        assert (quantised.ceilings(rows, query) >= vectors[rows] @ query).all()
+        assert (quantised.upper_bounds(rows, query) >= vectors[rows] @ query).all()
 
 
-def test_ceilings_rule_out_most_ads_of_a_trained_model(in_process, seekers):
+def test_upper_bounds_rule_out_most_ads_of_a_trained_model(in_process, seekers):
     segment = in_process.opened[0][1].segment
     for query in in_process.queries(seekers[:20]):
-        cut = np.quantile(segment.vectors @ query.vector, 0.95)
-        ceilings = segment.quantised.ceilings(np.arange(len(segment)), query.vector)
-        assert (ceilings >= cut).mean() < 0.2
+        threshold = np.quantile(segment.vectors @ query.vector, 0.95)
+        bounds = segment.quantised.upper_bounds(np.arange(len(segment)), query.vector)
+        assert (bounds >= threshold).mean() < 0.2
 
 
 def test_a_vector_that_is_not_finite_is_refused():
