@@ -13,7 +13,8 @@ _SIGNALS = signal.SIGINT, signal.SIGTERM
 @contextmanager
 def interruptible() -> Iterator[None]:
     """Around a whole program."""
-    _listen()
+    for number in _SIGNALS:
+        signal.signal(number, _unwind)
     try:
         yield
     except BaseException as error:
@@ -28,17 +29,15 @@ def interruptible() -> Iterator[None]:
 @contextmanager
 def handlers_lent() -> Iterator[None]:
     """Around a call to Ray, which puts in handlers of its own that exit with another code."""
+    handlers = {number: signal.getsignal(number) for number in _SIGNALS}
     try:
         yield
     except SystemExit:
         raise KeyboardInterrupt from None
     finally:
-        _listen()
-
-
-def _listen() -> None:
-    for number in _SIGNALS:
-        signal.signal(number, _unwind)
+        for number, handler in handlers.items():
+            if signal.getsignal(number) is not handler:
+                signal.signal(number, handler)
 
 
 def _unwind(number: int, frame: object) -> None:

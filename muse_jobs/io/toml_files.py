@@ -1,6 +1,7 @@
 """Reading a user's TOML file, and wording what is wrong in it."""
 
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,22 @@ from pydantic import ValidationError
 
 from muse_jobs.errors import InvalidInputError
 
+SettingsSource = Path | Mapping[str, Any]
+"""A TOML file, or a dictionary of the same shape."""
+
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise InvalidInputError(f"{path}: not valid TOML: {error}") from error
+
+
+def read_settings(source: SettingsSource) -> tuple[str, dict[str, Any]]:
+    """What messages call the settings, and their content."""
+    if isinstance(source, Path):
+        return str(source), read_toml(source)
+    return "settings", dict(source)
 
 
 def first_problem(error: ValidationError, *section: str, depth: int | None = None) -> str:

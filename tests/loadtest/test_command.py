@@ -12,7 +12,7 @@ from muse_jobs import Client, MuseError, NotFoundError, Seeker, UnavailableError
 from muse_jobs.cli.processes import child, muse_command, serving
 from muse_loadtest.load.gateway import Gateway
 from muse_loadtest.load.options import Mix, Pace, Sending, Target
-from muse_loadtest.load.report import write_report
+from muse_loadtest.load.report import build_report
 from muse_loadtest.load.results import Results
 from muse_loadtest.load.run import run_test
 from tests.loadtest.scripted import scripted, write_seekers
@@ -64,7 +64,7 @@ def test_a_mixed_ramp_on_a_cluster_leaves_its_ads_as_they_were_and_compares_with
             run(address, seekers, stored=0.5)
         client.upsert_seekers(Seeker(seeker_id=str(n), title="baker") for n in range(50))
         before = client.list_ads(page_size=1_000)
-        write_report(run(address, seekers), tmp_path / "earlier/report.html")
+        build_report(run(address, seekers)).save(tmp_path / "earlier/report.html")
         pace = "--rate=20", "--ramp-to=40", "--ramp-steps=3", "--duration=1", "--warm-up=0"
         mix = "--stored=0.5", "--wide=0.2", "--national=0.2", "--writes=0.3", "--ads", ads
         files = "--seekers", seekers, "--against", tmp_path / "earlier", "--out", tmp_path / "now"

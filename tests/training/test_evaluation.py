@@ -20,7 +20,7 @@ from muse_training.datasets.training_set import prepare_training_set
 from muse_training.evaluation.baselines import boosted_trees, dropoutnet
 from muse_training.evaluation.overlap import overlap
 from muse_training.evaluation.queries import build_test_queries
-from muse_training.evaluation.report import write_report
+from muse_training.evaluation.report import build_report
 from muse_training.evaluation.run import GateRule, evaluate
 from muse_training.evaluation.systems import HEAD, NO_AD
 from muse_training.settings import StageSettings
@@ -185,7 +185,7 @@ def test_the_page_stands_alone_and_keeps_users_text_as_text(results, tmp_path):
     hostile = results.model_copy(
         update={"dataset": HOSTILE, "groups": results.groups | {"region": regions}}
     )
-    write_report(hostile, tmp_path / "report.html")
+    build_report(hostile).save(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert "<script" not in page and page.count("&lt;script&gt;") == 2
     assert page.count("<svg") == 3

@@ -10,7 +10,7 @@ import pytest
 from muse_jobs import InvalidInputError
 from muse_jobs.ab_tests.definition import Experiment
 from muse_training.evaluation.ab_tests.outcomes import read_events
-from muse_training.evaluation.ab_tests.report import print_summary, write_report
+from muse_training.evaluation.ab_tests.report import build_report
 from muse_training.evaluation.ab_tests.results import analyse
 from muse_training.evaluation.metrics import holm
 from tests.support import muse
@@ -95,7 +95,7 @@ def test_too_little_data_is_never_called_no_difference_and_no_clicks_is_not_cert
     for events in (trial(0, 20), trial(0, 300).filter(arm="b"), trial(0, 2)):
         results = analyse(experiment(), events)
         assert results.findings[0].startswith("Too little data")
-        write_report(results, tmp_path / "report.html")
+        build_report(results).save(tmp_path / "report.html")
     assert results.split.p_value is None
     silent = analyse(experiment(), trial(0, 50).filter(kind="shown")).measures["any_click"]["b"]
     assert silent.mean.value == 0 and silent.mean.high > 0.03 and silent.difference.p_value == 1
@@ -127,17 +127,17 @@ def test_holms_adjustment():
     assert holm([0.04, 0.01, 0.7, 0.03, 0.6]) == pytest.approx([0.12, 0.05, 1, 0.12, 1])
 
 
-def test_the_page_stands_alone_and_keeps_names_as_text(tmp_path, capsys):
+def test_the_page_stands_alone_and_keeps_names_as_text(tmp_path):
     events = trial(0, click_rate=0.3).with_columns(pl.col("arm").replace("b", HOSTILE))
     results = analyse(experiment(HOSTILE, ("a", HOSTILE)), events)
-    write_report(results, tmp_path / "report.html")
+    report = build_report(results)
+    report.save(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert "<script" not in page and "Click rate: &lt;script&gt;alert(1)" in page
     assert page.count("<svg") == 1 and not re.findall(r'(?:src|href)="[^#]', page)
     clicks = json.loads((tmp_path / "report.json").read_text())["measures"]["click_rate"]
     assert "{value:.1%} ({low:.1%} to {high:.1%})".format(**clicks[HOSTILE]["mean"]) in page
-    print_summary(results)
-    assert f"{HOSTILE} is above a" in capsys.readouterr().out
+    assert f"{HOSTILE} is above a" in report.summary
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,13 @@
 """What a settings file may say. `make reference` copies each description into the manual."""
 
 from datetime import date
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.tables.settings import SECTION
-from muse_jobs.io.toml_files import first_problem, read_toml
+from muse_jobs.io.toml_files import SettingsSource, first_problem, read_settings
 from muse_jobs.occupations.matcher import DEFAULT_THRESHOLD
 from muse_jobs.occupations.methods import MatcherName
 from muse_jobs.ranking.preferences import Preferences
@@ -143,9 +142,9 @@ _PAPER = {
 }
 
 
-def load_settings(path: Path | None = None, **options: Any) -> Settings:
+def load_settings(source: SettingsSource | None = None, **options: Any) -> Settings:
     """The preset, then the file, then the command line's `options` that are not `None`."""
-    given = read_toml(path) if path else {}
+    path, given = read_settings(source or {})
     given.pop(SECTION, None)  # The readers follow it, and the model keeps it apart.
     given = _overlay(given, options)
     try:
@@ -153,7 +152,7 @@ def load_settings(path: Path | None = None, **options: Any) -> Settings:
             _overlay(_PAPER, given) if given.get("preset") == "paper" else given
         )
     except ValidationError as error:
-        raise InvalidInputError(f"{path or 'settings'}: {first_problem(error, depth=2)}") from error
+        raise InvalidInputError(f"{path}: {first_problem(error, depth=2)}") from error
 
 
 def _overlay(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option, echo
+from typer import Argument, Option, echo
 
 from muse_jobs.cli.option_groups import with_option_groups
 from muse_jobs.cli.options import (
-    CHECK_FAILED,
     TOKEN_VARIABLE,
     Credentials,
     JsonOption,
@@ -42,12 +41,12 @@ def loadtest(
     credentials: Credentials,
 ) -> None:
     """Send a gateway calls at a fixed rate, in steps, or in search of the most that it holds."""
+    from muse_jobs.cli.reports import publish
     from muse_jobs.io.files import scratch_beside
-    from muse_jobs.io.report_page import announce, page_path
-    from muse_loadtest.load.comparison import compare
+    from muse_jobs.io.report_page import page_path
     from muse_loadtest.load.gateway import Gateway
-    from muse_loadtest.load.progress import line_of, shown
-    from muse_loadtest.load.report import write_report
+    from muse_loadtest.load.progress import line_of
+    from muse_loadtest.load.report import build_report
     from muse_loadtest.load.results import Results
     from muse_loadtest.load.run import run_test
 
@@ -60,14 +59,5 @@ def loadtest(
     results = run_test(
         gateway, seekers, pace, mix, sending, target, lambda step: echo(line_of(step), err=as_json)
     )
-
-    def print_summary() -> None:
-        if len(results.steps) > 1:
-            echo(f"The highest rate that held the target: {shown(results.highest_rate)}")
-        for change in compare(results, before) if before else ():
-            echo("{}: {} then, {} now {}".format(change.name, *change.cells).rstrip())
-
-    write_report(results, page, before)
-    announce(page, print_summary, results.warnings, as_json=as_json)
-    if (given or pace.find_max) and not results.passed:
-        raise Exit(CHECK_FAILED)
+    report = build_report(results, before, gated=bool(given or pace.find_max))
+    publish(report, page, as_json=as_json)

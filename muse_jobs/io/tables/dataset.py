@@ -7,13 +7,16 @@ from pathlib import Path
 import polars as pl
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.io.tables.opening import FORMATS, SUFFIXES, format_of
+from muse_jobs.io.tables.opening import FORMATS, SUFFIXES, TableSource, format_of
 from muse_jobs.io.tables.problems import Source, fail
 from muse_jobs.io.tables.reading import Reading, read_reporting
 from muse_jobs.io.tables.settings import TrainingFile, settings_for
 from muse_jobs.schema.columns import ADS, INTERACTIONS, SEEKERS, Schema
 
 TABLES = (SEEKERS, ADS, INTERACTIONS)
+
+DatasetSource = Path | Mapping[str, TableSource]
+"""A folder, or each table by its name."""
 
 
 @dataclass(frozen=True)
@@ -24,20 +27,20 @@ class Dataset:
     """Always has a `date` column, which is either full or wholly null."""
 
 
-def read_dataset(folder: Path) -> Dataset:
-    return read_dataset_and_files(folder)[0]
+def read_dataset(given: DatasetSource) -> Dataset:
+    return read_dataset_and_files(given)[0]
 
 
-def read_dataset_and_files(folder: Path) -> tuple[Dataset, dict[str, TrainingFile]]:
+def read_dataset_and_files(given: DatasetSource) -> tuple[Dataset, dict[str, TrainingFile]]:
     """Also how each table was written, by its name. Every column with values is relied on."""
-    paths = {schema: find_table(folder, schema) for schema in TABLES}
-    readings = {schema: read_reporting(path, schema, fail) for schema, path in paths.items()}
+    tables = {schema: find_table(given, schema) for schema in TABLES}
+    readings = {schema: read_reporting(table, schema, fail) for schema, table in tables.items()}
     seekers, ads, events = readings.values()
     check_interactions(events, {"seeker_id": seekers, "ad_id": ads})
     interactions = events.frame
     if "date" not in interactions.columns:
         interactions = interactions.with_columns(date=pl.lit(None, pl.Date))
-    files = {schema.name: _described(reading, schema) for schema, reading in readings.items()}
+    files = {schema.name: _described(tables[schema], readings[schema], schema) for schema in TABLES}
     return Dataset(seekers.frame, ads.frame, interactions), files
 
 
@@ -61,7 +64,16 @@ def distinct_pairs(interactions: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def find_table(folder: Path, schema: Schema) -> Path:
+def find_table(given: DatasetSource, schema: Schema) -> TableSource:
+    return find_file(given, schema) if isinstance(given, Path) else given[schema.name]
+
+
+def name_of(given: DatasetSource) -> str:
+    """What a report calls the dataset."""
+    return str(given) if isinstance(given, Path) else "tables given in Python"
+
+
+def find_file(folder: Path, schema: Schema) -> Path:
     if not folder.is_dir():
         raise InvalidInputError(f"{folder}: no such folder")
     names = [schema.name + suffix for suffix in SUFFIXES]
@@ -73,14 +85,14 @@ def find_table(folder: Path, schema: Schema) -> Path:
     return found[0]
 
 
-def _described(reading: Reading, schema: Schema) -> TrainingFile:
+def _described(table: TableSource, reading: Reading, schema: Schema) -> TrainingFile:
     sizes = (
         each.list.len() if each.dtype == pl.List else each.is_not_null() for each in reading.frame
     )
     filled = {size.name for size in sizes if size.sum()}
     return TrainingFile(
         settings=settings_for(schema),
-        format=format_of(reading.source.path),
+        format=format_of(table),
         headers=list(reading.headers),
         unread=list(reading.ignored),
         relied_on=[

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -30,6 +30,9 @@ from muse_jobs.schema.columns import Column, Kind, Schema
 
 FORMATS = (".parquet", ".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx")
 SUFFIXES = (*FORMATS, *(f"{suffix}.gz" for suffix in FORMATS))
+
+TableSource = Path | pl.DataFrame
+"""A frame is read as a Parquet file with the same columns would be."""
 
 
 @dataclass(frozen=True)
@@ -73,18 +76,10 @@ class OpenTable:
 
 
 @contextmanager
-def open_table(path: Path, schema: Schema, report: Report) -> Iterator[OpenTable]:
-    name, wanted = path.name.lower(), Wanted(schema, settings_for(schema))
-    if not path.is_file():
-        raise UnreadableError("no such file")
-    if not name.endswith(SUFFIXES):
-        raise UnreadableError(
-            f"a table's name must end in {' or '.join(FORMATS)}, or those and .gz"
-        )
-    with gunzipped(path) as file:
-        if file.stat().st_size == 0:
-            raise UnreadableError("the file is empty")
-        suffix, expectations = format_of(path), expectations_of(schema)
+def open_table(source: TableSource, schema: Schema, report: Report) -> Iterator[OpenTable]:
+    path, wanted = path_of(source, schema), Wanted(schema, settings_for(schema))
+    with _unpacked(source) if isinstance(source, Path) else nullcontext(source) as file:
+        suffix, expectations = format_of(source), expectations_of(schema)
         for expectation in expectations:
             wanted = expectation.adapted(file, suffix, wanted, partial(_format, file, suffix))
         opened = _format(file, suffix, wanted)
@@ -99,17 +94,38 @@ def open_table(path: Path, schema: Schema, report: Report) -> Iterator[OpenTable
         yield OpenTable(path, wanted, opened, columns, report)
 
 
-def format_of(path: Path) -> str:
-    return path.name.lower().removesuffix(".gz").rpartition(".")[2]
+def path_of(source: TableSource, schema: Schema) -> Path:
+    """What messages call the table. A frame of ads is `<ads>`."""
+    return source if isinstance(source, Path) else Path(f"<{schema.name}>")
 
 
-def _format(file: Path, suffix: str, wanted: Wanted) -> Format:
+def format_of(source: TableSource) -> str:
+    if isinstance(source, pl.DataFrame):
+        return "parquet"
+    return source.name.lower().removesuffix(".gz").rpartition(".")[2]
+
+
+@contextmanager
+def _unpacked(path: Path) -> Iterator[Path]:
+    if not path.is_file():
+        raise UnreadableError("no such file")
+    if not path.name.lower().endswith(SUFFIXES):
+        raise UnreadableError(
+            f"a table's name must end in {' or '.join(FORMATS)}, or those and .gz"
+        )
+    with gunzipped(path) as file:
+        if file.stat().st_size == 0:
+            raise UnreadableError("the file is empty")
+        yield file
+
+
+def _format(file: TableSource, suffix: str, wanted: Wanted) -> Format:
     """Each is imported when it is needed, as two of them load large libraries."""
-    match suffix:
-        case "parquet":
-            from muse_jobs.io.tables.formats.parquet import Parquet
+    if isinstance(file, pl.DataFrame) or suffix == "parquet":
+        from muse_jobs.io.tables.formats.parquet import Parquet
 
-            return Parquet(file, wanted)
+        return Parquet(file, wanted)
+    match suffix:
         case "xlsx":
             from muse_jobs.io.tables.formats.workbook import Workbook
 

@@ -1,4 +1,4 @@
-"""Reading a table from any kind of file, whole or in chunks. Every command comes through here."""
+"""Reading a table from a file or a frame, whole or in chunks. Every command comes through here."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import polars as pl
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.tables.formats.blocks import ROW
-from muse_jobs.io.tables.opening import open_table, reporting_failure
+from muse_jobs.io.tables.opening import TableSource, open_table, path_of, reporting_failure
 from muse_jobs.io.tables.problems import Problem, Report, Source, fail
 from muse_jobs.schema.columns import Schema
 
@@ -30,16 +30,16 @@ class Reading:
     headers: Sequence[str] = ()
 
 
-def read_table(path: Path, schema: Schema) -> pl.DataFrame:
-    return read_reporting(path, schema, fail).frame
+def read_table(given: TableSource, schema: Schema) -> pl.DataFrame:
+    return read_reporting(given, schema, fail).frame
 
 
-def read_with_source(path: Path, schema: Schema) -> tuple[pl.DataFrame, Source]:
-    reading = read_reporting(path, schema, fail)
+def read_with_source(given: TableSource, schema: Schema) -> tuple[pl.DataFrame, Source]:
+    reading = read_reporting(given, schema, fail)
     return reading.frame, reading.source
 
 
-def read_reporting(path: Path, schema: Schema, report: Report) -> Reading:
+def read_reporting(given: TableSource, schema: Schema, report: Report) -> Reading:
     """If `report` returns, reading goes on for as long as it can."""
     chunks, ignored, is_whole = list[pl.DataFrame](), list[str](), False
     faulty, headers = set[str | None](), list[str]()
@@ -48,7 +48,8 @@ def read_reporting(path: Path, schema: Schema, report: Report) -> Reading:
         faulty.add(problem.column)
         report(problem)
 
-    with reporting_failure(path, schema, report), open_table(path, schema, note) as table:
+    path = path_of(given, schema)
+    with reporting_failure(path, schema, report), open_table(given, schema, note) as table:
         ignored, headers = table.ignored, list(table.format.headers)
         for chunk in table.chunks(_ROWS_PER_BLOCK):
             chunks.append(chunk)
@@ -60,16 +61,18 @@ def read_reporting(path: Path, schema: Schema, report: Report) -> Reading:
     return Reading(frame.drop(ROW), source, ignored, is_whole, faulty, headers)
 
 
-def read_chunks(path: Path, schema: Schema, size: int) -> Iterator[pl.DataFrame]:
+def read_chunks(given: TableSource, schema: Schema, size: int) -> Iterator[pl.DataFrame]:
     """Checked rows, at most `size` at a time. Only `check_table` finds duplicates."""
-    with reporting_failure(path, schema, fail), open_table(path, schema, fail) as table:
+    path = path_of(given, schema)
+    with reporting_failure(path, schema, fail), open_table(given, schema, fail) as table:
         for block in table.chunks(max(_ROWS_PER_BLOCK // size, 1) * size):
             yield from block.drop(ROW).iter_slices(size)
 
 
-def check_table(path: Path, schema: Schema) -> int:
+def check_table(given: TableSource, schema: Schema) -> int:
     """Checks a table with a key while holding only its ids. Returns the number of rows."""
-    with reporting_failure(path, schema, fail), open_table(path, schema, fail) as table:
+    path = path_of(given, schema)
+    with reporting_failure(path, schema, fail), open_table(given, schema, fail) as table:
         chunks = [chunk.select(schema.key, ROW) for chunk in table.chunks(_ROWS_PER_BLOCK)]
     ids = pl.concat(chunks) if chunks else pl.DataFrame({ROW: []})
     _check_whole(ids, schema, Source(path, ids[ROW]))

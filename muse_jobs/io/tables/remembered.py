@@ -88,14 +88,20 @@ class Expectation:
             )
 
     def adapted(
-        self, file: Path, suffix: str, wanted: Wanted, open_format: Callable[[Wanted], Format]
+        self,
+        file: Path | pl.DataFrame,
+        suffix: str,
+        wanted: Wanted,
+        open_format: Callable[[Wanted], Format],
     ) -> Wanted:
         """`wanted`, with those of the remembered settings that suit the file under its own."""
         given = wanted.settings
         kept = _not_overridden(self.trained.settings, given)
         if not kept:
             return wanted
-        if "encoding" in kept and (suffix not in _TEXT_FORMATS or _is_utf8(file)):
+        if "encoding" in kept and (
+            not isinstance(file, Path) or suffix not in _TEXT_FORMATS or _is_utf8(file)
+        ):
             del kept["encoding"]
 
         def combined() -> Wanted:

@@ -6,13 +6,12 @@ A command puts it in force once, with `following`, and every reader below that f
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError, field_validator
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.io.toml_files import first_problem, read_toml
+from muse_jobs.io.toml_files import SettingsSource, first_problem, read_settings
 from muse_jobs.schema.columns import ADS, CORRECTIONS, INTERACTIONS, SEEKERS, TAXONOMY, Schema
 
 SECTION = "tables"
@@ -79,9 +78,9 @@ def remedy(schema: Schema, setting: str) -> str:
     return f"set {setting} under [{SECTION}.{schema.name}] in --settings"
 
 
-def read_table_settings(path: Path) -> dict[str, TableSettings]:
+def read_table_settings(source: SettingsSource) -> dict[str, TableSettings]:
     """The file's other sections are training's to check."""
-    given = read_toml(path)
+    path, given = read_settings(source)
     for name in sorted(given.keys() & {"table", *_FIXED, *TableSettings.model_fields}):
         raise InvalidInputError(f"{path}: {name}: belongs in a section such as [{SECTION}.ads]")
     section = given.get(SECTION, {})
@@ -98,7 +97,7 @@ def read_table_settings(path: Path) -> dict[str, TableSettings]:
     return by_table
 
 
-def _require_columns(settings: TableSettings, schema: Schema, path: Path) -> None:
+def _require_columns(settings: TableSettings, schema: Schema, path: str) -> None:
     for name in (*settings.columns, *settings.values, *settings.absent):
         if name not in {column.name for column in schema.columns}:
             raise InvalidInputError(

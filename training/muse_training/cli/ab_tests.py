@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Typer
+from typer import Argument, Typer
 
-from muse_jobs.cli.options import CHECK_FAILED, JsonOption, SettingsFile
+from muse_jobs.cli.options import JsonOption, SettingsFile
 from muse_training.cli.options import ReportPath
 
 experiment = Typer(help="Read the outcome of a field test.", no_args_is_help=True)
@@ -25,13 +25,12 @@ def report(
 ) -> None:
     """Compare the arms' clicks and ratings. Exit with 3 if the split is not as defined."""
     from muse_jobs.ab_tests.definition import Experiment
-    from muse_jobs.io.report_page import announce, page_path
+    from muse_jobs.cli.reports import publish
+    from muse_jobs.io.report_page import page_path
     from muse_training.evaluation.ab_tests.outcomes import read_events
-    from muse_training.evaluation.ab_tests.report import print_summary, write_report
+    from muse_training.evaluation.ab_tests.report import build_report
     from muse_training.evaluation.ab_tests.results import analyse
 
     defined, page = Experiment.read(definition), page_path(out)
     results = analyse(defined, read_events(events, defined))
-    write_report(results, page)
-    announce(page, lambda: print_summary(results), results.warnings, as_json=as_json)
-    raise Exit(CHECK_FAILED if results.split.mismatch else 0)
+    publish(build_report(results), page, as_json=as_json)

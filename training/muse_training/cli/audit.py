@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option, echo
+from typer import Argument, Option
 
-from muse_jobs.cli.options import CHECK_FAILED, JsonOption, RankerOption, SettingsFile
+from muse_jobs.cli.options import JsonOption, RankerOption, SettingsFile
 from muse_training.cli.options import DatasetFolder, ReportPath
 
 Audited = Annotated[
@@ -48,20 +48,15 @@ def audit(
     as_json: JsonOption = False,
 ) -> None:
     """Measure gender gaps, or another attribute's, in recommendations and in the market."""
-    from muse_jobs.io.report_page import announce, page_path
+    from muse_jobs.cli.reports import publish
+    from muse_jobs.io.report_page import page_path
     from muse_training.fairness.audit.gate import Limit
     from muse_training.fairness.audit.outcomes import OUTCOMES
-    from muse_training.fairness.audit.report import print_summary, printable, write_report
+    from muse_training.fairness.audit.report import build_report
     from muse_training.fairness.audit.run import Study, run_audit
 
     limits = [Limit.parse("gap", text) for text in max_gap or ()]
     limits += [Limit.parse("widening", text) for text in max_widening or ()]
     study = Study(attribute, outcome or tuple(OUTCOMES), top, ranker, limits, max_seekers)
     page, results = page_path(out), run_audit(model, dataset, study)
-    write_report(results, page)
-    warnings = map(printable, results.warnings)
-    announce(page, lambda: print_summary(results), warnings, as_json=as_json)
-    for check in results.checks:
-        echo(check.description, err=as_json)
-    if not results.passed:
-        raise Exit(CHECK_FAILED)
+    publish(build_report(results), page, as_json=as_json)

@@ -33,8 +33,9 @@ def neutrality(
 ) -> None:
     """Plot recall against leakage and gaps, over several strengths of the adversary."""
     from muse_jobs.cli.processes import run_muse
+    from muse_jobs.cli.reports import publish
     from muse_jobs.io.files import require_vacant
-    from muse_jobs.io.report_page import announce, page_path
+    from muse_jobs.io.report_page import page_path
     from muse_jobs.io.tables.dataset import read_dataset
     from muse_jobs.io.tables.settings import TableSettings
     from muse_jobs.model.folder import Model
@@ -42,7 +43,7 @@ def neutrality(
     from muse_training.fairness.audit.attribute import read_attribute
     from muse_training.fairness.audit.outcomes import require_outcomes
     from muse_training.fairness.debiasing.curve import measure_curve
-    from muse_training.fairness.debiasing.report import print_summary, write_report
+    from muse_training.fairness.debiasing.report import build_report
     from muse_training.settings import load_settings
 
     page, models, outcomes = page_path(out), [*map(Model.open, model or ())], outcome or _OUTCOMES
@@ -67,5 +68,4 @@ def neutrality(
         run_muse("train", dataset, "--adversary", each, *given, "--out", folder, err=as_json)
         models.append(Model.open(folder))
     curve = measure_curve(models, tables, groups, outcomes, max_seekers)
-    write_report(curve, page)
-    announce(page, lambda: print_summary(curve), (), as_json=as_json)
+    publish(build_report(curve), page, as_json=as_json)

@@ -5,9 +5,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Exit, Option, echo
+from typer import Option, echo
 
-from muse_jobs.cli.options import CHECK_FAILED, DATE_FORMATS, JsonOption, ModelFolder, SettingsFile
+from muse_jobs.cli.options import DATE_FORMATS, JsonOption, ModelFolder, SettingsFile
 from muse_training.cli.options import (
     CorrectionsFile,
     DatasetFolder,
@@ -160,7 +160,8 @@ def evaluate(
     as_json: JsonOption = False,
 ) -> None:
     """Score a model on the pairs that it did not train on, beside baselines."""
-    from muse_jobs.io.report_page import announce, page_path
+    from muse_jobs.cli.reports import publish
+    from muse_jobs.io.report_page import page_path
     from muse_jobs.model.folder import Model
     from muse_training.evaluation import report, run
 
@@ -174,8 +175,4 @@ def evaluate(
         baselines=baselines,
         max_seekers=max_seekers,
     )
-    report.write_report(results, page)
-    announce(page, lambda: report.print_summary(results), results.warnings, as_json=as_json)
-    if results.gate:
-        echo(results.gate.description, err=as_json)
-        raise Exit(0 if results.gate.passed else CHECK_FAILED)
+    publish(report.build_report(results), page, as_json=as_json)

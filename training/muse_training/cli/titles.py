@@ -76,7 +76,8 @@ def evaluate(
     as_json: JsonOption = False,
 ) -> None:
     """Report top 1, top 5, MRR and precision against coverage, by language."""
-    from muse_jobs.io.report_page import announce, page_path
+    from muse_jobs.cli.reports import publish
+    from muse_jobs.io.report_page import page_path
     from muse_training.occupations import report, trials
     from muse_training.occupations.taxonomy import read_taxonomy
     from muse_training.settings import load_settings
@@ -93,8 +94,7 @@ def evaluate(
     else:
         outcome = trials.on_held_out_labels(whole, own)
     results = report.summarise(outcome, own, taxonomy)
-    report.write_report(results, page)
-    announce(page, lambda: report.print_summary(results), results.warnings, as_json=as_json)
+    publish(report.build_report(results), page, as_json=as_json)
 
 
 @titles.command()

@@ -7,11 +7,18 @@ import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 from pydantic import BaseModel
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
 
-from muse_jobs.io.report_page import ACCENT, GREY, GRID, PALE, as_svg, write_page
+from muse_jobs.io.report_page import (
+    ACCENT,
+    GREY,
+    GRID,
+    PALE,
+    Report,
+    as_svg,
+    render_page,
+    render_summary,
+    summary_table,
+)
 from muse_training.occupations.trials import DEPTH, Outcome
 from muse_training.settings import TitleSettings
 
@@ -92,25 +99,17 @@ def scores_of(rows: pl.DataFrame, threshold: float) -> Scores:
     )
 
 
-def write_report(results: Results, page: Path) -> None:
-    plot = as_svg(partial(_draw, results))
-    write_page(
-        page,
-        "muse_training/occupations/report.html",
-        results,
-        plot=plot,
-        headings=_HEADINGS,
-        depth=DEPTH,
-    )
-
-
-def print_summary(results: Results) -> None:
-    table = Table(
-        "language", *(Column(name, justify="right") for name in _HEADINGS), box=box.SIMPLE_HEAD
-    )
+def build_report(results: Results) -> Report:
+    table = summary_table("language", *_HEADINGS)
     for name, scores in results.rows:
         table.add_row(name, *scores.cells)
-    Console(markup=False, highlight=False).print(table)
+    template, plot = "muse_training/occupations/report.html", as_svg(partial(_draw, results))
+    return Report(
+        html=render_page(template, results, plot=plot, headings=_HEADINGS, depth=DEPTH),
+        json=results.model_dump_json(indent=1),
+        summary=render_summary(table),
+        warnings=results.warnings,
+    )
 
 
 def _draw(results: Results, figure: Figure) -> None:

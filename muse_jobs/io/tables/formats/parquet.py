@@ -1,4 +1,4 @@
-"""Parquet, whose columns come with their types."""
+"""Parquet files and Polars frames, whose columns come with their types."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -16,15 +16,8 @@ from muse_jobs.schema.columns import Column
 
 
 class Parquet(Format):
-    def __init__(self, path: Path, wanted: Wanted) -> None:
-        try:
-            with path.open("rb") as file:
-                parquet = pq.ParquetFile(file)
-                limit_expansion(path.stat().st_size, _unpacked_bytes(parquet.metadata))
-                _limit_categories(parquet)
-        except (pa.ArrowException, OSError) as error:
-            raise UnreadableError(f"cannot be read: {first_line(error)}") from error
-        self._rows = pl.scan_parquet(path, glob=False)
+    def __init__(self, source: Path | pl.DataFrame, wanted: Wanted) -> None:
+        self._rows = _scan(source) if isinstance(source, Path) else source.lazy()
         self._keeps_blanks = wanted.schema.keeps_blank_rows
         self.headers = self._rows.collect_schema().names()
 
@@ -33,6 +26,17 @@ class Parquet(Format):
         rows = self._rows.with_row_index(ROW, offset=1).filter(filled | self._keeps_blanks)
         named = (pl.nth(place + 1).alias(column.name) for place, column in columns.items())
         return map(Block, rows.select(ROW, *named).collect_batches(chunk_size=size))
+
+
+def _scan(path: Path) -> pl.LazyFrame:
+    try:
+        with path.open("rb") as file:
+            parquet = pq.ParquetFile(file)
+            limit_expansion(path.stat().st_size, _unpacked_bytes(parquet.metadata))
+            _limit_categories(parquet)
+    except (pa.ArrowException, OSError) as error:
+        raise UnreadableError(f"cannot be read: {first_line(error)}") from error
+    return pl.scan_parquet(path, glob=False)
 
 
 def _unpacked_bytes(footer: pq.FileMetaData) -> int:

@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.io.tables.dataset import TABLES, Dataset, check_interactions, find_table
+from muse_jobs.io.tables.dataset import TABLES, Dataset, check_interactions, find_file
 from muse_jobs.io.tables.problems import Problem, Report, Source
 from muse_jobs.io.tables.reading import Reading, read_reporting
 from muse_jobs.schema.columns import Schema
@@ -41,7 +41,7 @@ def check_dataset(folder: Path, settings: DataSettings) -> Results:
 
 def _read(folder: Path, schema: Schema, report: Report) -> Reading:
     try:
-        path = find_table(folder, schema)
+        path = find_file(folder, schema)
     except InvalidInputError as error:
         report(Problem(folder, str(error).removeprefix(f"{folder}: ")))
         return Reading(pl.DataFrame(), Source(folder, pl.Series(), report), (), False, ())

@@ -2,15 +2,21 @@
 
 import textwrap
 from functools import partial
-from pathlib import Path
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
+from rich.table import Table
 
-from muse_jobs.io.report_page import ACCENT, GREY, GRID, as_svg, write_page
+from muse_jobs.io.report_page import (
+    ACCENT,
+    GREY,
+    GRID,
+    Report,
+    as_svg,
+    render_page,
+    render_summary,
+    summary_table,
+)
 from muse_training.evaluation.ab_tests.outcomes import MEASURES
 from muse_training.evaluation.ab_tests.results import (
     FEWEST_SEEKERS,
@@ -24,10 +30,9 @@ from muse_training.evaluation.ab_tests.results import (
 _PLOTS_PER_ROW = 3
 
 
-def write_report(results: Results, page: Path) -> None:
+def build_report(results: Results) -> Report:
     drawn = [name for name, arms in results.measures.items() if any(r.mean for r in arms.values())]
-    write_page(
-        page,
+    html = render_page(
         "muse_training/evaluation/ab_tests/report.html",
         results,
         plot=as_svg(partial(_draw_means, results, drawn)) if drawn else "",
@@ -38,20 +43,24 @@ def write_report(results: Results, page: Path) -> None:
         level=LEVEL,
         split_level=SPLIT_LEVEL,
     )
+    return Report(
+        html=html,
+        json=results.model_dump_json(indent=1),
+        summary=render_summary(_summary(results), results.split.description, *results.findings),
+        warnings=results.warnings,
+        passed=not results.split.mismatch,
+    )
 
 
-def print_summary(results: Results) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
-    headers = "seekers", "mean (95% interval)"
-    numbers = (Column(header, justify="right", no_wrap=True) for header in headers)
-    table = Table("measure", Column("arm", overflow="fold"), *numbers, box=box.SIMPLE_HEAD)
+def _summary(results: Results) -> Table:
+    table = summary_table("measure", "arm", "seekers", "mean (95% interval)", left=2)
+    _, names, seekers, means = table.columns
+    names.overflow, seekers.no_wrap, means.no_wrap = "fold", True, True
     for measure, arms in results.recorded.items():
         for arm, result in arms.items():
             title = MEASURES[measure].title if arm == results.control else ""
             table.add_row(title, arm, f"{result.seekers:,}", _describe_mean(measure, result))
-    console.print(table)
-    for line in (results.split.description, *results.findings):
-        console.print(line, soft_wrap=True)
+    return table
 
 
 def _describe_mean(measure: str, result: Result) -> str:

@@ -1,15 +1,19 @@
 """The audit as an HTML page, as JSON, and in the terminal."""
 
-import warnings
 from functools import partial
-from pathlib import Path
 
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
+import polars as pl
+from rich.table import Table
 
-from muse_jobs.io.report_page import as_svg, write_page
-from muse_training.fairness.audit.estimates import FEWEST_IN_A_GROUP, PROPENSITIES
+from muse_jobs.io.report_page import (
+    Report,
+    as_svg,
+    printable,
+    render_page,
+    render_summary,
+    summary_table,
+)
+from muse_training.fairness.audit.estimates import FEWEST_IN_A_GROUP, PROPENSITIES, Gap
 from muse_training.fairness.audit.findings import interval
 from muse_training.fairness.audit.gaps import Comparison, Source
 from muse_training.fairness.audit.outcomes import OUTCOMES
@@ -17,47 +21,49 @@ from muse_training.fairness.audit.plots import forest
 from muse_training.fairness.audit.results import Results
 
 _BRIEF = (Source.RECOMMENDATIONS, Source.HIRES, Source.APPLICATIONS)
+_COLUMNS = {
+    **dict.fromkeys(("outcome", "source", "status"), pl.String),
+    **dict.fromkeys(Gap.model_fields, pl.Float64),
+}
 
 
-def write_report(results: Results, page: Path) -> None:
-    with warnings.catch_warnings():
-        # The browser draws the plot's text, with fonts that Matplotlib may lack.
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        plot = as_svg(partial(forest, results))
-    write_page(
-        page,
+def build_report(results: Results) -> Report:
+    html = render_page(
         "muse_training/fairness/audit/report.html",
         results,
-        plot=plot,
+        plot=as_svg(partial(forest, results)),
         outcomes=OUTCOMES,
         interval=interval,
         fewest=FEWEST_IN_A_GROUP,
         propensities=PROPENSITIES,
     )
+    return Report(
+        html=html,
+        json=results.model_dump_json(indent=1),
+        summary=render_summary(_summary(results), *results.recall_findings),
+        table=pl.DataFrame(map(_row, results.comparisons), _COLUMNS),
+        warnings=results.warnings,
+        verdicts=[check.description for check in results.checks],
+        passed=results.passed,
+    )
 
 
-def print_summary(results: Results) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
-    title = "Controlled gaps, {} less {}".format(*map(printable, results.groups))
-    table = Table(
+def _row(comparison: Comparison) -> dict[str, object]:
+    names = comparison.model_dump(mode="json", include={"outcome", "source", "status"})
+    return names | dict(comparison.controlled or {})
+
+
+def _summary(results: Results) -> Table:
+    table = summary_table(
         "outcome",
-        *(Column(source.value, justify="right") for source in _BRIEF),
-        title=title,
-        title_justify="left",
+        *_BRIEF,
+        title="Controlled gaps, {} less {}".format(*map(printable, results.groups)),
         caption="± gives the 95% interval; * is significant after Holm's correction",
-        box=box.SIMPLE_HEAD,
     )
     for outcome in results.findings:
         shown = (each for each in results.of(outcome) if each.source in _BRIEF)
         table.add_row(outcome, *map(_cell, shown))
-    console.print(table)
-    for finding in results.recall_findings:
-        console.print(printable(finding), soft_wrap=True)
-
-
-def printable(text: str) -> str:
-    """A group's name comes from the data, and must not drive the terminal."""
-    return "".join(character if character.isprintable() else "?" for character in text)
+    return table
 
 
 def _cell(comparison: Comparison) -> str:

@@ -2,15 +2,20 @@
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
 
-from muse_jobs.io.report_page import ACCENT, GREY, PALE, as_svg, write_page
+from muse_jobs.io.report_page import (
+    ACCENT,
+    GREY,
+    PALE,
+    Report,
+    as_svg,
+    render_page,
+    render_summary,
+    summary_table,
+)
 from muse_training.evaluation.metrics import Estimate
 from muse_training.fairness.audit.estimates import Gap
 from muse_training.fairness.debiasing.curve import RECALL, Curve, Point
@@ -18,22 +23,17 @@ from muse_training.fairness.debiasing.curve import RECALL, Curve, Point
 _PANELS_PER_ROW = 3
 
 
-def write_report(curve: Curve, page: Path) -> None:
-    plot = as_svg(partial(_draw, curve))
-    write_page(
-        page, "muse_training/fairness/debiasing/report.html", curve, plot=plot, rows=_rows(curve)
-    )
-
-
-def print_summary(curve: Curve) -> None:
+def build_report(curve: Curve) -> Report:
     header, *rows = _rows(curve)
-    columns = (Column(name, justify="right") for name in header)
-    table = Table(
-        *columns, box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1), pad_edge=False, show_edge=False
-    )
+    table = summary_table(*header, left=0, padding=(0, 0, 0, 1), pad_edge=False, show_edge=False)
     for row in rows:
         table.add_row(*row)
-    Console(markup=False, highlight=False).print(table)
+    template, plot = "muse_training/fairness/debiasing/report.html", as_svg(partial(_draw, curve))
+    return Report(
+        html=render_page(template, curve, plot=plot, rows=[header, *rows]),
+        json=curve.model_dump_json(indent=1),
+        summary=render_summary(table),
+    )
 
 
 def _rows(curve: Curve) -> list[list[str]]:
