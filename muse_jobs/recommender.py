@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Self
 
+from muse_jobs.features.dense import OCCUPATION_PATH
 from muse_jobs.features.geography import EARTH_RADIUS_KM
 from muse_jobs.index.encoder import Encoder
 from muse_jobs.index.partitioning import DEFAULT_SHARD
@@ -57,5 +58,5 @@ def _neighbourhood(query: Query) -> list[float]:
     cell = query.dense["position"] * (EARTH_RADIUS_KM / _CELL_KM) // 1
     return [
         *(0 if math.isnan(each) else each for each in cell.tolist()),
-        *query.dense["lineage"].tolist(),
+        *query.dense[OCCUPATION_PATH].tolist(),
     ]

@@ -11,10 +11,13 @@ from muse_jobs.features.categories import category_key
 from muse_jobs.features.geography import positions
 from muse_jobs.features.terms import occupation_path
 from muse_jobs.numeric.arrays import Array
+from muse_jobs.schema.stored_names import stored_name
 from muse_jobs.schema.table import Table
 
 SET_BITS = 64
 OTHER_OCCUPATIONS = 4
+OCCUPATION_PATH = stored_name("occupation_path")
+"""Snapshots store the names of the fields."""
 
 # Unknown is NaN in a float and 0 in an integer.
 DENSE = np.dtype(
@@ -23,7 +26,7 @@ DENSE = np.dtype(
         ("contracts", "<u8"),  # Sets, one bit for each of the commonest values.
         ("languages", "<u8"),
         ("licences", "<u8"),
-        ("lineage", "<u4", 3),  # Checksums of the sector, domain and job.
+        (OCCUPATION_PATH, "<u4", 3),  # Checksums of the sector, domain and job.
         ("other_occupations", "<u4", OTHER_OCCUPATIONS),
         ("wage", "<f4"),
         ("hours", "<f4"),
@@ -57,7 +60,7 @@ def dense_features(table: Table, sets: SetVocabularies, groups: Mapping[str, str
     dense["licences"] = _bits(table.lists("licences"), sets.licences)
     for row, occupation in enumerate(table.texts("occupation")):
         if occupation:
-            dense["lineage"][row] = _checksums(occupation_path(occupation, groups))
+            dense[OCCUPATION_PATH][row] = _checksums(occupation_path(occupation, groups))
     for row, others in enumerate(table.lists("other_occupations")):
         if first := others[:OTHER_OCCUPATIONS]:
             dense["other_occupations"][row, : len(first)] = _checksums(first)

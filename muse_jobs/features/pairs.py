@@ -1,84 +1,124 @@
-"""Pair features: how well each of some ads fits one seeker."""
+"""Pair features: how well each of some ads fits one seeker.
+
+To add one, declare it in `Fit` and compute it in `_compare`. A model names the pair features that
+it reads, so an older one is not given the new one. For the same reason, never change what an
+existing name computes.
+"""
 
 import math
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Annotated, Any, NamedTuple, Protocol
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from muse_jobs.features.bags import overlap
+from muse_jobs.features.bags import Terms, overlap
+from muse_jobs.features.columns import CATEGORICAL, DATED_HISTORY, HISTORY, Needs, both
+from muse_jobs.features.dense import OCCUPATION_PATH
 from muse_jobs.features.geography import EARTH_RADIUS_KM
-from muse_jobs.index.query import Query
-from muse_jobs.index.segment import Segment
 from muse_jobs.numeric.arrays import Array, Floats, Integers
 from muse_jobs.numeric.kernels import kernel
+from muse_jobs.schema.columns import ADS
+from muse_jobs.schema.stored_names import stored_name
+
+_AD_CATEGORIES = tuple(name for name in CATEGORICAL if name in {each.name for each in ADS.columns})
 
 
 class Fit(NamedTuple):
-    """One value an ad in each field.
+    """Each pair feature, with the columns that it needs. A field holds one value for each ad.
 
     A field that ends in `_met` is 1 or -1. NaN means that one side did not say.
     """
 
-    nearness: Array
+    nearness: Annotated[Array, both("latitude")]
     """Positive, and falling with the logarithm of the distance."""
-    distance_ratio: Array
-    distance_met: Array
-    remote: Array
-    skills_cosine: Array
-    skills_covered: Array
+    distance_ratio: Annotated[Array, Needs(("max_distance_km",), ("latitude",))]
+    distance_met: Annotated[Array, Needs(("max_distance_km",), ("latitude",))]
+    remote: Annotated[Array, Needs(ads=("remote",))]
+    skills_cosine: Annotated[Array, both("skills")]
+    skills_covered: Annotated[Array, both("skills")]
     """The share of the ad's skills that the seeker has."""
-    sector_met: Array
-    domain_met: Array
-    occupation_met: Array
-    other_occupation: Array
-    education_gap: Array
-    education_met: Array
-    experience_gap: Array
-    experience_met: Array
-    contract_met: Array
-    languages_met: Array
-    licences_met: Array
-    wage_gap: Array
-    wage_met: Array
-    hours_fit: Array
-    past_words: Array
+    sector_met: Annotated[Array, both("occupation")]
+    domain_met: Annotated[Array, both("occupation")]
+    occupation_met: Annotated[Array, both("occupation")]
+    other_occupation: Annotated[Array, Needs(("other_occupations",), ("occupation",))]
+    education_gap: Annotated[Array, both("education")]
+    education_met: Annotated[Array, both("education")]
+    experience_gap: Annotated[Array, both("experience_months")]
+    experience_met: Annotated[Array, both("experience_months")]
+    contract_met: Annotated[Array, Needs(("contracts",), ("contract",))]
+    languages_met: Annotated[Array, Needs(ads=("languages",))]
+    licences_met: Annotated[Array, Needs(ads=("licences",))]
+    wage_gap: Annotated[Array, both("wage")]
+    wage_met: Annotated[Array, both("wage")]
+    hours_fit: Annotated[Array, both("hours")]
+    past_words: Annotated[Array, Needs((HISTORY,), ("title", "text"))]
     """The mean cosine between the ad's words and those of the seeker's past ads."""
-    past_tokens: Array
-    past_freshness: Array
-    ad_freshness: Array
+    past_categorical: Annotated[Array, Needs((HISTORY,), _AD_CATEGORIES)]
+    past_freshness: Annotated[Array, Needs(seekers=(DATED_HISTORY,))]
+    ad_freshness: Annotated[Array, Needs(ads=("opens",))]
 
 
-PAIR_FEATURES = Fit._fields
-_FIT = np.dtype([(name, np.float32) for name in PAIR_FEATURES])
+PAIR_FEATURE_NEEDS: dict[str, Needs] = {
+    stored_name(name): hint.__metadata__[0] for name, hint in Fit.__annotations__.items()
+}
+PAIR_FEATURES = tuple(PAIR_FEATURE_NEEDS)
+"""The names of those that a new model reads."""
+_POSITIONS = {name: position for position, name in enumerate(PAIR_FEATURES)}
+_FIT = np.dtype([(name, np.float32) for name in Fit._fields])
 
 
-def fit_of(query: Query, segment: Segment, rows: Integers) -> Fit:
-    return Fit(*_fits(query, segment, rows).T)
+@dataclass(frozen=True)
+class Seeker(Protocol):
+    """What pair features read of a query."""
+
+    dense: np.void
+    skills: Terms
+    past_words: Terms
+    past_tokens: Terms
+    at: int | None
+
+
+@dataclass(frozen=True)
+class Ads(Protocol):
+    """What pair features read of a segment."""
+
+    dense: Array
+    skills: csr_array
+    words: csr_array
+    categorical: csr_array
+
+
+def fit_of(seeker: Seeker, ads: Ads, rows: Integers) -> Fit:
+    return Fit(*_fits(seeker, ads, rows).T)
 
 
 def pair_features(
-    query: Query, segment: Segment, rows: Integers, out: Floats | None = None
+    seeker: Seeker, ads: Ads, rows: Integers, names: tuple[str, ...], out: Floats | None = None
 ) -> Floats:
-    """[rows, PAIR_FEATURES], as the reranker reads them: 0 where unknown."""
-    features = _fits(query, segment, rows, out)
+    """[rows, names], as a reranker reads them: 0 where unknown."""
+    if names == PAIR_FEATURES:
+        features = _fits(seeker, ads, rows, out)
+    else:
+        features = _fits(seeker, ads, rows).take([_POSITIONS[name] for name in names], 1, out)
     _zero_unknown(features.reshape(-1))
     return features
 
 
-def _fits(query: Query, segment: Segment, rows: Integers, out: Floats | None = None) -> Floats:
+def _fits(seeker: Seeker, ads: Ads, rows: Integers, out: Floats | None = None) -> Floats:
     rows = np.ascontiguousarray(rows, np.int64)
     fits = np.empty((len(rows), len(PAIR_FEATURES)), np.float32) if out is None else out
     _compare(
-        query.dense,
-        # Gathered first: in a loop that only copies, many reads wait for memory at once.
-        segment.dense.take(rows),
-        len(query.skills.ids),
-        segment.skills.indptr,
+        seeker.dense,
+        # Gathering the rows first lets the processor wait for many reads of memory at once.
+        ads.dense.take(rows),
+        len(seeker.skills.ids),
+        ads.skills.indptr,
         rows,
-        overlap(segment.skills, rows, query.skills),
-        overlap(segment.words, rows, query.past_words),
-        overlap(segment.categorical, rows, query.past_tokens),
-        math.nan if query.at is None else float(query.at),
+        overlap(ads.skills, rows, seeker.skills),
+        overlap(ads.words, rows, seeker.past_words),
+        overlap(ads.categorical, rows, seeker.past_tokens),
+        math.nan if seeker.at is None else float(seeker.at),
         fits.view(_FIT).reshape(-1),
     )
     return fits
@@ -93,17 +133,17 @@ def _reached(surplus: float) -> float:
 
 
 def _holds_all(held: int, asked: int) -> float:
-    """A seeker who lists nothing may have nothing or may not have said: half a miss."""
+    """A seeker who lists nothing may not have said, so that counts as half a miss."""
     return _met(asked & ~held == 0, asked > 0) * (1 if held else 0.5)
 
 
 def _same_node(seeker: Any, ad: Any, level: int) -> float:
-    own, wanted = seeker["lineage"][level], ad["lineage"][level]
+    own, wanted = seeker[OCCUPATION_PATH][level], ad[OCCUPATION_PATH][level]
     return _met(own == wanted, own > 0 and wanted > 0)
 
 
 def _log1p(value: float) -> float:
-    """Several times as fast as the library's, and as exact as a feature needs."""
+    """Several times as fast as `np.log1p`, and exact enough for a feature."""
     return np.log(np.float32(1 + value))
 
 
@@ -121,7 +161,7 @@ def _compare(
     rows: Integers,
     skills_cosines: Floats,
     past_words: Floats,
-    past_tokens: Floats,
+    past_categorical: Floats,
     today: float,
     out: Array,
 ) -> None:
@@ -149,7 +189,7 @@ def _compare(
         fit["occupation_met"] = _same_node(seeker, ad, 2)
         fit["other_occupation"] = 0
         for job in seeker["other_occupations"]:
-            if job and job == ad["lineage"][2]:
+            if job and job == ad[OCCUPATION_PATH][2]:
                 fit["other_occupation"] = 1
 
         education = seeker["education"] - ad["education"]
@@ -164,7 +204,8 @@ def _compare(
         fit["wage_gap"], fit["wage_met"] = np.maximum(np.minimum(wage * 4, 3), -3), _reached(wage)
         fit["hours_fit"] = 1 / (1 + abs(ad["hours"] - seeker["hours"]) / 5)
 
-        fit["past_words"], fit["past_tokens"] = past_words[number], past_tokens[number]
+        fit["past_words"] = past_words[number]
+        fit["past_categorical"] = past_categorical[number]
         fit["past_freshness"] = past_freshness
         fit["ad_freshness"] = _freshness(today - ad["opens"])
 

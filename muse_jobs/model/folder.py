@@ -22,6 +22,7 @@ FEATURES_FILE = "features.json"
 RANK_TERMS_FILE = "rank_terms.npz"
 PROBES_FILE = "probes.npy"
 TITLES_FOLDER = "titles"
+TOKENIZER_FILE = "tokenizer.json"
 
 TITLE_ENCODER = "title_encoder"
 SEEKER_TOWER = "seeker_tower"

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.features.pairs import PAIR_FEATURES, pair_features
+from muse_jobs.features.pairs import pair_features
 from muse_jobs.index.query import Query
 from muse_jobs.index.searcher import (
     CANDIDATES,
@@ -80,7 +80,8 @@ def open_ranker(name: str, model: Model, runtime: Runtime) -> Ranker:
     if name == PREFERENCES:
         return Exhaustive(Preferences(**model.card.settings[PREFERENCES]).score)
     head = HEADS[name]
-    return Reranker(runtime, head, model.rank_terms[head.network][head.column])
+    rank_term = model.rank_terms[head.network][head.column]
+    return Reranker(runtime, head, rank_term, model.card.pair_features)
 
 
 class FirstTier:
@@ -122,6 +123,7 @@ class Reranker:
     runtime: Runtime
     head: Head
     rank_term: Floats
+    pair_features: tuple[str, ...]
 
     def candidates(self, searches: Sequence[Search]) -> list[Candidates]:
         retrieved = retrieve(searches)
@@ -144,14 +146,14 @@ class Reranker:
         seekers = np.stack([query.reranker_embeddings[layer] for query, _ in group])
         shape = len(group), max(sum(len(part.rows) for part in parts) for _, parts in group)
         ads = np.empty((*shape, seekers.shape[1]), np.float32)
-        pairs = np.empty((*shape, len(PAIR_FEATURES)), np.float32)
+        pairs = np.empty((*shape, len(self.pair_features)), np.float32)
         first_scores = np.empty(shape, np.float32)
         for number, (query, shortlists) in enumerate(group):
             start = 0
             for segment, rows, scores in shortlists:
                 span = number, slice(start, start + len(rows))
                 _copy_layer(segment.reranker_embeddings, layer, rows, ads[span])
-                pair_features(query, segment, rows, out=pairs[span])
+                pair_features(query, segment, rows, self.pair_features, out=pairs[span])
                 first_scores[span] = scores
                 start += len(rows)
             if start < shape[1]:

@@ -13,6 +13,7 @@ _STORED = {
     "occupation_path": "lineage",
     "partitioning": "layout",
     "penalties": "prices",
+    "past_categorical": "past_tokens",
     "quantised": "sketch",
     "reranker_embeddings": "layers",
     "text_embeddings": "meanings",

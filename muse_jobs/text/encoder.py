@@ -10,11 +10,11 @@ from typing import Self
 import numpy as np
 from tokenizers import Tokenizer
 
+from muse_jobs.model.folder import TOKENIZER_FILE
 from muse_jobs.model.runtimes import MAX_BATCH
 from muse_jobs.numeric.arrays import Array, Floats
 
 DEFAULT_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-TOKENIZER_FILE = "tokenizer.json"
 NETWORK_FILE = "model.onnx"
 _TOKENS_PER_CALL = 512
 """Few enough for the activations to stay in cache."""

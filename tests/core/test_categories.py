@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from muse_jobs.features.categories import category_key
+from muse_jobs.features.dense import OCCUPATION_PATH
 from muse_jobs.features.featuriser import Featuriser
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.index.partitioning import Partitioning
@@ -110,7 +111,8 @@ def test_spellings_that_a_released_model_learned_apart_match_each_other():
     assert_same_features(features[:1], features[1:])
     assert features.categorical[[0]].indices.tolist() == [1, 2, 3]
     assert features.dense["contracts"][0] == 0b110
-    assert len(set(features.dense["lineage"][0])) == 1  # It was a name, with no sector or domain.
+    # It was a name, with no sector or domain.
+    assert len(set(features.dense[OCCUPATION_PATH][0])) == 1
 
 
 def test_released_shards_keep_their_vectors_and_graph_if_no_term_changes(released):

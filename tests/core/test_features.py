@@ -7,7 +7,7 @@ from muse_jobs.features.bags import padded, terms_of
 from muse_jobs.features.featuriser import NUMBERS
 from muse_jobs.features.geography import positions
 from muse_jobs.features.history import MAX_PAST_ADS, Histories
-from muse_jobs.features.pairs import fit_of, pair_features
+from muse_jobs.features.pairs import PAIR_FEATURES, fit_of, pair_features
 from muse_jobs.index.query import Query
 from muse_jobs.index.segment import Embeddings, index_ads
 from muse_jobs.schema.table import Table
@@ -91,7 +91,7 @@ def test_a_good_ad_meets_every_criterion_and_a_poor_one_none(featuriser):
 def test_what_one_side_does_not_say_is_neither_met_nor_missed(featuriser):
     blank = fit(featuriser, SEEKER, {"ad_id": "blank"})
     assert all(math.isnan(blank[name]) for name in blank if name.endswith("_met"))
-    assert not pair_features(*pair(featuriser, {}, {"ad_id": "blank"})).any()
+    assert not pair_features(*pair(featuriser, {}, {"ad_id": "blank"}), PAIR_FEATURES).any()
 
 
 def test_occupations_share_a_domain_and_a_sector_by_their_codes(featuriser):

@@ -18,6 +18,7 @@ from muse_jobs import (
     Seeker,
 )
 from muse_jobs.cli.processes import serving
+from muse_jobs.features.dense import OCCUPATION_PATH
 from muse_jobs.index.segment import geographic_order
 from muse_jobs.io.tables.dataset import read_dataset
 from muse_jobs.model.folder import Model
@@ -64,7 +65,8 @@ def titled_model(uncoded, taxonomy, tmp_path_factory):
     coding = OccupationCoding.of(taxonomy, folder / "fixes.csv", settings.titles)
     training_set = prepare_training_set(uncoded, settings, coding.side_information)
     assert all(
-        side.dense["lineage"].any(axis=1).all() for side in (training_set.seekers, training_set.ads)
+        side.dense[OCCUPATION_PATH].any(axis=1).all()
+        for side in (training_set.seekers, training_set.ads)
     )
     export_model(fit(training_set, settings), training_set, settings, folder / "model", coding)
     return Model.open(folder / "model")

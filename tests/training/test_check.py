@@ -12,14 +12,13 @@ from typer.testing import CliRunner
 
 from muse_jobs import InvalidInputError
 from muse_jobs.cli.app import build_app
-from muse_jobs.features.pairs import PAIR_FEATURES, fit_of
+from muse_jobs.features.pairs import fit_of
 from muse_jobs.io.tables import reading
 from muse_jobs.io.tables.dataset import read_dataset
 from muse_jobs.io.tables.settings import TableSettings, read_table_settings, settings_for
 from muse_jobs.schema.columns import ADS
 from muse_training.datasets.training_set import prepare_training_set
 from muse_training.datasets.validation.run import check_dataset
-from muse_training.datasets.validation.support import PAIR_FEATURES as NEEDS
 from muse_training.models.facets import build_facets
 from muse_training.settings import DataSettings, Settings, load_settings
 from tests.support import TODAY, as_csv, quick_settings, succeed
@@ -230,7 +229,6 @@ def test_the_facets_foreseen_are_those_that_training_builds(seekers, ads, clean,
     ],
 )
 def test_the_pair_features_foreseen_are_those_with_a_value(dropped, clean, in_process, tmp_path):
-    assert [*NEEDS] == [*PAIR_FEATURES]
     saved(clean, tmp_path, seekers=lambda frame: frame.drop(dropped))
     foreseen = {name for name, each in checked(tmp_path).pair_features.items() if each.supported}
     segments, seen = [shard.segment for _, shard in in_process.opened], set()

@@ -48,7 +48,7 @@ class InProcess:
             "encode": lambda: self._queries(QueryFilter()),
             "search": lambda: [len(retrieve(batch)) for batch in batches],
             "pair_features": lambda: [
-                len(pair_features(search.query, segment, rows))
+                len(pair_features(search.query, segment, rows, self._model.card.pair_features))
                 for search, parts in zip(searches, found, strict=True)
                 for segment, rows, _ in parts
             ],

@@ -4,18 +4,23 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from muse_jobs.features.featuriser import BAGS, Side
-from muse_jobs.index.searcher import CANDIDATES
-from muse_jobs.model.folder import RERANKERS, SEEKER_TOWER, TITLE_ENCODER, TITLES_FOLDER, Model
+from muse_jobs.model.folder import (
+    RERANKERS,
+    SEEKER_TOWER,
+    TITLE_ENCODER,
+    TITLES_FOLDER,
+    TOKENIZER_FILE,
+    Model,
+)
 from muse_jobs.numeric.arrays import Array
 from muse_jobs.schema.table import Table
-from muse_jobs.text.encoder import TOKENIZER_FILE
 
 _TERMS_PER_BAG = 32
 _TOKENS_PER_TITLE = 8
 
 
 def sample_inputs(model: Model, network: str, rows: int) -> dict[str, Array]:
-    """The same at every call. A reranker's row is a seeker with `CANDIDATES` ads."""
+    """The same at every call. A reranker's row is a seeker with a full list of candidates."""
     rng = np.random.default_rng(rows)
     if network in RERANKERS:
         return _candidates(model, rows, rng)
@@ -28,11 +33,12 @@ def sample_inputs(model: Model, network: str, rows: int) -> dict[str, Array]:
 
 def _candidates(model: Model, rows: int, rng: np.random.Generator) -> dict[str, Array]:
     embedding = model.card.settings["reranker"]["embedding"]
+    candidates = model.rank_terms[RERANKERS[0]].shape[1]
     shapes = {
         "seeker": (rows, embedding),
-        "ads": (rows, CANDIDATES, embedding),
-        "pairs": (rows, CANDIDATES, len(model.card.pair_features)),
-        "first_scores": (rows, CANDIDATES),
+        "ads": (rows, candidates, embedding),
+        "pairs": (rows, candidates, len(model.card.pair_features)),
+        "first_scores": (rows, candidates),
     }
     return {name: rng.uniform(-1, 1, shape).astype(np.float32) for name, shape in shapes.items()}
 

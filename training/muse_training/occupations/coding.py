@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Self
 
 from muse_jobs.errors import InvalidInputError
+from muse_jobs.model.folder import TOKENIZER_FILE
 from muse_jobs.occupations.coder import OccupationCoder
 from muse_jobs.occupations.stored import CHOICES_FILE
-from muse_jobs.text.encoder import TOKENIZER_FILE
 from muse_training.datasets.featuriser_fitting import SideInformation
 from muse_training.occupations.building import Built
 from muse_training.occupations.cache import CachedEncoder, cache_key

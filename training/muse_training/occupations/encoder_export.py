@@ -10,8 +10,9 @@ from torch.export import Dim
 from transformers.utils import logging
 
 from muse_jobs.errors import InvalidInputError
+from muse_jobs.model.folder import TOKENIZER_FILE
 from muse_jobs.model.runtimes.embedded import OnnxNetwork
-from muse_jobs.text.encoder import NETWORK_FILE, TOKENIZER_FILE, TextEncoder
+from muse_jobs.text.encoder import NETWORK_FILE, TextEncoder
 from muse_training.models.onnx_export import to_onnx
 from muse_training.occupations.quantisation import quantise, smooth
 

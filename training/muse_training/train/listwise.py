@@ -123,6 +123,6 @@ def candidate_lists(
             slots = number, slice(len(ranks))
             lists.ads[slots], lists.first_ranks[slots] = found[ranks], ranks
             lists.first_scores[slots] = scores[ranks]
-            lists.pairs[slots] = pair_features(query, segment, found[ranks])
+            lists.pairs[slots] = pair_features(query, segment, found[ranks], PAIR_FEATURES)
             lists.log_weights[slots] = np.log(np.append(1, np.diff(edges)[usable]))
     return lists[lists.log_weights[:, 0] == 0]

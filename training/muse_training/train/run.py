@@ -8,6 +8,7 @@ from pathlib import Path
 
 from muse_jobs.cli.progress import progress_bar
 from muse_jobs.errors import InvalidInputError
+from muse_jobs.features.dense import OCCUPATION_PATH
 from muse_jobs.io.files import new_folder, require_vacant
 from muse_jobs.io.tables.dataset import Dataset, read_dataset_and_files
 from muse_jobs.model.folder import Model
@@ -100,7 +101,7 @@ def _fingerprint(dataset: Dataset, settings: Settings, coding: OccupationCoding)
 
 def _describe_coding(training_set: TrainingSet) -> str:
     shares = (
-        side.dense["lineage"].any(axis=1).mean()
+        side.dense[OCCUPATION_PATH].any(axis=1).mean()
         for side in (training_set.seekers, training_set.ads)
     )
     return "with titles matched, {:.0%} of seekers and {:.0%} of ads have an occupation".format(

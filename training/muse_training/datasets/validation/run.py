@@ -5,6 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from muse_jobs.errors import InvalidInputError
+from muse_jobs.features.pairs import PAIR_FEATURE_NEEDS
 from muse_jobs.io.tables.dataset import TABLES, Dataset, check_interactions, find_file
 from muse_jobs.io.tables.problems import Problem, Report, Source
 from muse_jobs.io.tables.reading import Reading, read_reporting
@@ -35,7 +36,7 @@ def check_dataset(folder: Path, settings: DataSettings) -> Results:
             if reading.source.path != folder
         },
         facets=known.support_for(support.FACETS),
-        pair_features=known.support_for(support.PAIR_FEATURES),
+        pair_features=known.support_for(PAIR_FEATURE_NEEDS),
     )
 
 

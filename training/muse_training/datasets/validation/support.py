@@ -5,60 +5,18 @@ Fitting the features would tell too, but takes minutes; a test holds this page t
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import polars as pl
 
+from muse_jobs.features.columns import DATED_HISTORY, HISTORY, Needs, both
 from muse_jobs.io.tables.dataset import Dataset
 from muse_jobs.schema.table import Table
 from muse_training.datasets.categories import as_keys
 from muse_training.datasets.featuriser_fitting import usual_skills
 from muse_training.datasets.validation.results import Support
 
-_HISTORY, _DATED_HISTORY = "history", "dated history"
-
-
-class Needs(NamedTuple):
-    """On each side, any one of these columns will do."""
-
-    seekers: tuple[str, ...] = ()
-    ads: tuple[str, ...] = ()
-
-    def __str__(self) -> str:
-        if self.seekers == self.ads:
-            return f"{' or '.join(self.ads)} on both sides" if self.ads else "nothing"
-        sides = self._asdict().items()
-        return " and ".join(f"the {side}' {' or '.join(names)}" for side, names in sides if names)
-
-
-def _both(name: str) -> Needs:
-    return Needs((name,), (name,))
-
-
-FACETS = {"skills": _both("skills"), "geography": _both("latitude"), "general": Needs()}
-_BY_NEEDS = {
-    _both("latitude"): "nearness",
-    Needs(("max_distance_km",), ("latitude",)): "distance_ratio distance_met",
-    Needs(ads=("remote",)): "remote",
-    _both("skills"): "skills_cosine skills_covered",
-    _both("occupation"): "sector_met domain_met occupation_met",
-    Needs(("other_occupations",), ("occupation",)): "other_occupation",
-    _both("education"): "education_gap education_met",
-    _both("experience_months"): "experience_gap experience_met",
-    Needs(("contracts",), ("contract",)): "contract_met",
-    Needs(ads=("languages",)): "languages_met",
-    Needs(ads=("licences",)): "licences_met",
-    _both("wage"): "wage_gap wage_met",
-    _both("hours"): "hours_fit",
-    Needs((_HISTORY,), ("title", "text")): "past_words",
-    Needs(
-        (_HISTORY,),
-        ("occupation", "contract", "qualification", "languages", "licences", "tags", "employer"),
-    ): "past_tokens",
-    Needs(seekers=(_DATED_HISTORY,)): "past_freshness",
-    Needs(ads=("opens",)): "ad_freshness",
-}
-PAIR_FEATURES = {name: needs for needs, names in _BY_NEEDS.items() for name in names.split()}
+FACETS = {"skills": both("skills"), "geography": both("latitude"), "general": Needs()}
 
 
 @dataclass(frozen=True)
@@ -116,4 +74,4 @@ def _histories(dataset: Dataset) -> dict[str, pl.Series]:
     ids = events.select("seeker_id", "ad_id").unique()["seeker_id"]
     has_past = dataset.seekers["seeker_id"].is_in(ids.filter(ids.is_duplicated()).implode())
     is_dated = "date" in events.columns and events["date"].count() > 0
-    return {_HISTORY: has_past, _DATED_HISTORY: has_past & is_dated}
+    return {HISTORY: has_past, DATED_HISTORY: has_past & is_dated}
