@@ -1,56 +1,166 @@
-"""A whole cluster's work in one process, for batch recommendation and evaluation."""
+"""The one pipeline from seekers to matches: encode, retrieve, rerank, merge and cut.
+
+Serving, batch jobs, evaluation, the audit and the benchmarks all run it, so the recall measured
+offline is the recall served. They differ only in the `Backend`, which knows where the shards are.
+"""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Self
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import polars as pl
 
 from muse_jobs.features.dense import OCCUPATION_PATH
 from muse_jobs.features.geography import EARTH_RADIUS_KM
-from muse_jobs.index.encoder import Encoder
+from muse_jobs.index.encoder import Encoder, PastAds
+from muse_jobs.index.methods import SearchMethod
 from muse_jobs.index.partitioning import DEFAULT_SHARD
-from muse_jobs.index.query import Query
-from muse_jobs.index.routing import Coverage, Router
-from muse_jobs.index.searcher import Searcher
-from muse_jobs.ranking.merge import Matches, merge
-from muse_jobs.ranking.rankers import Ranker, Search
+from muse_jobs.index.query import Query, QueryFilter
+from muse_jobs.index.routing import Coverage
+from muse_jobs.index.searcher import CANDIDATES, Searcher
+from muse_jobs.index.snapshot import open_shards
+from muse_jobs.model.folder import Model
+from muse_jobs.model.runtimes import Runtime
+from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
+from muse_jobs.ranking.backend import Backend, Found, LocalShards
+from muse_jobs.ranking.cut import Cut
+from muse_jobs.ranking.merge import Matches, continued, merge
+from muse_jobs.ranking.rankers import SIMILAR, Ranker, open_ranker, ranker_name
 from muse_jobs.schema.table import Table
 
-_BATCH = 64
+ResultT = TypeVar("ResultT")
+_QUERIES_PER_SEARCH = 64
 _CELL_KM = 20
 
 
-class Engine:
-    def __init__(
-        self, shards: Sequence[tuple[Coverage, Searcher]], radius_km: float | None
-    ) -> None:
-        self._shards = {coverage.shard: shard for coverage, shard in shards}
-        self._router = Router([coverage for coverage, _ in shards], radius_km)
+@dataclass(frozen=True)
+class Recommender:
+    """One model's ranker over one set of shards. Use `dataclasses.replace` for another ranker."""
+
+    encoder: Encoder
+    backend: Backend
+    ranker: Ranker
+    stage: Callable[[str], AbstractContextManager[object]] = nullcontext
+    """Wraps each stage, given its name, so that a server can time it."""
 
     @classmethod
     def of_ads(
         cls,
-        ads: Table,
-        encoder: Encoder,
-        radius_km: float | None,
-        kind: Callable[..., Searcher] = Searcher,
+        ads: pl.DataFrame,
+        model: Model,
+        ranker: str | None = None,
+        runtime: Runtime | None = None,
+        searcher: Callable[..., Searcher] = Searcher,
     ) -> Self:
-        """With exact search in one shard, which answers as any sharding would."""
-        shard = kind(encoder.index(ads), radius_km)
-        return cls([(Coverage.of(DEFAULT_SHARD, ads), shard)], radius_km)
+        """Indexes the ads in this process's memory. With no `ranker`, it is the model's default."""
+        runtime = runtime or EmbeddedRuntime(model)
+        encoder = Encoder.of(model, runtime)
+        chosen = open_ranker(ranker_name(model, name=ranker), model, runtime)
+        return cls(encoder, index_in_memory(ads, encoder, model.card.radius_km, searcher), chosen)
 
-    def routed(self, query: Query) -> Search:
-        shards = [self._shards[name] for name in self._router.route(query)]
-        return Search(self._router.region_map.placed(query), shards)
+    @classmethod
+    def of_shards(
+        cls,
+        folder: Path,
+        model: Model,
+        ranker: str | None = None,
+        method: SearchMethod = SearchMethod.AUTO,
+    ) -> Self:
+        """Maps a folder of shards into this process, without its congestion penalties."""
+        runtime = EmbeddedRuntime(model)
+        chosen = open_ranker(ranker_name(model, name=ranker), model, runtime)
+        shards = LocalShards(open_shards(folder, model, method), model.card.radius_km)
+        return cls(Encoder.of(model, runtime), shards, chosen)
 
-    def recommend(self, queries: Sequence[Query], ranker: Ranker, top: int) -> list[Matches]:
+    def recommend(
+        self,
+        seekers: pl.DataFrame,
+        events: pl.DataFrame | None,
+        days: Sequence[int | None],
+        top: int,
+    ) -> list[Matches]:
+        """Each seeker's best `top` ads. `events` are the histories; see `PastAds.of_events`."""
+        past = None if events is None else PastAds.of_events(events)
+        return self.rank(self.encode(Table.from_frame(seekers), days, past), top)
+
+    def encode(
+        self,
+        rows: Table,
+        days: Sequence[int | None],
+        past: PastAds | None = None,
+        filters: Sequence[QueryFilter] | None = None,
+    ) -> list[Query]:
+        """One query for each row. The rows are seekers, or ads if the ranker is `SIMILAR`."""
+        filters = filters or [QueryFilter()] * rows.size
+        if self.ranker.name == SIMILAR:
+            return self.encoder.ad_queries(rows, filters, days)
+        return self.encoder.queries(rows, filters, days, past)
+
+    def rank(self, queries: Sequence[Query], top: int) -> list[Matches]:
+        """Calls `search` for any number of queries. The shards must be in this process."""
         order = sorted(range(len(queries)), key=lambda number: _neighbourhood(queries[number]))
-        matches = {}
-        for start in range(0, len(order), _BATCH):
-            numbers = order[start : start + _BATCH]
-            searches = [self.routed(queries[number]) for number in numbers]
-            for number, found in zip(numbers, ranker.candidates(searches), strict=True):
-                matches[number] = merge([found], ranker.rank_term, top)
+        matches: dict[int, Matches] = {}
+        for start in range(0, len(order), _QUERIES_PER_SEARCH):
+            numbers = order[start : start + _QUERIES_PER_SEARCH]
+            results = _run_now(self.search([queries[number] for number in numbers], Cut(top)))
+            matches.update(zip(numbers, (each for each, _ in results), strict=True))
         return [matches[number] for number in range(len(queries))]
+
+    async def search(
+        self, queries: Sequence[Query], cut: Cut, deadline: float = math.inf
+    ) -> list[tuple[Matches, Found]]:
+        """Retrieves, reranks, merges and cuts. `deadline` is on the monotonic clock.
+
+        Each query's matches come with what the backend found, which names any missing regions.
+        """
+        searched = await self.backend.search(queries, self.ranker, deadline)
+        return [
+            await self._merge_and_cut(query, found, cut, deadline)
+            for query, found in zip(queries, searched, strict=True)
+        ]
+
+    async def _merge_and_cut(
+        self, query: Query, found: Found, cut: Cut, deadline: float
+    ) -> tuple[Matches, Found]:
+        rank_term = self.ranker.rank_term
+        with self.stage("merge"):
+            ranking = merge(found.parts, rank_term, cut.depth)
+            matches = cut.apply(ranking)
+            if len(matches.ad_ids) < len(ranking.ad_ids) == cut.depth < CANDIDATES:
+                matches = cut.apply(merge(found.parts, rank_term, CANDIDATES))
+        if not (cut.cap and len(matches.ad_ids) < cut.top and len(ranking.ad_ids) == CANDIDATES):
+            return matches, found
+        # A few employers hold all the candidates, so the shards search again, under the cap.
+        (more,) = await self.backend.search([replace(query, cap=cut.cap)], self.ranker, deadline)
+        with self.stage("merge"):
+            if more.parts:
+                matches = cut.apply(continued(ranking, more.parts, rank_term, cut.cap))
+        return matches, found | more
+
+
+def index_in_memory(
+    ads: pl.DataFrame,
+    encoder: Encoder,
+    radius_km: float | None,
+    searcher: Callable[..., Searcher] = Searcher,
+) -> LocalShards:
+    """One shard with exact search, which answers as any sharding would."""
+    table = Table.from_frame(ads)
+    shard = searcher(encoder.index(table), radius_km)
+    return LocalShards([(Coverage.of(DEFAULT_SHARD, table), shard)], radius_km)
+
+
+def _run_now(steps: Coroutine[Any, Any, ResultT]) -> ResultT:
+    """Runs a coroutine that never waits. Unlike `asyncio.run`, it works in a notebook's loop."""
+    try:
+        steps.send(None)
+    except StopIteration as finished:
+        return finished.value
+    steps.close()
+    raise TypeError("this backend waits for other processes; await `search` instead")
 
 
 def _neighbourhood(query: Query) -> list[float]:

@@ -3,7 +3,7 @@
 import ipaddress
 import math
 import subprocess
-from dataclasses import dataclass
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
@@ -14,15 +14,10 @@ from google.protobuf import text_format
 from tritonclient.grpc.model_config_pb2 import DataType, ModelConfig
 
 from muse_jobs.cli.processes import muse_command
-from muse_jobs.index.encoder import Encoder
 from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.methods import SearchMethod
-from muse_jobs.index.query import QueryFilter
-from muse_jobs.index.snapshot import open_shards
-from muse_jobs.model.folder import Model
-from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.ranking.rankers import open_ranker
-from muse_jobs.recommender import Engine
+from muse_jobs.recommender import Recommender
 from muse_jobs.schema.columns import day_number
 from muse_jobs.schema.table import Table
 from muse_training.batch.indexing import build_shards
@@ -59,29 +54,24 @@ def write_shards(model, ads, folder, method=SearchMethod.AUTO, origin=None, **op
     return folder
 
 
-@dataclass
 class InProcess:
-    """The ranking path with no server."""
+    """The recommender over a folder of shards, with the arguments that tests usually want."""
 
-    model: Model
-    shards: Path
-    method: SearchMethod = SearchMethod.EXACT
-
-    def __post_init__(self):
-        self.runtime = EmbeddedRuntime(self.model)
-        self.encoder = Encoder.of(self.model, self.runtime)
-        self.opened = open_shards(self.shards, self.model, self.method)
-        self.engine = Engine(self.opened, self.model.card.radius_km)
+    def __init__(self, model, shards, method=SearchMethod.EXACT):
+        self.model, self.shards = model, shards
+        self.recommender = Recommender.of_shards(shards, model, "muse2", method)
+        self.encoder, self.opened = self.recommender.encoder, self.recommender.backend.shards
 
     def queries(self, seekers, filters=None, past=None, at=TODAY):
         size, table = len(seekers), Table.from_frame(seekers)
-        return self.encoder.queries(
-            table, [filters or QueryFilter()] * size, [day_number(at)] * size, past
-        )
+        filters = filters and [filters] * size
+        return self.recommender.encode(table, [day_number(at)] * size, past, filters)
 
     def matches(self, seekers, ranker="muse2", top=10, **options):
-        ranker = open_ranker(ranker, self.model, self.runtime)
-        return self.engine.recommend(self.queries(seekers, **options), ranker, top)
+        """`ranker` is a name or a `Ranker`."""
+        if isinstance(ranker, str):
+            ranker = open_ranker(ranker, self.model, self.encoder.runtime)
+        return replace(self.recommender, ranker=ranker).rank(self.queries(seekers, **options), top)
 
     def ad_ids(self, seekers, **options):
         return [[ad.decode() for ad in each.ad_ids] for each in self.matches(seekers, **options)]

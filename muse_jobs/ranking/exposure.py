@@ -66,6 +66,10 @@ class _Penalised:
     penalties: Penalties
 
     @property
+    def name(self) -> str:
+        return self.ranker.name
+
+    @property
     def rank_term(self) -> Floats:
         return self.ranker.rank_term
 

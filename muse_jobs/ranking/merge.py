@@ -27,6 +27,9 @@ class Matches(NamedTuple):
     scores: Floats
     employers: Array
 
+    def take(self, places: slice | list[int]) -> "Matches":
+        return Matches(self.ad_ids[places], self.scores[places], self.employers[places])
+
 
 NO_CANDIDATES = Candidates(*(np.empty(0, kind) for kind in ("S1", "f4", "f4", "u8")))
 

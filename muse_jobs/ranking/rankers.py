@@ -57,6 +57,10 @@ class Search(NamedTuple):
 
 class Ranker(Protocol):
     @property
+    def name(self) -> str:
+        """The name that `open_ranker` knows it by, if any."""
+
+    @property
     def rank_term(self) -> Floats:
         """[CANDIDATES]: what the merge adds to a final score, by first-tier rank."""
 
@@ -76,17 +80,18 @@ def open_ranker(name: str, model: Model, runtime: Runtime) -> Ranker:
     if name == FIRST_TIER:
         return FirstTier()
     if name == SIMILAR:
-        return Exhaustive(_cosines)
+        return Exhaustive(_cosines, name)
     if name == PREFERENCES:
-        return Exhaustive(Preferences(**model.card.settings[PREFERENCES]).score)
+        return Exhaustive(Preferences(**model.card.settings[PREFERENCES]).score, name)
     head = HEADS[name]
     rank_term = model.rank_terms[head.network][head.column]
-    return Reranker(runtime, head, rank_term, model.card.pair_features)
+    return Reranker(name, runtime, head, rank_term, model.card.pair_features)
 
 
 class FirstTier:
     """MUSE.0 alone."""
 
+    name = FIRST_TIER
     rank_term = np.zeros(CANDIDATES, np.float32)
 
     def candidates(self, searches: Sequence[Search]) -> list[Candidates]:
@@ -98,6 +103,7 @@ class Exhaustive:
     """Scores every eligible ad, with no first tier."""
 
     score: Callable[[Query, Segment, Integers], Floats]
+    name: str = ""
     rank_term = FirstTier.rank_term
 
     def candidates(self, searches: Sequence[Search]) -> list[Candidates]:
@@ -120,6 +126,7 @@ class Exhaustive:
 class Reranker:
     """MUSE.0's candidates, scored again by one head of MUSE.1 or MUSE.2."""
 
+    name: str
     runtime: Runtime
     head: Head
     rank_term: Floats

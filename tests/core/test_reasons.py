@@ -75,7 +75,7 @@ def test_a_facets_share_is_the_score_of_a_search_on_that_facet_alone(
     (query,) = in_process.queries(seekers[0])
     for facet in ("skills", "geography", "general"):
         alone = SomeFacets(np.repeat([name == facet for name in facets], list(facets.values())))
-        (found,) = in_process.engine.recommend([query], alone, 5)
+        (found,) = in_process.matches(seekers[0], alone, 5)
         ads = Table.from_frame(open_ads[[rows[ad_id.decode()] for ad_id in found.ad_ids]])
         asked = Table.from_frame(seekers[[0] * 5])
         reasons = explainer.explain(asked, np.tile(query.vector, (5, 1)), ads)

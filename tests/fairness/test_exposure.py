@@ -1,6 +1,7 @@
 """Congestion penalties in batch: what they change, what they leave alone, and what they achieve."""
 
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,9 +13,9 @@ from hypothesis import strategies as st
 from muse_jobs import InvalidInputError
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.index.query import QueryFilter
+from muse_jobs.ranking.backend import LocalShards
 from muse_jobs.ranking.exposure import NO_PENALTIES, Penalties, penalised
-from muse_jobs.ranking.rankers import FirstTier, open_ranker
-from muse_jobs.recommender import Engine
+from muse_jobs.ranking.rankers import FirstTier
 from muse_jobs.schema.columns import day_number
 from muse_training.batch import seekers as reading
 from muse_training.batch.exposure.evaluation import evaluate_spreads, read_evaluation_set
@@ -23,7 +24,7 @@ from muse_training.batch.exposure.penalties import CandidateLists, Demand
 from muse_training.batch.recommend import recommend_to_file
 from muse_training.batch.recommend_seekers import recommend_seekers_to_file
 from muse_training.batch.seekers import Seekers
-from muse_training.batch.workers import Pool, Recommender, Request, match_table
+from muse_training.batch.workers import Pool, Request, match_table
 from muse_training.cli.batch import shard
 from muse_training.cli.exposure import exposure
 from tests.support import TODAY, far_regions, obeys, refusal
@@ -38,11 +39,10 @@ def job(model, data, in_process, tmp_path, monkeypatch):
 
     def run(to_file, asked, top, history=None, **options):
         request = Request(model.folder, "muse2", top, day_number(TODAY), SearchMethod.EXACT)
-        ranker = open_ranker(request.ranker, model, in_process.runtime)
 
         @contextmanager
         def workers(_):
-            yield Pool.here(request, Recommender(in_process.encoder, in_process.engine, ranker))
+            yield Pool.here(request, in_process.recommender)
 
         asked.write_parquet(path := tmp_path / "seekers.parquet")
         ads, out = data / "open_ads.parquet", tmp_path / "out.parquet"
@@ -140,7 +140,8 @@ def test_a_lone_seeker_or_none_sets_no_penalty(job, seekers):
 
 
 def test_seekers_with_no_ad_in_reach_give_empty_tables(job, seekers, in_process, monkeypatch):
-    monkeypatch.setattr(in_process, "engine", Engine([], None))
+    no_ads = replace(in_process.recommender, backend=LocalShards([], None))
+    monkeypatch.setattr(in_process, "recommender", no_ads)
     assert job(recommend_to_file, seekers[:3], 10, spread=0.5).is_empty()
     assert job(recommend_seekers_to_file, seekers[:3], 10).is_empty()
 

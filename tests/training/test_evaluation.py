@@ -173,7 +173,7 @@ def test_the_preference_weights_decide_the_order(in_process, seekers, open_ads):
 
     def best(**weights):
         ranker = Exhaustive(Preferences(**nothing | weights).score)
-        (matches,) = in_process.engine.recommend(in_process.queries(seeker), ranker, 3)
+        (matches,) = in_process.matches(seeker, ranker, 3)
         return open_ads.filter(pl.col("ad_id").is_in(matches.ad_ids.astype(str).tolist()))
 
     assert set(best(hours=1)["hours"]) == {24}

@@ -9,7 +9,6 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from muse_jobs.features.pairs import pair_features
-from muse_jobs.index.encoder import Encoder
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.index.partitioning import ANYWHERE_SHARD
 from muse_jobs.index.query import Query, QueryFilter
@@ -17,10 +16,10 @@ from muse_jobs.index.routing import Router
 from muse_jobs.index.searcher import CANDIDATES, Searcher
 from muse_jobs.index.snapshot import list_shards, open_shards
 from muse_jobs.model.folder import Model
-from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
+from muse_jobs.ranking.backend import LocalShards
 from muse_jobs.ranking.merge import merge
-from muse_jobs.ranking.rankers import open_ranker, retrieve
-from muse_jobs.recommender import Engine
+from muse_jobs.ranking.rankers import retrieve
+from muse_jobs.recommender import Recommender
 from muse_jobs.schema.columns import day_number
 from muse_jobs.schema.table import Table
 from muse_loadtest.benchmarks.meters import cheapest_ms
@@ -38,10 +37,9 @@ class InProcess:
 
     def stage_costs(self) -> dict[str, float]:
         """CPU milliseconds a seeker, in batches of 16."""
-        opened = open_shards(self.workload.shards, self._model, SearchMethod.AUTO)
-        engine = Engine(opened, self._model.card.radius_km)
-        ranker = open_ranker("muse2", self._model, self._encoder.runtime)
-        searches = [engine.routed(query) for query in self._queries(QueryFilter())]
+        shards, ranker = self._recommender.backend, self._recommender.ranker
+        assert isinstance(shards, LocalShards)
+        searches = [shards.route(query) for query in self._queries(QueryFilter())]
         batches = [searches[start : start + _BATCH] for start in range(0, len(searches), _BATCH)]
         found, candidates = retrieve(searches), ranker.candidates(searches)
         steps = {
@@ -85,8 +83,8 @@ class InProcess:
         return Model.open(self.workload.model)
 
     @cached_property
-    def _encoder(self) -> Encoder:
-        return Encoder.of(self._model, EmbeddedRuntime(self._model))
+    def _recommender(self) -> Recommender:
+        return Recommender.of_shards(self.workload.shards, self._model, "muse2")
 
     @cached_property
     def _batches(self) -> list[Table]:
@@ -98,7 +96,9 @@ class InProcess:
         return [
             query
             for batch in self._batches
-            for query in self._encoder.queries(batch, [filters] * batch.size, [day] * batch.size)
+            for query in self._recommender.encode(
+                batch, [day] * batch.size, None, [filters] * batch.size
+            )
         ]
 
 

@@ -14,8 +14,9 @@ from muse_jobs.index.methods import SearchMethod
 from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes import Runtime
 from muse_jobs.model.runtimes.cuda import CudaRuntime
+from muse_jobs.recommender import Recommender
 from muse_training.batch.gpu_scan import TorchSearcher
-from muse_training.batch.workers import Pool, Recommender, Request, Workers
+from muse_training.batch.workers import Pool, Request, Workers
 from muse_training.cluster.devices import require_gpu
 
 

@@ -1,31 +1,23 @@
 """Ranking chunks of seekers against ads that are indexed once: on Ray, or in this process."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
 
 from muse_jobs.cli.progress import progress_bar
-from muse_jobs.index.encoder import Encoder, PastAds
 from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.methods import SearchMethod
-from muse_jobs.index.query import QueryFilter
-from muse_jobs.index.searcher import Searcher
-from muse_jobs.index.snapshot import open_shards
 from muse_jobs.io.files import scratch_beside
 from muse_jobs.model.folder import Model
-from muse_jobs.model.runtimes import Runtime
-from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.ranking.exposure import NO_PENALTIES, Penalties, penalised
 from muse_jobs.ranking.merge import Matches
-from muse_jobs.ranking.rankers import Ranker, open_ranker
-from muse_jobs.recommender import Engine
-from muse_jobs.schema.table import Table
+from muse_jobs.recommender import Recommender
 from muse_training.batch.indexing import build_shards
 from muse_training.batch.seekers import Chunk, Seekers
 from muse_training.cluster.session import map_tasks, ray_session
@@ -38,41 +30,6 @@ class Request:
     top: int
     at: int | None = None
     method: SearchMethod = SearchMethod.AUTO
-
-
-class Recommender(NamedTuple):
-    encoder: Encoder
-    engine: Engine
-    ranker: Ranker
-
-    @classmethod
-    def of_ads(
-        cls,
-        ads: pl.DataFrame,
-        model: Model,
-        ranker: str,
-        runtime: Runtime | None = None,
-        kind: Callable[..., Searcher] = Searcher,
-    ) -> Self:
-        """Holds the ads in this process's memory."""
-        runtime = runtime or EmbeddedRuntime(model)
-        encoder = Encoder.of(model, runtime)
-        engine = Engine.of_ads(Table.from_frame(ads), encoder, model.card.radius_km, kind)
-        return cls(encoder, engine, open_ranker(ranker, model, runtime))
-
-    def matches(
-        self,
-        seekers: pl.DataFrame,
-        events: pl.DataFrame | None,
-        days: Sequence[int | None],
-        top: int,
-        penalties: Penalties = NO_PENALTIES,
-    ) -> list[Matches]:
-        past = None if events is None else PastAds.of_events(events)
-        queries = self.encoder.queries(
-            Table.from_frame(seekers), [QueryFilter()] * len(days), days, past
-        )
-        return self.engine.recommend(queries, penalised(self.ranker, penalties), top)
 
 
 Tabulate = Callable[[pl.Series, list[Matches]], pl.DataFrame]
@@ -157,7 +114,8 @@ def _answer(
     chunk: Chunk,
 ) -> Answer:
     seekers, events = chunk
-    matches = recommender.matches(seekers, events, [at] * len(seekers), top, penalties)
+    recommender = replace(recommender, ranker=penalised(recommender.ranker, penalties))
+    matches = recommender.recommend(seekers, events, [at] * len(seekers), top)
     return len(seekers), tabulate(seekers["seeker_id"], matches)
 
 
@@ -168,8 +126,4 @@ def _in_worker(request: Request, shards: Path, task: Task, chunk: Chunk) -> Answ
 @lru_cache(maxsize=1)
 def _opened(request: Request, shards: Path) -> Recommender:
     """Once a worker process. The workers of a machine share the mapped shards."""
-    model = Model.open(request.model)
-    runtime = EmbeddedRuntime(model)
-    engine = Engine(open_shards(shards, model, request.method), model.card.radius_km)
-    ranker = open_ranker(request.ranker, model, runtime)
-    return Recommender(Encoder.of(model, runtime), engine, ranker)
+    return Recommender.of_shards(shards, Model.open(request.model), request.ranker, request.method)

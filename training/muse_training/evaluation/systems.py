@@ -1,4 +1,4 @@
-"""Asking each system about every case, through the encoder and engine that serve."""
+"""Running each system on every test query, through the recommender that serves."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from muse_jobs.index.encoder import Encoder
-from muse_jobs.index.query import QueryFilter
 from muse_jobs.index.searcher import CANDIDATES
 from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
@@ -16,8 +15,7 @@ from muse_jobs.numeric.arrays import Array, Doubles, Floats, Integers
 from muse_jobs.occupations.coder import OccupationCoder
 from muse_jobs.ranking.merge import Candidates
 from muse_jobs.ranking.rankers import RANKERS, FirstTier, Ranker, Search, open_ranker
-from muse_jobs.recommender import Engine
-from muse_jobs.schema.table import Table
+from muse_jobs.recommender import Recommender, index_in_memory
 from muse_training.datasets.training_set import TrainingSet
 from muse_training.evaluation.baselines.baseline import Baseline
 from muse_training.evaluation.queries import HeldOutQueries
@@ -96,8 +94,8 @@ def baseline_family(
 def run_family(
     family: Family, cases: HeldOutQueries, advance: Callable[[int], None]
 ) -> dict[str, Run]:
-    encoder = family.encoder
-    engine = Engine.of_ads(Table.from_frame(cases.ads), encoder, family.radius_km)
+    shards = index_in_memory(cases.ads, family.encoder, family.radius_km)
+    recommender = Recommender(family.encoder, shards, FirstTier())
     wanted = cases.pairs["ad_id"].cast(pl.Binary).to_list()
     rows = {ad_id: row for row, ad_id in enumerate(cases.ads["ad_id"].cast(pl.Binary))}
     edges = np.searchsorted(cases.pairs["query"].to_numpy(), np.arange(len(cases.queries) + 1))
@@ -105,11 +103,11 @@ def run_family(
     first = 0
     for seekers, days, past in cases.chunks():
         started = time.process_time()
-        queries = encoder.queries(seekers, [QueryFilter()] * seekers.size, days, past)
+        queries = recommender.encode(seekers, days, past)
         encoding = time.process_time() - started
         for name, ranker in family.rankers.items():
             run, started = runs[name], time.process_time()
-            lists = engine.recommend(queries, ranker, CANDIDATES)
+            lists = replace(recommender, ranker=ranker).rank(queries, CANDIDATES)
             run.cpu_seconds += encoding + time.process_time() - started
             for query, (ad_ids, *_) in enumerate(lists, first):
                 run.shown.append(ad_ids[:SHOWN].copy())

@@ -10,12 +10,13 @@ import polars as pl
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.tables.dataset import Dataset, distinct_pairs, read_dataset
 from muse_jobs.model.folder import Model
+from muse_jobs.recommender import Recommender
 from muse_jobs.schema.columns import day_from_number, day_number
 from muse_training.batch.exposure.demand import predict_demand
 from muse_training.batch.exposure.hiring import TRUTH_FILE, Hires, TrueMarket
 from muse_training.batch.exposure.penalties import SHOWN
 from muse_training.batch.seekers import Seekers, past_events
-from muse_training.batch.workers import Pool, Recommender, Request
+from muse_training.batch.workers import Pool, Request
 from muse_training.datasets.open_ads import open_on, unexpired
 from muse_training.datasets.splits import PAIR, sample_seekers
 from muse_training.datasets.trained_pairs import trained_on

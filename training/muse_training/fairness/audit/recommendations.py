@@ -10,8 +10,9 @@ from muse_jobs.cli.progress import progress_bar
 from muse_jobs.io.tables.dataset import Dataset, distinct_pairs
 from muse_jobs.io.tables.reading import read_with_source
 from muse_jobs.model.folder import Model
+from muse_jobs.recommender import Recommender
 from muse_jobs.schema.columns import INTERACTIONS, Column, Kind, Schema
-from muse_training.batch.workers import Recommender, match_table
+from muse_training.batch.workers import match_table
 from muse_training.datasets.splits import PAIR, stable_hashes
 from muse_training.datasets.training_set import on_open_days, with_assumed_closing
 
@@ -30,11 +31,12 @@ def recommendations_of(
     earlier = (pl.col("date") < pl.col("asked")).fill_null(~pl.col("hired"))
     pairs, lists = distinct_pairs(dataset.interactions), []
     with progress_bar("Recommending", len(seekers)) as advance, threadpool_limits(1, "blas"):
-        recommender = Recommender.of_ads(ads, model, ranker or model.card.default_ranker)
+        recommender = Recommender.of_ads(ads, model, ranker)
         for chunk in seekers.iter_slices(_SEEKERS_PER_CHUNK):
             owners = chunk.select("seeker_id", asked="date").with_row_index("owner")
             events = pairs.join(owners, "seeker_id").filter(earlier).join(dataset.ads, "ad_id")
-            matches = recommender.matches(chunk, events, chunk["date"].to_physical().to_list(), top)
+            days = chunk["date"].to_physical().to_list()
+            matches = recommender.recommend(chunk, events, days, top)
             lists.append(match_table(chunk["seeker_id"], matches).drop("score"))
             advance(len(chunk))
     return pl.concat(lists)

@@ -1,0 +1,56 @@
+"""The last step: cutting a ranking to length, under a cap on employers, without repeats."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from muse_jobs.index.searcher import CANDIDATES
+from muse_jobs.ranking.merge import Matches
+
+MARK_BYTES = 6
+
+
+@dataclass(frozen=True)
+class Cut:
+    top: int
+    cap: int = 0
+    """The most ads of one employer, earlier pages included. 0 is any number."""
+    given: Sequence[bytes] = ()
+    """The `marks` of the ads on earlier pages."""
+    is_live: bool = False
+    """Whether ads change meanwhile. One that is moving between shards can then be in both."""
+
+    @property
+    def depth(self) -> int:
+        """How much of the ranking is needed. Most requests need only its head."""
+        return CANDIDATES if self.given or self.cap else self.top
+
+    def apply(self, ranking: Matches) -> Matches:
+        if not (self.given or self.cap or self.is_live):
+            return ranking.take(slice(self.top))
+        given = {each[:MARK_BYTES] for each in self.given}
+        counts = Counter(each[MARK_BYTES:] for each in self.given)
+        places: dict[bytes, int] = {}
+        ads = zip(ranking.ad_ids.tolist(), ranking.employers.tolist(), strict=True)
+        for place, (ad_id, employer) in enumerate(ads):
+            if len(places) >= self.top:
+                break
+            own = self._employer_mark(employer)
+            is_full = employer and 0 < self.cap <= counts[own]
+            if not (is_full or ad_id in places or (given and mark(ad_id) in given)):
+                places[ad_id] = place
+                counts[own] += 1
+        return ranking if len(places) == len(ranking.ad_ids) else ranking.take([*places.values()])
+
+    def marks(self, matches: Matches) -> list[bytes]:
+        """A short hash of each ad's id, followed under a cap by one of its employer."""
+        ads = zip(matches.ad_ids.tolist(), matches.employers.tolist(), strict=True)
+        return [mark(ad_id) + self._employer_mark(employer) for ad_id, employer in ads]
+
+    def _employer_mark(self, employer: int) -> bytes:
+        return employer.to_bytes(8)[:MARK_BYTES] if self.cap else b""
+
+
+def mark(content: bytes) -> bytes:
+    return hashlib.blake2b(content, digest_size=MARK_BYTES).digest()
