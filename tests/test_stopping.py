@@ -46,7 +46,7 @@ def test_shard_is_stopped_while_ray_starts(model, data, tmp_path):
 
 
 def test_train_stopped_before_its_first_checkpoint_keeps_nothing(small_data, tmp_path):
-    arguments = "train", small_data, "--out", "model"
+    arguments = "train", small_data, "--out", "model", "--address", "local"
     code = stop(arguments, tmp_path, signal.SIGTERM, lambda _: any(tmp_path.glob("*/run-*")))
     assert code == INTERRUPTED and not any(tmp_path.iterdir())
 

@@ -13,8 +13,8 @@ from muse_jobs import InvalidInputError
 from muse_jobs.occupations.cleaning import Cleaner
 from muse_jobs.occupations.methods import MatcherName
 from muse_jobs.text.encoder import DEFAULT_ENCODER, TextEncoder
-from muse_training.occupations import report, trials
-from muse_training.occupations.building import Built
+from muse_training.occupations import evaluation, report
+from muse_training.occupations.building import FittedMatcher
 from muse_training.occupations.cache import CachedEncoder
 from muse_training.occupations.calibration import hold_out
 from muse_training.occupations.encoder_export import load_encoder
@@ -25,7 +25,7 @@ from tests.titles.trades import trades, write_compounds, write_taxonomy
 
 def build(path, name="hybrid", corrections=None, **options):
     own = TitleSettings(matcher=name, **options)
-    return Built.of(read_taxonomy(path), own, corrections).matcher
+    return FittedMatcher.of(read_taxonomy(path), own, corrections).matcher
 
 
 def jobs(matcher, *titles):
@@ -149,7 +149,9 @@ def test_the_encoder_reads_a_language_that_the_taxonomy_lacks(tmp_path):
 def test_synonyms_are_learned_and_confidence_is_a_chance(tmp_path):
     compounds = read_taxonomy(write_compounds(tmp_path / "t.csv"))
     lexical, fuzzy = (
-        report.scores_of(trials.on_held_out_labels(compounds, TitleSettings(matcher=name)).rows, 0)
+        report.scores_of(
+            evaluation.on_held_out_labels(compounds, TitleSettings(matcher=name)).rows, 0
+        )
         for name in ("lexical", "fuzzy")
     )
     assert lexical.top_1 > fuzzy.top_1 + 0.1

@@ -21,7 +21,7 @@ from muse_training.evaluation.baselines import boosted_trees, dropoutnet
 from muse_training.evaluation.overlap import overlap
 from muse_training.evaluation.queries import build_test_queries
 from muse_training.evaluation.report import build_report
-from muse_training.evaluation.run import GateRule, evaluate
+from muse_training.evaluation.run import GateRule, run_evaluation
 from muse_training.evaluation.systems import HEAD, NO_AD
 from muse_training.settings import StageSettings
 from muse_training.train.export import export_model
@@ -54,7 +54,7 @@ def smaller_baselines():
 
 @pytest.fixture(scope="module")
 def results(model, data):
-    return evaluate(model, data)
+    return run_evaluation(model, data)
 
 
 def cases_of(dataset, model, history=None):
@@ -227,7 +227,7 @@ def test_the_gate_refuses_trained_pairs_and_too_few_others(model, dataset, cut_o
         folder = saved(replace(dataset, interactions=kept), tmp_path / name)
         with pytest.raises(InvalidInputError, match=message):
             gate = GateRule(0.01, "recall@10", "all")
-            evaluate(model, folder, rival=model, gate=gate, baselines=False)
+            run_evaluation(model, folder, champion=model, gate=gate, baselines=False)
 
 
 def test_later_hires_of_trained_applications_are_counted_in_a_warning(dataset, model, cut_off):
@@ -254,7 +254,7 @@ def test_no_system_beats_chance_on_random_hires_even_if_they_are_recorded_late(t
     settings = quick_settings(split={"test_share": 0.2})
     training_set = prepare_training_set(read_dataset(folder), settings)
     export_model(fit(training_set, settings), training_set, settings, tmp_path / "model")
-    results = evaluate(Model.open(tmp_path / "model"), folder)
+    results = run_evaluation(Model.open(tmp_path / "model"), folder)
     assert results.reference == "muse0"
     assert "xgboost" in results.systems
     assert max(recall(results, name) for name in results.systems) < 0.1
@@ -266,6 +266,6 @@ def test_baselines_are_left_out_with_a_warning_when_the_training_pairs_are_absen
     future = replace(
         dataset, interactions=dataset.interactions.filter(pl.col("date") >= cut_off)[:30]
     )
-    results = evaluate(Model.open(model.folder), saved(future, tmp_path / "test"))
+    results = run_evaluation(Model.open(model.folder), saved(future, tmp_path / "test"))
     assert "xgboost" not in results.systems
     assert "give its training data with --history" in results.warnings[-1]

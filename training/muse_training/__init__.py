@@ -1,4 +1,4 @@
-"""Training, export, batch jobs and simulation. Private: use it through the `muse` command."""
+"""Training, export, batch jobs and simulation. Only `muse_training.api` is public."""
 
 from muse_jobs.environment import disable_telemetry
 

@@ -50,13 +50,19 @@ def audit(
     """Measure gender gaps, or another attribute's, in recommendations and in the market."""
     from muse_jobs.cli.reports import publish
     from muse_jobs.io.report_page import page_path
-    from muse_training.fairness.audit.gate import Limit
-    from muse_training.fairness.audit.outcomes import OUTCOMES
-    from muse_training.fairness.audit.report import build_report
-    from muse_training.fairness.audit.run import Study, run_audit
+    from muse_training import api
+    from muse_training.fairness.audit.gate import parse_limits
 
-    limits = [Limit.parse("gap", text) for text in max_gap or ()]
-    limits += [Limit.parse("widening", text) for text in max_widening or ()]
-    study = Study(attribute, outcome or tuple(OUTCOMES), top, ranker, limits, max_seekers)
-    page, results = page_path(out), run_audit(model, dataset, study)
-    publish(build_report(results), page, as_json=as_json)
+    page = page_path(out)
+    report = api.audit(
+        model,
+        dataset,
+        attribute=attribute,
+        outcomes=outcome,
+        top=top,
+        ranker=ranker,
+        max_gap=parse_limits("gap", max_gap or ()),
+        max_widening=parse_limits("widening", max_widening or ()),
+        max_seekers=max_seekers,
+    )
+    publish(report, page, as_json=as_json)

@@ -16,7 +16,6 @@ from muse_training.cli.options import (
     MatcherOption,
     NewFolder,
     OptionalTaxonomy,
-    RayAddress,
     ReportPath,
 )
 
@@ -97,47 +96,45 @@ def train(
     corrections: CorrectionsFile = None,
     matcher: MatcherOption = None,
     language: LanguagesOption = None,
-    workers: Annotated[int, Option(min=1, help="Data-parallel Ray Train workers.")] = 1,
+    workers: Annotated[int, Option(min=1, help="More than one train in parallel on Ray.")] = 1,
     device: Annotated[Device, Option(help="With cuda, each worker takes one GPU.")] = Device.CPU,
-    address: RayAddress = None,
+    address: Annotated[
+        str | None, Option(help="A Ray cluster to train on, as host:port. Default: this machine.")
+    ] = None,
     checkpoints: Annotated[
         Path | None, Option(help="A folder that every node can reach. Default: OUT.checkpoints.")
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the last checkpoint.")] = False,
 ) -> None:
-    """Train both tiers on Ray and write a model folder."""
+    """Train both tiers and write a model folder."""
+    from muse_training import api
     from muse_training.settings import load_settings
-    from muse_training.train.run import train_model
 
-    held_out = {"by": split and split.value, "test_share": test_share, "test_from": test_from}
-    card = train_model(
+    chosen = load_settings(
+        settings,
+        preset=preset and preset.value,
+        seed=seed,
+        adversary=adversary,
+        split={"by": split and split.value, "test_share": test_share, "test_from": test_from},
+        titles={"matcher": matcher, "languages": language},
+    )
+    model = api.train(
         dataset,
         out,
-        load_settings(
-            settings,
-            preset=preset and preset.value,
-            seed=seed,
-            adversary=adversary,
-            split=held_out,
-            titles={"matcher": matcher, "languages": language},
-        ),
+        settings=chosen.model_dump(),
         taxonomy=taxonomy,
         corrections=corrections,
         workers=workers,
-        gpu=device is Device.CUDA,
+        device=device.value,
         address=address,
         checkpoints=checkpoints,
         resume=resume,
+        download=True,
         log=echo,
-    ).card
-    echo(card.split.description)
-    if not card.validation:
-        echo("warning: too few pairs could be held out to train and judge the rerankers", err=True)
-    radius = "unlimited" if card.radius_km is None else f"{card.radius_km:.0f} km"
-    echo(
-        f"{out}: model {card.id}; facets {', '.join(card.facets)}; radius {radius}; "
-        f"ranks with {card.default_ranker}"
     )
+    if not model.validation:
+        echo("warning: too few pairs could be held out to train and judge the rerankers", err=True)
+    echo(f"{out}: {model}")
 
 
 def evaluate(
@@ -162,17 +159,18 @@ def evaluate(
     """Score a model on the pairs that it did not train on, beside baselines."""
     from muse_jobs.cli.reports import publish
     from muse_jobs.io.report_page import page_path
-    from muse_jobs.model.folder import Model
-    from muse_training.evaluation import report, run
+    from muse_training import api
 
     page = page_path(out)
-    results = run.evaluate(
-        Model.open(model),
+    report = api.evaluate(
+        model,
         dataset,
-        history_folder=history,
-        rival=Model.open(against) if against else None,
-        gate=None if max_drop is None else run.GateRule(max_drop, gate_metric, gate_on.value),
+        history=history,
+        against=against,
+        max_drop=max_drop,
+        gate_metric=gate_metric,
+        gate_on=gate_on.value,
         baselines=baselines,
         max_seekers=max_seekers,
     )
-    publish(report.build_report(results), page, as_json=as_json)
+    publish(report, page, as_json=as_json)

@@ -38,20 +38,21 @@ def match(
     settings: SettingsFile = None,
 ) -> None:
     """Write each title's occupation, or no match where none is likely enough."""
-    from muse_jobs.io.tables.reading import read_table
-    from muse_jobs.io.writers import require_writable
-    from muse_jobs.schema.columns import TITLES
-    from muse_training.occupations.building import Built
-    from muse_training.occupations.matching import match_to_file
-    from muse_training.occupations.taxonomy import read_taxonomy
+    from muse_jobs.io.writers import require_writable, table_writer
+    from muse_training import api
     from muse_training.settings import load_settings
 
     require_writable(out, source, taxonomy, corrections)
     given = {"matcher": matcher, "encoder": encoder, "languages": language, "threshold": threshold}
-    own, asked = load_settings(settings, titles=given).titles, read_table(source, TITLES)["title"]
-    built = Built.of(read_taxonomy(taxonomy), own, corrections)
-    confident = match_to_file(built.matcher, asked, top, out)
-    echo(f"{out}: {confident:,} of {len(asked):,} titles have a confident match")
+    chosen = load_settings(settings, titles=given).model_dump()
+    found = api.match_titles(
+        source, taxonomy, top=top, corrections=corrections, download=True, settings=chosen
+    )
+    with table_writer(out) as write:
+        for chunk in found.drop("confident").iter_slices():
+            write(chunk)
+    asked = (found["rank"].fill_null(1) == 1).sum()
+    echo(f"{out}: {found['confident'].sum():,} of {asked:,} titles have a confident match")
 
 
 @titles.command()
@@ -78,7 +79,7 @@ def evaluate(
     """Report top 1, top 5, MRR and precision against coverage, by language."""
     from muse_jobs.cli.reports import publish
     from muse_jobs.io.report_page import page_path
-    from muse_training.occupations import report, trials
+    from muse_training.occupations import evaluation, report
     from muse_training.occupations.taxonomy import read_taxonomy
     from muse_training.settings import load_settings
 
@@ -88,11 +89,11 @@ def evaluate(
     page = page_path(out)
     own, whole = load_settings(settings, titles=given).titles, read_taxonomy(taxonomy)
     if source:
-        outcome = trials.on_files(whole, own, source)
+        outcome = evaluation.on_files(whole, own, source)
     elif from_language:
-        outcome = trials.across_languages(whole, own, from_language)
+        outcome = evaluation.across_languages(whole, own, from_language)
     else:
-        outcome = trials.on_held_out_labels(whole, own)
+        outcome = evaluation.on_held_out_labels(whole, own)
     results = report.summarise(outcome, own, taxonomy)
     publish(report.build_report(results), page, as_json=as_json)
 

@@ -6,6 +6,7 @@ Ray reads its network settings when it is imported, so import it only inside `ra
 import logging
 import os
 import secrets
+import sys
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -19,11 +20,13 @@ from threadpoolctl import threadpool_limits
 from muse_jobs.cli.processes import usable_cores
 from muse_jobs.cli.progress import progress_bar
 from muse_jobs.cli.signals import handlers_lent
-from muse_jobs.errors import MuseError, UnavailableError, first_line
+from muse_jobs.errors import InvalidInputError, MuseError, UnavailableError, first_line
 
 ItemT = TypeVar("ItemT")
 ResultT = TypeVar("ResultT")
 
+LOCAL = "local"
+"""As an address, it asks for a private Ray on this machine."""
 LOOPBACK_ONLY = {
     # Despite its name, this keeps Ray on 127.0.0.1 on Linux too, with no route look-up.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -51,9 +54,11 @@ def private_home(folder: Path) -> dict[str, str]:
 @contextmanager
 def ray_session(address: str | None, *, least_cpus: int = 1) -> Iterator[None]:
     """A Ray that we start has at least `least_cpus`, even if they must share cores."""
+    address = None if address == LOCAL else address
+    _require_unused_ray(private=address is None)
     with ExitStack() as stack:
         stack.enter_context(_environment(_QUIET))
-        options: dict[str, Any] = {"address": address or "local"}
+        options: dict[str, Any] = {"address": address or LOCAL}
         if address is None or address.startswith(("127.", "localhost:")):
             stack.enter_context(_environment(LOOPBACK_ONLY))
         if address is None:
@@ -73,6 +78,19 @@ def ray_session(address: str | None, *, least_cpus: int = 1) -> Iterator[None]:
             except ConnectionError as error:
                 raise UnavailableError(f"no Ray at {address}: {first_line(error)}") from error
             yield
+
+
+def _require_unused_ray(*, private: bool) -> None:
+    """A program that calls the Python API may have imported Ray, or connected to it, itself."""
+    with suppress(KeyError, AttributeError):
+        ray = sys.modules["ray"]
+        if ray.is_initialized():
+            raise InvalidInputError("this process is connected to Ray; call ray.shutdown() first")
+        if private and ray._private.ray_constants.ENABLE_RAY_CLUSTER:
+            raise InvalidInputError(
+                "Ray is already imported, so a new one could not be kept on this machine; "
+                "restart Python without importing it, or give a cluster's address"
+            )
 
 
 @contextmanager

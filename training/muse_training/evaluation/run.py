@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from muse_jobs.cli.progress import progress_bar
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.io.tables.dataset import Dataset, read_dataset
+from muse_jobs.io.tables.dataset import Dataset, DatasetSource, name_of, read_dataset
 from muse_jobs.model.folder import Model
 from muse_jobs.model.reading import reading_for
 from muse_jobs.ranking.rankers import PREFERENCES, RANKERS
+from muse_training.cluster.devices import own_torch_state
 from muse_training.datasets.featuriser_fitting import SideInformation
 from muse_training.datasets.trained_pairs import trained_on
 from muse_training.datasets.training_set import TrainingSet, prepare_training_set
@@ -35,19 +35,21 @@ from muse_training.evaluation.results import (
 )
 from muse_training.settings import FeatureSettings, Settings
 
-RIVAL = "other model"
+CHAMPION = "other model"
 _FEWEST_SEEKERS_TO_GATE = 50
 
 
 @dataclass(frozen=True)
 class GateRule:
-    """A release fails if `metric` on these `pairs` is more than `max_drop` below the rival's."""
+    """A release fails if `metric` on these `pairs` is more than `max_drop` below the champion's."""
 
     max_drop: float
     metric: str
     pairs: str
 
     def __post_init__(self) -> None:
+        if not self.max_drop >= 0:
+            raise InvalidInputError(f"--max-drop must be 0 or more, not {self.max_drop}")
         if self.metric not in METRICS:
             raise InvalidInputError(f"no metric {self.metric!r}; choose from {', '.join(METRICS)}")
 
@@ -58,26 +60,26 @@ class GateRule:
                 f"a gate needs test pairs ({self.pairs}) of {_FEWEST_SEEKERS_TO_GATE} seekers that "
                 f"neither model trained on, and there are {group.seekers if group else 0}"
             )
-        change = group.systems[RIVAL].lead_of_reference[self.metric]
+        change = group.systems[CHAMPION].lead_of_reference[self.metric]
         return Gate(**vars(self), change=change, passed=change.value >= -self.max_drop)
 
 
-def evaluate(
+def run_evaluation(
     model: Model,
-    dataset_folder: Path,
+    source: DatasetSource,
     *,
-    history_folder: Path | None = None,
-    rival: Model | None = None,
+    earlier: DatasetSource | None = None,
+    champion: Model | None = None,
     gate: GateRule | None = None,
     baselines: bool = True,
     max_seekers: int = 5_000,
 ) -> Results:
-    if gate and not rival:
+    if gate and not champion:
         raise InvalidInputError("--max-drop needs --against, the model to compare with")
-    models = [model, rival] if rival else [model]
+    models = [model, champion] if champion else [model]
     with reading_for(*models):
-        dataset = read_dataset(dataset_folder)
-        history = read_dataset(history_folder) if history_folder else None
+        dataset = read_dataset(source)
+        history = read_dataset(earlier) if earlier else None
     trained_with = model.card.settings
     # Baselines get history and known ads, whatever this model was denied. Format 1 always read age.
     shared = {name: trained_with[name] for name in ("seed", "data", "split")}
@@ -100,8 +102,8 @@ def evaluate(
 
     own = systems.model_family(model)
     run(own, None, {})
-    if rival:
-        run(systems.rival_family(rival, RIVAL), "rival", {})
+    if champion:
+        run(systems.rival_family(champion, CHAMPION), "rival", {})
     if baselines:
         featuriser, read_titles = model.featuriser, own.encoder.read_titles
         side_information = SideInformation(
@@ -125,7 +127,7 @@ def evaluate(
     reference = model.card.default_ranker
     results = Results(
         model_id=model.card.id,
-        dataset=str(dataset_folder),
+        dataset=name_of(source),
         split=model.card.split,
         reference=reference,
         queries=len(cases.queries),
@@ -167,6 +169,6 @@ def _fit_baselines(training_set: TrainingSet, seed: int) -> Iterator[Baseline]:
         ("DropoutNet", fit_dropoutnet),
         ("XGBoost", fit_boosted_trees),
     ):
-        with progress_bar(f"Tuning {name}"), threadpool_limits(1, "blas"):
+        with progress_bar(f"Tuning {name}"), threadpool_limits(1, "blas"), own_torch_state():
             baseline = fit(training_set, np.random.default_rng(seed))
         yield baseline

@@ -9,6 +9,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from muse_jobs.io.manifest import read_manifest, write_manifest
+from muse_jobs.io.tables.opening import TableSource
 from muse_jobs.io.tables.reading import read_with_source
 from muse_jobs.occupations.matcher import Candidate, Matcher
 from muse_jobs.occupations.stored import Choices, read_matcher
@@ -26,23 +27,32 @@ class _Entry(BaseModel):
 
 
 @dataclass(frozen=True)
-class Built:
+class FittedMatcher:
     folder: Path
     encoder: CachedEncoder | None
     choices: Choices
 
     @classmethod
     def of(
-        cls, taxonomy: Taxonomy, settings: TitleSettings, corrections: Path | None = None
+        cls,
+        taxonomy: Taxonomy,
+        settings: TitleSettings,
+        corrections: TableSource | None = None,
+        *,
+        download: bool = True,
     ) -> Self:
-        corrected = _read_corrections(corrections, taxonomy) if corrections else {}
+        corrected = {} if corrections is None else _read_corrections(corrections, taxonomy)
         labels = taxonomy.in_languages(settings.languages).labels
-        encoder = CachedEncoder.of(settings.encoder) if settings.matcher.needs_encoder else None
+        encoder = None
+        if settings.matcher.needs_encoder:
+            encoder = CachedEncoder.of(settings.encoder, download=download)
 
         def fit(draft: Path) -> None:
+            from muse_training.cluster.devices import own_torch_state
             from muse_training.occupations.fitting import fit_matcher
 
-            fit_matcher(labels, settings.matcher, encoder, draft)
+            with own_torch_state():
+                fit_matcher(labels, settings.matcher, encoder, draft)
             write_manifest(draft, _KIND, _Entry(labels=len(labels)))
 
         key = cache_key(settings.matcher.value, encoder and encoder.folder.name, labels.write_csv())
@@ -57,8 +67,8 @@ class Built:
         )
 
 
-def _read_corrections(path: Path, taxonomy: Taxonomy) -> dict[str, Candidate | None]:
-    table, source = read_with_source(path, CORRECTIONS)
+def _read_corrections(given: TableSource, taxonomy: Taxonomy) -> dict[str, Candidate | None]:
+    table, source = read_with_source(given, CORRECTIONS)
     by_preference = taxonomy.labels.sort("preferred", descending=True, maintain_order=True)
     names = dict(by_preference.unique("occupation", keep="first")["occupation", "label"].rows())
     codes = table["occupation"]

@@ -57,7 +57,7 @@ class CachedEncoder:
     folder: Path
 
     @classmethod
-    def of(cls, name: str) -> Self:
+    def of(cls, name: str, *, download: bool = True) -> Self:
         """`name` is a Hugging Face model or a folder. A folder's files are part of the key."""
         files = sorted(path for path in Path(name).rglob("*") if path.is_file())
         stamps = [(str(path.resolve()), path.stat().st_mtime_ns) for path in files]
@@ -67,11 +67,12 @@ class CachedEncoder:
                 from muse_training.occupations.encoder_export import export_encoder
 
                 try:
-                    export_encoder(name, draft)
+                    export_encoder(name, draft, download=download)
                 except Exception as error:  # Each library on the way has its own kinds.
+                    fetch = "" if download else "download=True fetches it, and "
                     raise InvalidInputError(
                         f"the encoder {name} cannot be loaded: {first_line(error)} "
-                        "(--matcher lexical needs no encoder)"
+                        f"({fetch}--matcher lexical needs no encoder)"
                     ) from error
             write_manifest(draft, "cached encoder", _EncoderCard(name=name))
 

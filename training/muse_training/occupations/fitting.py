@@ -54,13 +54,15 @@ def fit_matcher(
         comparer = comparer_of(
             name, searched, arrays(seen, _EPOCHS - 1), encoder.text_encoder if encoder else None
         )
-        trial = Matcher(
+        uncalibrated = Matcher(
             _cleaner(searched.table["text"].to_list(), as_typed=dense),
             searched,
             comparer,
             PRIORS[name],
         )
-        calibration = calibrate(trial, asked["text"].to_list(), asked["occupation"].to_list())
+        calibration = calibrate(
+            uncalibrated, asked["text"].to_list(), asked["occupation"].to_list()
+        )
         card = MatcherCard(name=name, calibration=calibration, cleaner=cleaner)
         write_matcher(folder, card, labels, arrays(everything, 1))
 

@@ -1,11 +1,8 @@
-"""`muse titles match`: a file of titles to a file of occupations."""
-
-from pathlib import Path
+"""Matching a column of titles to occupations."""
 
 import polars as pl
 
 from muse_jobs.cli.progress import progress_bar
-from muse_jobs.io.writers import table_writer
 from muse_jobs.occupations.matcher import Candidate, Matcher
 
 _TITLES_PER_CHUNK = 1_000
@@ -15,6 +12,7 @@ _COLUMNS = {
     "label": pl.String,
     "rank": pl.Int64,
     "score": pl.Float64,
+    "confident": pl.Boolean,
 }
 
 
@@ -32,20 +30,14 @@ def candidates_of(matcher: Matcher, titles: pl.Series, top: int) -> dict[str, li
     return found
 
 
-def match_to_file(matcher: Matcher, titles: pl.Series, top: int | None, out: Path) -> int:
-    """Every title gets a row, in order. Returns how many have a confident match."""
-    found, confident = candidates_of(matcher, titles, top or 1), 0
-    with table_writer(out) as write:
-        for start in range(0, len(titles), _TITLES_PER_CHUNK):
-            rows: list[tuple[object, ...]] = []
-            for title in titles[start : start + _TITLES_PER_CHUNK]:
-                candidates = found.get(title, [])
-                accepted = matcher.accepted(candidates) is not None
-                confident += accepted
-                listed = candidates if top or accepted else []
-                for rank, each in enumerate(listed, 1):
-                    rows.append((title, each.occupation, each.label, rank, each.confidence))
-                if not listed:
-                    rows.append((title, None, None, None, None))
-            write(pl.DataFrame(rows, _COLUMNS, orient="row"))
-    return confident
+def match_table(matcher: Matcher, titles: pl.Series, top: int | None) -> pl.DataFrame:
+    """Every title gets a row, in order. Without `top`, only a confident candidate is listed."""
+    rows = []
+    for title, candidates in candidates_of(matcher, titles, top or 1).items():
+        accepted = matcher.accepted(candidates) is not None
+        for rank, each in enumerate(candidates if top or accepted else [], 1):
+            confident = accepted and rank == 1
+            rows.append((title, each.occupation, each.label, rank, each.confidence, confident))
+    found = pl.DataFrame(rows, _COLUMNS, orient="row")
+    table = titles.to_frame("title").join(found, "title", how="left", maintain_order="left_right")
+    return table.with_columns(pl.col("confident").fill_null(False))

@@ -19,7 +19,7 @@ from muse_jobs.io.report_page import (
     render_summary,
     summary_table,
 )
-from muse_training.occupations.trials import DEPTH, Outcome
+from muse_training.occupations.evaluation import DEPTH, Outcome
 from muse_training.settings import TitleSettings
 
 _HEADINGS = ("titles", "top 1", "top 5", "MRR", "coverage", "precision", "expected")

@@ -12,7 +12,7 @@ import polars as pl
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.tables.formats.limits import limit_archive
-from muse_jobs.io.tables.opening import SUFFIXES
+from muse_jobs.io.tables.opening import SUFFIXES, TableSource
 from muse_jobs.io.tables.problems import UnreadableError
 from muse_jobs.io.tables.reading import read_table
 from muse_jobs.schema.columns import TAXONOMY, Column, Schema
@@ -47,7 +47,9 @@ class Taxonomy:
         return replace(self, labels=self.labels.filter(kept))
 
 
-def read_taxonomy(path: Path) -> Taxonomy:
+def read_taxonomy(path: TableSource) -> Taxonomy:
+    if isinstance(path, pl.DataFrame):
+        return _assemble(*_read_own(path))
     if path.suffix.lower() == ".zip" and path.is_file():
         with tempfile.TemporaryDirectory(prefix=f"{path.name}-") as folder:
             try:
@@ -84,8 +86,8 @@ def _read_folder(folder: Path, shown: Path) -> Parts:
     )
 
 
-def _read_own(path: Path) -> Parts:
-    table = read_table(path, TAXONOMY)
+def _read_own(source: TableSource) -> Parts:
+    table = read_table(source, TAXONOMY)
     if "skills" not in table.columns:
         return table, None
     return table, table.select("occupation", skill="skills").explode("skill")

@@ -18,7 +18,6 @@ from ray.train.backend import Backend, BackendConfig
 from ray.train.collective import broadcast_from_rank_zero
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from ray.util.queue import Queue
-from threadpoolctl import threadpool_limits
 from torch import distributed
 
 from muse_jobs.cli.processes import usable_cores
@@ -26,11 +25,9 @@ from muse_jobs.cli.signals import handlers_lent
 from muse_jobs.errors import InvalidInputError, MuseError, first_line
 from muse_training.datasets.training_set import TrainingSet
 from muse_training.settings import Settings
+from muse_training.train.local import MOST_THREADS, STATE_FILE, newest_checkpoint, training_threads
 from muse_training.train.loop import Epoch
 from muse_training.train.stages import Checkpoint, Trained, fit
-
-_STATE = "state.pt"
-_MOST_THREADS = 8
 
 
 @dataclass(frozen=True)
@@ -120,7 +117,7 @@ def _threads_per_worker(workers: int, *, gpu: bool) -> int:
                 f"{workers} workers need a {resource} each, and Ray has {total}"
             )
     cpus = [int(node.get("CPU", 0)) for node in nodes if not gpu or node.get("GPU")]
-    fitting = (n for n in range(_MOST_THREADS, 0, -1) if sum(c // n for c in cpus) >= workers)
+    fitting = (n for n in range(MOST_THREADS, 0, -1) if sum(c // n for c in cpus) >= workers)
     return next(fitting, 1)
 
 
@@ -128,9 +125,6 @@ def _work(config: dict[str, Any]) -> None:
     job: _Job = config["job"]
     context, device = ray.train.get_context(), ray.train.torch.get_device()
     first = context.get_world_rank() == 0
-    threadpool_limits(1, "blas")  # NumPy's threads would fight torch's for the same cores.
-    torch.set_flush_denormal(True)  # Adam's moments for rare terms decay into slow arithmetic.
-    torch.set_num_threads(min(job.threads, usable_cores()))
     if device.type == "cuda":
         torch.cuda.set_device(device)
     if context.get_world_size() > 1:
@@ -140,24 +134,26 @@ def _work(config: dict[str, Any]) -> None:
         with tempfile.TemporaryDirectory() as folder:
             checkpoint = None
             if first:
-                torch.save(state, Path(folder) / _STATE)
+                torch.save(state, Path(folder) / STATE_FILE)
                 checkpoint = ray.train.Checkpoint.from_directory(folder)
             ray.train.report({"stage": epoch.stage, "epoch": epoch.number}, checkpoint)
         if first:
             job.news.put(epoch)
 
-    resume = None
     if checkpoint := ray.train.get_checkpoint():
         with checkpoint.as_directory() as folder:
-            resume = torch.load(Path(folder) / _STATE, map_location=device, weights_only=True)
+            resume = torch.load(Path(folder) / STATE_FILE, map_location=device, weights_only=True)
+    else:  # The run may have begun without Ray.
+        resume = newest_checkpoint(job.run, device)
     result: Trained | MuseError
     try:
         training_set = ray.get(job.training_set)
         # Ray's arrays are read-only, and NumPy permutes an empty one in place.
         training_set = replace(training_set, folds=copy.deepcopy(training_set.folds))
-        result = fit(
-            training_set, job.settings, device=device, resume=resume, after_epoch=after_epoch
-        )
+        with training_threads(min(job.threads, usable_cores())):
+            result = fit(
+                training_set, job.settings, device=device, resume=resume, after_epoch=after_epoch
+            )
     except MuseError as error:
         result = error
     if first:

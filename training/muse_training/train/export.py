@@ -76,7 +76,7 @@ def export_model(
         pair_features=PAIR_FEATURES,
         radius_km=training_set.radius_km,
         uses_history=training_set.has_history,
-        has_taxonomy=coding.built is not None,
+        has_taxonomy=coding.fitted is not None,
         has_encoder=coding.encoder is not None,
         default_ranker=trained.default_ranker,
         validation=trained.validation,

@@ -4,49 +4,56 @@ import contextlib
 import hashlib
 import shutil
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
+
+import torch
 
 from muse_jobs.cli.progress import progress_bar
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.features.dense import OCCUPATION_PATH
 from muse_jobs.io.files import new_folder, require_vacant
-from muse_jobs.io.tables.dataset import Dataset, read_dataset_and_files
-from muse_jobs.model.folder import Model
-from muse_training.cluster.devices import require_gpu
-from muse_training.cluster.session import ray_session
+from muse_jobs.io.tables.dataset import Dataset, DatasetSource, read_dataset_and_files
+from muse_training.cluster.devices import own_torch_state, require_gpu
+from muse_training.cluster.session import LOCAL, ray_session
 from muse_training.datasets.training_set import TrainingSet, prepare_training_set
 from muse_training.occupations.coding import OccupationCoding
 from muse_training.settings import Settings
 from muse_training.train.export import export_model
+from muse_training.train.local import checkpoints_in, train_here
 from muse_training.train.loop import Epoch
+from muse_training.train.stages import Trained
+
+
+@dataclass(frozen=True)
+class Execution:
+    """Where a run trains, and where it keeps its checkpoints."""
+
+    workers: int
+    gpu: bool
+    address: str | None
+    checkpoints: Path
+    resume: bool
 
 
 def train_model(
-    dataset_folder: Path,
+    source: DatasetSource,
     out: Path,
     settings: Settings,
-    *,
-    taxonomy: Path | None,
-    corrections: Path | None,
-    workers: int,
-    gpu: bool,
-    address: str | None,
-    checkpoints: Path | None,
-    resume: bool,
+    code_occupations: Callable[[], OccupationCoding],
+    execution: Execution,
     log: Callable[[str], None],
-) -> Model:
+) -> None:
+    """`code_occupations` may take minutes, so it is called after the dataset has been checked."""
     require_vacant(out)
-    if gpu and address is None:
+    if execution.gpu and execution.address in (None, LOCAL):
         require_gpu()
-    dataset, files = read_dataset_and_files(dataset_folder)
-    coding = OccupationCoding.of(taxonomy, corrections, settings.titles)
-    storage = (
-        checkpoints or out.resolve().with_name(f"{out.resolve().name}.checkpoints")
-    ).resolve()
-    run = storage / _fingerprint(dataset, settings, coding)
-    if resume and not _has_checkpoint(run):
-        raise InvalidInputError(f"{storage}: no checkpoint for this data and these settings")
-    if not resume and _has_checkpoint(run):
+    dataset, files = read_dataset_and_files(source)
+    coding = code_occupations()
+    run = execution.checkpoints / _fingerprint(dataset, settings, coding)
+    if execution.resume and not checkpoints_in(run):
+        raise InvalidInputError(f"{run.parent}: no checkpoint for this data and these settings")
+    if not execution.resume and checkpoints_in(run):
         raise InvalidInputError(f"{run}: an unfinished run is here; add --resume, or remove it")
 
     with progress_bar("Fitting features"):
@@ -55,27 +62,33 @@ def train_model(
         f"{len(training_set.pairs):,} pairs, {len(training_set.seekers):,} seekers, "
         f"{len(training_set.ads):,} ads"
     )
-    if taxonomy:
+    if coding.taxonomy:
         log(_describe_coding(training_set))
-    with _kept_only_to_resume(run):
-        with progress_bar("Training"), ray_session(address, least_cpus=workers):
-            from muse_training.train.distributed import train_on_ray
-
-            trained = train_on_ray(
-                training_set,
-                settings,
-                workers=workers,
-                gpu=gpu,
-                run=run,
-                on_epoch=lambda epoch: log(_describe(epoch)),
-            )
+    with _kept_only_to_resume(run), own_torch_state():
+        with progress_bar("Training"):
+            trained = _fit(training_set, settings, execution, run, lambda e: log(_describe(e)))
         with progress_bar("Exporting"), new_folder(out) as draft:
             export_model(trained, training_set, settings, draft, coding, files, out)
-    return Model.open(out)
+    log(training_set.split.description)
 
 
-def _has_checkpoint(run: Path) -> bool:
-    return any(run.glob("checkpoint_*/"))
+def _fit(
+    training_set: TrainingSet,
+    settings: Settings,
+    execution: Execution,
+    run: Path,
+    on_epoch: Callable[[Epoch], None],
+) -> Trained:
+    workers, gpu = execution.workers, execution.gpu
+    if workers == 1 and execution.address is None:
+        device = torch.device("cuda" if gpu else "cpu")
+        return train_here(training_set, settings, device=device, run=run, on_epoch=on_epoch)
+    with ray_session(execution.address, least_cpus=workers):
+        from muse_training.train.distributed import train_on_ray
+
+        return train_on_ray(
+            training_set, settings, workers=workers, gpu=gpu, run=run, on_epoch=on_epoch
+        )
 
 
 @contextlib.contextmanager
@@ -85,7 +98,7 @@ def _kept_only_to_resume(run: Path) -> Iterator[None]:
         yield
         finished = True
     finally:
-        if finished or not _has_checkpoint(run):
+        if finished or not checkpoints_in(run):
             shutil.rmtree(run, ignore_errors=True)
             with contextlib.suppress(OSError):  # It stays if it holds other runs.
                 run.parent.rmdir()

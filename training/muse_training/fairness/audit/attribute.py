@@ -1,13 +1,12 @@
 """The two groups of seekers that an audit compares."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import polars as pl
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.features.categories import category_key
-from muse_jobs.io.tables.dataset import find_table
+from muse_jobs.io.tables.dataset import DatasetSource, find_table
 from muse_jobs.io.tables.reading import read_table
 from muse_jobs.schema.columns import SEEKERS, Column, Schema
 from muse_training.datasets.categories import as_keys, in_usual_spelling
@@ -53,13 +52,13 @@ def attribute_of(seekers: pl.DataFrame, asked: str = GENDER) -> Attribute:
     return Attribute(column, first, second, members)
 
 
-def read_attribute(folder: Path, seekers: pl.DataFrame, asked: str) -> Attribute:
+def read_attribute(source: DatasetSource, seekers: pl.DataFrame, asked: str) -> Attribute:
     """Also from a column of the dataset's file that the model's reader leaves out."""
     column, _ = _parsed(asked)
     if column in {declared.name for declared in SEEKERS.columns}:
         return attribute_of(seekers, asked)
     schema = Schema(SEEKERS.name, (SEEKERS.columns[0], Column(column, needs_header=True)))
-    return attribute_of(read_table(find_table(folder, SEEKERS), schema), asked)
+    return attribute_of(read_table(find_table(source, SEEKERS), schema), asked)
 
 
 def _parsed(asked: str) -> tuple[str, str]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -34,20 +34,10 @@ class Limit:
     outcome: str
     most: float
 
-    @classmethod
-    def parse(cls, measure: Measure, text: str) -> Self:
-        outcome, _, number = text.partition("=")
-        try:
-            most = float(number)
-        except ValueError:
-            most = math.nan
-        if not 0 <= most < math.inf:
-            raise InvalidInputError(
-                f"--max-{measure} {text!r}: give an outcome and a limit of 0 or more, "
-                "as in wage=0.02"
-            )
-        require_outcomes([outcome])
-        return cls(measure, outcome, most)
+    def __post_init__(self) -> None:
+        if not (isinstance(self.most, int | float) and 0 <= self.most < math.inf):
+            raise _wrong_limit(self.measure, f"{self.outcome}={self.most}")
+        require_outcomes([self.outcome])
 
     def judge(self, comparisons: Sequence[Comparison]) -> Check:
         of = {each.source: each for each in comparisons if each.outcome == self.outcome}
@@ -77,6 +67,25 @@ class Limit:
             verdict=verdict,
             reason=reason,
         )
+
+
+def parse_limits(measure: Measure, texts: Sequence[str]) -> dict[str, float]:
+    """Each text is `OUTCOME=LIMIT`. An outcome that is given twice gets the tighter limit."""
+    limits: dict[str, float] = {}
+    for text in texts:
+        outcome, _, number = text.partition("=")
+        try:
+            most = Limit(measure, outcome, float(number)).most
+        except ValueError:
+            raise _wrong_limit(measure, text) from None
+        limits[outcome] = min(most, limits.get(outcome, most))
+    return limits
+
+
+def _wrong_limit(measure: Measure, text: str) -> InvalidInputError:
+    return InvalidInputError(
+        f"--max-{measure} {text!r}: give an outcome and a limit of 0 or more, as in wage=0.02"
+    )
 
 
 def _sizes(gap: Gap) -> tuple[float, float]:

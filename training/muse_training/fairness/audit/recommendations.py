@@ -1,13 +1,13 @@
 """The lists to audit, as `seeker_id`, `ad_id` and `rank`: a model's, or any system's in a file."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import polars as pl
 from threadpoolctl import threadpool_limits
 
 from muse_jobs.cli.progress import progress_bar
 from muse_jobs.io.tables.dataset import Dataset, distinct_pairs
+from muse_jobs.io.tables.opening import TableSource
 from muse_jobs.io.tables.reading import read_with_source
 from muse_jobs.model.folder import Model
 from muse_jobs.recommender import Recommender
@@ -57,12 +57,12 @@ def days_asked(dataset: Dataset) -> pl.DataFrame:
     return seekers.with_columns(date.fill_null(events["date"].sort().gather(picks)))
 
 
-def read_recommendations(path: Path, dataset: Dataset) -> pl.DataFrame:
-    lists, source = read_with_source(path, _RECOMMENDATIONS)
+def read_recommendations(table: TableSource, dataset: Dataset) -> pl.DataFrame:
+    lists, source = read_with_source(table, _RECOMMENDATIONS)
     ranks = lists["rank"]
     source.refuse(ranks.is_null() | (ranks % 1 != 0), ranks, "must be a whole number")
-    for key, table in zip(PAIR, (dataset.seekers, dataset.ads), strict=True):
-        source.refuse(~lists[key].is_in(table[key].implode()), lists[key], "is not in the dataset")
+    for key, side in zip(PAIR, (dataset.seekers, dataset.ads), strict=True):
+        source.refuse(~lists[key].is_in(side[key].implode()), lists[key], "is not in the dataset")
     for column in ("rank", "ad_id"):
         repeated = ~lists.select(pl.struct("seeker_id", column).is_first_distinct()).to_series()
         source.refuse(repeated, lists[column], "is there twice for this seeker")

@@ -7,7 +7,8 @@ from pathlib import Path
 import polars as pl
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.io.tables.dataset import Dataset, read_dataset
+from muse_jobs.io.tables.dataset import Dataset, DatasetSource, name_of, read_dataset
+from muse_jobs.io.tables.opening import TableSource
 from muse_jobs.model.folder import Model
 from muse_jobs.model.reading import reading_for
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
@@ -16,13 +17,13 @@ from muse_jobs.ranking.rankers import ranker_name
 from muse_jobs.schema.table import Table
 from muse_training.datasets.splits import sample_seekers
 from muse_training.datasets.trained_pairs import UnknownPairsError
-from muse_training.fairness.audit.attribute import GENDER, Attribute, read_attribute
+from muse_training.fairness.audit.attribute import Attribute, read_attribute
 from muse_training.fairness.audit.controls import CONTROLS, controls_in
 from muse_training.fairness.audit.estimates import group_sizes
 from muse_training.fairness.audit.findings import outcome_finding, recall_finding
 from muse_training.fairness.audit.gaps import PERMANENT_CONTRACTS, measure_gaps
 from muse_training.fairness.audit.gate import Limit
-from muse_training.fairness.audit.outcomes import OUTCOMES, require_outcomes
+from muse_training.fairness.audit.outcomes import require_outcomes
 from muse_training.fairness.audit.recall import (
     CUTOFF,
     found_by_model,
@@ -35,12 +36,12 @@ from muse_training.fairness.audit.results import Results
 
 @dataclass(frozen=True)
 class Study:
-    attribute: str = GENDER
-    outcomes: Sequence[str] = tuple(OUTCOMES)
-    top: int = 1
-    ranker: str | None = None
-    limits: Sequence[Limit] = ()
-    max_seekers: int = 50_000
+    attribute: str
+    outcomes: Sequence[str]
+    top: int
+    ranker: str | None
+    limits: Sequence[Limit]
+    max_seekers: int
 
 
 @dataclass(frozen=True)
@@ -55,18 +56,20 @@ class _Answers:
     permanent_contracts: Sequence[str] = PERMANENT_CONTRACTS
 
 
-def run_audit(audited: Path, dataset_folder: Path, study: Study) -> Results:
+def run_audit(audited: Model | TableSource, source: DatasetSource, study: Study) -> Results:
     outcomes = list(dict.fromkeys([*study.outcomes, *(limit.outcome for limit in study.limits)]))
     require_outcomes(outcomes)
-    if not audited.exists():
+    if isinstance(audited, Path) and not audited.exists():
         raise InvalidInputError(f"{audited}: no such model folder or table of recommendations")
-    models = [Model.open(audited)] if audited.is_dir() else []
+    if isinstance(audited, Path) and audited.is_dir():
+        audited = Model.open(audited)
+    models = [audited] if isinstance(audited, Model) else []
     with reading_for(*models, also_read=[study.attribute.partition("=")[0]]):
-        whole = read_dataset(dataset_folder)
-        attribute = read_attribute(dataset_folder, whole.seekers, study.attribute)
-    if models:
+        whole = read_dataset(source)
+        attribute = read_attribute(source, whole.seekers, study.attribute)
+    if isinstance(audited, Model):
         asked = sample_seekers(attribute.members, study.max_seekers)
-        answers = _of_model(models[0], _of_seekers(whole, asked), study)
+        answers = _of_model(audited, _of_seekers(whole, asked), study)
     else:
         asked = attribute.members
         answers = _of_table(audited, whole, asked, study)
@@ -93,7 +96,7 @@ def run_audit(audited: Path, dataset_folder: Path, study: Study) -> Results:
         warnings += _unanswered(asked, answers.lists, attribute)
     return Results(
         audited=answers.name,
-        dataset=str(dataset_folder),
+        dataset=name_of(source),
         attribute=attribute.column,
         groups=(attribute.first, attribute.second),
         seekers=sizes,
@@ -136,10 +139,11 @@ def _of_model(model: Model, dataset: Dataset, study: Study) -> _Answers:
     )
 
 
-def _of_table(path: Path, whole: Dataset, asked: pl.DataFrame, study: Study) -> _Answers:
+def _of_table(table: TableSource, whole: Dataset, asked: pl.DataFrame, study: Study) -> _Answers:
+    path = table if isinstance(table, Path) else "<recommendations>"
     if study.ranker:
         raise InvalidInputError(f"--ranker needs a model, and {path} is a table")
-    lists = read_recommendations(path, whole)
+    lists = read_recommendations(table, whole)
     listed = asked.join(lists, "seeker_id", how="semi")
     sample = _of_seekers(whole, sample_seekers(listed, study.max_seekers))
     warnings = [

@@ -1,4 +1,4 @@
-"""Putting titles whose occupations are known to a matcher."""
+"""Testing a matcher on titles whose occupations are known."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +9,7 @@ import polars as pl
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.tables.reading import read_table
 from muse_jobs.schema.columns import TITLES, Column, Kind, Schema
-from muse_training.occupations.building import Built
+from muse_training.occupations.building import FittedMatcher
 from muse_training.occupations.calibration import hold_out
 from muse_training.occupations.matching import candidates_of
 from muse_training.occupations.taxonomy import Taxonomy
@@ -104,7 +104,10 @@ def _as_titles(labels: pl.DataFrame) -> pl.DataFrame:
 
 
 def _ask(taxonomy: Taxonomy, settings: TitleSettings, asked: pl.DataFrame) -> pl.DataFrame:
-    found, rows = candidates_of(Built.of(taxonomy, settings).matcher, asked["title"], DEPTH), []
+    found, rows = (
+        candidates_of(FittedMatcher.of(taxonomy, settings).matcher, asked["title"], DEPTH),
+        [],
+    )
     for language, title, answers in asked["language", "title", "answers"].rows():
         candidates = found.get(title, [])
         ranks = (rank for rank, each in enumerate(candidates, 1) if each.occupation in answers)
