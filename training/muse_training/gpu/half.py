@@ -2,13 +2,14 @@
 
 import hashlib
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import onnx
-from onnx import NodeProto, TensorProto, helper
+from onnxruntime.transformers.onnx_model import OnnxModel
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.files import new_folder
@@ -18,9 +19,6 @@ from muse_training.datasets import trained_pairs
 from muse_training.probes import synthetic_probes
 
 _PRODUCTS = {"MatMul", "Gemm", "Einsum"}
-_ARITHMETIC = {"Add", "Sub", "Mul", "Sum", "Relu", "Concat"}
-_LAYOUT = {"Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice", "Flatten"}
-"""Their first input is data, and the others are integers."""
 
 
 def write_half_model(model: Model, out: Path) -> Model:
@@ -42,9 +40,8 @@ def write_half_model(model: Model, out: Path) -> Model:
             config = shutil.copytree(model.repository / old, half.repository / new) / "config.pbtxt"
             config.write_text(config.read_text().replace(old, new))
             if network in RERANKERS:
-                onnx.save(
-                    halved(onnx.load(model.network_file(network))), half.network_file(network)
-                )
+                graph = onnx.load(model.network_file(network))
+                onnx.save(in_half_precision(graph), half.network_file(network))
         write_manifest(draft, KIND, card)
         with suppress(trained_pairs.UnknownPairsError):  # A copy on a server needs none.
             hashes = trained_pairs.read_trained_pairs(model)
@@ -52,61 +49,30 @@ def write_half_model(model: Model, out: Path) -> Model:
     return Model.open(out)
 
 
-def halved(network: onnx.ModelProto) -> onnx.ModelProto:
-    """The products, and what lies between them, in float16.
+def in_half_precision(network: onnx.ModelProto) -> onnx.ModelProto:
+    """A reranker with its products in float16, and its inputs and outputs in float32."""
+    # The exporter records a type for each weight, which the converter would change to float16 even
+    # where it leaves the weight in float32.
+    del network.graph.value_info[:]
+    converted = OnnxModel(network)
+    converted.convert_float_to_float16(
+        use_symbolic_shape_infer=False,
+        keep_io_types=True,
+        node_block_list=list(_float32_nodes(network.graph)),
+    )
+    converted.topological_sort(is_deterministic=True)  # The converter puts its casts last.
+    onnx.checker.check_model(converted.model, full_check=True)
+    return cast(onnx.ModelProto, converted.model)
 
-    The last sum stays in float32. Float16 has steps of 0.008 at a score of 10, so converting the
-    whole graph, as ONNX Runtime's own tool does, would make candidates tie.
+
+def _float32_nodes(graph: onnx.GraphProto) -> Iterator[str]:
+    """The nodes that an input reaches without passing through a product.
+
+    They include the last sum, which adds the first tier's score. Float16 has steps of 0.008 at a
+    score of 10, so converting that sum would make candidates tie.
     """
-    result = onnx.ModelProto()
-    result.CopyFrom(network)
-    inside = _hidden_nodes(network.graph.node)
-    wanted_whole = {output.name for output in network.graph.output}
-    wanted_whole |= {
-        name for node in network.graph.node if node.output[0] not in inside for name in node.input
-    }
-    nodes, made = [], set(inside)
-    for node in result.graph.node:
-        if (output := node.output[0]) not in inside:
-            nodes.append(node)
-            continue
-        for place, name in enumerate(_data_inputs(node)):
-            if name not in made:
-                nodes.append(
-                    helper.make_node("Cast", [name], [_half(name)], to=TensorProto.FLOAT16)
-                )
-                made.add(name)
-            node.input[place] = _half(name)
-        node.output[0] = _half(output)
-        nodes.append(node)
-        if output in wanted_whole:
-            nodes.append(helper.make_node("Cast", [_half(output)], [output], to=TensorProto.FLOAT))
-    del result.graph.node[:], result.graph.value_info[:]
-    result.graph.node.extend(nodes)
-    onnx.checker.check_model(result, full_check=True)
-    return result
-
-
-def _hidden_nodes(nodes: Sequence[NodeProto]) -> set[str]:
-    """By output: the products, and the nodes that both follow one and feed another."""
-    following: set[str] = set()
-    for node in nodes:
-        if node.op_type in _PRODUCTS or not following.isdisjoint(_data_inputs(node)):
-            following.add(node.output[0])
-    inside, feeding = set[str](), set[str]()
-    for node in reversed(nodes):
-        if node.op_type in _PRODUCTS or node.output[0] in following & feeding:
-            inside.add(node.output[0])
-            feeding.update(_data_inputs(node))
-    return inside
-
-
-def _data_inputs(node: NodeProto) -> list[str]:
-    """None for an operator that is left in float32."""
-    if node.op_type in _LAYOUT:
-        return [node.input[0]]
-    return list(node.input) if node.op_type in _PRODUCTS | _ARITHMETIC else []
-
-
-def _half(name: str) -> str:
-    return f"{name}_float16"
+    reached = {each.name for each in graph.input}
+    for node in graph.node:
+        if node.op_type not in _PRODUCTS and not reached.isdisjoint(node.input):
+            reached.update(node.output)
+            yield node.name
