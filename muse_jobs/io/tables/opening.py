@@ -1,7 +1,6 @@
 """Opening a table in any format, for checked chunks of it."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -11,19 +10,14 @@ import polars as pl
 
 from muse_jobs.errors import first_line
 from muse_jobs.io.tables.checks import conform
-from muse_jobs.io.tables.formats.blocks import ROW, Fault, Format
+from muse_jobs.io.tables.formats.blocks import ROW, Format
+from muse_jobs.io.tables.formats.delimited import Delimited
+from muse_jobs.io.tables.formats.json_lines import JsonLines
 from muse_jobs.io.tables.formats.limits import gunzipped, limit_columns
 from muse_jobs.io.tables.headers import Wanted
 from muse_jobs.io.tables.normalising import normalised, without_oversized
 from muse_jobs.io.tables.parsing.notation import Notation
-from muse_jobs.io.tables.problems import (
-    MOST_EXAMPLES,
-    Example,
-    Problem,
-    Report,
-    Source,
-    UnreadableError,
-)
+from muse_jobs.io.tables.problems import Example, Problem, Report, Source, UnreadableError, merged
 from muse_jobs.io.tables.remembered import expectations_of
 from muse_jobs.io.tables.settings import remedy, settings_for
 from muse_jobs.schema.columns import Column, Kind, Schema
@@ -51,7 +45,11 @@ class OpenTable:
     def chunks(self, size: int) -> Iterator[pl.DataFrame]:
         notation = Notation(self.wanted, self.format, partial(self._numbers_and_dates, size))
         for block in self.format.blocks(self.columns, size):
-            self._report_faults(block.faults)
+            for problem in merged(
+                Problem(self.path, rule, examples=(Example.of(row, text),))
+                for row, rule, text in block.faults
+            ):
+                self.report(problem)
             if len(block.cells):
                 source = Source(self.path, block.cells[ROW], self.report)
                 typed = conform(block.cells, self.columns.values(), notation, source)
@@ -66,13 +64,6 @@ class OpenTable:
                 cells = normalised(cells, column, self.wanted.settings)
                 if cells.dtype == pl.String:
                     yield column, cells
-
-    def _report_faults(self, faults: Sequence[Fault]) -> None:
-        by_rule = defaultdict[str, list[Example]](list)
-        for row, rule, text in faults:
-            by_rule[rule].append(Example.of(row, text))
-        for rule, found in by_rule.items():
-            self.report(Problem(self.path, rule, None, tuple(found[:MOST_EXAMPLES]), len(found)))
 
 
 @contextmanager
@@ -120,24 +111,16 @@ def _unpacked(path: Path) -> Iterator[Path]:
 
 
 def _format(file: TableSource, suffix: str, wanted: Wanted) -> Format:
-    """Each is imported when it is needed, as two of them load large libraries."""
+    """Parquet and xlsx are imported only when needed, because they load large libraries."""
     if isinstance(file, pl.DataFrame) or suffix == "parquet":
         from muse_jobs.io.tables.formats.parquet import Parquet
 
         return Parquet(file, wanted)
-    match suffix:
-        case "xlsx":
-            from muse_jobs.io.tables.formats.workbook import Workbook
+    if suffix == "xlsx":
+        from muse_jobs.io.tables.formats.workbook import Workbook
 
-            return Workbook(file, wanted)
-        case "csv" | "tsv":
-            from muse_jobs.io.tables.formats.delimited import Delimited
-
-            return Delimited(file, wanted)
-        case _:
-            from muse_jobs.io.tables.formats.json_lines import JsonLines
-
-            return JsonLines(file, wanted)
+        return Workbook(file, wanted)
+    return Delimited(file, wanted) if suffix in ("csv", "tsv") else JsonLines(file, wanted)
 
 
 @contextmanager
@@ -146,7 +129,7 @@ def reporting_failure(path: Path, schema: Schema, report: Report) -> Iterator[No
     try:
         yield
     except UnreadableError as error:
-        report(error.problem(path))
+        report(Problem(path, str(error), examples=(Example(error.row),) if error.row else ()))
     except UnicodeError:
         advice = remedy(schema, 'encoding, such as "cp1252" or "utf-16",')
         report(Problem(path, f"is not {settings_for(schema).encoding} text; {advice}"))

@@ -1,19 +1,20 @@
 """What is wrong with a table, and where. A reader stops at the first; `muse check` lists all."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 import polars as pl
 
 from muse_jobs.errors import InvalidInputError
 
-MOST_EXAMPLES = 5
+_MOST_EXAMPLES = 5
 _SHOWN = 60
 
 
-class Example(NamedTuple):
+@dataclass(frozen=True)
+class Example:
     row: int
     """From 1, below any header."""
     value: str | None = None
@@ -40,7 +41,7 @@ class Problem:
     def __str__(self) -> str:
         if not self.examples:
             return f"{self.path}: {self.statement}"
-        row, value = self.examples[0]
+        row, value = astuple(self.examples[0])
         fault, semicolon, remedy = self.statement.partition(";")
         found = "" if value is None else f", found {value!r}"
         # A reader stops at the first chunk with a fault, so later ones are not counted.
@@ -55,15 +56,29 @@ def fail(problem: Problem) -> NoReturn:
     raise InvalidInputError(str(problem))
 
 
+def by_rule(problems: Iterable[Problem], *, across_files: bool = False) -> list[list[Problem]]:
+    """Groups the problems that break the same rule in the same column, in order of appearance."""
+    groups: dict[tuple[Path | None, str | None, str], list[Problem]] = {}
+    for each in problems:
+        key = None if across_files else each.path, each.column, each.rule
+        groups.setdefault(key, []).append(each)
+    return list(groups.values())
+
+
+def merged(problems: Iterable[Problem]) -> Iterator[Problem]:
+    """One problem for each file, column and rule, with the total count and the first examples."""
+    for group in by_rule(problems):
+        examples = tuple(example for each in group for example in each.examples)
+        count = sum(each.count for each in group if each.examples) or 1
+        yield replace(group[0], examples=examples[:_MOST_EXAMPLES], count=count)
+
+
 class UnreadableError(Exception):
-    """Nothing more can be read from this file."""
+    """A file or a value cannot be read. The message is the rule that it breaks."""
 
     def __init__(self, rule: str, row: int | None = None) -> None:
         super().__init__(rule)
         self.row = row
-
-    def problem(self, path: Path) -> Problem:
-        return Problem(path, str(self), examples=(Example(self.row),) if self.row else ())
 
 
 @dataclass(frozen=True)
@@ -79,7 +94,7 @@ class Source:
         places = wrong.arg_true()
         if places.is_empty():
             return
-        first = places.head(MOST_EXAMPLES)
+        first = places.head(_MOST_EXAMPLES)
         examples = map(Example.of, self.rows.gather(first), _starts(values.gather(first)))
         self.report(Problem(self.path, rule, values.name, tuple(examples), len(places)))
 

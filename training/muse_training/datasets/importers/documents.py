@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from muse_jobs.errors import InvalidInputError, first_line
-from muse_jobs.io.tables import problems
+from muse_jobs.features.terms import fold
 from muse_jobs.io.tables.formats.limits import gunzipped
+from muse_jobs.io.tables.problems import UnreadableError
 from muse_jobs.schema.marks import MARKS_RULE, has_long_run
 
 Node = dict[str, Any]
@@ -21,10 +22,6 @@ _DECODER = json.JSONDecoder(
 )
 _NEXT_DOCUMENT = re.compile(r"\S")
 _DAY = re.compile(r"(\d{4})-(\d\d?)-(\d\d?)(?:[T ].*|Z|[+-]\d\d:\d\d)?")
-
-
-class UnreadableError(Exception):
-    """One value cannot be read. Its message is the reason, by which the report groups them."""
 
 
 def documents(path: Path) -> Iterator[Any]:
@@ -39,7 +36,7 @@ def documents(path: Path) -> Iterator[Any]:
             yield document
     except UnicodeDecodeError as error:
         raise InvalidInputError(f"{path}: not UTF-8 text: {first_line(error)}") from error
-    except problems.UnreadableError as error:
+    except UnreadableError as error:
         raise InvalidInputError(f"{path}: {error}") from error
     except (ValueError, ArithmeticError, RecursionError) as error:
         raise InvalidInputError(f"{path}: not valid JSON: {first_line(error)}") from error
@@ -67,6 +64,11 @@ def text_of(value: Any) -> str | None:
     if has_long_run(text):
         raise UnreadableError(MARKS_RULE)
     return text.strip() or None
+
+
+def words_of(value: Any) -> str:
+    """Text in lower case, with no accents and with single spaces, for patterns to match."""
+    return " ".join(fold(text_of(value) or "").split())
 
 
 def number_of(value: Any) -> float | None:

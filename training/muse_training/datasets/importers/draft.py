@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
-from typing import Any, NamedTuple, TypeVar
+from pathlib import Path
+from typing import Any, TypeVar
 
-from muse_training.datasets.importers.documents import UnreadableError
+from muse_jobs.io.tables.problems import Example, Problem, UnreadableError
 from muse_training.datasets.importers.places import Address
 from muse_training.datasets.importers.wages import Pay, WorkingTime
 
@@ -16,25 +17,21 @@ _EXAMPLE_CHARACTERS = 120
 ValueT = TypeVar("ValueT")
 
 
-class Problem(NamedTuple):
-    field: str
-    reason: str
-    found: str
-
-
 @dataclass(frozen=True, eq=False)
 class Notes:
-    """What went wrong with one ad."""
+    """Where one record came from, and its problems. A record counts as a row of its file."""
 
-    source: str
-    """Its file, and its position there."""
+    path: Path
+    row: int
     problems: list[Problem] = field(default_factory=list)
 
-    def add(self, field: str, reason: str, found: Any) -> None:
+    def add(self, field: str, rule: str, found: Any) -> None:
         text = json.dumps(found, ensure_ascii=False, default=_plain)[:_EXAMPLE_CHARACTERS]
-        self.problems.append(Problem(field, reason, text.encode(errors="replace").decode()))
+        example = Example(self.row, text.encode(errors="replace").decode())
+        self.problems.append(Problem(self.path, rule, field, (example,)))
 
     def read(self, field: str, parse: Callable[[Any], ValueT], value: Any) -> ValueT | None:
+        """The parsed value. If it cannot be parsed, the problem is noted and the result is None."""
         try:
             return parse(value)
         except UnreadableError as error:

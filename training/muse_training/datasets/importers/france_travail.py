@@ -6,15 +6,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from muse_jobs.features.terms import fold
+from muse_jobs.io.tables.problems import UnreadableError
 from muse_jobs.schema.marks import without_long_runs
 from muse_training.datasets.importers.documents import (
     Node,
-    UnreadableError,
     day_of,
     items_of,
     node_of,
     text_of,
+    words_of,
 )
 from muse_training.datasets.importers.draft import Draft, Notes
 from muse_training.datasets.importers.locating import point_of
@@ -91,14 +91,10 @@ def read(record: Any, notes: Notes) -> Draft:
     )
 
 
-def _words(value: Any) -> str:
-    return " ".join(fold(text_of(value) or "").split())
-
-
 def _pay(value: Any) -> Pay | None:
     salary = node_of(value)
     written = salary.get("libelle") or salary.get("commentaire")
-    if not (words := _words(written)):
+    if not (words := words_of(written)):
         return None
     if not (found := _PAY.fullmatch(words)):
         known = re.search(r"\d", words)
@@ -114,7 +110,7 @@ def _pay(value: Any) -> Pay | None:
 
 def _time(offer: Node, notes: Notes) -> WorkingTime:
     written = offer.get("dureeTravailLibelle")
-    words = _words(without_long_runs(f"{offer.get('dureeTravailLibelleConverti')} {written}"))
+    words = words_of(without_long_runs(f"{offer.get('dureeTravailLibelleConverti')} {written}"))
     full_time = False if "temps partiel" in words else "temps plein" in words or None
     time = notes.read("hours", _hours, written)
     if time is None:  # Hours were given, so the usual full time is not to stand in for them.
@@ -125,7 +121,7 @@ def _time(offer: Node, notes: Notes) -> WorkingTime:
 
 
 def _hours(value: Any) -> WorkingTime:
-    if not (found := _HOURS.match(_words(value))):
+    if not (found := _HOURS.match(words_of(value))):
         return WorkingTime()
     hours, minutes = found.groups()
     if minutes and (len(minutes) != 2 or int(minutes) > 59):
@@ -167,7 +163,7 @@ def _experience(offer: Node) -> Any:
 
 
 def _months(value: Any) -> float | None:
-    words = _words(value)
+    words = words_of(value)
     if not words or words.startswith("debutant accepte"):
         return 0 if words else None
     if not (found := _DURATION.match(words)):
@@ -197,7 +193,7 @@ def _skills(value: Any) -> list[str]:
 def _education(value: Any) -> float | None:
     """Any of the listed courses will do, so the lowest level is the requirement."""
     courses = _required(value) or map(node_of, items_of(value))
-    labels = filter(None, (_words(each.get("niveauLibelle")) for each in courses))
+    labels = filter(None, (words_of(each.get("niveauLibelle")) for each in courses))
     return min(map(_level, labels), default=None)
 
 

@@ -7,14 +7,9 @@ from datetime import date
 from functools import partial
 from typing import Any
 
+from muse_jobs.io.tables.problems import UnreadableError
 from muse_training.datasets.importers import salaries
-from muse_training.datasets.importers.documents import (
-    Node,
-    UnreadableError,
-    day_of,
-    items_of,
-    text_of,
-)
+from muse_training.datasets.importers.documents import Node, day_of, items_of, text_of
 from muse_training.datasets.importers.draft import Draft, Notes
 from muse_training.datasets.importers.linked_data import name_of, nodes_of_type, one, term
 from muse_training.datasets.importers.locating import point_of

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from muse_training.datasets.importers.documents import Node, UnreadableError, items_of, text_of
+from muse_jobs.io.tables.problems import UnreadableError
+from muse_training.datasets.importers.documents import Node, items_of, text_of
 
 _VOCABULARY = re.compile(r"^(?:https?://schema\.org/|schema:)")
 _DEPTH = 10

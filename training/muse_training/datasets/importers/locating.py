@@ -1,11 +1,12 @@
 """Where an ad is, from its own coordinates and its address."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import multimode
 from typing import NamedTuple, Self
 
-from muse_training.datasets.importers.documents import UnreadableError, number_of
+from muse_jobs.io.tables.problems import UnreadableError
+from muse_training.datasets.importers.documents import number_of
 from muse_training.datasets.importers.draft import Draft, Notes
 from muse_training.datasets.importers.places import (
     Address,
@@ -45,7 +46,7 @@ class Locator:
         if places is None or places.names_countries:
             return cls(places)
         named = (each.country for draft in drafts for each in draft.addresses if each.country)
-        return cls(places, next(iter(dict(Counter(sorted(named)).most_common(1))), None))
+        return cls(places, min(multimode(named), default=None))
 
     def locate(self, draft: Draft) -> Location:
         found = [self._locate(address, draft.notes) for address in draft.addresses]

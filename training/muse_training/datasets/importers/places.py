@@ -16,10 +16,10 @@ from scipy.spatial import KDTree
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.features.geography import EARTH_RADIUS_KM, cosine_of, positions
 from muse_jobs.features.terms import fold
+from muse_jobs.io.tables.problems import UnreadableError
 from muse_jobs.io.tables.reading import read_table
 from muse_jobs.numeric.arrays import Doubles
 from muse_jobs.schema.columns import Column, Kind, Schema
-from muse_training.datasets.importers.documents import UnreadableError
 
 _ONE_PLACE_KM = 15
 _NEIGHBOURS_KM = 5

@@ -1,12 +1,12 @@
-"""How much of each field was read, and why the rest was not."""
+"""What `muse import` prints: how much of each field was read, and why the rest was not."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from typing import Self
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 import polars as pl
 from pydantic import BaseModel
 
+from muse_jobs.io.tables.problems import Problem, by_rule
 from muse_training.datasets.importers.draft import Draft
 
 _EXAMPLES = 3
@@ -40,29 +40,6 @@ class Report(BaseModel, frozen=True):
     problems: list[ProblemCount]
     files_without_ads: list[str]
 
-    @classmethod
-    def of(
-        cls,
-        ads: pl.DataFrame,
-        kept: Sequence[Draft],
-        found: Sequence[Draft],
-        currency: str | None,
-        files_without_ads: list[str],
-    ) -> Self:
-        """`kept` are the drafts of the rows of `ads`, and `found` those of every record."""
-        troubles = [{each.field for each in draft.notes.problems} for draft in kept]
-        columns = ads.drop("ad_id", "longitude").rename({"latitude": "place"})
-        fields = {column.name: _count(column, troubles) for column in columns}
-        problems = _problems(kept, found)
-        return cls(
-            records=len(found),
-            ads=len(ads),
-            currency=currency,
-            fields=fields,
-            problems=problems,
-            files_without_ads=files_without_ads,
-        )
-
     def lines(self) -> Iterator[str]:
         yield f"{'':<18}{'read':>10}{'':7}{'unread':>10}{'absent':>10}"
         for name, count in self.fields.items():
@@ -76,29 +53,38 @@ class Report(BaseModel, frozen=True):
             yield from (f"  {name}" for name in self.files_without_ads[:_EXAMPLES])
 
 
-def _count(column: pl.Series, troubles: Sequence[set[str]]) -> FieldCount:
-    troubled = pl.Series([column.name in each for each in troubles])
-    unread = int((column.is_null() & troubled).sum())
-    return FieldCount(read=column.count(), unread=unread, absent=column.null_count() - unread)
+def field_counts(ads: pl.DataFrame, drafts: Sequence[Draft]) -> dict[str, FieldCount]:
+    """`drafts` has one draft for each row of `ads`."""
+    faulty = [{each.column for each in draft.notes.problems} for draft in drafts]
+    counts = {}
+    for column in ads.drop("ad_id", "longitude").rename({"latitude": "place"}):
+        unread = int((column.is_null() & pl.Series(column.name in each for each in faulty)).sum())
+        absent = column.null_count() - unread
+        counts[column.name] = FieldCount(read=column.count(), unread=unread, absent=absent)
+    return counts
 
 
-def _problems(kept: Sequence[Draft], found: Sequence[Draft]) -> list[ProblemCount]:
-    """Of a record that is not in the table, only why it is not."""
-    ids = {draft.notes: draft.ad_id for draft in kept}
-    counts = Counter[tuple[str, str]]()
-    examples = defaultdict[tuple[str, str], dict[str, Example]](dict)
-    for draft in found:
-        ad_id = ids.get(draft.notes)
-        problems = {(field, reason): text for field, reason, text in draft.notes.problems}
-        for kind, text in problems.items():
-            if ad_id or kind[0] == "ad":
-                counts[kind] += 1
-                if len(examples[kind]) < _EXAMPLES:
-                    example = Example(source=draft.notes.source, ad_id=ad_id, found=text)
-                    examples[kind].setdefault(text, example)
-    return [
-        ProblemCount(
-            field=field, reason=reason, ads=ads, examples=[*examples[field, reason].values()]
-        )
-        for (field, reason), ads in sorted(counts.most_common(), key=lambda each: each[0][0])
-    ]
+def problem_counts(kept: Sequence[Draft], found: Sequence[Draft]) -> list[ProblemCount]:
+    """A rule counts once for each ad. A record that was left out shows only the reason for that."""
+    in_table = {draft.notes for draft in kept}
+    problems = (
+        problem
+        for draft in found
+        for problem in {each.statement: each for each in draft.notes.problems}.values()
+        if draft.notes in in_table or problem.column == "ad"
+    )
+    ids = {(draft.notes.path, draft.notes.row): draft.ad_id for draft in kept}
+    counts = (_count(group, ids) for group in by_rule(problems, across_files=True))
+    return sorted(counts, key=lambda each: (each.field, -each.ads))
+
+
+def _count(group: Sequence[Problem], ids: Mapping[tuple[Path, int], str | None]) -> ProblemCount:
+    """The examples are the first few values that differ."""
+    examples: dict[str, Example] = {}
+    for problem in group:
+        path, row, found = problem.path, problem.examples[0].row, problem.examples[0].value or ""
+        if len(examples) < _EXAMPLES and found not in examples:
+            ad_id = ids.get((path, row))
+            examples[found] = Example(source=f"{path}, ad {row}", ad_id=ad_id, found=found)
+    field, reason = group[0].column or "", group[0].rule
+    return ProblemCount(field=field, reason=reason, ads=len(group), examples=[*examples.values()])

@@ -4,8 +4,8 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from muse_jobs.features.terms import fold
-from muse_training.datasets.importers.documents import Node, UnreadableError, text_of
+from muse_jobs.io.tables.problems import UnreadableError
+from muse_training.datasets.importers.documents import Node, words_of
 from muse_training.datasets.importers.linked_data import name_of, one
 from muse_training.datasets.importers.wages import AMOUNT, DOLLARS, Pay, Period, amount_of
 
@@ -68,7 +68,7 @@ def _stated(value: Any) -> tuple[list[float], str | None, list[str]]:
     """One or two amounts, with the unit of time and the currencies that are written beside them."""
     if isinstance(value, Decimal):
         return [float(value)], None, []
-    words = " ".join(fold(text_of(value) or "").split())
+    words = words_of(value)
     if len(words) > _LONGEST_SENTENCE or not (found := _SENTENCE.fullmatch(words)):
         known = re.search(r"\d", words)
         raise UnreadableError("is not an amount or a range" if known else "has no amount")

@@ -10,13 +10,13 @@ from typing import Any, Protocol
 
 import polars as pl
 
+from muse_jobs.io.tables.problems import UnreadableError
 from muse_jobs.schema.columns import ADS, ID, Column, Kind
-from muse_training.datasets.importers.documents import UnreadableError, documents
+from muse_training.datasets.importers.documents import documents
 from muse_training.datasets.importers.draft import Draft, Notes
 from muse_training.datasets.importers.locating import Locator
 from muse_training.datasets.importers.wages import WageRules, WorkingTime
 
-_AD_ID = replace(ID, name="ad_id")
 _TYPES: dict[Kind, Any] = {
     Kind.TEXT: pl.String,
     Kind.LIST: pl.List(pl.String),
@@ -36,10 +36,7 @@ class Format(Protocol):
 
 def read_drafts(path: Path, source: Format) -> list[Draft]:
     records = (record for document in documents(path) for record in source.records(document))
-    return [
-        source.read(record, Notes(f"{path}, ad {number}"))
-        for number, record in enumerate(records, 1)
-    ]
+    return [source.read(record, Notes(path, row)) for row, record in enumerate(records, 1)]
 
 
 def latest_of_each(drafts: Sequence[Draft]) -> list[Draft]:
@@ -53,7 +50,7 @@ def latest_of_each(drafts: Sequence[Draft]) -> list[Draft]:
             reason = "is too long or shared by different ads, so a hash is used"
             draft.notes.add("ad_id", reason, draft.ad_id)
             draft = replace(draft, ad_id=draft.spare_id)
-        if not (ad_id := draft.notes.read("ad", partial(_within_limits, _AD_ID), draft.ad_id)):
+        if not (ad_id := draft.notes.read("ad", partial(_within_limits, ID), draft.ad_id)):
             continue
         if earlier := latest.get(ad_id):
             older, draft = (draft, earlier) if draft.updated < earlier.updated else (earlier, draft)

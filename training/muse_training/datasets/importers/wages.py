@@ -1,14 +1,13 @@
 """Pay by the hour, day, week, month or year, as an hourly wage."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from statistics import median
+from statistics import median, multimode
 from typing import NamedTuple, Self
 
-from muse_training.datasets.importers.documents import UnreadableError
+from muse_jobs.io.tables.problems import UnreadableError
 
 AMOUNT = r"\d{1,3}(?:[\s,.']\d{3}){1,3}(?:[.,]\d\d?)?(?!\d)|\d{1,12}(?:[.,]\d{1,9})?"
 _GROUPED = re.compile(r"(\d{1,3}(?:[\s,.']\d{3})+)(?:[.,](\d\d?))?")
@@ -81,8 +80,8 @@ class WageRules:
         plausible: tuple[float, float] | None,
     ) -> Self:
         """What the user has left open is settled by the ads."""
-        named = Counter(sorted(pay.currency for pay in pays if pay.currency))
-        chosen = currency or next(iter(dict(named.most_common(1))), None)
+        commonest = multimode(pay.currency for pay in pays if pay.currency)
+        chosen = currency or min(commonest, default=None)
         if plausible is None and chosen in _LIKE_THE_EURO:
             plausible = _PLAUSIBLE_IN_EUROS
         lows = [

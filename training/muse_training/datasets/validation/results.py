@@ -1,16 +1,10 @@
 """What a check finds. `--json` prints these as they are."""
 
-from collections.abc import Iterable
 from typing import Self
 
 from pydantic import BaseModel
 
-from muse_jobs.io.tables.problems import MOST_EXAMPLES, Problem
-
-
-class Cell(BaseModel, frozen=True):
-    row: int
-    value: str | None
+from muse_jobs.io.tables.problems import Example, Problem
 
 
 class Finding(BaseModel, frozen=True):
@@ -18,28 +12,18 @@ class Finding(BaseModel, frozen=True):
     column: str | None
     message: str
     count: int
-    examples: list[Cell]
+    examples: list[Example]
     """The first few; none if it is about a whole file or column."""
 
     @classmethod
-    def merged(cls, problems: Iterable[Problem]) -> list[Self]:
-        """One for each rule and column, however many chunks the file was read in."""
-        alike: dict[tuple[str, str | None, str], list[Problem]] = {}
-        for problem in problems:
-            key = str(problem.path), problem.column, problem.statement
-            alike.setdefault(key, []).append(problem)
-        return [
-            cls(
-                file=file,
-                column=column,
-                message=message,
-                count=sum(each.count for each in group if each.examples) or 1,
-                examples=[
-                    Cell(row=row, value=value) for each in group for row, value in each.examples
-                ][:MOST_EXAMPLES],
-            )
-            for (file, column, message), group in alike.items()
-        ]
+    def of(cls, problem: Problem) -> Self:
+        return cls(
+            file=str(problem.path),
+            column=problem.column,
+            message=problem.statement,
+            count=problem.count,
+            examples=list(problem.examples),
+        )
 
 
 class TableSummary(BaseModel, frozen=True):

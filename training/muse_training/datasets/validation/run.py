@@ -7,7 +7,7 @@ import polars as pl
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.features.pairs import PAIR_FEATURE_NEEDS
 from muse_jobs.io.tables.dataset import TABLES, Dataset, check_interactions, find_file
-from muse_jobs.io.tables.problems import Problem, Report, Source
+from muse_jobs.io.tables.problems import Problem, Report, Source, merged
 from muse_jobs.io.tables.reading import Reading, read_reporting
 from muse_jobs.schema.columns import Schema
 from muse_training.datasets.validation import mistakes, support
@@ -28,8 +28,8 @@ def check_dataset(folder: Path, settings: DataSettings) -> Results:
     dataset = Dataset(seekers.frame, ads.frame, events.frame)
     known = support.Known.of(dataset)
     return Results(
-        errors=Finding.merged(errors),
-        warnings=Finding.merged(warnings),
+        errors=list(map(Finding.of, merged(errors))),
+        warnings=list(map(Finding.of, merged(warnings))),
         tables={
             schema.name: _summary(reading, schema)
             for schema, reading in readings.items()
