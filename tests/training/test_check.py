@@ -197,7 +197,7 @@ YEARLY = everywhere(wage=pl.col("wage") * 1_820)
             [("in the future", [3]), ("after the ad closes", [3])],
         ),
     ],
-    ids=lambda value: value[0][0] if isinstance(value, list) else "",
+    ids=lambda value: value[0][0] if isinstance(value, list) and value else "",
 )
 def test_a_likely_mistake_is_a_warning(changes, expected, clean, tmp_path):
     results = checked(saved(clean, tmp_path, **changes))
