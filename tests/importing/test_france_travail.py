@@ -1,4 +1,5 @@
 from datetime import date
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -133,7 +134,9 @@ def test_hours_that_a_wage_assumes_are_reported_and_not_written(read):
 def test_an_amount_is_read_to_the_cent(cents, hours, mark):
     amount = f"{cents * hours * 52 / 100:.2f}"
     salary = {"libelle": f"Annuel de {amount.replace('.', mark)} Euros"}
-    assert france_travail.read(OFFER | {"salaire": salary}, Notes("")).pay.low == float(amount)
+    assert france_travail.read(OFFER | {"salaire": salary}, Notes(Path(), 1)).pay.low == float(
+        amount
+    )
 
 
 @pytest.mark.parametrize(
