@@ -62,8 +62,9 @@ def against_hires(recommended, hired):
 def test_intervals_cover_a_planted_gap_and_find_none_where_criteria_explain_the_raw_one():
     wage, segregation = summary(map(synthetic_run, range(20))).iter_rows(named=True)
     assert wage["raw"] < 3 * PLANTED and segregation["raw"] > 0.1
-    assert (wage["covered"] + segregation["covered"]) / 2 >= 0.8
     for row in (wage, segregation):
+        # A true 95% interval misses more than four times in twenty with a chance of 0.3%.
+        assert row["covered"] >= 0.8, row
         assert abs(row["z"]) < 0.6 and 0.6 < row["z_spread"] < 1.5
 
 

@@ -1,30 +1,89 @@
+"""With no GPU, the checks run against stand-ins: some that compute rightly, some that do not."""
+
 import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
+from onnx.reference import ReferenceEvaluator
 
 from muse_jobs.io.tables.dataset import read_dataset
 from muse_jobs.model.runtimes.comparison import Trial, difference
 from muse_jobs.model.runtimes.cuda import CudaRuntime
-from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
+from muse_training.batch.gpu_scan import TorchSearcher
+from muse_training.gpu import training_check
 from muse_training.gpu.check import Checks
 from muse_training.gpu.training_check import Run, TrainingCheck, table_of
+from muse_training.models.muse import Muse
 from muse_training.train.stages import Trained
 from tests.support import quick_settings
 
+STAND_IN = torch.device("cpu", 0)
+"""It computes on the CPU, but is not equal to `torch.device("cpu")`."""
+TRIAL = Trial(calls=1, batch_sizes=[2])
 
-def test_every_part_of_the_check_agrees_with_the_cpu(model, small_data, device):
+
+class ReferenceRuntime:
+    """ONNX's own evaluator, which shares no code with ONNX Runtime."""
+
+    def __init__(self, model, faulty_network=None):
+        self.model, self.faulty_network = model, faulty_network
+
+    def run(self, network, inputs):
+        evaluator = ReferenceEvaluator(str(self.model.network_file(network)))
+        outputs = zip(evaluator.output_names, evaluator.run(None, dict(inputs)), strict=True)
+        scale = 1.01 if network == self.faulty_network else 1
+        return {name: scale * values for name, values in outputs}
+
+
+def test_every_part_of_the_check_passes_a_sound_device(model, small_data, device):
     settings = quick_settings(reranker={"max_lists": 200}).model_dump(mode="json")
     quick = replace(model, card=model.card.model_copy(update={"settings": settings}))
-    dataset, said = read_dataset(small_data), []
-    runtime = CudaRuntime(model) if device.type == "cuda" else EmbeddedRuntime(model)
-    checks = Checks(quick, device, said.append)
-    assert checks.networks(runtime, Trial(calls=1, batch_sizes=[2]))
+    dataset, log = read_dataset(small_data), []
+    runtime = CudaRuntime(model) if device.type == "cuda" else ReferenceRuntime(model)
+    checks = Checks(quick, device, log.append)
+    assert checks.networks(runtime, TRIAL)
     assert checks.scan(dataset.seekers[:20], dataset.ads)
     assert checks.training(dataset, epochs=1)
     for row in (r"muse2 +GPU +2 ", r"unlimited +[\d.]+ +[\d.]+ ", r"muse2: NDCG +0\.\d+ +0\.\d+"):
-        assert re.search(row, "\n".join(said))
+        assert re.search(row, "\n".join(log))
+
+
+def test_a_network_that_is_one_percent_off_fails_and_is_named(model):
+    log = []
+    assert not Checks(model, STAND_IN, log.append).networks(ReferenceRuntime(model, "muse1"), TRIAL)
+    assert re.findall(r"(?m)^(\w+) .*FAILED", "\n".join(log)) == ["muse1"]
+
+
+def test_a_scan_that_finds_other_seekers_ads_fails(model, seekers, open_ads, monkeypatch):
+    log, search = [], TorchSearcher.search
+    monkeypatch.setattr(TorchSearcher, "search", lambda *given: search(*given)[::-1])
+    assert not Checks(model, STAND_IN, log.append).scan(seekers[:4], open_ads[:200])
+    assert "FAILED" in log[-1]
+
+
+@pytest.mark.parametrize(
+    ("precision", "ndcg_lost", "passed"),
+    [(torch.float32, 0, True), (torch.bfloat16, 0, False), (torch.float32, 0.05, False)],
+    ids=["sound", "rounds its weights", "learns less"],
+)
+def test_training_fails_on_a_faulty_device(
+    trained, training_set, settings, monkeypatch, precision, ndcg_lost, passed
+):
+    def move(muse, device):
+        for weight in muse.parameters() if device == STAND_IN else ():
+            weight.data = weight.data.to(precision).float()
+        return muse
+
+    def fit(*_, device, after_epoch):
+        lost = ndcg_lost if device == STAND_IN else 0
+        validation = {name: ndcg - lost for name, ndcg in trained.validation.items()}
+        return replace(trained, validation=validation)
+
+    monkeypatch.setattr(Muse, "to", move)
+    monkeypatch.setattr(training_check, "fit", fit)
+    assert training_check.check_training(training_set, settings, STAND_IN).passed == passed
 
 
 @pytest.mark.parametrize(

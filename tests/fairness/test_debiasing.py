@@ -17,10 +17,10 @@ from tests.support import quick_settings, refusal, simulate, succeed
 
 
 @pytest.fixture(scope="module")
-def telling(tmp_path_factory):
+def with_proxies(tmp_path_factory):
     """A market where tags and text give gender away, and trades do not."""
     scenario = {"seekers": 12_000, "ads": 1_000, "weeks": 12, "gender_proxies": 1, "segregation": 0}
-    return simulate(tmp_path_factory.mktemp("telling"), **scenario)
+    return simulate(tmp_path_factory.mktemp("with_proxies"), **scenario)
 
 
 def trained_against(strength, data, folder):
@@ -30,15 +30,17 @@ def trained_against(strength, data, folder):
     return folder
 
 
-def test_the_adversary_hides_gender_from_a_fresh_probe_and_keeps_recall(telling, tmp_path):
-    models = [f"--model={trained_against(n, telling, tmp_path / f'{n}')}" for n in (10, 0)]
+def test_the_adversary_hides_gender_from_a_fresh_probe_and_keeps_recall(with_proxies, tmp_path):
+    models = [f"--model={trained_against(n, with_proxies, tmp_path / f'{n}')}" for n in (10, 0)]
     options = "--outcome=wage", "--max-seekers=2000", "--out", tmp_path / "curve"
-    succeed("neutrality", telling, *models, *options)
-    plain, neutral = json.loads((tmp_path / "curve" / "report.json").read_text())["points"]
-    assert (plain["strength"], neutral["strength"]) == (0, 10)
+    succeed("neutrality", with_proxies, *models, *options)
+    plain, debiased = json.loads((tmp_path / "curve" / "report.json").read_text())["points"]
+    assert (plain["strength"], debiased["strength"]) == (0, 10)
     assert plain["leakage"]["value"] > 0.85
-    assert neutral["leakage"]["value"] < 0.65
-    assert neutral["recall"]["value"] > 0.8 * plain["recall"]["value"] > 0.3
+    assert debiased["leakage"]["value"] < 0.65
+    for recall in ("recall", "first_tier_recall"):
+        assert plain[recall]["value"] > 0.85
+        assert debiased[recall]["value"] > plain[recall]["value"] - 0.02
     assert "<svg" in (tmp_path / "curve" / "report.html").read_text()
 
 
@@ -72,15 +74,15 @@ def test_the_adversary_and_the_tower_each_learn_from_their_own_term():
 
 
 @pytest.mark.parametrize("gender", [pl.lit(None, pl.String), pl.lit("female")])
-def test_the_adversary_needs_two_genders(telling, gender):
-    dataset = read_dataset(telling)
+def test_the_adversary_needs_two_genders(with_proxies, gender):
+    dataset = read_dataset(with_proxies)
     dataset = replace(dataset, seekers=dataset.seekers.with_columns(gender=gender))
     with pytest.raises(InvalidInputError, match="seekers of each of two genders"):
         prepare_training_set(dataset, quick_settings(adversary=1))
 
 
-def test_a_curve_with_no_test_pairs_is_refused_before_training(telling, tmp_path):
+def test_a_curve_with_no_test_pairs_is_refused_before_training(with_proxies, tmp_path):
     (settings := tmp_path / "settings.toml").write_text("split.test_share = 0")
-    line = refusal("neutrality", telling, "--settings", settings, "--out", tmp_path / "curve")
+    line = refusal("neutrality", with_proxies, "--settings", settings, "--out", tmp_path / "curve")
     assert "needs test pairs" in line
     assert list(tmp_path.iterdir()) == [settings]
