@@ -134,9 +134,8 @@ def test_hours_that_a_wage_assumes_are_reported_and_not_written(read):
 def test_an_amount_is_read_to_the_cent(cents, hours, mark):
     amount = f"{cents * hours * 52 / 100:.2f}"
     salary = {"libelle": f"Annuel de {amount.replace('.', mark)} Euros"}
-    assert france_travail.read(OFFER | {"salaire": salary}, Notes(Path(), 1)).pay.low == float(
-        amount
-    )
+    draft = france_travail.read(OFFER | {"salaire": salary}, Notes(Path(), 1))
+    assert draft.pay.low == float(amount)
 
 
 @pytest.mark.parametrize(
