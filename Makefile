@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint proto
+.PHONY: setup demo test lint proto reference
 
 setup: .venv/installed
 
@@ -20,6 +20,9 @@ lint: setup
 proto:
 	$(BIN)/python -m grpc_tools.protoc -Iproto --python_out=. --pyi_out=. --grpc_python_out=. \
 		proto/muse_jobs/*/*.proto
+
+reference: setup
+	$(BIN)/python -m tests.docs.reference
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -83,7 +83,7 @@ ServingDate = Annotated[
 ]
 RankerOption = Annotated[
     str | None,
-    Option("--ranker", help="Rank with this one, such as muse2-hire; see docs/model.md."),
+    Option("--ranker", help="Rank with this one, such as muse2-hire; see docs/training.md."),
 ]
 TOKEN_VARIABLE = "MUSE_TOKEN"
 

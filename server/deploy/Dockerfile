@@ -1,6 +1,9 @@
 # Two images. From the repository's root:
 #   docker build -f server/deploy/Dockerfile --target serving -t muse-serving:0.1.0 .
 #   docker build -f server/deploy/Dockerfile --target training -t muse-training:0.1.0 .
+# The serving image has neither torch nor Ray. The training image has every command, and what KubeRay
+# needs. Both run as user 10001 and hold no model. constraints.txt pins their packages, except those
+# that only Ray's job server needs.
 
 FROM python:3.11-bookworm AS source
 # By default hnswlib compiles for the builder's own CPU, and then crashes on an older one.

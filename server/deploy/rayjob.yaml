@@ -1,5 +1,14 @@
 # Trains a model and builds its shards, on a Ray cluster that lives for this job alone.
-# Set the image, the paths and the sizes; see docs/deployment.md.
+# Set the image, the paths and the sizes, then run `kubectl create -f` on this file. It needs KubeRay
+# 1.6 or later, and two claims that all its pods can write to: muse-data and muse-releases.
+#
+# - For the next release, change the folder `first`, because a folder is never replaced.
+# - To index the live catalogue, remove --ads. The URL comes from the Secret muse-database.
+# - With no GPU, remove --device cuda and the limit nvidia.com/gpu.
+# - To continue a run that stopped, add --resume.
+#
+# Ray does not encrypt its traffic, and whoever has its token can run code that reads the dataset.
+# Run the job in a namespace that other workloads cannot reach.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:

@@ -6,7 +6,7 @@ import pytest
 
 from muse_jobs import Ad, Seeker
 from muse_jobs.model.runtimes import MAX_BATCH
-from muse_jobs.schema.columns import ADS, INTERACTIONS, SEEKERS, Kind
+from muse_jobs.schema.columns import ADS, SEEKERS, Kind
 from tests.support import ROOT
 
 
@@ -26,12 +26,6 @@ def test_messages_have_the_tables_columns_but_not_gender(message, schema):
     columns = {column.name: column.kind is Kind.LIST for column in schema.columns}
     columns.pop("gender", None)
     assert fields == columns
-
-
-def test_the_data_guide_describes_every_column():
-    guide = (ROOT / "docs/data.md").read_text()
-    for schema in (SEEKERS, ADS, INTERACTIONS):
-        assert [column.name for column in schema.columns if f"`{column.name}`" not in guide] == []
 
 
 def test_triton_takes_the_largest_batch_that_is_sent():

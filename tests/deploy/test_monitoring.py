@@ -16,7 +16,7 @@ DASHBOARD = json.loads((MONITORING / "dashboard.json").read_text())
 TARGETS = [target for panel in DASHBOARD["panels"] for target in panel.get("targets", ())]
 (GROUP,) = yaml.safe_load((MONITORING / "alerts.yaml").read_text())["groups"]
 RULES = GROUP["rules"]
-MANUAL = ROOT / "docs/monitoring.md"
+MANUAL = ROOT / "docs/reference/monitoring.md"
 
 _MATCHER = re.compile(r'(\w+)(?:=~|!~|!=|=)"([^"]*)"')
 _SELECTOR = re.compile(r"(\w+)\{([^}]*)\}")

@@ -42,6 +42,10 @@ def blocks_of(page):
     ]
 
 
+def prose_of(page):
+    return _FENCED.sub("", page.read_text())
+
+
 def commands_in(script):
     """Each is whole, though it may have several lines."""
     command = ""

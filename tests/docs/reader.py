@@ -1,23 +1,22 @@
 """Someone who types a page's commands into a shell, one after another.
 
-Servers and other programs are real processes. The other `muse` commands run in this process with
-plain calls in Ray's place, since each start of Ray costs ten seconds or more;
-tests/training/test_commands.py and tests/test_demo.py run them on Ray.
+Servers and other programs are always real processes, and so is every command of the tutorial. On
+other pages, the remaining `muse` commands run in this process, and Ray's tasks are plain calls,
+because each start of Ray costs ten seconds or more. Training and export are real on every page.
 """
 
+import io
 import os
 import re
 import shlex
-import shutil
 import signal
 import subprocess
 import sys
 import sysconfig
-from contextlib import AbstractContextManager, chdir, contextmanager, nullcontext
+from contextlib import AbstractContextManager, chdir, contextmanager, nullcontext, redirect_stdout
 from datetime import date
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
-from itertools import pairwise
 from unittest.mock import patch
 
 import pytest
@@ -27,9 +26,8 @@ import muse_jobs
 from muse_jobs.cli.app import build_app
 from muse_jobs.cli.options import CHECK_FAILED
 from muse_jobs.cli.processes import READY
-from muse_training.train.stages import fit
 from tests.deploy.tools import missing
-from tests.docs.pages import commands_in, flags_of, muse_arguments, parse, subcommand
+from tests.docs.pages import blocks_of, commands_in, flags_of, muse_arguments, subcommand
 from tests.server.harness import eventually
 from tests.support import ROOT
 
@@ -55,14 +53,9 @@ await() {{
 
 
 class Reader(AbstractContextManager):
-    def __init__(self, folder, port_for, model=None):
-        """`port_for` gives the port to use for one that the page names.
-
-        Export is nearly all that training on so little data costs. So `model` is copied in its
-        place, unless the command asks for another model by `--seed`.
-        """
-        self._model = model
-        self._folder, self._port_for, self._given = folder, port_for, set(folder.iterdir())
+    def __init__(self, folder, port_for, real_ray=False):
+        """`port_for` gives the port to use for one that the page names."""
+        self._folder, self._port_for, self._real_ray = folder, port_for, real_ray
         self._servers, self._foreground = 0, None
         path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
         self._shell = subprocess.Popen(
@@ -84,6 +77,16 @@ class Reader(AbstractContextManager):
             os.killpg(self._shell.pid, signal.SIGKILL)
             raise
 
+    def follow(self, page):
+        """Runs the page's blocks in order. Returns what each printed, by its text."""
+        printed = {}
+        for block in blocks_of(page):
+            if block.file_name:
+                (self._folder / block.file_name).write_text(block.to_run)
+            elif run := {"python": self.run_python, "sh": self.run_shell}.get(block.language):
+                printed[block.to_run] = run(block.to_run)
+        return printed
+
     def run_python(self, code):
         """A block may take `client`, `seeker` and the package's names as given."""
         names = {name: getattr(muse_jobs, name) for name in muse_jobs.__all__}
@@ -92,8 +95,10 @@ class Reader(AbstractContextManager):
             chdir(self._folder),
             patch.dict(os.environ, MUSE_TOKEN="0123456789abcdef"),
             muse_jobs.Client(self._local("127.0.0.1:50051"), timeout=60) as names["client"],
+            redirect_stdout(io.StringIO()) as printed,
         ):
             exec(re.sub(r"timeout=[\d.]+", "timeout=60", self._local(code)), names)
+        return printed.getvalue()
 
     def run_shell(self, script):
         """Returns what it printed."""
@@ -119,16 +124,12 @@ class Reader(AbstractContextManager):
                 arguments += [flag, self._local(default).removeprefix("port ")]
         if arguments[0] in SERVERS:
             return self._serve(arguments, in_background=command.endswith("&"))
-        if arguments[0] == "demo":  # tests/test_demo.py runs it.
-            return str(parse(arguments))
-        out = self._folder / dict(pairwise(arguments)).get("--out", "")
-        if out in self._given and out.is_dir():  # The page makes what other pages are given.
-            self._given.remove(out)
-            shutil.rmtree(out)
+        if self._real_ray:
+            return self._type(f"muse {shlex.join(arguments)}")
         return self._call(arguments)
 
     def _serve(self, arguments, in_background):
-        if self._foreground and not in_background:
+        if self._foreground:  # The reader presses Ctrl-C.
             self._type(f"kill {self._foreground}; wait {self._foreground}")
         self._servers += 1
         log = f"server-{self._servers}.log"
@@ -140,12 +141,10 @@ class Reader(AbstractContextManager):
         exported = self._type("env | grep ^MUSE_ || true").split("\n")
         variables = dict(line.split("=", 1) for line in exported if line)
         # On so little data, a gate may well fail.
-        fine = (0, CHECK_FAILED) if "--max-gap" in arguments else (0,)
+        fine = (0, CHECK_FAILED) if {"--max-gap", "--max-drop"} & set(arguments) else (0,)
 
         def attempt():
-            with chdir(self._folder), without_ray() as patched:
-                if self._model and "--seed" not in arguments:
-                    patched.setattr("muse_training.train.run.export_model", self._copy_model)
+            with chdir(self._folder), without_ray():
                 result = CliRunner().invoke(build_app(), arguments, env=variables)
             print("$ muse", *arguments, f"\n{result.output}", result.exception or "")
             return result if result.exit_code in fine else None
@@ -154,9 +153,6 @@ class Reader(AbstractContextManager):
         result = eventually(attempt) if "--server" in arguments else attempt()
         assert result, f"muse {shlex.join(arguments)} failed"
         return result.stdout
-
-    def _copy_model(self, trained, training_set, settings, folder, *_):
-        shutil.copytree(self._model, folder, dirs_exist_ok=True)
 
     def _type(self, command):
         self._shell.stdin.write(f"{{ {command}\n}} </dev/null; printf '\\n{_END}%s\\n' $?\n")
@@ -176,21 +172,15 @@ def without_ray():
         function.remote = function
         return function
 
-    modules = {
-        "ray": {
-            "init": lambda **_: None,
-            "shutdown": lambda: None,
-            "cluster_resources": dict,
-            "remote": lambda **_: task,
-            "get": lambda result: result,
-        },
-        "muse_training.train.distributed": {
-            "train_on_ray": lambda training_set, settings, **_: fit(training_set, settings)
-        },
-    }
+    ray = module_from_spec(ModuleSpec("ray", None))
+    vars(ray).update(
+        init=lambda **_: None,
+        shutdown=lambda: None,
+        cluster_resources=dict,
+        remote=lambda **_: task,
+        get=lambda result: result,
+    )
     with pytest.MonkeyPatch.context() as patched:
-        for name, members in modules.items():
-            vars(module := module_from_spec(ModuleSpec(name, None))).update(members)
-            patched.setitem(sys.modules, name, module)
+        patched.setitem(sys.modules, "ray", ray)
         patched.setattr("muse_training.cluster.session.handlers_lent", nullcontext)
-        yield patched
+        yield

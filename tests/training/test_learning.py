@@ -16,7 +16,7 @@ from muse_training.train.export import export_model
 from muse_training.train.first_tier import held_out_ndcg
 from muse_training.train.second_tier import SecondTierTask
 from muse_training.train.stages import fit
-from tests.support import ROOT, InProcess, quick_settings, same_weights, write_shards
+from tests.support import InProcess, quick_settings, same_weights, write_shards
 
 
 @pytest.fixture(scope="module")
@@ -160,9 +160,3 @@ def test_a_bad_setting_is_named(text, message, tmp_path):
     (tmp_path / "s.toml").write_text(text)
     with pytest.raises(InvalidInputError, match=f"s.toml: {message}"):
         load_settings(tmp_path / "s.toml")
-
-
-def test_the_training_guide_describes_every_setting():
-    guide = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("training", "titles"))
-    sections = [part for part in Settings().model_dump().values() if isinstance(part, dict)]
-    assert [name for part in sections for name in part if f"`{name}`" not in guide] == []

@@ -88,8 +88,8 @@ class FirstTierSettings(StageSettings):
     learn_words: bool = True  # Whether word embeddings are learned, or stay a fixed SVD.
     history: bool = True  # Whether a seeker's past ads are an input.
     history_dropout: Share = 0.3
-    """How often history is hidden. With no dates, it is the seeker's other pairs, and is hidden
-    65% of the time by default, so that new seekers stay the main case."""
+    """How often history is hidden. With no dates, history is the seeker's other pairs, and 65% of
+    seekers lose it first, so that new seekers stay the main case."""
     known_ads: bool = True  # Whether ads with two pairs or more get id embeddings (50,000 at most).
     known_ad_dropout: Share = 0.3  # How often an ad's id embedding is hidden.
 

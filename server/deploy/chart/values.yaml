@@ -4,13 +4,20 @@ image:
   pullSecrets: [] # As in [{name: registry}].
 
 releases:
-  # A volume of models and shards. Every pod mounts it, read-only, at /releases.
+  # A volume of models and shards. Every pod mounts it, read-only, at /releases, so pods on every
+  # node must be able to mount it, and user 10001 to read it.
   claim: muse-releases
   # Folders on it. They start an empty catalogue; after that, `muse rollout` says what is served.
   model: first/model
   shards: first/shards
 
-# The names of Secrets that you create.
+# The names of Secrets that you create. Tokens are read again when they change, but a new certificate
+# or database URL needs `kubectl rollout restart`.
+#
+# One certificate serves every link, so it must allow both server and client authentication. It must
+# name RELEASE-shards, RELEASE-gateway and any other name that callers use, such as localhost through
+# `kubectl port-forward`. Shard servers accept any certificate from ca.crt, so use an authority of
+# this cluster's own. Port 9464, for metrics and probes, is plain HTTP and open to the cluster.
 secrets:
   database: muse-database # url: a postgresql:// URL.
   tls: muse-tls # tls.crt, tls.key and ca.crt, for the gateways and for mutual TLS behind them.
@@ -31,7 +38,7 @@ gateway:
   # A server answers on one core.
   resources:
     requests: { cpu: "1", memory: 1Gi }
-  extraArgs: []
+  extraArgs: [] # For an A/B test, as in [--experiment=/releases/trial.toml].
   nodeSelector: {}
   tolerations: []
 
@@ -43,20 +50,25 @@ shardServers:
   extraArgs: []
   nodeSelector: {}
   tolerations: []
-  # Run the networks on NVIDIA's Triton, beside the shard server in its pod.
+  # Run the networks on NVIDIA's Triton, beside the shard server in its pod. It listens on the pod's
+  # loopback, and a rollout does not restart it. Its own metrics are off. Gateways stay on the CPU.
   triton:
     enabled: false
-    image: nvcr.io/nvidia/tritonserver:24.10-py3
+    image: nvcr.io/nvidia/tritonserver:24.10-py3 # Triton 2.51, the version that the tests run.
     resources:
       requests: { cpu: "1", memory: 4Gi }
       limits: { nvidia.com/gpu: 1 }
-    extraArgs: []
+    extraArgs: [] # Recent images use shared memory only with --allow-client-shm=true.
 
 # One Deployment each. Together they must hold every shard, _anywhere and _default included.
 #   name:    part of the Deployment's name
 #   regions: the regions or single shards to hold; default: all
 #   share:   one of several even shares of those, as in 2/3
-# and any key of shardServers.
+# and any key of shardServers. For example:
+#   - { name: capital, regions: [region-01], replicas: { min: 3, max: 12 } }
+#   - { name: rest, regions: [region-02, region-03, _anywhere] }
+# A region that releases.shards lacks stops its group from starting. So to give a group a new region,
+# first upgrade with its name and with `releases` set to the new folders, then roll those out.
 groups:
   - name: all
 
@@ -64,7 +76,7 @@ monitoring:
   logLevel: info # `info` logs every call; or warning, or error.
   otlpEndpoint: "" # Where to send traces, as in http://collector:4317.
   traceShare: 0.01 # Of the calls that come with no trace of their own.
-  # These need the Prometheus Operator.
+  # These need the Prometheus Operator. Without it, scrape each pod's port `metrics`.
   podMonitor: false
   rules: "" # --set-file monitoring.rules=server/deploy/monitoring/alerts.yaml
   labels: {} # By which your Prometheus selects those two.

@@ -1,5 +1,10 @@
 # A cluster on one machine, with monitoring. See docs/deployment.md.
-# It has neither TLS nor tokens, so it publishes its ports on loopback only.
+# It has neither TLS nor tokens, so it publishes its ports on loopback only:
+# the gateway on 50051, Prometheus on 9090 (with no Alertmanager), and Grafana on 3000 (user admin).
+#
+# MUSE_RELEASES is mounted at /releases, and user 10001 must be able to read it. MUSE_MODEL and
+# MUSE_SHARDS name the first release's folders in it. After that, use
+# `muse rollout /releases/MODEL /releases/SHARDS`. `up --scale shards-1=3` adds a replica.
 name: muse
 
 x-server: &server
