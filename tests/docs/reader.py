@@ -57,6 +57,8 @@ class Reader(AbstractContextManager):
         """`port_for` gives the port to use for one that the page names."""
         self._folder, self._port_for, self._real_ray = folder, port_for, real_ray
         self._servers, self._foreground = 0, None
+        self._names = {name: getattr(muse_jobs, name) for name in muse_jobs.__all__}
+        self._names |= {"os": os, "seeker": muse_jobs.Seeker(title="Baker", wage=14)}
         path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
         self._shell = subprocess.Popen(
             ["bash"],
@@ -88,9 +90,8 @@ class Reader(AbstractContextManager):
         return printed
 
     def run_python(self, code):
-        """A block may take `client`, `seeker` and the package's names as given."""
-        names = {name: getattr(muse_jobs, name) for name in muse_jobs.__all__}
-        names |= {"os": os, "seeker": muse_jobs.Seeker(title="Baker", wage=14)}
+        """A block may use `client`, `seeker`, the package's names and those of earlier blocks."""
+        names = self._names
         with (
             chdir(self._folder),
             patch.dict(os.environ, MUSE_TOKEN="0123456789abcdef"),
