@@ -8,10 +8,8 @@ import polars as pl
 
 from muse_jobs.index.encoder import Encoder
 from muse_jobs.index.filters import FilterColumns
-from muse_jobs.index.quantisation import QuantisedVectors
-from muse_jobs.index.segment import Segment
+from muse_jobs.index.segment import Segment, merged
 from muse_jobs.model.folder import Model
-from muse_jobs.numeric.arrays import Integers
 from muse_jobs.schema.table import Table
 
 _ROWS_PER_CHUNK = 16_384
@@ -30,38 +28,22 @@ def with_category_keys(segment: Segment, ads_file: Path, model: Model) -> Segmen
         abs(features.categorical - segment.categorical),
         abs(features.skills - segment.skills),
     )
-    changed = np.flatnonzero(sum(each.sum(axis=1) for each in differences) > 1e-5)
+    changed = sum(each.sum(axis=1) for each in differences) > 1e-5
     segment = replace(segment, dense=features.dense, filter_columns=filter_columns)
-    if not len(changed):
+    if not np.any(changed):
         return segment
-    segment = replace(segment, categorical=features.categorical, skills=features.skills)
-    return _embedded_again(segment, ads, changed, model)
+    # Imported late, since a server on Triton seldom needs ONNX Runtime.
+    from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
+
+    encoder = Encoder.of(model, EmbeddedRuntime(model))
+    chunks = ads.filter(changed).iter_slices(_ROWS_PER_CHUNK)
+    fresh = [(encoder.index(Table.from_frame(chunk)), np.arange(len(chunk))) for chunk in chunks]
+    return merged([(segment, np.flatnonzero(np.logical_not(changed))), *fresh])
 
 
 def _in_row_order(segment: Segment, ads: pl.DataFrame) -> pl.DataFrame:
-    """With the occupations that were read in their titles, so that none is matched again."""
+    """The raw ads, with the occupations that the segment holds, so that no title is coded again."""
     filter_columns = segment.filter_columns
     codes = filter_columns.occupations.texts(np.arange(len(segment))).tolist()
     occupations = pl.Series([code.decode() or None for code in codes], dtype=pl.String)
     return ads.sort("ad_id")[filter_columns.ids.codes].with_columns(occupation=occupations)
-
-
-def _embedded_again(segment: Segment, ads: pl.DataFrame, rows: Integers, model: Model) -> Segment:
-    from muse_jobs.model.runtimes.embedded import (
-        EmbeddedRuntime,  # A server on Triton seldom needs it.
-    )
-
-    encoder = Encoder.of(model, EmbeddedRuntime(model))
-    vectors, reranker_embeddings = segment.vectors.copy(), segment.reranker_embeddings.copy()
-    for start in range(0, len(rows), _ROWS_PER_CHUNK):
-        chunk = rows[start : start + _ROWS_PER_CHUNK]
-        table = encoder.read_titles(Table.from_frame(ads[chunk]))
-        vectors[chunk], reranker_embeddings[chunk] = encoder.embed_ads(
-            model.featuriser.featurise(table, "ad")
-        )
-    return replace(
-        segment,
-        vectors=vectors,
-        reranker_embeddings=reranker_embeddings,
-        quantised=QuantisedVectors.of(vectors),
-    )

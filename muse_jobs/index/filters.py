@@ -1,4 +1,4 @@
-"""The one rule for which ads a seeker may get, in sampling, evaluation and serving."""
+"""Which ads a seeker may get. Sampling, evaluation and serving all use this rule."""
 
 import hashlib
 import math
@@ -38,7 +38,7 @@ def in_reach(cosines: Doubles, remote: Mask, least: float, strict: bool) -> Mask
 
 
 def latitude_bands(ads: Table) -> Integers:
-    """In order of band, then of longitude, a radius takes or leaves most runs of rows whole."""
+    """Ads are sorted by band and longitude, so a radius can accept or reject whole blocks."""
     latitudes = ads.numbers("latitude")
     anywhere = np.isnan(latitudes) | (ads.numbers("remote") == 1)
     return np.where(anywhere, _ANYWHERE_BAND, latitudes // _BAND_DEGREES).astype(np.int64)
@@ -53,9 +53,8 @@ class Labels:
 
     @classmethod
     def of(cls, ads: Table, column: str) -> Self:
-        return cls.of_texts(
-            np.array([(text or "").encode() for text in ads.texts(column)], np.bytes_)
-        )
+        texts = [(text or "").encode() for text in ads.texts(column)]
+        return cls.of_texts(np.array(texts, np.bytes_))
 
     @classmethod
     def of_keys(cls, ads: Table, column: str) -> Self:
@@ -81,7 +80,7 @@ class Labels:
 
 @dataclass(frozen=True)
 class FilterColumns:
-    """What eligibility needs to know of each ad, in order of latitude band."""
+    """The columns that filters read, with one row an ad, in order of latitude band."""
 
     bands: Integers
     positions: Doubles
@@ -93,9 +92,9 @@ class FilterColumns:
     regions: Labels
     contracts: Labels
     occupations: Labels
-    """These three hold category keys."""
+    """Regions, contracts and occupations are held as category keys."""
     employers: Array
-    """A 64-bit hash of the name's key, which compares across shards. 0 is unknown."""
+    """A 64-bit hash of the name's key, which is the same in every shard. 0 is unknown."""
 
     @classmethod
     def of(cls, ads: Table) -> Self:
@@ -116,7 +115,7 @@ class FilterColumns:
     def eligible(
         self, query: Query, fitted_radius_km: float | None, among: Integers | None = None
     ) -> Integers:
-        """The rows that pass every rule, in their order `among` those given, or in row order."""
+        """The rows that pass every filter, in order. With `among`, only those rows are tried."""
         filters, position = query.filters, query.dense["position"].copy()
         radius_km = None if math.isnan(position[0]) else filters.radius_km(fitted_radius_km)
         least = least_cosine(radius_km)
@@ -163,7 +162,7 @@ class FilterColumns:
 
     @cached_property
     def _blocks(self) -> tuple[Doubles, Doubles]:
-        """A place in each run of rows, and the longest chord from it, or NaN if there is none."""
+        """Each block's centre, and its longest chord to an ad: NaN if any is remote or unplaced."""
         starts = np.arange(0, len(self.positions), _BLOCK)
         centres = self.positions[(starts + _BLOCK // 2).clip(max=len(self.positions) - 1)]
         own = centres.repeat(_BLOCK, axis=0)[: len(self.positions)]
@@ -173,18 +172,18 @@ class FilterColumns:
 
 @kernel()
 def _blocks_in_reach(
-    centres: Doubles, spreads: Doubles, place: Doubles, least: float
+    centres: Doubles, radii: Doubles, place: Doubles, least: float
 ) -> tuple[Integers, Mask]:
-    """The first row of each, and whether all of its ads are. NaN settles nothing."""
+    """The first row of each block that may be in reach, and whether all of its ads surely are."""
     starts, all_near = np.empty(len(centres), np.int64), np.empty(len(centres), np.bool_)
     x, y, z = place
     reach, count = math.sqrt(2 - 2 * least), 0
     for block in range(len(centres)):
         apart = centres[block, 0] - x, centres[block, 1] - y, centres[block, 2] - z
         beyond = math.sqrt(apart[0] ** 2 + apart[1] ** 2 + apart[2] ** 2) - reach
-        if not beyond > spreads[block]:
+        if not beyond > radii[block]:
             starts[count] = block * _BLOCK
-            all_near[count] = math.isinf(reach) or -beyond > spreads[block]
+            all_near[count] = math.isinf(reach) or -beyond > radii[block]
             count += 1
     return starts[:count], all_near[:count]
 
@@ -205,7 +204,7 @@ def _passing(
     day: float,
     min_wage: float,
 ) -> Integers:
-    """Of the runs of `length` rows at `starts`. A `day` or `min_wage` of NaN rules nothing out."""
+    """Filters the blocks of `length` rows at `starts`. A `day` or `min_wage` of NaN passes all."""
     found, count = np.empty(len(starts) * length, np.int64), 0
     x, y, z = place
     for run, start in enumerate(starts):

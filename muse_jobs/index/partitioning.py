@@ -19,7 +19,7 @@ from muse_jobs.schema.table import Table
 
 DEFAULT_SHARD = "_default"
 ANYWHERE_SHARD = "_anywhere"
-"""Remote ads and ads with no place. In their regions, they would send every request everywhere."""
+"""Holds remote ads and ads with no place, which would draw every request to their own regions."""
 
 _JITTER_DEGREES = 1e-3
 
@@ -61,7 +61,7 @@ class Partitioning(BaseModel, frozen=True):
         ]
 
     def shards_of(self, ads: Table) -> list[str]:
-        """The ads of a region that the partitioning lacks join a shard that it has."""
+        """Each ad's shard. The ads of an unknown region join one of the existing shards."""
         cuts, names = self.cuts, first_spellings(sorted(self.cuts))
         spare = next(name for name in (DEFAULT_SHARD, ANYWHERE_SHARD, *cuts) if name in cuts)
         anywhere = _in_reach_of_all(ads) & (ANYWHERE_SHARD in cuts)
@@ -83,7 +83,7 @@ def _in_reach_of_all(ads: Table) -> Mask:
 
 
 def _keys(ads: Table) -> Doubles:
-    """The latitude, with a little of the id, so that the ads of one town can be split too."""
+    """The latitude plus a jitter from the id, so that even one town's ads can be split."""
     hashes = np.array([zlib.crc32((ad_id or "").encode()) for ad_id in ads.texts("ad_id")])
     return np.nan_to_num(ads.numbers("latitude")) + hashes / 2**32 * _JITTER_DEGREES
 

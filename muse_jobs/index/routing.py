@@ -31,7 +31,7 @@ class Coverage(BaseModel, frozen=True):
 
     shard: str
     regions: list[str]
-    """As its ads spell them."""
+    """As the shard's ads spell them."""
     cells: Cells
     """The centres of the map cells that hold its ads, remote ones aside."""
     has_remote: bool
@@ -81,7 +81,7 @@ class Coverage(BaseModel, frozen=True):
 
 
 class RegionMap:
-    """Where each region lies, going by its ads that have coordinates, in whichever shard."""
+    """Where each region lies, judged by the coordinates of its ads in all shards."""
 
     def __init__(self, coverages: Iterable[Coverage], fitted_radius_km: float | None) -> None:
         cells = {} if fitted_radius_km is None else _cells_by_region(coverages)
@@ -127,11 +127,11 @@ class Router:
 
 
 def _cells_by_region(coverages: Iterable[Coverage]) -> dict[str, Cells]:
-    """Only the regions that have some."""
+    """Leaves out the regions that have no cell."""
     found = defaultdict(set)
     for coverage in coverages:
         own = coverage.region_cells
-        if own is None:  # As it was built, a shard with cells holds one region at most.
+        if own is None:  # In format 1, a shard with cells holds at most one region.
             own = dict.fromkeys(coverage.region_keys, coverage.cells)
         for key, cells in own.items():
             found[key].update(cells)

@@ -42,7 +42,7 @@ class Searcher:
     hnsw_recall: float | None = None
     """As measured by `with_hnsw`, even if it was too low for the index to be kept."""
     alive: Mask | None = None
-    """False for an ad that has been deleted or replaced since. `None` while none has."""
+    """False for each ad that has been deleted or replaced. `None` until there is one."""
 
     @property
     def needs_hnsw(self) -> bool:

@@ -1,4 +1,4 @@
-"""Indexed ads: all the ad-side work, done once."""
+"""A segment: the vectors, features and filter columns of some ads, computed once."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
@@ -87,7 +87,7 @@ def merged(parts: Sequence[tuple[Segment, Integers]]) -> Segment:
         return np.concatenate([each[own] for each, own in chosen])[order]
 
     def by_field(records: Sequence[Any]) -> dict[str, Any]:
-        """A sketch's axes belong to its own ads, so sketches do not stack."""
+        """Quantised vectors cannot be stacked, since each segment has its own axes."""
         names = (field.name for field in fields(records[0]) if field.type is not QuantisedVectors)
         return {name: stack([getattr(each, name) for each in records]) for name in names}
 

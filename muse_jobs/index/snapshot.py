@@ -74,7 +74,7 @@ class ShardList(StoredRecord, frozen=True):
     def release_id(self) -> str:
         """A release is one model with one set of shards.
 
-        Catalogues record it, so it must not depend on fields that an older manifest lacks.
+        Catalogues record this id, so it must not depend on fields that an older manifest lacks.
         """
         return hashlib.sha256(self.model_dump_json(exclude_unset=True).encode()).hexdigest()[:12]
 
@@ -159,8 +159,7 @@ def read_snapshot_card(folder: Path) -> SnapshotCard:
 def open_snapshot(folder: Path, model: Model, method: SearchMethod) -> Searcher:
     """If `method` needs an HNSW index and the snapshot has none, one is built in memory."""
     card = read_snapshot_card(folder)
-    stored = load_arrays(Segment, folder, "segment")
-    segment = stored
+    segment = stored = load_arrays(Segment, folder, "segment")
     if not card.has_category_keys:
         segment = with_category_keys(stored, folder / ADS_FILE, model)
     searcher = Searcher(segment, model.card.radius_km, method)
@@ -175,7 +174,7 @@ def open_snapshot(folder: Path, model: Model, method: SearchMethod) -> Searcher:
 
 
 def memory_mapped(segment: Segment) -> Segment:
-    """The same, in temporary files that are gone once the last query has let go of it."""
+    """Moves a segment to temporary files, which are freed when the last query is done with it."""
     with tempfile.TemporaryDirectory(prefix="muse-segment-") as folder:
         save_arrays(replace(segment, sources=None), Path(folder), "segment")
         return replace(load_arrays(Segment, Path(folder), "segment"), sources=segment.sources)
@@ -200,13 +199,9 @@ def load_arrays(kind: Any, folder: Path, name: str) -> Any:
         *arrays, shape = (load_arrays(None, folder, f"{name}.{part}") for part in _SPARSE_PARTS)
         return csr_array(tuple(arrays), shape=tuple(shape))
     if isinstance(kind, type) and is_dataclass(kind):
-        types = get_type_hints(kind)
-        parts = (field.name for field in fields(kind) if field.default is not None)
-        return kind(
-            **{
-                part: load_arrays(types[part], folder, f"{name}.{stored_name(part)}")
-                for part in parts
-            }
-        )
+        types, values = get_type_hints(kind), {}
+        for part in (field.name for field in fields(kind) if field.default is not None):
+            values[part] = load_arrays(types[part], folder, f"{name}.{stored_name(part)}")
+        return kind(**values)
     # A plain view: the memmap subclass slows every operation on it.
     return np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r"))

@@ -13,7 +13,7 @@ from muse_jobs.index.snapshot import open_shards
 from muse_jobs.io.files import new_folder
 from muse_jobs.model.folder import Model
 from muse_training.batch.indexing import build_shards
-from tests.support import InProcess, write_shards
+from tests.support import ROOT, InProcess, write_shards
 
 
 @pytest.fixture
@@ -117,3 +117,13 @@ def test_a_graph_that_the_disk_cuts_short_is_an_error(tmp_path):
             graph.save(tmp_path)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+@pytest.mark.parametrize("manifest", ["manifest.json", "000-*/manifest.json"])
+def test_new_shards_are_written_with_the_keys_of_format_2(shards, manifest):
+    kept, new = (
+        json.loads(next(folder.glob(manifest)).read_bytes())["content"]
+        for folder in (ROOT / "tests/promises/formats/2/shards", shards)
+    )
+    assert kept.keys() <= new.keys()
+    assert kept["origin"].keys() <= new["origin"].keys()

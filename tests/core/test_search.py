@@ -1,16 +1,23 @@
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import polars as pl
 import pytest
 
+from muse_jobs.index.filters import FilterColumns
 from muse_jobs.index.hnsw import HnswIndex
+from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.index.planner import prefers_hnsw
+from muse_jobs.index.quantisation import QuantisedVectors
 from muse_jobs.index.query import QueryFilter
-from muse_jobs.index.searcher import CANDIDATES
+from muse_jobs.index.searcher import CANDIDATES, Searcher
+from muse_jobs.index.snapshot import open_shards, open_snapshot, write_snapshot
 from muse_jobs.ranking.merge import Candidates, merge
 from muse_jobs.ranking.rankers import RANKERS
+from muse_jobs.schema.table import Table
+from muse_training.batch.indexing import describe_search
 from tests.support import InProcess, write_shards
 
 NATIONAL = QueryFilter(max_distance_km=5_000.0)
@@ -124,6 +131,54 @@ def test_the_planner_goes_by_how_many_ads_pass():
     assert not prefers_hnsw(SearchMethod.AUTO, eligible=2_000_000, fetch=800_000)
     assert not prefers_hnsw(SearchMethod.EXACT, eligible=2_000_000, fetch=2_000)
     assert prefers_hnsw(SearchMethod.HNSW, eligible=5_000, fetch=800_000)
+
+
+def test_the_planner_chooses_hnsw_for_a_large_shard_unless_few_ads_pass(
+    model, in_process, seekers, tmp_path
+):
+    rng = np.random.default_rng(0)
+    ads = pl.select(ad_id=pl.int_range(110_000).cast(pl.String), wage=pl.int_range(110_000) % 10)
+    vectors = rng.standard_normal((len(ads), 4), np.float32)
+    calibration_queries, asked = rng.standard_normal((2, 128, 4), np.float32)
+    # A search reads only these three parts of a segment.
+    segment = replace(
+        in_process.opened[0][1].segment,
+        vectors=vectors,
+        quantised=QuantisedVectors.of(vectors),
+        filter_columns=FilterColumns.of(Table.from_frame(ads)),
+    )
+    built = Searcher(segment, None).with_hnsw(calibration_queries)
+    card = write_snapshot(tmp_path, ads, built, model.card.id, LogOffset(epoch=""))
+    assert describe_search(card, len(ads)).endswith("at 1.0x over-fetch")
+    assert describe_search(card, 90_000).endswith("but a scan is faster")
+    assert open_snapshot(tmp_path, model, SearchMethod.EXACT).hnsw is None
+
+    planned = open_snapshot(tmp_path, model, SearchMethod.AUTO)
+    (query,) = in_process.queries(seekers[0])
+    queries = [replace(query, vector=vector) for vector in asked[:30]]
+    exact = replace(planned, method=SearchMethod.EXACT).search(queries)
+    with mock.patch.object(Searcher, "_scan", side_effect=AssertionError("it scanned")):
+        found = planned.search(queries)
+    recalls = [
+        np.isin(one.rows, other.rows).mean() for one, other in zip(exact, found, strict=True)
+    ]
+    assert np.mean(recalls) >= 0.975
+
+    selective = replace(queries[0], filters=QueryFilter(min_wage=5))
+    assert planned.search_hnsw(selective) is None
+    assert replace(planned, method=SearchMethod.HNSW).search_hnsw(selective) is not None
+
+
+def test_a_small_shard_gets_an_hnsw_index_only_when_that_search_is_asked_for(
+    model, open_ads, tmp_path
+):
+    ads = undivided(open_ads.drop_nulls("latitude").drop("remote")[:50])
+    for method in (SearchMethod.AUTO, SearchMethod.HNSW):
+        folder = write_shards(model, ads, tmp_path / method, method)
+        assert any(folder.glob("*/graph.hnsw")) == (method is SearchMethod.HNSW)
+        for opened_for in SearchMethod:
+            ((_, searcher),) = open_shards(folder, model, opened_for)
+            assert (searcher.hnsw is not None) == (opened_for is SearchMethod.HNSW)
 
 
 def test_the_merge_cuts_by_the_first_tier_then_adds_the_rank_term():

@@ -1,4 +1,4 @@
-"""In any order of writes and compactions, a shard holds the last version of each living ad."""
+"""In any order of writes and compactions, a shard holds the last version of each live ad."""
 
 from unittest import mock
 
@@ -12,8 +12,8 @@ from muse_jobs.index.searcher import Searcher
 from muse_jobs.schema.columns import day_number
 from muse_jobs.schema.table import Table
 from muse_server.options import SearchOptions
-from muse_server.shard import live
-from muse_server.shard.live import LiveShard
+from muse_server.shard import live_shard
+from muse_server.shard.live_shard import LiveShard
 from tests.support import TODAY
 
 ANYONE = pl.DataFrame({"seeker_id": ["anyone"]})
@@ -69,7 +69,7 @@ def test_a_live_shard_answers_as_a_fresh_one(model, in_process, index, steps):
                 write(changes, reset=kind == "reset")
                 return segment
 
-            with mock.patch.object(live, "memory_mapped", interrupted):
+            with mock.patch.object(live_shard, "memory_mapped", interrupted):
                 shard.compact(None)
         fresh = [Searcher(index(truth), None)] if truth else []
         assert scores_of(shard.view, query) == scores_of(fresh, query)
@@ -89,7 +89,7 @@ def test_compaction_is_due_after_enough_changes_and_drops_expired_ads(model, ind
     assert not shard.needs_compaction(later)
 
 
-def test_a_compacted_shard_gets_a_graph_that_hides_deleted_ads(model, in_process, index):
+def test_a_compacted_shard_gets_an_hnsw_index_that_hides_deleted_ads(model, in_process, index):
     ads = {str(row): row for row in range(4_000)}
     shard = LiveShard(model, SearchOptions(SearchMethod.HNSW), Searcher(index({"first": 0}), None))
     shard.apply(list(ads), [index(ads)])

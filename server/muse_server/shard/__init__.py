@@ -1,1 +1,1 @@
-"""The shard server: snapshots, kept level with the catalogue, and searched in batches."""
+"""The shard server: snapshots that follow the catalogue's log, and are searched in batches."""

@@ -1,4 +1,4 @@
-"""Giving a last day to the ads that have none, so that the one rule for open ads ends them too."""
+"""Giving a closing day to the ads that have none, so that the usual filter expires them too."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -45,10 +45,10 @@ def undated(segment: Segment) -> Mask:
     return np.isnan(segment.filter_columns.closes)
 
 
-def with_last_days(segment: Segment, writes: LastWrites, otherwise: int, open_days: int) -> Segment:
-    """An ad that `writes` lacks counts as written at the time `otherwise`."""
+def with_last_days(segment: Segment, writes: LastWrites, built: int, open_days: int) -> Segment:
+    """Closes undated ads `open_days` after their last write, or else after the time `built`."""
     rows = np.flatnonzero(undated(segment))
-    days = np.full(len(rows), day_number_of(otherwise), np.float32)
+    days = np.full(len(rows), day_number_of(built), np.float32)
     sources = np.zeros(len(segment), writes.sources.dtype)
     if len(writes.ad_ids):
         ad_ids = segment.ad_ids(rows)
@@ -62,7 +62,7 @@ def with_last_days(segment: Segment, writes: LastWrites, otherwise: int, open_da
 
 
 def renewed(segment: Segment, last_days: Mapping[str, int]) -> Segment:
-    """With the ads that each source lists open until its day, at least."""
+    """Keeps each source's undated ads open until at least that source's last day."""
     if segment.sources is None:
         return segment
     names, closes = segment.sources.values.tolist(), segment.filter_columns.closes
@@ -72,7 +72,7 @@ def renewed(segment: Segment, last_days: Mapping[str, int]) -> Segment:
 
 
 def renewable(segment: Segment) -> Mask:
-    """The next sync brings such an ad back without writing it, so compaction must keep it."""
+    """The ads that a sync can reopen without writing them, which compaction must keep."""
     if segment.sources is None:
         return np.zeros(len(segment), np.bool_)
     return (segment.sources.values != b"")[segment.sources.codes]

@@ -1,4 +1,4 @@
-"""One release in one shard server: loaded, warmed up, and kept level with the catalogue's log."""
+"""One release in one shard server: loaded, warmed up, and following the catalogue's log."""
 
 import logging
 import threading
@@ -26,7 +26,7 @@ from muse_server.catalogue.ads import AdStore, Changes
 from muse_server.cluster.releases import Release, ReleaseReport, ShardReport
 from muse_server.options import SearchOptions
 from muse_server.shard.lapsing import LastWrites, day_number_of, undated, with_last_days
-from muse_server.shard.live import LiveShard
+from muse_server.shard.live_shard import LiveShard
 from muse_server.shard.selection import Selection
 from muse_server.telemetry.metrics import STAGE_SECONDS
 
@@ -56,23 +56,19 @@ class LoadedRelease:
             )
             for name in (*RANKERS, SIMILAR)
         }
-        folders = {
-            name: release.shards / listing.shards[name].folder for name in selection.of(listing)
-        }
-        self.shards = {
-            name: LiveShard(
-                model, search_options, open_snapshot(folder, model, search_options.search)
-            )
-            for name, folder in folders.items()
-        }
+        self.shards: dict[str, LiveShard] = {}
+        for name in selection.of(listing):
+            folder = release.shards / listing.shards[name].folder
+            searcher = open_snapshot(folder, model, search_options.search)
+            self.shards[name] = LiveShard(model, search_options, searcher)
         self.coverages = {name: entry.coverage for name, entry in listing.shards.items()}
-        """These only grow, until the next release."""
-        self._origin = listing.log_offset
-        self._built = release.shards.stat().st_mtime_ns // 1_000
+        """Writes only ever extend these. The next release starts afresh."""
+        self._log_offset = listing.log_offset
+        self._built = listing.log_offset.file.read or release.shards.stat().st_mtime_ns // 1_000
         self._open_days: int = model.card.settings["data"]["open_days"]
         if search_options.open_days is not None:
             self._open_days = search_options.open_days
-        self._level_at: float | None = None
+        self._caught_up_at: float | None = None
         self._closed = threading.Event()
         self._today: int | None = None
         """The day of the latest query, from which compaction knows the ads that have expired."""
@@ -93,7 +89,7 @@ class LoadedRelease:
             )
 
     def follow(self, store: AdStore | None) -> None:
-        """Returns once level with the catalogue, if any, and stays so in the background."""
+        """Catches up with the catalogue, if there is one, then follows it in the background."""
         needed = any(undated(shard.view[0].segment).any() for shard in self.shards.values())
         writes = LastWrites.of(store.last_writes() if store and needed and self._open_days else ())
         for shard in self.shards.values():
@@ -115,11 +111,11 @@ class LoadedRelease:
 
     @property
     def lag_seconds(self) -> float:
-        return 0 if self._level_at is None else time.monotonic() - self._level_at
+        return 0 if self._caught_up_at is None else time.monotonic() - self._caught_up_at
 
     def report(self) -> ReleaseReport:
         # Read first: a position must not be ahead of the ads reported with it.
-        position, regions = self._origin.position, self.listing.partitioning.regions
+        position, regions = self._log_offset.position, self.listing.partitioning.regions
         return ReleaseReport(
             position=position,
             lag_seconds=self.lag_seconds,
@@ -136,10 +132,10 @@ class LoadedRelease:
 
     def _catch_up(self, store: AdStore) -> None:
         asked_at = time.monotonic()
-        with store.changes(self._origin) as changes:
+        with store.changes(self._log_offset) as changes:
             if changes.whole:
                 _log.warning(
-                    "the catalogue's log does not lead on from %s; embedding all of its ads",
+                    "%s does not match the catalogue's log; embedding all of the catalogue's ads",
                     self.release.shards,
                 )
             touched, written = self._embed(changes)
@@ -153,10 +149,10 @@ class LoadedRelease:
         }
         for shard in self.shards.values():
             shard.renew(last_days)
-        self._origin, self._level_at = changes.to, asked_at
+        self._log_offset, self._caught_up_at = changes.to, asked_at
 
     def _embed(self, changes: Changes) -> tuple[list[str], dict[str, list[Segment]]]:
-        """Every id that changed, since an ad may have left us, and the ads that are now ours."""
+        """Returns every changed id, since an ad may have moved away, and new segments by shard."""
         touched, written = [], defaultdict(list)
         for chunk in changes.chunks:
             touched += [change.ad_id for change in chunk]
@@ -166,7 +162,8 @@ class LoadedRelease:
             rows = defaultdict(list)
             for row, name in enumerate(self.listing.partitioning.shards_of(ads)):
                 rows[name].append(row)
-            for name, own in ((name, ads.take(each)) for name, each in rows.items()):
+            for name, own_rows in rows.items():
+                own = ads.take(own_rows)
                 self.coverages[name] |= Coverage.of(name, own)
                 if name in self.shards:
                     written[name].append(self._lapsing(self._encoder.index(own), writes))
@@ -175,8 +172,7 @@ class LoadedRelease:
     def _lapsing(self, segment: Segment, writes: LastWrites) -> Segment:
         if not self._open_days:
             return segment
-        built = self.listing.log_offset.file.read or self._built
-        return with_last_days(segment, writes, built, self._open_days)
+        return with_last_days(segment, writes, self._built, self._open_days)
 
     def _compact(self) -> None:
         for name, shard in self.shards.items():
@@ -187,7 +183,7 @@ class LoadedRelease:
 
 
 def repeat(step: Callable[[], None], seconds: float, until: threading.Event) -> None:
-    """Outlives any failure of `step`, and logs the first of a run of them."""
+    """Keeps calling `step` even if it fails, and logs only the first failure in a row."""
     failing = False
     while not until.wait(max(seconds, failing)):
         try:

@@ -1,4 +1,4 @@
-"""The releases that a shard server holds, following what the catalogue says is wanted."""
+"""Loading and unloading a shard server's releases, as the catalogue's rollout asks."""
 
 import logging
 import threading
@@ -31,9 +31,9 @@ class _Failure(NamedTuple):
 
 
 class ReleaseManager:
-    """Starts with the catalogue's active release, or makes the one given active.
+    """Starts with the catalogue's active release.
 
-    It does the latter if told to `activate`, or if there is none, and only once that has loaded.
+    With `activate`, or if none is active, it loads the given release and then makes that active.
     """
 
     def __init__(
@@ -56,18 +56,16 @@ class ReleaseManager:
         self._failures: dict[str, _Failure] = {}
         self._rollout, self._catalogue_id, first = Rollout(active=self._given), None, self._given
         if database:
-            store, self._catalogue_id = (
-                RolloutStore(database),
-                AdStore(database).head().catalogue_id,
-            )
+            store = RolloutStore(database)
+            self._catalogue_id = AdStore(database).head().catalogue_id
             first = self._given if activate else store.read().active or self._given
         self.releases = {first.id: self._load_first(first)}
-        """Replaced whole, never changed."""
+        """Other threads read this, so it is replaced and never changed in place."""
         if database:
             self._rollout = store.change(
                 lambda now: now if now.active and not activate else now.activating(first)
             )
-            follow = lambda: self._obey(store.read()), _POLL_SECONDS, threading.Event()
+            follow = lambda: self._follow(store.read()), _POLL_SECONDS, threading.Event()
             threading.Thread(target=repeat, args=follow, daemon=True).start()
 
     def close(self) -> None:
@@ -79,7 +77,7 @@ class ReleaseManager:
         return Report(
             catalogue_id=self._catalogue_id,
             rollout=rollout,
-            releases={id_: held.report() for id_, held in self.releases.items()},
+            releases={id_: loaded.report() for id_, loaded in self.releases.items()},
             failures={
                 id_: failure.reason
                 for id_, failure in self._failures.items()
@@ -89,7 +87,7 @@ class ReleaseManager:
             triton_unavailable=not self._runtimes.are_available,
         )
 
-    def _obey(self, rollout: Rollout) -> None:
+    def _follow(self, rollout: Rollout) -> None:
         self._rollout, now = rollout, time.monotonic()
         self._failures = {
             id_: failure
@@ -102,12 +100,12 @@ class ReleaseManager:
             elif release.id not in self._failures:
                 self._try_loading(release, rollout.generation)
         # A gateway that has not moved on keeps its release alive by using it.
-        idle = [held for held in self.releases.values() if now - held.needed_at > IDLE_SECONDS]
+        idle = [each for each in self.releases.values() if now - each.needed_at > IDLE_SECONDS]
         if len(idle) < len(self.releases):
-            self.releases = {id_: held for id_, held in self.releases.items() if held not in idle}
-            for held in idle:
-                held.close()
-        self._runtimes.keep_only([held.release.model_id for held in self.releases.values()])
+            self.releases = {id_: each for id_, each in self.releases.items() if each not in idle}
+            for loaded in idle:
+                loaded.close()
+        self._runtimes.keep_only([loaded.release.model_id for loaded in self.releases.values()])
 
     def _try_loading(self, release: Release, generation: int) -> None:
         try:
@@ -134,9 +132,9 @@ class ReleaseManager:
         release = self._given if given else release
         model = self._given_model if given else Model.open(release.model)
         runtime = self._runtimes.of(model)
-        held = LoadedRelease(release, model, runtime, self._selection, self._search_options)
-        held.warm_up()
+        loaded = LoadedRelease(release, model, runtime, self._selection, self._search_options)
+        loaded.warm_up()
         if self._database:
-            sync_once(self._database, release.shards, held.listing)
-        held.follow(AdStore(self._database) if self._database else None)
-        return held
+            sync_once(self._database, release.shards, loaded.listing)
+        loaded.follow(AdStore(self._database) if self._database else None)
+        return loaded

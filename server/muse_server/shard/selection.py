@@ -11,7 +11,7 @@ from muse_jobs.index.snapshot import ShardList
 
 @dataclass(frozen=True)
 class Selection:
-    """It must hold for releases to come, whose regions may be split another way."""
+    """Names and shares, not a fixed list, since later releases may split regions differently."""
 
     names: Sequence[str] = ()
     """Regions or single shards. Empty is all."""
@@ -26,7 +26,7 @@ class Selection:
         return cls(names, int(first), int(second))
 
     def of(self, listing: ShardList) -> list[str]:
-        """Shares are even in ads."""
+        """This server's shards. Every share gets about the same number of ads."""
         named = {shard for name in self.names for shard in listing.partitioning.shards_named(name)}
         loads, own = [0] * self.shares, []
         for name in sorted(listing.shards, key=lambda name: (-listing.shards[name].ads, name)):

@@ -18,7 +18,7 @@ from muse_jobs.schema.columns import ADS, DEFAULT_SOURCE
 def read_ads(
     path: Path | None, database: str | None, source: str
 ) -> tuple[pl.DataFrame, LogOffset]:
-    """A file wins over a catalogue that the environment names."""
+    """If the catalogue is named only by the environment, a file takes precedence."""
     if path and database == os.environ.get(DATABASE_VARIABLE):
         ads = read_table(path, ADS)
         return ads, LogOffset.of_file(ads, path, source)

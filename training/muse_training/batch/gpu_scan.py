@@ -18,7 +18,7 @@ _ROUNDING = 1e-4
 
 @dataclass(frozen=True)
 class TorchSearcher(Searcher):
-    """Keeps its vectors on `device`. Eligibility stays on the CPU, under the one rule."""
+    """Keeps its vectors on `device`. The usual filters still run on the CPU."""
 
     device: torch.device = field(kw_only=True)
 

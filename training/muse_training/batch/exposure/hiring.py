@@ -1,4 +1,4 @@
-"""What lists of ads lead to in a simulated market, by its true rule and not by any model."""
+"""The hires that lists of ads lead to in a simulated market, by the simulator's own rule."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,13 +18,13 @@ from muse_training.datasets.simulation.matching import Board, acceptance, appeal
 TRUTH_FILE = "truth.json"
 _APPLICATIONS = 3
 _LEAST_APPEAL = 0.75
-"""Half of the most. With no such bar, showing anyone any ad that nobody wants would fill it."""
+"""Half of the highest appeal. With no threshold, an unwanted ad would be filled by being shown."""
 
 
 class Hires(NamedTuple):
     hires: int
     appeal: float
-    """Its mean over the hires."""
+    """The mean over the hires."""
 
 
 @dataclass(frozen=True)
@@ -77,8 +77,9 @@ class TrueMarket:
 
 
 def deferred_acceptance(seekers: Integers, ads: Integers, merits: Doubles) -> Integers:
-    """The applications that end in hires (Gale and Shapley, 1962), of some in seekers' order of
-    preference. An ad prefers the highest merit, then the lowest seeker.
+    """The applications that end in hires (Gale and Shapley, 1962).
+
+    A seeker prefers earlier rows. An ad prefers the highest merit, then the lowest seeker.
     """
     standing = np.ones(len(seekers), np.bool_)
     while True:
