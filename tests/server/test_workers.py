@@ -9,7 +9,7 @@ from muse_jobs import Ad, DeadlineExceededError, OverloadedError
 from muse_server.catalogue.ads import AdStore
 from muse_server.catalogue.database import Database
 from muse_server.cluster.workers import Workers
-from muse_server.gateway.store import Store
+from muse_server.gateway.async_catalogue import AsyncCatalogue
 
 
 def test_abandoned_work_is_skipped_and_fills_the_queue_until_then():
@@ -43,7 +43,7 @@ def test_a_write_that_its_caller_gave_up_on_does_not_commit_later(new_database):
             ended.set()
 
     async def scenario():
-        store = Store(location)
+        store = AsyncCatalogue(location)
         writing = asyncio.create_task(store.write(slow_write, 60))
         await asyncio.to_thread(begun.wait)
         writing.cancel()

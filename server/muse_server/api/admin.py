@@ -15,18 +15,16 @@ from muse_server.telemetry import metrics
 _LONGEST_PATH = 4_096
 _ROLLOUT_SECONDS = 600.0
 _WAITING_SHARE = 0.9
-"""The rest of the call is for saying who was late."""
+"""A rollout may wait for this share of the call. The rest is for reporting who was late."""
 
 
 class AdminServicer:
-    def __init__(
-        self, serving: ReleaseManager, replica_pool: ReplicaPool, rollouts: Rollouts
-    ) -> None:
-        self._serving, self._replica_pool, self._rollouts = serving, replica_pool, rollouts
-        metrics.RELEASE.read = lambda: [((now := serving.current.release).id, now.model_id, 1)]
+    def __init__(self, releases: ReleaseManager, pool: ReplicaPool, rollouts: Rollouts) -> None:
+        self._releases, self._pool, self._rollouts = releases, pool, rollouts
+        metrics.RELEASE.read = lambda: [((now := releases.current.release).id, now.model_id, 1)]
         metrics.SHARD_REPLICAS.read = lambda: [
             (shard, sum(not replica.problem for replica in replicas))
-            for shard, replicas in self._holders().items()
+            for shard, replicas in releases.current.shards.replicas.items()
         ]
 
     @rpc("admin")
@@ -44,14 +42,10 @@ class AdminServicer:
         await self._rollouts.roll_back(_allowance(context))
         return self._status()
 
-    def _holders(self) -> dict[str, list[Replica]]:
-        routes = self._serving.current.routes
-        return routes.holders if routes else {}
-
     def _status(self) -> v1.ClusterStatus:
-        self._serving.refresh_routes()
-        release, holders = self._serving.current.release, self._holders()
-        others = set(self._replica_pool.replicas).difference(*holders.values())
+        self._releases.refresh_routes()
+        release, holders = self._releases.current.release, self._releases.current.shards.replicas
+        others = set(self._pool.replicas).difference(*holders.values())
         return v1.ClusterStatus(
             release_id=release.id,
             model_id=release.model_id,
@@ -59,12 +53,12 @@ class AdminServicer:
                 v1.ShardStatus(shard=shard, replicas=_statuses(holders[shard], release.id, shard))
                 for shard in sorted(holders)
             ],
-            triton_unavailable=not self._serving.can_encode,
+            triton_unavailable=not self._releases.can_encode,
             other_servers=[
                 *_statuses(others, release.id, None),
                 *(
                     v1.ReplicaStatus(address=each.address, state=v1.ReplicaStatus.STRAY)
-                    for each in self._replica_pool.strays
+                    for each in self._pool.mismatched
                 ),
             ],
         )
@@ -76,9 +70,9 @@ def _statuses(
     for replica in sorted(replicas, key=lambda replica: replica.address):
         status = v1.ReplicaStatus(address=replica.address, state=replica.state(release_id))
         if shard and replica.report:
-            held = replica.report.releases[release_id]
-            status.ads, status.position = held.shards[shard].ads, held.position
-            status.lag_seconds = held.lag_seconds
+            loaded = replica.report.releases[release_id]
+            status.ads, status.position = loaded.shards[shard].ads, loaded.position
+            status.lag_seconds = loaded.lag_seconds
         yield status
 
 

@@ -12,12 +12,12 @@ from muse_jobs.schema.columns import Column
 from muse_jobs.schema.messages import MessageT, read_ad, read_id, read_seeker, read_value
 from muse_jobs.v1 import catalogue_pb2 as v1
 from muse_jobs.v1.records_pb2 import Ad
+from muse_server.api.requests import read_page_size
 from muse_server.api.rpc import Context, rpc, seconds_left
 from muse_server.catalogue.database import now
 from muse_server.catalogue.records import Records, WriteKey
 from muse_server.catalogue.seekers import RATINGS
-from muse_server.gateway.requests import read_page_size
-from muse_server.gateway.store import Store, Stores
+from muse_server.gateway.async_catalogue import AsyncCatalogue, Stores
 
 MAX_BATCH = 1_000
 DEFAULT_LIST_SIZE = 100
@@ -37,8 +37,8 @@ def _seekers(stores: Stores) -> Records[v1.StoredSeeker]:
 
 
 class CatalogueServicer:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, catalogue: AsyncCatalogue) -> None:
+        self._catalogue = catalogue
 
     @rpc("write")
     async def UpsertAd(self, request: v1.UpsertAdRequest, context: Context) -> Empty:
@@ -131,7 +131,9 @@ class CatalogueServicer:
     @rpc("write")
     async def RecordEvents(self, request: v1.RecordEventsRequest, context: Context) -> Empty:
         events = _each(request.events, "events", _checked_event)
-        await self._store.write(lambda stores: stores.seekers.record(events), seconds_left(context))
+        await self._catalogue.write(
+            lambda stores: stores.seekers.record(events), seconds_left(context)
+        )
         return Empty()
 
     async def _write(
@@ -140,13 +142,15 @@ class CatalogueServicer:
         text = request.idempotency_key and read_id(request.idempotency_key, "idempotency_key")
         content = request.DESCRIPTOR.name.encode() + request.SerializeToString(deterministic=True)
         key = WriteKey.of(text, content)
-        await self._store.write(lambda stores: write(stores, key), seconds_left(context))
+        await self._catalogue.write(lambda stores: write(stores, key), seconds_left(context))
         return Empty()
 
     async def _get(
         self, table: Table[MessageT], ids: list[str], context: Context
     ) -> list[MessageT]:
-        found = await self._store.read(lambda stores: table(stores).get(ids), seconds_left(context))
+        found = await self._catalogue.read(
+            lambda stores: table(stores).get(ids), seconds_left(context)
+        )
         return [found[id_] for id_ in dict.fromkeys(ids) if id_ in found]
 
     async def _get_one(
@@ -168,7 +172,7 @@ class CatalogueServicer:
         except ValueError as error:
             raise InvalidInputError("page_token is not from an answer to this call") from error
         after = after and read_id(after, "page_token")
-        records, last = await self._store.read(
+        records, last = await self._catalogue.read(
             lambda stores: table(stores).page(after, size), seconds_left(context)
         )
         return records, base64.urlsafe_b64encode((last or "").encode()).decode()

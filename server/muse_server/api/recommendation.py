@@ -2,10 +2,8 @@
 
 import asyncio
 from collections.abc import Container
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
-from muse_jobs.ab_tests.assignment import Assignment
-from muse_jobs.ab_tests.definition import Experiment
 from muse_jobs.errors import InvalidInputError, MuseError
 from muse_jobs.v1.reasons_pb2 import Reasons
 from muse_jobs.v1.recommendation_pb2 import (
@@ -16,14 +14,10 @@ from muse_jobs.v1.recommendation_pb2 import (
     RecommendSimilarRequest,
 )
 from muse_jobs.v1.records_pb2 import Ad
+from muse_server.api.requests import read_page_size, read_request, read_similar_request
 from muse_server.api.rpc import Context, rpc, seconds_left
-from muse_server.gateway.recommender import Recommender
-from muse_server.gateway.requests import (
-    ParsedRequest,
-    read_page_size,
-    read_request,
-    read_similar_request,
-)
+from muse_server.gateway.parsed_request import ParsedRequest
+from muse_server.gateway.request_handler import RequestHandler
 from muse_server.telemetry import logs
 
 MAX_BATCH_REQUESTS = 100
@@ -31,12 +25,12 @@ MAX_BATCH_MATCHES = 10_000
 
 
 class RecommendationServicer:
-    def __init__(self, recommender: Recommender, experiment: Experiment | None = None) -> None:
-        self._recommender, self._experiment = recommender, experiment
+    def __init__(self, handler: RequestHandler) -> None:
+        self._handler = handler
 
     @rpc("read")
     async def Recommend(self, request: RecommendRequest, context: Context) -> RecommendResponse:
-        self._recommender.admission.require_room()
+        self._handler.admission.require_room()
         return await self._respond(read_request(request), seconds_left(context))
 
     @rpc("read")
@@ -68,32 +62,24 @@ class RecommendationServicer:
         results = await asyncio.gather(*(result_of(*each) for each in enumerate(request.requests)))
         return BatchRecommendResponse(results=results)
 
-    async def _respond(self, ask: ParsedRequest, seconds: float) -> RecommendResponse:
-        experiment, seeker_id = self._experiment, ask.stored_id or ask.subject.get("seeker_id")
-        if experiment is None or ask.ranker or not seeker_id:
-            return await self._rank(ask, seconds)
-        arm = experiment.arm_of(seeker_id)
-        logs.request_id.set(Assignment(experiment.name, arm).stamp(logs.request_id.get()))
-        response = await self._rank(replace(ask, ranker=experiment.arms[arm].ranker), seconds)
-        response.experiment, response.arm = experiment.name, arm
-        return response
-
-    async def _rank(self, ask: ParsedRequest, seconds: float) -> RecommendResponse:
-        answer = await self._recommender.recommend(ask, seconds)
-        page, model_id, unavailable, stale, ads, reasons = answer
+    async def _respond(self, request: ParsedRequest, seconds: float) -> RecommendResponse:
+        answer = await self._handler.answer(request, seconds)
+        page, model_id, found, assignment, ads, reasons = answer
         response = RecommendResponse(
             request_id=logs.request_id.get(),
             model_id=model_id,
-            unavailable_regions=unavailable,
-            stale_regions=stale,
+            unavailable_regions=found.unavailable,
+            stale_regions=found.stale,
             next_page_token=page.next_token,
-            ad_fields_unavailable=ads is None and bool(ask.ad_fields),
+            ad_fields_unavailable=ads is None and bool(request.ad_fields),
             reasons_unavailable=reasons is None,
         )
-        for ad_id, score in page.matches.items():
+        if assignment:
+            response.experiment, response.arm = assignment.experiment, assignment.arm
+        for ad_id, score in page.scores.items():
             match = response.matches.add(ad_id=ad_id, score=score)
-            if ask.ad_fields and ads and ad_id in ads:
-                _copy_fields(ads[ad_id], match.ad, ask.ad_fields)
+            if request.ad_fields and ads and ad_id in ads:
+                _copy_fields(ads[ad_id], match.ad, request.ad_fields)
             if reasons and ad_id in reasons:
                 match.reasons.CopyFrom(Reasons(**asdict(reasons[ad_id])))
         return response

@@ -24,18 +24,18 @@ MAX_TITLES = 256
 MAX_CANDIDATES = 100
 
 
-class _Ask(NamedTuple):
+class _Titles(NamedTuple):
     titles: Sequence[str]
-    listed: int
+    candidate_count: int
 
 
 class TitleServicer:
-    def __init__(self, reader: Callable[[], OccupationCoder]) -> None:
-        self._reader = reader
-        # A thread of its own, so that a large batch holds up no recommendation.
+    def __init__(self, coder: Callable[[], OccupationCoder]) -> None:
+        self._coder = coder
+        # Titles have their own thread, so that a large batch delays no recommendation.
         worker = Workers("the model")
-        self._batcher = Batcher[_Ask, list[TitleMatch]](
-            lambda asks: worker.run(self._match, asks), max_batch=8, max_waiting=256
+        self._batcher = Batcher[_Titles, list[TitleMatch]](
+            lambda requests: worker.run(self._match, requests), max_batch=8, max_waiting=256
         )
 
     @rpc("read")
@@ -52,30 +52,34 @@ class TitleServicer:
         titles = {f"titles[{number}]": title for number, title in enumerate(request.titles)}
         return BatchMatchTitlesResponse(matches=await self._submit(titles, request.candidate_count))
 
-    def _submit(self, titles: dict[str, str], listed: int) -> asyncio.Future[list[TitleMatch]]:
-        """`titles` are by the name of their field."""
+    def _submit(
+        self, titles: dict[str, str], candidate_count: int
+    ) -> asyncio.Future[list[TitleMatch]]:
+        """The keys of `titles` are the names of their fields, for errors."""
         for name, title in titles.items():
             if rule := TYPED_TITLE.broken_rule([title]):
                 raise InvalidInputError(f"{name} {rule}")
-        if not 0 <= listed <= MAX_CANDIDATES:
+        if not 0 <= candidate_count <= MAX_CANDIDATES:
             raise InvalidInputError(f"candidate_count must be from 0 to {MAX_CANDIDATES}")
-        return self._batcher.submit(_Ask(list(titles.values()), listed))
+        return self._batcher.submit(_Titles(list(titles.values()), candidate_count))
 
-    def _match(self, asks: list[_Ask]) -> list[list[TitleMatch]]:
-        matcher = self._reader().matcher
+    def _match(self, requests: list[_Titles]) -> list[list[TitleMatch]]:
+        matcher = self._coder().matcher
         if matcher is None:
             raise FailedPreconditionError("the model has no taxonomy; train it with --taxonomy")
-        titles = [title for ask in asks for title in ask.titles]
-        found = iter(matcher.candidates(titles, max(1, *(ask.listed for ask in asks))))
+        titles = [title for request in requests for title in request.titles]
+        found = iter(
+            matcher.candidates(titles, max(1, *(request.candidate_count for request in requests)))
+        )
         return [
             [
                 TitleMatch(
                     occupation=_message(best) if (best := matcher.accepted(candidates)) else None,
-                    candidates=map(_message, candidates[: ask.listed]),
+                    candidates=map(_message, candidates[: request.candidate_count]),
                 )
-                for candidates in islice(found, len(ask.titles))
+                for candidates in islice(found, len(request.titles))
             ]
-            for ask in asks
+            for request in requests
         ]
 
 

@@ -19,14 +19,14 @@ def run_gateway(settings: ServerSettings) -> None:
     from muse_server.cluster.discovery import Topology
     from muse_server.cluster.replica import Access
     from muse_server.cluster.replica_pool import ReplicaPool
-    from muse_server.gateway.store import Store
+    from muse_server.gateway.async_catalogue import AsyncCatalogue
 
     security, runtimes = settings.security, Runtimes(settings.triton, settings.security)
     host, model = Host("gateway", settings, runtimes), Model.open(settings.model)
     credentials = channel_credentials(security.outgoing_tls) if security.tls_ca else None
     access = Access(credentials, bearer(os.environ.get(SHARD_TOKEN_VARIABLE)))
     pool = ReplicaPool(Topology(settings.shard_servers, settings.topology), access)
-    with closing(Store(settings.database)) as store:
+    with closing(AsyncCatalogue(settings.database)) as store:
         host.run(serve_gateway(host, settings.port, model, pool, store, runtimes, settings.gateway))
 
 

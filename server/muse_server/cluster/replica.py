@@ -27,13 +27,13 @@ _log = logging.getLogger(__name__)
 
 
 class Access(NamedTuple):
-    """How the gateway proves itself to shard servers."""
+    """How the gateway authenticates to shard servers."""
 
     credentials: grpc.ChannelCredentials | None
     metadata: tuple[tuple[str, str], ...]
 
 
-class Found(NamedTuple):
+class ShardAnswer(NamedTuple):
     candidates: Candidates
     stale: bool
 
@@ -44,7 +44,7 @@ class _Pending(NamedTuple):
 
 
 class Replica:
-    """Each batches by itself, so a slow server holds up only the requests sent to it."""
+    """Each replica has its own batcher, so a slow server delays only the requests sent to it."""
 
     def __init__(self, endpoint: Endpoint, access: Access) -> None:
         self.address, self._metadata = endpoint.address, access.metadata
@@ -59,9 +59,9 @@ class Replica:
         self._batcher = Batcher(self._call)
         self._seconds_per_query = 0.0
         self.report: Report | None = None
-        """The latest, which may be old."""
+        """The server's latest report, which may be old."""
         self.coverages: dict[str, Coverage] = {}
-        """Of that report, by digest."""
+        """The coverages that the report refers to, by digest."""
         self.problem: str | None = None
         """Why the last Describe failed, or what it said was wrong."""
         self.answered_at = self._heard_at = self._failed_at = -1e9
@@ -89,11 +89,11 @@ class Replica:
             return ReplicaStatus.DOWN
         if self.report.draining:
             return ReplicaStatus.DRAINING
-        held = self.report.releases.get(release_id)
-        lagging = held is not None and held.lag_seconds > LAGGING_SECONDS
+        loaded = self.report.releases.get(release_id)
+        lagging = loaded is not None and loaded.lag_seconds > LAGGING_SECONDS
         return ReplicaStatus.LAGGING if lagging else ReplicaStatus.SERVING
 
-    def search(self, query: shard_pb2.Query, deadline: float) -> asyncio.Future[Found]:
+    def search(self, query: shard_pb2.Query, deadline: float) -> asyncio.Future[ShardAnswer]:
         """`deadline` is on the monotonic clock."""
         return self._batcher.submit(_Pending(query, deadline))
 
@@ -126,12 +126,15 @@ class Replica:
         sent = {key: Coverage.model_validate_json(each) for key, each in answer.coverages.items()}
         known = self.coverages | sent
         needed = {
-            shard.coverage for held in report.releases.values() for shard in held.shards.values()
+            shard.coverage
+            for loaded in report.releases.values()
+            for shard in loaded.shards.values()
         }
-        if needed <= known.keys():  # Else one grew during the call, and the next will bring it.
+        # A coverage that grew during the call is missing. The next call will bring it.
+        if needed <= known.keys():
             self.report, self.coverages = report, {digest: known[digest] for digest in needed}
 
-    async def _call(self, batch: list[_Pending]) -> list[Found]:
+    async def _call(self, batch: list[_Pending]) -> list[ShardAnswer]:
         request = shard_pb2.SearchRequest(queries=[each.query for each in batch])
         started = time.monotonic()
         seconds = min(max(each.deadline for each in batch) - started, _LONGEST_CALL_SECONDS)
@@ -143,4 +146,4 @@ class Replica:
             raise from_rpc_error(error) from error
         self.answered_at = time.monotonic()
         self._seconds_per_query = (self.answered_at - started) / len(batch)
-        return [Found(wire.unpack_candidates(each), each.stale) for each in answer.candidates]
+        return [ShardAnswer(wire.unpack_candidates(each), each.stale) for each in answer.candidates]

@@ -16,7 +16,7 @@ from muse_server.cluster.releases import Rollout
 from muse_server.cluster.replica import Access, Replica
 
 _DISCOVERY_SECONDS = 1.0
-_PARTING_SECONDS = 10.0
+_CLOSING_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -25,16 +25,17 @@ class Routes:
 
     router: Router
     digests: frozenset[str]
-    """Of the coverages that the router was made from."""
-    holders: dict[str, list[Replica]]
+    """The digests of the coverages that the router was made from."""
+    replicas: dict[str, list[Replica]]
+    """By shard."""
     regions: dict[str, set[str]]
-    """What an answer lacks without each shard."""
+    """By shard, the regions that an answer lacks if the shard does not answer."""
 
     @property
     def unserved(self) -> list[str]:
         return [
             shard
-            for shard, replicas in self.holders.items()
+            for shard, replicas in self.replicas.items()
             if all(replica.problem for replica in replicas)
         ]
 
@@ -47,19 +48,20 @@ class ReplicaPool:
     def __init__(self, topology: Topology, access: Access) -> None:
         self._topology, self._access = topology, access
         self._replicas: dict[Endpoint, Replica] = {}
-        self._parting: set[asyncio.Task[None]] = set()
+        self._closing: set[asyncio.Task[None]] = set()
         self.catalogue_id: str | None = None
         """The gateway's own, once its database has answered."""
         self._followed: str | None = None
+        """Until then, the catalogue that most servers follow."""
 
     @property
     def replicas(self) -> Collection[Replica]:
-        strays = self.strays
-        return [each for each in self._replicas.values() if each not in strays]
+        mismatched = self.mismatched
+        return [each for each in self._replicas.values() if each not in mismatched]
 
     @property
-    def strays(self) -> Collection[Replica]:
-        """Servers that would miss the cluster's writes, and offer deleted ads for ever."""
+    def mismatched(self) -> Collection[Replica]:
+        """Servers that follow another catalogue. They would offer deleted ads for ever."""
         ids = {each: each.report.catalogue_id for each in self._replicas.values() if each.report}
         if self._followed is None or self._followed not in ids.values():
             self._followed = statistics.mode([*filter(None, ids.values())] or [None])
@@ -67,7 +69,7 @@ class ReplicaPool:
 
     @property
     def rollouts(self) -> list[Rollout]:
-        """What the servers that answer believe, the latest first."""
+        """The rollout that each answering server knows of, the latest first."""
         heard = (each.report.rollout for each in self.replicas if each.report and not each.problem)
         return sorted(heard, key=lambda rollout: -rollout.generation)
 
@@ -78,9 +80,9 @@ class ReplicaPool:
             for endpoint in endpoints - self._replicas.keys():
                 self._replicas[endpoint] = Replica(endpoint, self._access)
             for endpoint in self._replicas.keys() - endpoints:
-                parting = asyncio.create_task(self._replicas.pop(endpoint).close(_PARTING_SECONDS))
-                self._parting.add(parting)
-                parting.add_done_callback(self._parting.discard)
+                closing = asyncio.create_task(self._replicas.pop(endpoint).close(_CLOSING_SECONDS))
+                self._closing.add(closing)
+                closing.add_done_callback(self._closing.discard)
             await asyncio.sleep(_DISCOVERY_SECONDS)
 
     async def close(self) -> None:
@@ -93,13 +95,13 @@ class ReplicaPool:
         holders: defaultdict[str, list[Replica]] = defaultdict(list)
         coverages, homes = dict[str, Coverage](), dict[str, str]()
         for replica in self.replicas:
-            if replica.report and (held := replica.report.releases.get(release_id)):
-                for name, shard in held.shards.items():
+            if replica.report and (loaded := replica.report.releases.get(release_id)):
+                for name, shard in loaded.shards.items():
                     holders[name] += [replica] * shard.held
                     coverages[shard.coverage] = replica.coverages[shard.coverage]
                     homes[name] = shard.region
         if last and (not coverages or last.digests == coverages.keys()):
-            own = {name: holders[name] for name in last.holders}
+            own = {name: holders[name] for name in last.replicas}
             return Routes(last.router, last.digests, own, last.regions)
         if not coverages:
             return None

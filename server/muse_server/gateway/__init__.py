@@ -1,1 +1,1 @@
-"""The public side: encode a seeker, fan out to the shards, merge."""
+"""The gateway: it admits a request, has it encoded, fans it out to the shards, and pages."""

@@ -14,13 +14,13 @@ from muse_jobs.errors import (
 )
 from muse_jobs.index.snapshot import list_shards, verify_snapshots
 from muse_jobs.model.folder import Model
-from muse_jobs.v1.recommendation_pb2 import RecommendRequest
 from muse_server.cluster.releases import Release, Rollout
 from muse_server.cluster.replica_pool import ReplicaPool
-from muse_server.gateway.recommender import Recommender
+from muse_server.gateway.async_catalogue import AsyncCatalogue
+from muse_server.gateway.paging import Paging
+from muse_server.gateway.parsed_request import ParsedRequest
 from muse_server.gateway.release_manager import TICK_SECONDS, ReleaseManager
-from muse_server.gateway.requests import read_request
-from muse_server.gateway.store import Store
+from muse_server.gateway.request_handler import RequestHandler
 
 _STEP_SECONDS = 10.0
 _OVERTAKEN = "another rollout has begun since this one"
@@ -29,22 +29,22 @@ _OVERTAKEN = "another rollout has begun since this one"
 class Rollouts:
     def __init__(
         self,
-        serving: ReleaseManager,
-        replica_pool: ReplicaPool,
-        store: Store,
-        recommender: Recommender,
+        releases: ReleaseManager,
+        pool: ReplicaPool,
+        catalogue: AsyncCatalogue,
+        handler: RequestHandler,
     ) -> None:
-        self._serving, self._replica_pool = serving, replica_pool
-        self._store, self._recommender = store, recommender
+        self._releases, self._pool = releases, pool
+        self._catalogue, self._handler = catalogue, handler
 
     async def roll_back(self, seconds: float) -> None:
-        now = await self._store.read(lambda stores: stores.rollout.read(), _STEP_SECONDS)
+        now = await self._catalogue.read(lambda stores: stores.rollout.read(), _STEP_SECONDS)
         if now.previous is None:
             raise FailedPreconditionError("no release has served before this one")
         await self.roll_out(now.previous.model, now.previous.shards, seconds)
 
     async def roll_out(self, model: Path, shards: Path, seconds: float) -> None:
-        head = await self._store.read(lambda stores: stores.ads.head(), _STEP_SECONDS)
+        head = await self._catalogue.read(lambda stores: stores.ads.head(), _STEP_SECONDS)
         release = await asyncio.to_thread(_verified, model, shards, head.catalogue_id)
         generation = (await self._change(lambda now: now.staging(release))).generation
 
@@ -62,13 +62,15 @@ class Rollouts:
                     lambda now: now.staging(None) if now.generation == generation else now
                 )
             raise
-        while self._serving.current.release.id != release.id:
-            if any(each.generation > generation + 1 for each in self._replica_pool.rollouts):
+        while self._releases.current.release.id != release.id:
+            if any(each.generation > generation + 1 for each in self._pool.rollouts):
                 raise FailedPreconditionError(_OVERTAKEN)
             await asyncio.sleep(TICK_SECONDS)
 
     async def _change(self, step: Callable[[Rollout], Rollout]) -> Rollout:
-        return await self._store.write(lambda stores: stores.rollout.change(step), _STEP_SECONDS)
+        return await self._catalogue.write(
+            lambda stores: stores.rollout.change(step), _STEP_SECONDS
+        )
 
     async def _until_warm(self, release: Release, generation: int, seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -78,23 +80,23 @@ class Rollouts:
                     f"{', '.join(waiting)} did not load the release in time"
                 )
             await asyncio.sleep(TICK_SECONDS)
-        loaded = self._serving.loaded[release.id]
-        self._serving.refresh_routes()
-        if loaded.routes is None or loaded.routes.unserved:
-            shards = ", ".join(loaded.routes.unserved) if loaded.routes else "any shard"
+        loaded = self._releases.loaded[release.id]
+        self._releases.refresh_routes()
+        routes = loaded.shards.routes
+        if routes is None or routes.unserved:
+            shards = ", ".join(routes.unserved) if routes else "any shard"
             raise FailedPreconditionError(f"no server holds {shards} of the new release")
         # Not `require_complete`: a server that is taking in a day's ads lags, and is not broken.
-        trial = read_request(RecommendRequest(seeker={}))
-        answer = await self._recommender.recommend(trial, _STEP_SECONDS, using=loaded)
-        if answer.unavailable:
-            raise UnavailableError(f"these regions did not answer: {', '.join(answer.unavailable)}")
+        answer = await self._handler.answer(ParsedRequest(Paging.of(1)), _STEP_SECONDS, loaded)
+        if unavailable := answer.found.unavailable:
+            raise UnavailableError(f"these regions did not answer: {', '.join(unavailable)}")
 
     def _not_yet_warm(self, release: Release, generation: int) -> list[str]:
-        """Raises if someone has failed. A server that is down loads the release when it returns."""
-        if failure := self._serving.failures.get((release.id, generation)):
+        """Raises if any has failed to load it. A server that is down loads it on its return."""
+        if failure := self._releases.failures.get((release.id, generation)):
             raise FailedPreconditionError(failure)
-        waiting = [] if release.id in self._serving.loaded else ["the gateway"]
-        for replica in self._replica_pool.replicas:
+        waiting = [] if release.id in self._releases.loaded else ["the gateway"]
+        for replica in self._pool.replicas:
             if (report := replica.report) is None or not replica.is_worth_trying or report.draining:
                 continue
             if report.rollout.generation > generation:

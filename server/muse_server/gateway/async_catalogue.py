@@ -1,4 +1,4 @@
-"""The catalogue as the event loop uses it."""
+"""The catalogue for code on the event loop: each blocking call runs in a thread."""
 
 import threading
 from collections.abc import Callable
@@ -23,7 +23,7 @@ class Stores(NamedTuple):
     rollout: RolloutStore
 
 
-class Store:
+class AsyncCatalogue:
     """It connects on first use, so a gateway starts and recommends while the database is down."""
 
     def __init__(self, location: str | None) -> None:
@@ -53,7 +53,7 @@ class Store:
             given_up.set()
 
     async def catalogue_id(self) -> str | None:
-        """`None` while there is none to be had."""
+        """`None` if there is no catalogue, or it does not answer."""
         with suppress(MuseError):
             return await self._readers.run(lambda: self._opened().ads.head().catalogue_id)
         return None

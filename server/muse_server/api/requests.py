@@ -1,27 +1,15 @@
-"""Checking a request on arrival, so that a bad one never joins a batch."""
+"""From a request's message to a `ParsedRequest`. A bad one is refused before it joins a batch."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.index.encoder import PastAds
 from muse_jobs.index.query import QueryFilter
 from muse_jobs.index.searcher import CANDIDATES
 from muse_jobs.ranking.rankers import RANKERS, SIMILAR
-from muse_jobs.schema.columns import DATE, MAX_DISTANCE, WAGE, Column, Kind
-from muse_jobs.schema.messages import (
-    read_ad,
-    read_id,
-    read_seeker,
-    read_stored_ad,
-    read_stored_seeker,
-    read_value,
-)
-from muse_jobs.schema.table import Table
+from muse_jobs.schema.columns import MAX_DISTANCE, WAGE, Column, Kind
+from muse_jobs.schema.messages import read_ad, read_id, read_seeker, read_value
 from muse_jobs.v1.recommendation_pb2 import (
     Filter,
     PastAd,
@@ -29,8 +17,8 @@ from muse_jobs.v1.recommendation_pb2 import (
     RecommendSimilarRequest,
 )
 from muse_jobs.v1.records_pb2 import Ad
-from muse_server.catalogue.seekers import Profile
 from muse_server.gateway.paging import Paging
+from muse_server.gateway.parsed_request import ParsedRequest, Row, read_day
 
 DEFAULT_PAGE_SIZE = 10
 MAX_HISTORY = 100
@@ -46,42 +34,6 @@ _FILTER_COLUMNS = {
 }
 _AD_FIELDS = tuple(Ad.DESCRIPTOR.fields_by_name)
 _FREE_BETWEEN_PAGES = ("page_size", "page_token", "ad_mask", "include_reasons", "require_complete")
-Row = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class ParsedRequest:
-    """A checked request. The subject and the past ads are rows for `Table.from_rows`."""
-
-    filters: QueryFilter
-    paging: Paging
-    ad_fields: Sequence[str]
-    require_complete: bool
-    ranker: str = ""
-    subject: Row = field(default_factory=dict)
-    """The seeker; or, for the ranker `SIMILAR`, the ad."""
-    stored_id: str = ""
-    """If the subject has yet to be fetched from the catalogue."""
-    past: Sequence[tuple[Row, float]] = ()
-    """Ads and their days."""
-    include_reasons: bool = False
-
-    def with_profile(self, profile: Profile) -> "ParsedRequest":
-        sent = {ad.get("ad_id") for ad, _ in self.past}
-        stored = [
-            (read_stored_ad(each.ad), _read_day(each, "history"))
-            for each in profile.history
-            if each.ad.ad_id not in sent
-        ]
-        return replace(
-            self,
-            subject=read_stored_seeker(profile.seeker),
-            past=[*self.past, *stored],
-            filters=self.filters.excluding(profile.left_out),
-        )
-
-    def with_ad(self, ad: Ad) -> "ParsedRequest":
-        return replace(self, subject=read_stored_ad(ad), filters=self.filters.excluding([ad.ad_id]))
 
 
 def read_request(request: RecommendRequest) -> ParsedRequest:
@@ -96,20 +48,20 @@ def read_request(request: RecommendRequest) -> ParsedRequest:
         raise InvalidInputError(f"ranker must be one of {', '.join(RANKERS)}")
     if request.include_reasons and request.page_size > MAX_EXPLAINED:
         raise InvalidInputError(f"page_size must be at most {MAX_EXPLAINED} with include_reasons")
-    return _ask(
+    return _parse(
         request,
         ranker=request.ranker,
         include_reasons=request.include_reasons,
-        subject=read_seeker(request.seeker, "seeker"),
+        row=read_seeker(request.seeker, "seeker"),
         stored_id=request.seeker_id and read_id(request.seeker_id, "seeker_id"),
-        past=[
+        history=[
             _read_past(each, f"history[{number}]") for number, each in enumerate(request.history)
         ],
     )
 
 
 def read_similar_request(request: RecommendSimilarRequest) -> ParsedRequest:
-    return _ask(request, ranker=SIMILAR, stored_id=read_id(request.ad_id, "ad_id"))
+    return _parse(request, ranker=SIMILAR, stored_id=read_id(request.ad_id, "ad_id"))
 
 
 def read_page_size(size: int, default: int = DEFAULT_PAGE_SIZE) -> int:
@@ -118,29 +70,20 @@ def read_page_size(size: int, default: int = DEFAULT_PAGE_SIZE) -> int:
     return min(size or default, CANDIDATES)
 
 
-def past_ads_of(asks: Sequence[ParsedRequest]) -> PastAds:
-    return PastAds(
-        ads=Table.from_rows([ad for ask in asks for ad, _ in ask.past]),
-        owners=np.repeat(np.arange(len(asks)), [len(ask.past) for ask in asks]),
-        days=np.array([day for ask in asks for _, day in ask.past], np.float64),
-    )
-
-
-def _ask(request: RecommendRequest | RecommendSimilarRequest, **own: Any) -> ParsedRequest:
-    if request.max_ads_per_employer < 0:
+def _parse(request: RecommendRequest | RecommendSimilarRequest, **own: Any) -> ParsedRequest:
+    """Uses the message up: what may change between pages is cleared, to fingerprint the rest."""
+    size, cap, token = request.page_size, request.max_ads_per_employer, request.page_token
+    paths, require_complete = request.ad_mask.paths[:], request.require_complete
+    if cap < 0:
         raise InvalidInputError("max_ads_per_employer must not be negative")
-    question = type(request).FromString(request.SerializeToString())
     for name in _FREE_BETWEEN_PAGES:
-        if name in question.DESCRIPTOR.fields_by_name:
-            question.ClearField(name)
+        if name in request.DESCRIPTOR.fields_by_name:
+            request.ClearField(name)
     paging = Paging.of(
-        read_page_size(request.page_size),
-        request.max_ads_per_employer,
-        question.SerializeToString(deterministic=True),
-        request.page_token,
+        read_page_size(size), cap, request.SerializeToString(deterministic=True), token
     )
-    filters, mask = _read_filter(request.filter), _read_mask(request.ad_mask.paths)
-    return ParsedRequest(filters, paging, mask, request.require_complete, **own)
+    filters, ad_fields = _read_filter(request.filter), _read_mask(paths)
+    return ParsedRequest(paging, filters, ad_fields, require_complete, **own)
 
 
 def _read_mask(paths: Sequence[str]) -> Sequence[str]:
@@ -152,11 +95,7 @@ def _read_mask(paths: Sequence[str]) -> Sequence[str]:
 def _read_past(event: PastAd, path: str) -> tuple[Row, float]:
     if not event.HasField("ad"):
         raise InvalidInputError(f"{path}.ad is required")
-    return read_ad(event.ad, f"{path}.ad"), _read_day(event, path)
-
-
-def _read_day(event: PastAd, path: str) -> float:
-    return read_value(event.date, DATE, path) if event.date else math.nan
+    return read_ad(event.ad, f"{path}.ad"), read_day(event.date, path)
 
 
 def _read_filter(given_filter: Filter) -> QueryFilter:
@@ -164,7 +103,7 @@ def _read_filter(given_filter: Filter) -> QueryFilter:
     for descriptor, given in given_filter.ListFields():
         value = read_value(given, _FILTER_COLUMNS[descriptor.name], "filter")
         if isinstance(value, list):
-            if len(value) < len(given):  # Dropping it could leave no rule at all.
+            if len(value) < len(given):  # Dropping it could turn the filter off.
                 raise InvalidInputError(f"filter.{descriptor.name} must not hold an empty item")
             value = tuple(value)
         filters[descriptor.name] = value

@@ -1,0 +1,104 @@
+"""One release in a gateway: its recommenders, and the batching of their encoding."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from datetime import date
+from functools import partial
+
+import numpy as np
+
+from muse_jobs.errors import FailedPreconditionError
+from muse_jobs.index.encoder import Encoder, PastAds
+from muse_jobs.index.query import Query
+from muse_jobs.model.folder import Model
+from muse_jobs.ranking.rankers import RANKERS, SIMILAR, open_ranker, ranker_name
+from muse_jobs.ranking.reasons import Explainer, Reasons
+from muse_jobs.recommender import Recommender
+from muse_jobs.schema.columns import day_number
+from muse_jobs.schema.messages import read_stored_ad
+from muse_jobs.schema.table import Table
+from muse_jobs.v1.records_pb2 import Ad
+from muse_server.cluster.batcher import Batcher
+from muse_server.cluster.releases import Release
+from muse_server.cluster.runtimes import Runtimes
+from muse_server.cluster.workers import Workers
+from muse_server.gateway.fan_out import ShardServers
+from muse_server.gateway.parsed_request import ParsedRequest, Row
+from muse_server.options import GatewayOptions
+from muse_server.telemetry import traces
+
+_LINGER_SHARE, _LONGEST_LINGER_SECONDS = 0.4, 0.015
+
+
+class LoadedRelease:
+    """A request uses one release from start to end, so vectors of two models never meet."""
+
+    def __init__(
+        self, release: Release, model: Model, runtimes: Runtimes, options: GatewayOptions
+    ) -> None:
+        runtime, card, most = runtimes.of(model), model.card, options.max_requests
+        self.release, self.radius_km, self.needed_at = release, card.radius_km, time.monotonic()
+        self.encoder, self.shards = Encoder.of(model, runtime), ShardServers(release.id)
+        recommender = partial(Recommender, self.encoder, self.shards, stage=traces.stage)
+        self.recommenders = {
+            name: recommender(open_ranker(name, model, runtime)) for name in (*RANKERS, SIMILAR)
+        }
+        self.default_ranker, self._at = ranker_name(model, options.tier, options.ranker), options.at
+        self._is_light = runtimes.are_embedded and not (card.has_taxonomy or card.has_encoder)
+        self._worker = Workers("the model")
+        self._seekers = Batcher(self._encode_seekers, max_waiting=most, linger=self._linger_seconds)
+        self._ads = Batcher[ParsedRequest, Query](
+            partial(self._worker.run, self._encode, SIMILAR), max_waiting=most
+        )
+        self._explainer = Explainer(self.encoder, card.facets)
+        # Reasons have their own thread, so that no request queues behind another's reasons.
+        self._explaining = Workers("the model", max_waiting=most)
+
+    def encode(self, request: ParsedRequest) -> asyncio.Future[Query]:
+        """The request is encoded in one batch with whichever others are waiting."""
+        return (self._ads if request.ranker == SIMILAR else self._seekers).submit(request)
+
+    async def explain(
+        self, seeker: Row, query: Query, ads: Mapping[str, Ad], seconds: float
+    ) -> dict[str, Reasons]:
+        def explain() -> dict[str, Reasons]:
+            seekers = Table.from_rows([seeker] * len(ads))
+            table = Table.from_rows([read_stored_ad(ad) for ad in ads.values()])
+            reasons = self._explainer.explain(seekers, np.tile(query.vector, (len(ads), 1)), table)
+            return dict(zip(ads, reasons, strict=True))
+
+        return await self._explaining.run(explain, seconds=seconds)
+
+    def warm_up(self, *, with_titles: bool) -> None:
+        anyone = Table.from_rows([{"title": "warm-up"} if with_titles else {}])
+        for ranker in (self.default_ranker, SIMILAR):
+            if not np.isfinite(self.recommenders[ranker].encode(anyone, [None])[0].vector).all():
+                raise FailedPreconditionError(
+                    f"{self.release.model}: failed its warm-up: a vector is not finite"
+                )
+
+    def _linger_seconds(self) -> float:
+        """Each batch has a fixed cost, about that of encoding a dozen seekers. While every shard
+        server has a queue, a request loses nothing by waiting here for others to join its batch.
+        """
+        queues = (each.queue_seconds for shard in self.shards.replicas.values() for each in shard)
+        return min(_LINGER_SHARE * min(queues, default=0), _LONGEST_LINGER_SECONDS)
+
+    async def _encode_seekers(self, requests: list[ParsedRequest]) -> list[Query]:
+        # A millisecond or two of Python costs less on the loop than in a thread that vies with it.
+        if self._is_light and not any(each.history for each in requests):
+            return self._encode(self.default_ranker, requests)
+        return await self._worker.run(self._encode, self.default_ranker, requests)
+
+    def _encode(self, ranker: str, requests: list[ParsedRequest]) -> list[Query]:
+        past = PastAds(
+            ads=Table.from_rows([ad for each in requests for ad, _ in each.history]),
+            owners=np.repeat(np.arange(len(requests)), [len(each.history) for each in requests]),
+            days=np.array([day for each in requests for _, day in each.history], np.float64),
+        )
+        rows = Table.from_rows([each.row for each in requests])
+        days = [day_number(self._at or date.today())] * len(requests)
+        return self.recommenders[ranker].encode(
+            rows, days, past, [each.filters for each in requests]
+        )

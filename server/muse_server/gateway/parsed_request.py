@@ -1,0 +1,50 @@
+"""A request for recommendations, once it has been checked."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from muse_jobs.index.query import QueryFilter
+from muse_jobs.schema.columns import DATE
+from muse_jobs.schema.messages import read_stored_ad, read_stored_seeker, read_value
+from muse_jobs.v1.records_pb2 import Ad
+from muse_server.catalogue.seekers import Profile
+from muse_server.gateway.paging import Paging
+
+Row = dict[str, Any]
+"""A seeker or an ad, as `Table.from_rows` takes it."""
+
+
+@dataclass(frozen=True)
+class ParsedRequest:
+    paging: Paging
+    filters: QueryFilter = field(default_factory=QueryFilter)
+    ad_fields: Sequence[str] = ()
+    require_complete: bool = False
+    include_reasons: bool = False
+    ranker: str = ""
+    """Empty leaves the choice to the gateway."""
+    row: Row = field(default_factory=dict)
+    """The seeker, or the ad if the ranker is `SIMILAR`."""
+    stored_id: str = ""
+    """Set if the row has to be read from the catalogue."""
+    history: Sequence[tuple[Row, float]] = ()
+    """Past ads, each with its day."""
+
+    def with_profile(self, profile: Profile) -> Self:
+        sent = {ad.get("ad_id") for ad, _ in self.history}
+        stored = [
+            (read_stored_ad(each.ad), read_day(each.date, "history"))
+            for each in profile.history
+            if each.ad.ad_id not in sent
+        ]
+        row, filters = read_stored_seeker(profile.seeker), self.filters.excluding(profile.left_out)
+        return replace(self, row=row, history=[*self.history, *stored], filters=filters)
+
+    def with_ad(self, ad: Ad) -> Self:
+        return replace(self, row=read_stored_ad(ad), filters=self.filters.excluding([ad.ad_id]))
+
+
+def read_day(text: str, path: str) -> float:
+    return read_value(text, DATE, path) if text else math.nan

@@ -1,0 +1,123 @@
+"""A request's way through the gateway: admission, the catalogue, the recommender, and a page."""
+
+import logging
+import time
+from collections.abc import Awaitable
+from typing import NamedTuple, TypeVar
+
+from muse_jobs.ab_tests.assignment import Assignment
+from muse_jobs.ab_tests.definition import Experiment
+from muse_jobs.errors import DeadlineExceededError, NotFoundError, OverloadedError, UnavailableError
+from muse_jobs.features.history import MAX_PAST_ADS
+from muse_jobs.ranking.backend import Found
+from muse_jobs.ranking.rankers import SIMILAR
+from muse_jobs.ranking.reasons import Reasons
+from muse_jobs.v1.records_pb2 import Ad
+from muse_server.gateway.admission import Admission
+from muse_server.gateway.async_catalogue import AsyncCatalogue
+from muse_server.gateway.fan_out import time_to_wait
+from muse_server.gateway.loaded_release import LoadedRelease
+from muse_server.gateway.paging import Page
+from muse_server.gateway.parsed_request import ParsedRequest
+from muse_server.gateway.release_manager import ReleaseManager
+from muse_server.telemetry import logs, metrics, traces
+
+ResultT = TypeVar("ResultT")
+_log = logging.getLogger(__name__)
+
+
+class Answer(NamedTuple):
+    page: Page
+    model_id: str
+    found: Found
+    assignment: Assignment | None
+    """Set if an A/B test chose the ranker."""
+    ads: dict[str, Ad] | None
+    """By id, if they or their reasons were asked for. `None` if the catalogue did not answer."""
+    reasons: dict[str, Reasons] | None
+    """By ad id, if they were asked for. `None` if they could not be computed."""
+
+
+class RequestHandler:
+    def __init__(
+        self,
+        releases: ReleaseManager,
+        catalogue: AsyncCatalogue,
+        admission: Admission,
+        experiment: Experiment | None,
+    ) -> None:
+        self._releases, self._catalogue = releases, catalogue
+        self.admission, self._experiment = admission, experiment
+
+    async def answer(
+        self, request: ParsedRequest, seconds: float, using: LoadedRelease | None = None
+    ) -> Answer:
+        loaded, deadline = using or self._releases.current, time.monotonic() + seconds
+        ranker, assignment = self._choose_ranker(request, loaded)
+        with self.admission.place():
+            if request.stored_id:
+                request = await self._with_stored_row(request, time_to_wait(deadline))
+            with traces.stage("encode"):
+                query = await loaded.encode(request)
+            recommender = loaded.recommenders[ranker]
+            ((matches, found),) = await recommender.search([query], request.paging.cut, deadline)
+            _check_completeness(found, request)
+            page = request.paging.page(matches)
+            ads = await self._read_ads(request, list(page.scores), deadline)
+            reasons: dict[str, Reasons] | None = {}
+            if request.include_reasons and ads is None:
+                reasons = None
+            elif request.include_reasons and ads:
+                with traces.stage("explain"):
+                    explaining = loaded.explain(request.row, query, ads, time_to_wait(deadline))
+                    reasons = await _unless_unavailable(explaining, request)
+        return Answer(page, loaded.release.model_id, found, assignment, ads, reasons)
+
+    def _choose_ranker(
+        self, request: ParsedRequest, loaded: LoadedRelease
+    ) -> tuple[str, Assignment | None]:
+        """If an A/B test chooses, the request id carries the arm, and so will later events."""
+        experiment, seeker_id = self._experiment, request.stored_id or request.row.get("seeker_id")
+        if experiment is None or request.ranker or not seeker_id:
+            return request.ranker or loaded.default_ranker, None
+        assignment = Assignment(experiment.name, experiment.arm_of(seeker_id))
+        logs.request_id.set(assignment.stamp(logs.request_id.get()))
+        return experiment.arms[assignment.arm].ranker, assignment
+
+    async def _with_stored_row(self, request: ParsedRequest, seconds: float) -> ParsedRequest:
+        id_, read = request.stored_id, self._catalogue.read
+        if request.ranker != SIMILAR:
+            return request.with_profile(
+                await read(lambda stores: stores.seekers.profile(id_, MAX_PAST_ADS), seconds)
+            )
+        if not (found := await read(lambda stores: stores.ads.ever.get([id_]), seconds)):
+            raise NotFoundError("ad_id is not in the catalogue")
+        return request.with_ad(found[id_])
+
+    async def _read_ads(
+        self, request: ParsedRequest, ids: list[str], deadline: float
+    ) -> dict[str, Ad] | None:
+        if not (ids and (request.ad_fields or request.include_reasons)):
+            return {}
+        ads = self._catalogue.read(lambda stores: stores.ads.ever.get(ids), time_to_wait(deadline))
+        return await _unless_unavailable(ads, request)
+
+
+def _check_completeness(found: Found, request: ParsedRequest) -> None:
+    _, unavailable, stale = found
+    if unavailable:
+        if request.require_complete:
+            raise UnavailableError(f"these regions did not answer: {', '.join(unavailable)}")
+        metrics.PARTIAL_ANSWERS.inc()
+        _log.info("partial answer", extra={"fields": {"unavailable_regions": unavailable}})
+    if stale and request.require_complete:
+        raise UnavailableError(f"these regions lag behind the catalogue: {', '.join(stale)}")
+
+
+async def _unless_unavailable(extra: Awaitable[ResultT], request: ParsedRequest) -> ResultT | None:
+    try:
+        return await extra
+    except (UnavailableError, DeadlineExceededError, OverloadedError):
+        if request.require_complete:
+            raise
+        return None
