@@ -171,12 +171,12 @@ def test_the_topology_file_adds_and_removes_servers_with_no_restart(cluster, tmp
 
 def test_a_server_with_another_catalogue_or_none_gets_no_traffic(cluster, tmp_path):
     ours, other = (f"--database={tmp_path / name}" for name in ("ours", "other"))
-    strays = cluster.shard_server(), cluster.shard_server(other)
-    client = cluster.client(cluster.gateway([*strays, cluster.shard_server(ours)], ours))
+    mismatched = cluster.shard_server(), cluster.shard_server(other)
+    client = cluster.client(cluster.gateway([*mismatched, cluster.shard_server(ours)], ours))
     client.delete_ads([deleted := ids_of(client.recommend(Seeker()))[0]])
     eventually(lambda: len(client.status().other_servers) == 2 and is_level(client, 2))
     assert {(each.address, each.state) for each in client.status().other_servers} == {
-        (each.address, ReplicaStatus.STRAY) for each in strays
+        (each.address, ReplicaStatus.STRAY) for each in mismatched
     }
     assert not [_ for _ in range(30) if deleted in ids_of(client.recommend(Seeker()))]
 

@@ -3,15 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from muse_jobs.errors import UnavailableError
 from muse_jobs.internal import shard_pb2
-from muse_jobs.ranking.rankers import Search
 from muse_server.api.rpc import Context, rpc
 from muse_server.api.server import Host
 from muse_server.cluster import wire
-from muse_server.cluster.releases import LAGGING_SECONDS
 from muse_server.cluster.workers import Workers
 from muse_server.shard.release_manager import ReleaseManager
+from muse_server.shard.search import search
 from muse_server.telemetry import metrics, traces
 
 _BATCHES_WAITING = 32
@@ -20,11 +18,11 @@ _BATCHES_WAITING = 32
 class ShardServicer:
     def __init__(self, manager: ReleaseManager, host: Host) -> None:
         self._manager, self._host = manager, host
-        # Off the event loop, so that Describe is answered while a batch runs.
+        # Searches run in a thread, so that Describe is answered while a batch runs.
         self._worker = Workers("the model", max_waiting=_BATCHES_WAITING)
         metrics.SHARD_ADS.read = self._ads
         metrics.LAG_SECONDS.read = lambda: (
-            (id_, held.lag_seconds) for id_, held in manager.releases.items()
+            (id_, loaded.lag_seconds) for id_, loaded in manager.releases.items()
         )
 
     @rpc("read", public=False)
@@ -35,8 +33,8 @@ class ShardServicer:
         known = set(request.known_coverages)
         coverages = {
             coverage.digest: coverage.model_dump_json()
-            for held in self._manager.releases.values()
-            for coverage in held.coverages.values()
+            for loaded in self._manager.releases.values()
+            for coverage in loaded.coverages.values()
             if coverage.digest not in known
         }
         return shard_pb2.DescribeResponse(report=report.model_dump_json(), coverages=coverages)
@@ -60,28 +58,15 @@ class ShardServicer:
             groups[query.release_id, query.ranker].append((number, query))
         found: dict[int, shard_pb2.Candidates] = {}
         for (release_id, ranker), group in groups.items():
-            held = self._manager.releases.get(release_id)
-            names = {name for _, query in group for name in query.shards}
-            if held is None or not names <= held.shards.keys():
-                raise UnavailableError(f"this server lacks those shards of release {release_id}")
-            stale = held.lag_seconds > LAGGING_SECONDS  # Before the views, which may be newer.
-            views = {name: held.shards[name].view for name in names}
-            searches = [
-                Search(
-                    wire.unpack_query(query),
-                    [part for name in query.shards for part in views[name]],
-                )
-                for _, query in group
-            ]
-            held.note_use(searches[-1].query.at)
-            candidates = held.rankers[ranker].candidates(searches)
+            queries = [(wire.unpack_query(query), query.shards) for _, query in group]
+            candidates, stale = search(self._manager, release_id, ranker, queries)
             for (number, _), each in zip(group, candidates, strict=True):
                 found[number] = wire.pack_candidates(each, stale=stale)
         return shard_pb2.SearchResponse(candidates=[found[number] for number in sorted(found)])
 
     def _ads(self) -> Iterator[tuple[str, str, int]]:
-        for id_, held in self._manager.releases.items():
-            for name, shard in held.shards.items():
+        for id_, loaded in self._manager.releases.items():
+            for name, shard in loaded.shards.items():
                 yield id_, name, shard.ads
 
 
