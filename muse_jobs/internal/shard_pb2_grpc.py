@@ -26,7 +26,8 @@ if _version_not_supported:
 
 
 class ShardServiceStub:
-    """Missing associated documentation comment in .proto file."""
+    """What a shard server offers to gateways.
+    """
 
     def __init__(self, channel):
         """Constructor.
@@ -47,17 +48,19 @@ class ShardServiceStub:
 
 
 class ShardServiceServicer:
-    """Missing associated documentation comment in .proto file."""
+    """What a shard server offers to gateways.
+    """
 
     def Describe(self, request, context):
-        """What this server holds. Gateways ask it again and again, so it is also the health check.
+        """Reports what this server holds. Gateways call it several times a second, so it is also the
+        health check.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Search(self, request, context):
-        """Each query's candidates, with both tiers' scores.
+        """Returns each query's candidates, with the scores of both tiers.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -85,7 +88,8 @@ def add_ShardServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class ShardService:
-    """Missing associated documentation comment in .proto file."""
+    """What a shard server offers to gateways.
+    """
 
     @staticmethod
     def Describe(request,

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class AdminServiceStub:
-    """Runs the cluster. Every call needs the `admin` scope.
+    """Reports on the cluster and changes its release. Every call needs the `admin` scope.
     """
 
     def __init__(self, channel):
@@ -53,20 +53,21 @@ class AdminServiceStub:
 
 
 class AdminServiceServicer:
-    """Runs the cluster. Every call needs the `admin` scope.
+    """Reports on the cluster and changes its release. Every call needs the `admin` scope.
     """
 
     def GetStatus(self, request, context):
-        """The cluster as this gateway sees it.
+        """Returns the state of the cluster, as this gateway sees it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def RollOut(self, request, context):
-        """Has this gateway and every shard server load and warm up a release, then moves the traffic to
-        it. If that fails, with FAILED_PRECONDITION and the cause, or outlasts the call (10 minutes with
-        no deadline), the traffic stays where it was. Each other gateway follows once it is warm too.
+        """Loads and warms up a release on this gateway and every shard server, then moves the traffic to
+        it. The traffic stays where it was if that fails, with FAILED_PRECONDITION and the cause, or if
+        it outlasts the call (10 minutes with no deadline). Each other gateway switches once it has
+        warmed up too.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -106,7 +107,7 @@ def add_AdminServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class AdminService:
-    """Runs the cluster. Every call needs the `admin` scope.
+    """Reports on the cluster and changes its release. Every call needs the `admin` scope.
     """
 
     @staticmethod

@@ -28,11 +28,11 @@ if _version_not_supported:
 
 
 class CatalogueServiceStub:
-    """Stores ads, seekers and what passed between them.
+    """Stores ads, seekers, and the events between them.
 
     A write is acknowledged once it is committed, and a batch is written whole or not at all. Every
-    call may be retried. A batch holds at most 1,000 items, each id once, and a request 4 MiB.
-    The answer to a BatchGet of long records can be larger: raise the client's limit, or ask for fewer.
+    call may be retried. A batch holds at most 1,000 items, and a request is at most 4 MiB. The
+    answer to a BatchGet of long records can be larger: raise the client's limit, or ask for fewer.
     Reading ads needs the `read` scope, reading seekers the `seekers` scope, and writing the `write`
     scope.
 
@@ -128,11 +128,11 @@ class CatalogueServiceStub:
 
 
 class CatalogueServiceServicer:
-    """Stores ads, seekers and what passed between them.
+    """Stores ads, seekers, and the events between them.
 
     A write is acknowledged once it is committed, and a batch is written whole or not at all. Every
-    call may be retried. A batch holds at most 1,000 items, each id once, and a request 4 MiB.
-    The answer to a BatchGet of long records can be larger: raise the client's limit, or ask for fewer.
+    call may be retried. A batch holds at most 1,000 items, and a request is at most 4 MiB. The
+    answer to a BatchGet of long records can be larger: raise the client's limit, or ask for fewer.
     Reading ads needs the `read` scope, reading seekers the `seekers` scope, and writing the `write`
     scope.
 
@@ -145,99 +145,108 @@ class CatalogueServiceServicer:
     """
 
     def UpsertAd(self, request, context):
-        """Creates the ad or replaces all of it. It is recommended within moments. From then on no file
-        of `muse catalogue sync` changes or closes it.
+        """Creates an ad or replaces all of it. It can be recommended moments later. From then on, `muse
+        catalogue sync` neither changes nor closes it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def BatchUpsertAds(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Does what UpsertAd does, for several ads.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetAd(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Returns one ad, or fails with NOT_FOUND.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def BatchGetAds(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Returns several ads.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListAds(self, request, context):
-        """In order of id, ads past their closing day and lapsed ads included.
+        """Lists the ads in order of id, including those that have closed or lapsed.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def DeleteAd(self, request, context):
-        """Succeeds if there is no such ad. The ad's content stays for histories and training, and a file
-        that lists it does not bring it back.
+        """Stops an ad from being recommended. It succeeds if there is no such ad. The ad's content is
+        kept for histories and training, and syncing a file that lists the ad does not bring it back.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def BatchDeleteAds(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Does what DeleteAd does, for several ads.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def UpsertSeeker(self, request, context):
-        """Creates the seeker or replaces their profile. Their events stay.
+        """Creates a seeker or replaces their profile. Their events are kept.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def BatchUpsertSeekers(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Does what UpsertSeeker does, for several seekers.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetSeeker(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Returns one seeker, or fails with NOT_FOUND.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def BatchGetSeekers(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Returns several seekers.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListSeekers(self, request, context):
-        """In order of id.
+        """Lists the seekers in order of id.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def DeleteSeeker(self, request, context):
-        """Erases the seeker and their events. Succeeds if there is no such seeker.
+        """Erases a seeker and their events. It succeeds if there is no such seeker.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def BatchDeleteSeekers(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Does what DeleteSeeker does, for several seekers.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def RecordEvents(self, request, context):
-        """Each event's seeker must be stored, and its ad must be or have been.
+        """Records what seekers did with ads. Each event's seeker must be stored. Its ad must be stored,
+        or have been stored and deleted.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -330,11 +339,11 @@ def add_CatalogueServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class CatalogueService:
-    """Stores ads, seekers and what passed between them.
+    """Stores ads, seekers, and the events between them.
 
     A write is acknowledged once it is committed, and a batch is written whole or not at all. Every
-    call may be retried. A batch holds at most 1,000 items, each id once, and a request 4 MiB.
-    The answer to a BatchGet of long records can be larger: raise the client's limit, or ask for fewer.
+    call may be retried. A batch holds at most 1,000 items, and a request is at most 4 MiB. The
+    answer to a BatchGet of long records can be larger: raise the client's limit, or ask for fewer.
     Reading ads needs the `read` scope, reading seekers the `seekers` scope, and writing the `write`
     scope.
 

@@ -79,22 +79,22 @@ class RecommendationServiceServicer:
     """
 
     def Recommend(self, request, context):
-        """The best open ads for one seeker.
+        """Returns the best open ads for one seeker.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def BatchRecommend(self, request, context):
-        """Recommend for several seekers. Each succeeds or fails by itself.
+        """Does what Recommend does, for several seekers. Each request succeeds or fails by itself.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def RecommendSimilar(self, request, context):
-        """The open ads most like a stored ad, by the cosine of their MUSE.0 vectors. Distances are from
-        that ad's place.
+        """Returns the open ads most like a stored ad, by the cosine of their MUSE.0 vectors. Distances
+        are measured from that ad's place.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -66,13 +66,15 @@ class TitleServiceServicer:
     """
 
     def MatchTitle(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Finds the occupation of one title.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def BatchMatchTitles(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Does what MatchTitle does, for several titles.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')

@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from itertools import pairwise
 
 import pytest
 
@@ -33,3 +34,11 @@ def test_triton_takes_the_largest_batch_that_is_sent():
     assert [int(re.search(r"max_batch_size: (\d+)", each)[1]) for each in configs] == [
         MAX_BATCH
     ] * 4
+
+
+def test_every_part_of_the_protos_has_a_comment_for_the_reference():
+    declaration = re.compile(r"(service|rpc|message|enum) |[^/]* = \d+;")
+    for path in ROOT.glob("proto/**/*.proto"):
+        lines = [line.strip() for line in path.read_text().splitlines()]
+        bare = [b for a, b in pairwise(lines) if declaration.match(b) and not a.startswith("//")]
+        assert bare == [], path.name
