@@ -1,4 +1,4 @@
-"""The fixed-width record of a seeker or an ad, from which pair features are computed."""
+"""Dense features: the fixed-width record of a seeker or an ad, which pair features compare."""
 
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,6 +18,7 @@ SET_BITS = 64
 OTHER_OCCUPATIONS = 4
 OCCUPATION_PATH = stored_name("occupation_path")
 """Snapshots store the names of the fields."""
+_COPIED = ("wage", "hours", "education", "experience_months", "max_distance_km", "remote", "opens")
 
 # Unknown is NaN in a float and 0 in an integer.
 DENSE = np.dtype(
@@ -28,17 +29,10 @@ DENSE = np.dtype(
         ("licences", "<u8"),
         (OCCUPATION_PATH, "<u4", 3),  # Checksums of the sector, domain and job.
         ("other_occupations", "<u4", OTHER_OCCUPATIONS),
-        ("wage", "<f4"),
-        ("hours", "<f4"),
-        ("education", "<f4"),
-        ("experience_months", "<f4"),
-        ("max_distance_km", "<f4"),
-        ("remote", "<f4"),
-        ("opens", "<f4"),
+        *((name, "<f4") for name in _COPIED),
         ("last_active", "<f4"),  # The day of a seeker's latest event.
     ]
 )
-_COPIED = ("wage", "hours", "education", "experience_months", "max_distance_km", "remote", "opens")
 
 
 class SetVocabularies(BaseModel, frozen=True):
@@ -64,6 +58,19 @@ def dense_features(table: Table, sets: SetVocabularies, groups: Mapping[str, str
     for row, others in enumerate(table.lists("other_occupations")):
         if first := others[:OTHER_OCCUPATIONS]:
             dense["other_occupations"][row, : len(first)] = _checksums(first)
+    return dense
+
+
+def with_current_fields(stored: Array) -> Array:
+    """Records from another release's snapshot. A field that they lack is unknown."""
+    if stored.dtype == DENSE:
+        return stored
+    dense = np.zeros(len(stored), DENSE)
+    for name in DENSE.names or ():
+        if name in (stored.dtype.names or ()):
+            dense[name] = stored[name]
+        elif DENSE[name].base.kind == "f":
+            dense[name] = np.nan
     return dense
 
 

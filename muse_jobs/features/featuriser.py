@@ -1,33 +1,35 @@
-"""The fitted feature space: everything needed to turn a table into the towers' inputs."""
+"""The featuriser: everything fitted that turns a table into the towers' inputs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, ValidationInfo, field_validator
+from pydantic import BaseModel, Field, ValidationInfo, field_validator
 from scipy.sparse import csr_array
 
 from muse_jobs.features import terms
 from muse_jobs.features.bags import Categories, Vocabulary, padded
 from muse_jobs.features.categories import category_keys, first_spellings
+from muse_jobs.features.columns import NUMBERS, Columns
 from muse_jobs.features.dense import SetVocabularies, dense_features
 from muse_jobs.features.geography import Grid
 from muse_jobs.numeric.arrays import Array, Doubles, Floats, Integers
-from muse_jobs.schema.stored_names import stored_name
+from muse_jobs.schema.stored_names import StoredRecord
 from muse_jobs.schema.table import Table
 
 Side = Literal["seeker", "ad"]
-BAGS = ("tokens", "words", "skills", "places")
+BAGS = ("categorical", "words", "skills", "places")
+TEXT_EMBEDDING = "text_embedding"
+"""The column that the occupation coder adds to a table, if a model reads text embeddings."""
 
-_LOGGED = ("wage", "experience_months", "max_distance_km")
-NUMBERS = (*_LOGGED, "hours", "education", "latitude", "longitude", "age", "remote", "executive")
 
-
-def raw_numbers(table: Table) -> Doubles:
-    """[rows, NUMBERS], NaN where unknown."""
-    numbers = np.stack([table.numbers(name) for name in NUMBERS], axis=1)
-    numbers[:, : len(_LOGGED)] = np.log1p(numbers[:, : len(_LOGGED)])
-    return numbers
+def raw_numbers(table: Table, columns: Sequence[str]) -> Doubles:
+    """[rows, columns], NaN where unknown."""
+    numbers = [
+        np.log1p(table.numbers(name)) if NUMBERS[name] else table.numbers(name) for name in columns
+    ]
+    return np.stack(numbers, axis=1)
 
 
 class Scaler(BaseModel, frozen=True):
@@ -35,10 +37,10 @@ class Scaler(BaseModel, frozen=True):
     scales: list[float]
     """One over the standard deviation; 0 for a column that training never saw vary."""
 
-    def __call__(self, table: Table) -> Floats:
-        """[rows, 2 * NUMBERS]: each standardised number, then whether it is known."""
+    def __call__(self, numbers: Doubles) -> Floats:
+        """[rows, 2 * columns]: each standardised number, then whether each is known."""
         scales = np.array(self.scales)
-        values = np.clip((raw_numbers(table) - self.means) * scales, -4, 4)
+        values = np.clip((numbers - self.means) * scales, -4, 4)
         known = ~np.isnan(values) & (scales > 0)
         return np.hstack([np.where(known, values, 0), known], dtype=np.float32)
 
@@ -54,8 +56,8 @@ class Features:
     words: csr_array
     skills: csr_array
     places: csr_array
-    known: Integers
-    """The row of an ad's learned residual; 0 for a seeker and for an unknown ad."""
+    id_rows: Integers
+    """The row of an ad's id embedding; 0 for a seeker, and for an ad that has none."""
     dense: Array
 
     def __len__(self) -> int:
@@ -66,28 +68,26 @@ class Features:
 
     @property
     def bags(self) -> dict[str, csr_array]:
-        return dict(
-            zip(BAGS, (self.categorical, self.words, self.skills, self.places), strict=True)
-        )
+        return {name: getattr(self, name) for name in BAGS}
+
+    def fixed_width_inputs(self) -> dict[str, Array]:
+        return {
+            "numbers": self.numbers,
+            "text_embeddings": self.text_embeddings,
+            "id_rows": self.id_rows[:, None],
+        }
 
     def tower_inputs(self) -> dict[str, Array]:
-        """The tensors that both towers take, by their ONNX names."""
-        inputs: dict[str, Array] = {"numbers": self.numbers, "meanings": self.text_embeddings}
+        """For an exported tower, which takes its bags padded."""
+        inputs = self.fixed_width_inputs()
         for name, bag in self.bags.items():
             inputs[f"{name}_ids"], inputs[f"{name}_weights"] = padded(bag)
         return inputs
 
-    def ad_tower_inputs(self) -> dict[str, Array]:
-        return self.tower_inputs() | {"known": self.known[:, None]}
 
-
-class Featuriser(
-    BaseModel,
-    frozen=True,
-    alias_generator=stored_name,
-    validate_by_name=True,
-    serialize_by_alias=True,
-):
+class Featuriser(StoredRecord, frozen=True):
+    columns: Columns = Field(exclude=True)
+    """The model's signature stores these."""
     categorical: Categories
     words: Vocabulary
     skills: Categories
@@ -96,11 +96,12 @@ class Featuriser(
     groups: dict[str, str]
     """By the key of the occupation: its group in the taxonomy."""
     text_width: int
-    """Of the encoder's vectors, or 0 if the model reads none."""
+    """The width of a text embedding, or 0 if the model reads none."""
     grid: Grid
     sets: SetVocabularies
     scalers: dict[Side, Scaler]
-    known_ads: Vocabulary
+    embedded_ids: Vocabulary
+    """The ads that have an id embedding."""
     permanent_contracts: list[str]
 
     @field_validator("default_skills")
@@ -112,10 +113,9 @@ class Featuriser(
     @classmethod
     def _groups_by_key(cls, written: dict[str, str], info: ValidationInfo) -> dict[str, str]:
         """A model of format 1 learned `2512 Developers` as a name, though its key is a code."""
-        categorical = (
-            token.partition("=") for token in info.data.get("categorical", Categories()).terms
-        )
-        learned = [value for prefix, _, value in categorical if prefix == "occupation"]
+        vocabulary = info.data.get("categorical", Categories())
+        features = (term.partition("=") for term in vocabulary.terms)
+        learned = [value for prefix, _, value in features if prefix == "occupation"]
         codes = category_keys(filter(terms.is_code, learned))
         names = {
             key: name
@@ -125,21 +125,34 @@ class Featuriser(
         return names | terms.groups_by_key(written)
 
     def featurise(self, table: Table, side: Side) -> Features:
+        categorical = terms.categorical(
+            table, self.columns["categorical"], self.permanent_contracts, self.groups
+        )
+        return self.with_bags(
+            table,
+            side,
+            self.categorical.bags(categorical),
+            self.words.bags(terms.words(table, self.columns["words"])),
+            self.skills.bags(terms.skills(table, self.default_skills)),
+        )
+
+    def with_bags(
+        self, table: Table, side: Side, categorical: csr_array, words: csr_array, skills: csr_array
+    ) -> Features:
+        """Computes the rest of a table's features. Fitting has made its bags already."""
         dense = dense_features(table, self.sets, self.groups)
-        known = [self.known_ads.index.get(ad_id or "", -1) + 1 for ad_id in table.texts("ad_id")]
+        rows = [self.embedded_ids.index.get(ad_id or "", -1) + 1 for ad_id in table.texts("ad_id")]
         text_embeddings = np.zeros((table.size, self.text_width or 1), np.float32)
-        for row, meaning in enumerate(table.columns.get("meaning", ()) if self.text_width else ()):
-            if meaning is not None:
-                text_embeddings[row] = meaning
+        for row, vector in enumerate(table.columns.get(TEXT_EMBEDDING, ())):
+            if self.text_width and vector is not None:
+                text_embeddings[row] = vector
         return Features(
-            numbers=self.scalers[side](table),
+            numbers=self.scalers[side](raw_numbers(table, self.columns["numbers"])),
             text_embeddings=text_embeddings,
-            categorical=self.categorical.bags(
-                terms.categorical(table, self.permanent_contracts, self.groups)
-            ),
-            words=self.words.bags(terms.words(table)),
-            skills=self.skills.bags(terms.skills(table, self.default_skills)),
+            categorical=categorical,
+            words=words,
+            skills=skills,
             places=self.grid.bags(dense["position"]),
-            known=np.array(known, np.int64),
+            id_rows=np.array(rows, np.int64),
             dense=dense,
         )

@@ -68,7 +68,7 @@ _POSITIONS = {name: position for position, name in enumerate(PAIR_FEATURES)}
 _FIT = np.dtype([(name, np.float32) for name in Fit._fields])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, match_args=False)
 class Seeker(Protocol):
     """What pair features read of a query."""
 
@@ -79,7 +79,7 @@ class Seeker(Protocol):
     at: int | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, match_args=False)
 class Ads(Protocol):
     """What pair features read of a segment."""
 

@@ -1,6 +1,6 @@
-"""What goes in each bag: a weighted set of words, skills or tokens for every seeker or ad.
+"""What goes in each bag: a row's words, skills or categorical features, with their weights.
 
-Skills and tokens are category keys, and the mappings by occupation are by its key.
+Skills and categories are held as category keys. Mappings by occupation use its key too.
 """
 
 import re
@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from muse_jobs.features.categories import category_key, category_keys
+from muse_jobs.features.columns import CATEGORICAL, WORDS
 from muse_jobs.schema.table import Table
 
 Document = dict[str, float]
@@ -15,24 +16,12 @@ Document = dict[str, float]
 _WORD = re.compile(r"\w+[+#]*")  # C++ and C# are not C.
 _ACCENT = re.compile(r"[\u0300-\u036f]")
 _CODE = re.compile(r"[A-Za-z]?\d[\w.-]*")
-_TEXT_WEIGHT = 0.5
-_SECOND_CHOICE_WEIGHT = 0.5
-# Seekers and ads draw on one vocabulary, so the same fact is the same token on both sides.
-_TOKEN_PREFIXES = {
-    "contract": "contract",
-    "contracts": "contract",
-    "qualification": "qualification",
-    "languages": "language",
-    "licences": "licence",
-    "tags": "tag",
-    "employer": "employer",
-}
 
 
 def occupation_path(occupation: str, groups: Mapping[str, str]) -> tuple[str, str, str]:
     """Sector, domain and job, from the taxonomy's group if it has one.
 
-    A code spells its place in the tree, in ROME (M1805) and in ISCO (2512). A name or URI does not.
+    The prefixes of a ROME (M1805) or ISCO (2512) code are its ancestors. A name or URI has none.
     """
     key = category_key(occupation)
     node = groups.get(key) or (key.upper() if is_code(key) else occupation)
@@ -43,9 +32,13 @@ def is_code(occupation: str) -> bool:
     return _CODE.fullmatch(occupation) is not None
 
 
-def words(table: Table) -> Iterator[Document]:
-    for title, text in zip(table.texts("title"), table.texts("text"), strict=True):
-        yield dict.fromkeys(_split(text), _TEXT_WEIGHT) | dict.fromkeys(_split(title), 1.0)
+def words(table: Table, columns: Sequence[str]) -> Iterator[Document]:
+    for texts in zip(*map(table.texts, columns), strict=True):
+        document: Document = {}
+        for name, text in zip(columns, texts, strict=True):
+            if text:
+                document |= dict.fromkeys(_WORD.findall(fold(text)), WORDS[name])
+        yield document
 
 
 def skills(table: Table, defaults: Mapping[str, Sequence[str]]) -> Iterator[Document]:
@@ -56,19 +49,20 @@ def skills(table: Table, defaults: Mapping[str, Sequence[str]]) -> Iterator[Docu
 
 
 def categorical(
-    table: Table, permanent_contracts: Collection[str], groups: Mapping[str, str]
+    table: Table,
+    columns: Sequence[str],
+    permanent_contracts: Collection[str],
+    groups: Mapping[str, str],
 ) -> list[Document]:
-    """Categorical facts, such as `contract=temporary`."""
+    """Categorical features, such as `contract=temporary`."""
     documents: list[Document] = [{} for _ in range(table.size)]
     permanent = category_keys(permanent_contracts)
-    for name, weight in (("other_occupations", _SECOND_CHOICE_WEIGHT), ("occupation", 1.0)):
-        for document, codes in zip(documents, table.lists(name), strict=True):
-            nodes = (node for code in codes for node in occupation_path(code, groups))
-            document |= {f"occupation={category_key(node)}": weight for node in nodes}
-    for name in _TOKEN_PREFIXES.keys() & table.columns.keys():
-        prefix = _TOKEN_PREFIXES[name]
+    for name in (name for name in columns if name in table.columns):
+        prefix, weight = CATEGORICAL[name]
         for document, values in zip(documents, table.lists(name), strict=True):
-            document |= {f"{prefix}={category_key(value)}": 1.0 for value in values}
+            if prefix == "occupation":
+                values = [node for code in values for node in occupation_path(code, groups)]
+            document |= {f"{prefix}={category_key(value)}": weight for value in values}
             if prefix == "contract" and not permanent.isdisjoint(map(category_key, values)):
                 document["permanent"] = 1.0
     return documents
@@ -90,7 +84,3 @@ def groups_by_key(groups: Mapping[str, str]) -> dict[str, str]:
 def fold(text: str) -> str:
     """Without capitals or accents."""
     return _ACCENT.sub("", unicodedata.normalize("NFKD", text)).casefold()
-
-
-def _split(text: str | None) -> list[str]:
-    return _WORD.findall(fold(text)) if text else []

@@ -11,18 +11,18 @@ from muse_jobs.features.featuriser import Features, Featuriser
 from muse_jobs.features.history import Histories
 from muse_jobs.index.query import Query, QueryFilter
 from muse_jobs.index.segment import Embeddings, Segment, index_ads
-from muse_jobs.model.folder import AD_TOWER, SEEKER_TOWER, Model
+from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes import MAX_BATCH, Runtime
+from muse_jobs.model.signature import AD_TOWER, SEEKER_TOWER
 from muse_jobs.numeric.arrays import Array, Doubles, Integers
 from muse_jobs.occupations.coder import OccupationCoder
-from muse_jobs.schema.stored_names import stored_name
 from muse_jobs.schema.table import Table
 
 if TYPE_CHECKING:
     import polars as pl
 
-Embed = Callable[[dict[str, Array]], Embeddings]
-"""A tower, from its inputs by name."""
+Embed = Callable[[Features, dict[str, Array]], Embeddings]
+"""A tower, from some rows and its other inputs by name."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Encoder:
         return index_ads(self.read_titles(ads), self.featuriser, self.embed_ads)
 
     def embed_ads(self, ads: Features) -> Embeddings:
-        return in_batches(self._tower(AD_TOWER), ads, {"known": ads.known[:, None]})
+        return in_batches(self._tower(AD_TOWER), ads, {})
 
     def queries(
         self,
@@ -95,9 +95,8 @@ class Encoder:
         return build_queries(features, self.embed_ads(features), histories, None, filters, days)
 
     def _tower(self, network: str) -> Embed:
-        def embed(inputs: dict[str, Array]) -> Embeddings:
-            outputs = self.runtime.run(network, inputs)
-            return Embeddings(*(outputs[stored_name(name)] for name in Embeddings._fields))
+        def embed(features: Features, extra: dict[str, Array]) -> Embeddings:
+            return Embeddings(**self.runtime.run(network, features.tower_inputs() | extra))
 
         return embed
 
@@ -109,7 +108,7 @@ def history_inputs(histories: Histories, ad_vectors: Array) -> dict[str, Array]:
 
 def in_batches(tower: Embed, features: Features, extra: dict[str, Array]) -> Embeddings:
     if len(features) <= MAX_BATCH:
-        return tower(features.tower_inputs() | extra)
+        return tower(features, extra)
     spans = [slice(start, start + MAX_BATCH) for start in range(0, len(features), MAX_BATCH)]
     parts = [
         in_batches(tower, features[span], {name: array[span] for name, array in extra.items()})

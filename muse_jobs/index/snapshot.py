@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from scipy.sparse import csr_array
 
 from muse_jobs.errors import InvalidInputError
+from muse_jobs.features.dense import with_current_fields
 from muse_jobs.index.conversion import with_category_keys
 from muse_jobs.index.hnsw import HnswIndex
 from muse_jobs.index.log_offset import LogOffset
@@ -159,13 +160,14 @@ def read_snapshot_card(folder: Path) -> SnapshotCard:
 def open_snapshot(folder: Path, model: Model, method: SearchMethod) -> Searcher:
     """If `method` needs an HNSW index and the snapshot has none, one is built in memory."""
     card = read_snapshot_card(folder)
-    segment = stored = load_arrays(Segment, folder, "segment")
+    stored = load_arrays(Segment, folder, "segment")
+    segment = replace(stored, dense=with_current_fields(stored.dense))
     if not card.has_category_keys:
         segment = with_category_keys(stored, folder / ADS_FILE, model)
     searcher = Searcher(segment, model.card.radius_km, method)
     # A stored index is valid only for the vectors that it was built on.
     if card.hnsw_recall is None or segment.vectors is not stored.vectors:
-        return searcher.with_hnsw(model.probes)
+        return searcher.with_hnsw(model.calibration_queries)
     searcher = replace(searcher, overfetch=card.hnsw_overfetch or 1.0)
     # hnswlib reads an index into private memory, so leave on disk one that no query would use.
     if card.hnsw_overfetch and searcher.needs_hnsw:

@@ -1,5 +1,6 @@
 """A trained model as it lies on disk."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,10 +10,10 @@ import numpy as np
 from pydantic import BaseModel
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.features.featuriser import NUMBERS, Featuriser
-from muse_jobs.features.pairs import PAIR_FEATURES
+from muse_jobs.features.featuriser import Featuriser
 from muse_jobs.io.manifest import read_manifest
 from muse_jobs.io.tables.settings import TrainingFile
+from muse_jobs.model.signature import ANY_LENGTH, UNSIGNED_COLUMNS, Signature
 from muse_jobs.numeric.arrays import Floats
 from muse_jobs.schema.columns import day_from_number
 
@@ -20,15 +21,9 @@ KIND = "model"
 REPOSITORY = "model_repository"
 FEATURES_FILE = "features.json"
 RANK_TERMS_FILE = "rank_terms.npz"
-PROBES_FILE = "probes.npy"
+CALIBRATION_FILE = "probes.npy"
 TITLES_FOLDER = "titles"
 TOKENIZER_FILE = "tokenizer.json"
-
-TITLE_ENCODER = "title_encoder"
-SEEKER_TOWER = "seeker_tower"
-AD_TOWER = "ad_tower"
-RERANKERS = ("muse1", "muse2")
-"""In the order of the towers' `reranker_embeddings`."""
 
 
 class Split(BaseModel, frozen=True):
@@ -55,8 +50,11 @@ class ModelCard(BaseModel, frozen=True):
     id: str
     facets: dict[str, int]
     """The width of each facet, in their order in a vector."""
+    signature: Signature | None = None
+    """Read `Model.signature`, which works one out for a model that stored none."""
     numbers: tuple[str, ...]
     pair_features: tuple[str, ...]
+    """These two repeat the signature, for the releases that came before it."""
     radius_km: float | None
     uses_history: bool
     has_taxonomy: bool
@@ -79,14 +77,32 @@ class Model:
 
     @classmethod
     def open(cls, folder: Path) -> Self:
-        card = read_manifest(folder, KIND, ModelCard)
-        if (card.numbers, card.pair_features) != (NUMBERS, PAIR_FEATURES):
-            raise InvalidInputError(f"{folder}: the model reads features that this release lacks")
-        return cls(folder.resolve(), card)
+        model = cls(folder.resolve(), read_manifest(folder, KIND, ModelCard))
+        if unsupported := model.signature.unsupported():
+            raise InvalidInputError(
+                f"{folder}: the model reads features that this release lacks "
+                f"({', '.join(unsupported)}); upgrade muse-jobs"
+            )
+        return model
+
+    @cached_property
+    def signature(self) -> Signature:
+        card = self.card
+        return card.signature or Signature.of(
+            {"numbers": card.numbers} | UNSIGNED_COLUMNS,
+            card.pair_features,
+            width=sum(card.facets.values()),
+            reranker_width=card.settings["reranker"]["embedding"],
+            text_width=self._stored_featuriser()["text_width"],
+            encoder_width=ANY_LENGTH if card.has_encoder else None,
+        )
 
     @cached_property
     def featuriser(self) -> Featuriser:
-        return Featuriser.model_validate_json((self.folder / FEATURES_FILE).read_bytes())
+        return Featuriser(columns=self.signature.columns, **self._stored_featuriser())
+
+    def _stored_featuriser(self) -> dict[str, Any]:
+        return json.loads((self.folder / FEATURES_FILE).read_bytes())
 
     @cached_property
     def rank_terms(self) -> dict[str, Floats]:
@@ -95,9 +111,9 @@ class Model:
             return dict(terms)
 
     @cached_property
-    def probes(self) -> Floats:
-        """Vectors like seekers', with which a graph is shaped and its recall measured."""
-        return np.load(self.folder / PROBES_FILE)
+    def calibration_queries(self) -> Floats:
+        """Synthetic seekers' vectors, with which HNSW is shaped and its recall measured."""
+        return np.load(self.folder / CALIBRATION_FILE)
 
     @property
     def repository(self) -> Path:
@@ -105,15 +121,11 @@ class Model:
 
     @property
     def networks(self) -> tuple[str, ...]:
-        return SEEKER_TOWER, AD_TOWER, *RERANKERS, *[TITLE_ENCODER] * self.card.has_encoder
+        return tuple(self.signature.networks)
 
     def network_name(self, network: str) -> str:
-        return network_name(network, self.card.id)
+        """The name in Triton, where several models can be loaded side by side."""
+        return f"{network}_{self.card.id}"
 
     def network_file(self, network: str) -> Path:
         return self.repository / self.network_name(network) / "1" / "model.onnx"
-
-
-def network_name(network: str, model_id: str) -> str:
-    """The name in Triton, where several models can be loaded side by side."""
-    return f"{network}_{model_id}"

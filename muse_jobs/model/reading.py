@@ -2,22 +2,14 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager
+from itertools import compress
 
-from muse_jobs.features.featuriser import NUMBERS, Featuriser, Side
+from muse_jobs.features.columns import CATEGORICAL, Category
+from muse_jobs.features.featuriser import Featuriser, Side
 from muse_jobs.io.tables.remembered import Expectation, expecting
 from muse_jobs.io.tables.settings import TrainingFile
 from muse_jobs.model.folder import Model
 from muse_jobs.schema.columns import ADS, INTERACTIONS, SEEKERS, Schema
-
-_COLUMNS_OF_TOKENS = {
-    "occupation": ("occupation",),
-    "contract": ("contract", "contracts"),
-    "qualification": ("qualification",),
-    "language": ("languages",),
-    "licence": ("licences",),
-    "tag": ("tags",),
-    "employer": ("employer",),
-}
 
 
 def reading_for(*models: Model, also_read: Collection[str] = ()) -> AbstractContextManager[None]:
@@ -41,18 +33,20 @@ def _expectation(model: Model, schema: Schema, also_read: Collection[str]) -> Ex
     if schema is INTERACTIONS:
         inputs = set() if model.card.split.by == "seekers" else {"date"}
     else:
-        inputs = set(_inputs(model.featuriser, "ad" if schema is ADS else "seeker"))
+        inputs = set(_learned_columns(model.featuriser, "ad" if schema is ADS else "seeker"))
     trained = TrainingFile(relied_on=[each.name for each in schema.columns if each.name in inputs])
     return Expectation(schema, trained, stand_ins | {"title": "text"}, also_read)
 
 
-def _inputs(featuriser: Featuriser, side: Side) -> Iterator[str]:
-    """The two sides share their vocabularies, so a term counts for both."""
-    yield from (
-        name for name, scale in zip(NUMBERS, featuriser.scalers[side].scales, strict=True) if scale
-    )
-    for prefix in {term.partition("=")[0] for term in featuriser.categorical.terms}:
-        yield from _COLUMNS_OF_TOKENS.get(prefix, ())
+def _learned_columns(featuriser: Featuriser, side: Side) -> Iterator[str]:
+    """Those of the signature's columns that training saw, less any that have a lower weight.
+
+    The two sides share their vocabularies, so a term counts for both.
+    """
+    columns, scales = featuriser.columns, featuriser.scalers[side].scales
+    yield from compress(columns["numbers"], scales)
+    learned = {Category(term.partition("=")[0]) for term in featuriser.categorical.terms}
+    yield from (name for name in columns["categorical"] if CATEGORICAL[name] in learned)
     if featuriser.words.terms:
         yield "title"
     if set(featuriser.skills.terms).difference(*featuriser.default_skills.values()):

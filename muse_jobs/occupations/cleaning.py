@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from muse_jobs.text.normalising import gendered_forms, joined, key_of, tidy, words
+from muse_jobs.text.normalising import gendered_forms, joined, key_of, normalise, words
 
 _LONGEST_PHRASE = 4
 _LONGEST_ACRONYM = 4
@@ -19,7 +19,7 @@ _SHORTEST_TO_CORRECT = 7
 _INTACT = (_SHORTEST_TO_CORRECT - 1) // 2
 """One typing error leaves this many letters as they were, at the word's start or at its end."""
 _MOST_CHARACTERS = 2_000
-"""Twice the longest title. Tidying makes 18 characters of some ligatures."""
+"""Twice the longest title. Normalising turns some ligatures into 18 characters."""
 
 _SEPARATOR = re.compile(r"\s[-/]|-\s|[\u2013\u2014|,;:(\[]")
 _GENDERS = re.compile(
@@ -80,8 +80,8 @@ class Cleaner(BaseModel, frozen=True):
     """For the reference method: no typing error is corrected, and an acronym keeps its capitals."""
 
     def __call__(self, title: str) -> str:
-        text = tidy(title)[:_MOST_CHARACTERS]
-        text = gendered_forms(tidy(_AMOUNTS.sub(" ", _GENDERS.sub(" ", text))))[0]
+        text = normalise(title)[:_MOST_CHARACTERS]
+        text = gendered_forms(normalise(_AMOUNTS.sub(" ", _GENDERS.sub(" ", text))))[0]
         parts = [words(part) for part in _SEPARATOR.split(text.lower())]
         typed, ends = list(chain(*parts)), set(accumulate(map(len, parts))) - {0}
         keys = list(map(key_of, typed))

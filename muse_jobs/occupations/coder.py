@@ -1,4 +1,4 @@
-"""What a model reads in titles and texts, by the same code in training and in serving."""
+"""The occupation coder: occupations from titles, and text embeddings, in training and serving."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -7,8 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from muse_jobs.model.folder import TITLE_ENCODER, TITLES_FOLDER, Model
+from muse_jobs.features.featuriser import TEXT_EMBEDDING
+from muse_jobs.model.folder import TITLES_FOLDER, Model
 from muse_jobs.model.runtimes import Runtime
+from muse_jobs.model.signature import TITLE_ENCODER
 from muse_jobs.numeric.arrays import Floats
 from muse_jobs.occupations.matcher import Matcher
 from muse_jobs.occupations.stored import read_matcher
@@ -22,7 +24,7 @@ _TEXT_CHARACTERS = 2_000
 
 @dataclass(frozen=True)
 class OccupationCoder:
-    """The matcher and the encoder load when a row first needs them. With neither, rows pass."""
+    """The matcher and the encoder load on first use. With neither, a table is left as it is."""
 
     open_matcher: Callable[[TextEncoder | None], Matcher] | None = None
     open_encoder: Callable[[], TextEncoder] | None = None
@@ -47,7 +49,7 @@ class OccupationCoder:
         return self.open_encoder() if self.open_encoder else None
 
     def __call__(self, table: Table) -> Table:
-        """Fills in the `occupation` of rows that have none, and adds `meaning` if it is wanted."""
+        """Fills in the `occupation` of rows that have none, and adds any text embeddings."""
         columns = dict(table.columns)
         titles, codes = table.texts("title"), table.texts("occupation")
         uncoded = list(
@@ -60,7 +62,7 @@ class OccupationCoder:
                 code or found.get(title or "") for title, code in zip(titles, codes, strict=True)
             ]
         if self.text_vectors:
-            columns["meaning"] = self._text_embeddings(titles, table.texts("text"))
+            columns[TEXT_EMBEDDING] = self._text_embeddings(titles, table.texts("text"))
         return replace(table, columns=columns)
 
     def _text_embeddings(

@@ -78,9 +78,9 @@ class Learned:
         vectors, frozen = bags @ self.table, list[Floats]()
         if self.encoder:
             assert self.projection is not None and self.frozen_centres is not None
-            meanings = self.encoder.encode(titles)
-            vectors += meanings @ self.projection[:-1] + self.projection[-1]
-            frozen.append(meanings @ self.frozen_centres.T)
+            embeddings = self.encoder.encode(titles)
+            vectors += embeddings @ self.projection[:-1] + self.projection[-1]
+            frozen.append(embeddings @ self.frozen_centres.T)
         vectors = unit(vectors)
         isolation = np.broadcast_to(-self.crowding, (len(titles), len(self.crowding)))
         signals = vectors @ self.centres.T, vectors @ self.preferred.T, isolation, *frozen

@@ -19,8 +19,9 @@ from muse_jobs.index.searcher import (
     cut_score,
 )
 from muse_jobs.index.segment import Segment
-from muse_jobs.model.folder import RERANKERS, Model
+from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes import Runtime
+from muse_jobs.model.signature import RERANKERS
 from muse_jobs.numeric.arrays import Array, Floats, Integers
 from muse_jobs.numeric.kernels import kernel
 from muse_jobs.ranking.merge import Candidates, joined
@@ -85,7 +86,7 @@ def open_ranker(name: str, model: Model, runtime: Runtime) -> Ranker:
         return Exhaustive(Preferences(**model.card.settings[PREFERENCES]).score, name)
     head = HEADS[name]
     rank_term = model.rank_terms[head.network][head.column]
-    return Reranker(name, runtime, head, rank_term, model.card.pair_features)
+    return Reranker(name, runtime, head, rank_term, model.signature.pair_features)
 
 
 class FirstTier:

@@ -21,8 +21,8 @@ _FEMININE_ENDING = re.compile(
 )
 
 
-def tidy(text: str) -> str:
-    """One form of each character, and single spaces."""
+def normalise(text: str) -> str:
+    """With one form of each character, and single spaces."""
     text = _APOSTROPHE.sub("'", INVISIBLE.sub("", unicodedata.normalize("NFKC", text)))
     return " ".join(text.split())
 

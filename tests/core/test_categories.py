@@ -72,10 +72,10 @@ def test_a_fit_counts_spellings_together(seekers, open_ads):
                 side[:300].drop("opens", "closes", strict=False).to_dicts() for side in frames
             )
         )
-        return fit_featuriser(*sides, [], Settings(), SideInformation())
+        return fit_featuriser(*sides, [], Settings(), SideInformation()).featuriser
 
     frames = seekers, open_ads
-    assert fitted(respelt) == fitted(dict)
+    assert fitted(respelt).model_dump() == fitted(dict).model_dump()
 
 
 @pytest.fixture(scope="module")
@@ -101,11 +101,11 @@ def test_a_released_model_reads_other_spellings_as_those_that_it_knew(released, 
     assert_same_features(written, other)
 
 
-def test_spellings_that_a_released_model_learned_apart_match_each_other():
+def test_spellings_that_a_released_model_learned_apart_match_each_other(released):
     stored = json.loads((RELEASED / "model" / FEATURES_FILE).read_bytes())
     stored["tokens"]["terms"] = ["contract=CDD", "contract=CDI", "contract=cdi", "occupation=25 IT"]
     stored["sets"]["contracts"]["terms"] = ["CDD", "CDI", "cdi"]
-    featuriser = Featuriser.model_validate(stored)
+    featuriser = Featuriser(columns=released.signature.columns, **stored)
     rows = [{"contract": "CDI", "occupation": "25 IT"}, {"contract": "cdi", "occupation": "25it"}]
     features = featuriser.featurise(Table.from_rows(rows), "ad")
     assert_same_features(features[:1], features[1:])

@@ -6,7 +6,6 @@ from itertools import pairwise
 import pytest
 
 from muse_jobs import Ad, Seeker
-from muse_jobs.model.runtimes import MAX_BATCH
 from muse_jobs.schema.columns import ADS, SEEKERS, Kind
 from tests.support import ROOT
 
@@ -27,13 +26,6 @@ def test_messages_have_the_tables_columns_but_not_gender(message, schema):
     columns = {column.name: column.kind is Kind.LIST for column in schema.columns}
     columns.pop("gender", None)
     assert fields == columns
-
-
-def test_triton_takes_the_largest_batch_that_is_sent():
-    configs = [path.read_text() for path in ROOT.glob("model_repository/*/config.pbtxt")]
-    assert [int(re.search(r"max_batch_size: (\d+)", each)[1]) for each in configs] == [
-        MAX_BATCH
-    ] * 4
 
 
 def test_every_part_of_the_protos_has_a_comment_for_the_reference():

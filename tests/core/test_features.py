@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from muse_jobs.features.bags import padded, terms_of
-from muse_jobs.features.featuriser import NUMBERS
+from muse_jobs.features.columns import NUMBERS
 from muse_jobs.features.geography import positions
 from muse_jobs.features.history import MAX_PAST_ADS, Histories
 from muse_jobs.features.pairs import PAIR_FEATURES, fit_of, pair_features
@@ -59,7 +59,7 @@ def featuriser():
     seekers, ads = [SEEKER, CAYENNE] * 5, [GOOD, GOOD, POOR, POOR]
     return fit_featuriser(
         Table.from_rows(seekers), Table.from_rows(ads), [], Settings(), SideInformation()
-    )
+    ).featuriser
 
 
 def pair(featuriser, seeker, ad):
@@ -102,7 +102,7 @@ def test_occupations_share_a_domain_and_a_sector_by_their_codes(featuriser):
 
 def test_an_unknown_number_differs_from_zero(featuriser):
     numbers = featuriser.featurise(Table.from_rows([{"wage": 0.0}, {}]), "ad").numbers
-    column = NUMBERS.index("wage")
+    column = list(NUMBERS).index("wage")
     assert numbers[:, [column, len(NUMBERS) + column]].tolist() == [[-4, 1], [0, 0]]
 
 
@@ -116,6 +116,18 @@ def test_words_ignore_case_and_accents(featuriser):
     assert featuriser.words.terms == ["boulangere", "c++"]
     bags = featuriser.featurise(Table.from_rows([{"title": "BOULANGERE"}, {}]), "ad").words
     assert [part.tolist() for part in padded(bags)] == [[[0], [0]], [[1], [0]]]
+
+
+@pytest.mark.parametrize("dropped", [[], ["title", "text", "skills", "occupation"]])
+def test_fitting_gives_each_row_the_features_that_serving_would(seekers, open_ads, dropped):
+    tables = [Table.from_frame(frame[:300].drop(dropped)) for frame in (seekers, open_ads)]
+    settings = Settings(features={"max_terms": 40})
+    featuriser, *fitted = fit_featuriser(*tables, [], settings, SideInformation())
+    assert len(featuriser.words.terms) == (0 if dropped else 40)
+    for table, side, features in zip(tables, ("seeker", "ad"), fitted, strict=True):
+        served = featuriser.featurise(table, side)
+        np.testing.assert_equal(features.tower_inputs(), served.tower_inputs())
+        assert features.dense.tobytes() == served.dense.tobytes()
 
 
 def test_the_grid_lies_only_where_the_data_does(featuriser):

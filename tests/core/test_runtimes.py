@@ -9,13 +9,14 @@ import torch
 
 from muse_jobs import InvalidInputError
 from muse_jobs.features.pairs import PAIR_FEATURES
-from muse_jobs.model.folder import RERANKERS, Model
+from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes import MAX_BATCH
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.model.runtimes.triton import TritonRuntime
-from muse_jobs.schema.stored_names import stored_name
+from muse_jobs.model.signature import RERANKERS
 from muse_jobs.schema.table import Table
-from muse_training.models.muse import Tower, tensors
+from muse_training.models.inputs import tensors
+from muse_training.models.muse import Tower
 from tests.support import assert_suits_nvidias_backend
 
 rng = np.random.default_rng(0)
@@ -32,12 +33,10 @@ def runtime(request, model):
         yield opened
 
 
-def tower_inputs(features, side):
-    if side == "ad":
-        return features.tower_inputs() | {"known": features.known[:, None]}
-    past_ads = (np.arange(len(features)) % 3).astype(np.float32)[:, None]
-    history = rng.standard_normal((len(features), 128), np.float32) * (past_ads > 0)
-    return features.tower_inputs() | {"history": history, "past_ads": past_ads}
+def histories(rows):
+    past_ads = (np.arange(rows) % 3).astype(np.float32)[:, None]
+    history = rng.standard_normal((rows, 128), np.float32) * (past_ads > 0)
+    return {"history": history, "past_ads": past_ads}
 
 
 def reranker_inputs(seekers, candidates):
@@ -53,26 +52,26 @@ def reranker_inputs(seekers, candidates):
 @pytest.mark.parametrize("side", ["seeker", "ad"])
 @pytest.mark.parametrize("rows", [1, 7, MAX_BATCH])
 def test_towers_match_torch_on_padded_batches(runtime, trained, training_set, side, rows):
-    inputs = tower_inputs(getattr(training_set, f"{side}s")[:rows], side)
+    features, extra = getattr(training_set, f"{side}s")[:rows], histories(rows)
+    inputs = features.tower_inputs() | extra
     assert rows == 1 or (inputs["skills_weights"] == 0).any()
     outputs = runtime.run(f"{side}_tower", inputs)
-    for name, expected in Tower(trained.muse, side).embed(inputs)._asdict().items():
-        np.testing.assert_allclose(outputs[stored_name(name)], expected, atol=1e-4)
+    for name, expected in Tower(trained.muse, side).embed(features, extra)._asdict().items():
+        np.testing.assert_allclose(outputs[name], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("side", ["seeker", "ad"])
 def test_a_tower_takes_a_row_with_no_fields(runtime, trained, training_set, side):
-    inputs = tower_inputs(training_set.featuriser.featurise(Table.from_rows([{}]), side), side)
-    expected = Tower(trained.muse, side).embed(inputs).vectors
+    features, extra = training_set.featuriser.featurise(Table.from_rows([{}]), side), histories(1)
+    inputs = features.tower_inputs() | extra
+    expected = Tower(trained.muse, side).embed(features, extra).vectors
     np.testing.assert_allclose(runtime.run(f"{side}_tower", inputs)["vectors"], expected, atol=1e-4)
 
 
 def test_padding_changes_no_vector(runtime, training_set):
-    batch = runtime.run("ad_tower", tower_inputs(training_set.ads[:50], "ad"))["vectors"]
+    batch = runtime.run("ad_tower", training_set.ads[:50].tower_inputs())["vectors"]
     for row in range(0, 50, 7):
-        alone = runtime.run("ad_tower", tower_inputs(training_set.ads[row : row + 1], "ad"))[
-            "vectors"
-        ]
+        alone = runtime.run("ad_tower", training_set.ads[row : row + 1].tower_inputs())["vectors"]
         np.testing.assert_array_equal(alone[0], batch[row])
 
 

@@ -3,9 +3,10 @@ import onnx
 import pytest
 
 from muse_jobs import InvalidInputError
-from muse_jobs.model.folder import RERANKERS, Model
+from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.model.runtimes.samples import sample_inputs
+from muse_jobs.model.signature import RERANKERS
 from muse_training.gpu.half import write_half_model
 
 

@@ -52,7 +52,7 @@ def test_the_wheel_holds_every_file_of_the_packages(wheel):
     expected = {
         str(path.relative_to(folder.parent))
         for folder in folders
-        for pattern in ("**/*", "model_repository/*/*")
+        for pattern in ("**/*", "model_repository/*")
         for path in folder.glob(pattern)
         if path.is_file() and "__pycache__" not in path.parts
     }
@@ -64,7 +64,7 @@ def test_the_wheel_holds_every_file_of_the_packages(wheel):
         "muse_jobs/io/report_page.html",
         "muse_jobs/v1/recommendation.proto",
         "muse_server/catalogue/migrations/env.py",
-        "muse_training/model_repository/reranker/config.pbtxt",
+        "muse_training/model_repository/reranker.pbtxt",
     }
 
 

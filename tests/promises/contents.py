@@ -40,7 +40,9 @@ def _of_shards(copy, model):
         sync_once(database, copy / "shards", list_shards(copy / "shards", model))
         seeded = AdStore(database).current.page("", 3).records
     return {
-        "nearest rows": [sorted(shard.hnsw.nearest(each, 3).tolist()) for each in model.probes[:2]],
+        "nearest rows": [
+            sorted(shard.hnsw.nearest(each, 3).tolist()) for each in model.calibration_queries[:2]
+        ],
         "seeded ads": [f"{ad.ad_id}, {ad.title}, {ad.closes}" for ad in seeded],
     }
 

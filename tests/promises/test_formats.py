@@ -1,6 +1,7 @@
 """What an earlier release wrote still opens, and answers the same."""
 
 import json
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -14,10 +15,18 @@ from muse_jobs.model.folder import Model
 from muse_server.catalogue.schema import REVISION
 from tests.promises.asking import FORMATS, served
 from tests.promises.contents import contents
-from tests.support import refusal
+from tests.support import ROOT, refusal
 
 KEPT = sorted(FORMATS.glob("[0-9]*"))
 each_kept = pytest.mark.parametrize("kept", KEPT, ids=lambda folder: folder.name)
+ADDED_FEATURES = [
+    # A pair feature, its computation, and the dense feature that it compares.
+    ("pairs.py", "nearness: Ann", 'executive_role: Annotated[Array, both("executive")]\n    '),
+    ("pairs.py", 'fit["remote"] =', 'fit["executive_role"] = ad["executive"]\n        '),
+    ("dense.py", '"wage", "hours"', '"executive", '),
+    # A number for the towers.
+    ("columns.py", '"wage": True', '"opens": False, '),
+]
 
 
 def answers_of(kept):
@@ -60,12 +69,31 @@ def test_every_format_so_far_has_a_kept_release():
     assert {"1", REVISION} <= {revision_of(kept / "catalogue.sqlite") for kept in KEPT}
 
 
-@each_kept
-def test_a_kept_release_answers_as_it_did(kept, tmp_path):
+def assert_answers_as_it_did(kept, scratch):
     then = answers_of(kept)
-    with served(kept, tmp_path, then["day"], then["position"]) as ask:
+    with served(kept, scratch, then["day"], then["position"]) as ask:
         now = [call | {"answer": ask(call["method"], call["request"])} for call in then["calls"]]
     assert_holds(now, then["calls"])
+
+
+@each_kept
+def test_a_kept_release_answers_as_it_did(kept, tmp_path):
+    assert_answers_as_it_did(kept, tmp_path)
+
+
+def test_a_kept_release_answers_as_it_did_once_features_are_added(tmp_path, monkeypatch):
+    """A copy of the package gains features, each ahead of the others, and then serves."""
+    package = shutil.copytree(ROOT / "muse_jobs", tmp_path / "later/muse_jobs")
+    for name, before, addition in ADDED_FEATURES:
+        source = (package / "features" / name).read_text()
+        assert source.count(before) == 1, before
+        (package / "features" / name).write_text(source.replace(before, addition + before))
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+    monkeypatch.setenv("PYTHONPATH", str(package.parent), prepend=os.pathsep)
+    assert_answers_as_it_did(KEPT[-1], tmp_path)
+    # Numba's cache shows that the servers ran the copy's pair features.
+    compiled = package.glob("features/__pycache__/pairs._compare-*.nbc")
+    assert any(b"executive_role" in path.read_bytes() for path in compiled)
 
 
 @each_kept

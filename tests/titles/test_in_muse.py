@@ -200,10 +200,8 @@ def test_text_vectors_are_served_as_trained_and_read_unseen_languages(uncoded, a
     served = InProcess(model, write_shards(model, ads, tmp_path / "shards"))
     table = Table.from_frame(uncoded.ads[:40])
     table = table.take(geographic_order(table).tolist())
-    inputs = training_set.featuriser.featurise(
-        coding.side_information.read_titles(table), "ad"
-    ).ad_tower_inputs()
-    expected = Tower(trained.muse, "ad").embed(inputs).vectors
+    features = training_set.featuriser.featurise(coding.side_information.coder(table), "ad")
+    expected = Tower(trained.muse, "ad").embed(features, {}).vectors
     np.testing.assert_allclose(served.encoder.index(table).vectors, expected, atol=1e-4)
     lists = served.ad_ids(trades().select(title="en"), ranker="muse0")
     assert (

@@ -19,7 +19,7 @@ from muse_jobs.io.tables.settings import TableSettings, read_table_settings, set
 from muse_jobs.schema.columns import ADS
 from muse_training.datasets.training_set import prepare_training_set
 from muse_training.datasets.validation.run import check_dataset
-from muse_training.models.facets import build_facets
+from muse_training.models.muse0 import build_facets
 from muse_training.settings import DataSettings, Settings, load_settings
 from tests.support import TODAY, as_csv, quick_settings, succeed
 

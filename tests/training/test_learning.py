@@ -13,8 +13,8 @@ from muse_training.datasets.training_set import prepare_training_set
 from muse_training.models.muse import Muse
 from muse_training.settings import Settings, load_settings
 from muse_training.train.export import export_model
-from muse_training.train.first_tier import held_out_ndcg
-from muse_training.train.second_tier import SecondTierTask
+from muse_training.train.muse0_objective import held_out_ndcg
+from muse_training.train.reranker_objective import SecondTierTask
 from muse_training.train.stages import fit
 from tests.support import InProcess, quick_settings, same_weights, write_shards
 

@@ -66,12 +66,15 @@ def test_a_model_holds_no_pair_and_nothing_that_only_two_seekers_have(new, peopl
     assert np.isin(hashes, np.load(beside)).any()
 
 
-def test_probes_are_no_seekers_and_calibrate_hnsw_for_real_ones(model, in_process, seekers, data):
+def test_calibration_queries_are_no_seekers_and_suit_real_ones(model, in_process, seekers, data):
     real = np.stack([query.vector for query in in_process.queries(seekers)])
-    units = (each / np.linalg.norm(each, axis=1, keepdims=True) for each in (model.probes, real))
+    units = (
+        each / np.linalg.norm(each, axis=1, keepdims=True)
+        for each in (model.calibration_queries, real)
+    )
     assert np.inner(*units).max() < 0.9
     ads = in_process.encoder.index(Table.from_frame(read_dataset(data).ads)).vectors
-    graph, overfetch, _ = build_calibrated(ads, model.probes, CANDIDATES)
+    graph, overfetch, _ = build_calibrated(ads, model.calibration_queries, CANDIDATES)
     assert graph.calibrate(ads, real[:200], CANDIDATES)[0] <= overfetch <= 2
 
 
@@ -94,7 +97,11 @@ def test_a_half_precision_copy_of_a_released_model_holds_no_pair_or_vector(tmp_p
     run("half-precision", RELEASED, "--out", tmp_path / "half")
     half, released = Model.open(tmp_path / "half"), Model.open(RELEASED)
     assert not list(half.folder.rglob("trained*"))
-    assert not np.isclose(half.probes[:, None], released.probes).all(axis=2).any()
+    assert (
+        not np.isclose(half.calibration_queries[:, None], released.calibration_queries)
+        .all(axis=2)
+        .any()
+    )
     assert np.array_equal(read_trained_pairs(half), np.load(RELEASED / "trained_pairs.npy"))
 
 

@@ -13,17 +13,17 @@ from muse_jobs.schema.columns import day_from_number
 from muse_training.datasets.pairs import Pairs, histories_before
 from muse_training.models.muse import Tower
 from muse_training.train import losses
-from muse_training.train.listwise import (
-    candidate_lists,
+from muse_training.train.listwise_examples import (
     index_training_set,
+    listwise_examples,
     pair_queries,
     rank_strata,
 )
-from muse_training.train.sampling import (
+from muse_training.train.negative_sampling import (
     batches_by_time,
-    draw_pool,
     farther_than_the_match,
-    popularity_appeal,
+    popularity_weights,
+    sample_negatives,
 )
 
 
@@ -52,14 +52,14 @@ def test_an_epoch_visits_every_pair_once(training_set, rng):
 
 
 def test_negatives_were_open_that_week_in_reach_and_not_the_seekers_own(training_set, pairs, rng):
-    pool = draw_pool(training_set, pairs, 2_000, np.ones(len(training_set.ads)), rng)
-    rows, columns = pool.allowed.nonzero()
+    negatives = sample_negatives(training_set, pairs, 2_000, np.ones(len(training_set.ads)), rng)
+    rows, columns = negatives.allowed.nonzero()
     ads, seekers, filter_columns = (
-        pool.ads[columns],
+        negatives.ads[columns],
         pairs.seekers[rows],
         training_set.filter_columns,
     )
-    assert 1_000 < len(ads) < pool.allowed.size / 2
+    assert 1_000 < len(ads) < negatives.allowed.size / 2
     mondays = np.array([day - day_from_number(int(day)).weekday() for day in pairs.days])[rows]
     assert (
         (filter_columns.opens[ads] <= mondays + 6) & (filter_columns.closes[ads] >= mondays)
@@ -76,34 +76,34 @@ def test_an_ad_with_only_a_region_is_a_negative_where_it_is_eligible(training_se
     segment = index_training_set(Tower(trained.muse, "ad").embed, training_set)
     queries = pair_queries(Tower(trained.muse, "seeker").embed, training_set, segment, rows, rng)
     pairs = replace(training_set.pairs[rows], days=np.full(len(rows), np.nan))
-    pool = draw_pool(
+    negatives = sample_negatives(
         training_set, pairs, len(training_set.ads), np.ones(len(training_set.ads)), rng
     )
     placeless = training_set.filter_columns.placeless
-    for query, seeker, allowed in zip(queries, pairs.seekers, pool.allowed, strict=True):
+    for query, seeker, allowed in zip(queries, pairs.seekers, negatives.allowed, strict=True):
         eligible = training_set.filter_columns.eligible(
             replace(query, at=None), training_set.radius_km
         )
         expected = np.setdiff1d(eligible[placeless[eligible]], training_set.ads_of(seeker))
         assert np.array_equal(np.flatnonzero(allowed & placeless), expected)
-    assert 0 < pool.allowed[:, placeless].mean() < 0.9
+    assert 0 < negatives.allowed[:, placeless].mean() < 0.9
 
 
 def test_geographys_negatives_are_farther_than_the_match(training_set, pairs, rng):
-    pool = draw_pool(training_set, pairs, 2_000, np.ones(len(training_set.ads)), rng)
-    rows, columns = farther_than_the_match(training_set, pairs, pool).nonzero()
-    assert 0 < len(rows) < pool.allowed.sum()
+    negatives = sample_negatives(training_set, pairs, 2_000, np.ones(len(training_set.ads)), rng)
+    rows, columns = farther_than_the_match(training_set, pairs, negatives).nonzero()
+    assert 0 < len(rows) < negatives.allowed.sum()
     to_match = kilometres(training_set, pairs.seekers[rows], pairs.ads[rows])
-    assert (kilometres(training_set, pairs.seekers[rows], pool.ads[columns]) > to_match).all()
+    assert (kilometres(training_set, pairs.seekers[rows], negatives.ads[columns]) > to_match).all()
 
 
-def test_weights_undo_the_samplers_taste_for_popular_ads(training_set, pairs, rng):
-    appeal = popularity_appeal(training_set, training_set.folds.first_tier)
-    everything = draw_pool(training_set, pairs, len(training_set.ads), appeal, rng)
-    pools = [draw_pool(training_set, pairs, 1_000, appeal, rng) for _ in range(10)]
-    assert appeal[pools[0].ads].mean() > 1.3 * appeal[everything.ads].mean()
-    weighted = [np.average(appeal[each.ads], weights=np.exp(-each.log_chances)) for each in pools]
-    assert np.mean(weighted) == pytest.approx(appeal[everything.ads].mean(), rel=0.05)
+def test_the_logq_correction_undoes_sampling_by_popularity(training_set, pairs, rng):
+    weights = popularity_weights(training_set, training_set.folds.first_tier)
+    everything = sample_negatives(training_set, pairs, len(training_set.ads), weights, rng)
+    samples = [sample_negatives(training_set, pairs, 1_000, weights, rng) for _ in range(10)]
+    assert weights[samples[0].ads].mean() > 1.3 * weights[everything.ads].mean()
+    weighted = [np.average(weights[each.ads], weights=np.exp(-each.log_q)) for each in samples]
+    assert np.mean(weighted) == pytest.approx(weights[everything.ads].mean(), rel=0.05)
 
 
 def test_the_tiers_learn_from_different_pairs_in_order_of_date(training_set):
@@ -125,7 +125,7 @@ def test_a_rerankers_negatives_are_the_seekers_own_candidates(trained, training_
         index_training_set(Tower(trained.muse, "ad").embed, training_set),
         rank_strata(50, top_heavy=True),
     )
-    lists = candidate_lists(
+    lists = listwise_examples(
         trained.muse, training_set, segment, training_set.folds.reranker[:60], strata, 0, rng
     )
     assert len(lists) > 40

@@ -46,7 +46,7 @@ class InProcess:
             "encode": lambda: self._queries(QueryFilter()),
             "search": lambda: [len(retrieve(batch)) for batch in batches],
             "pair_features": lambda: [
-                len(pair_features(search.query, segment, rows, self._model.card.pair_features))
+                len(pair_features(search.query, segment, rows, self._model.signature.pair_features))
                 for search, parts in zip(searches, found, strict=True)
                 for segment, rows, _ in parts
             ],

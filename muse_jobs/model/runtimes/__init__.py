@@ -14,6 +14,6 @@ MAX_BATCH = 256
 
 class Runtime(Protocol):
     def run(self, network: str, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        """Runs one of the model's networks. The first axis of every tensor is the batch."""
+        """Runs a network on those of `inputs` that it takes, named as in the model's signature."""
 
     def close(self) -> None: ...

@@ -9,10 +9,11 @@ from functools import partial
 import numpy as np
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.model.folder import RERANKERS, TITLE_ENCODER, Model
+from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes import MAX_BATCH, Runtime
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.model.runtimes.samples import sample_inputs
+from muse_jobs.model.signature import RERANKERS, TITLE_ENCODER
 from muse_jobs.numeric.arrays import Array
 
 _BATCH_SIZES = (1, 8, 64)

@@ -1,21 +1,20 @@
 """ONNX Runtime in this process, on a GPU."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 import onnxruntime
 
 from muse_jobs.errors import InvalidInputError, first_line
-from muse_jobs.model.folder import TITLE_ENCODER, Model
-from muse_jobs.model.runtimes.embedded import OnnxNetwork
-from muse_jobs.numeric.arrays import Array
+from muse_jobs.model.folder import Model
+from muse_jobs.model.runtimes.embedded import EmbeddedRuntime, OnnxNetwork
+from muse_jobs.model.signature import TITLE_ENCODER
 
 _CUDA = "CUDAExecutionProvider"
 _OPTIONS = {"use_tf32": "0"}
 """By default, cards since Ampere round a product's inputs to 10 bits."""
 
 
-class CudaRuntime:
+class CudaRuntime(EmbeddedRuntime):
     """Opens every network at once, so that a missing GPU is an error before any work starts."""
 
     def __init__(self, model: Model) -> None:
@@ -25,17 +24,12 @@ class CudaRuntime:
                 "pip uninstall onnxruntime && pip install 'onnxruntime-gpu[cuda,cudnn]'"
             )
         onnxruntime.preload_dlls()  # NVIDIA's wheels are not on the loader's path.
+        super().__init__(model)
         self._networks = {
             # The title encoder's 8-bit products are CPU kernels.
             name: (OnnxNetwork if name == TITLE_ENCODER else _on_gpu)(model.network_file(name))
             for name in model.networks
         }
-
-    def run(self, network: str, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        return self._networks[network](inputs)
-
-    def close(self) -> None:
-        self._networks.clear()
 
 
 def _on_gpu(path: Path) -> OnnxNetwork:

@@ -7,6 +7,7 @@ import onnxruntime
 
 from muse_jobs.model.folder import Model
 from muse_jobs.numeric.arrays import Array
+from muse_jobs.schema.stored_names import code_name
 
 Provider = tuple[str, dict[str, str]]
 """An execution provider's name and options."""
@@ -23,10 +24,13 @@ class OnnxNetwork:
             path, options, providers=[provider], enable_fallback=False
         )
         self.provider: str = self._session.get_providers()[0]
-        self._outputs = [output.name for output in self._session.get_outputs()]
+        self._inputs = {each.name: code_name(each.name) for each in self._session.get_inputs()}
+        self._outputs = {each.name: code_name(each.name) for each in self._session.get_outputs()}
 
     def __call__(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        return dict(zip(self._outputs, self._session.run(self._outputs, inputs), strict=True))
+        feed = {stored: inputs[name] for stored, name in self._inputs.items()}
+        outputs = self._session.run(list(self._outputs), feed)
+        return dict(zip(self._outputs.values(), outputs, strict=True))
 
 
 class EmbeddedRuntime:

@@ -3,17 +3,9 @@
 import numpy as np
 from tokenizers import Tokenizer
 
-from muse_jobs.features.featuriser import BAGS, Side
-from muse_jobs.model.folder import (
-    RERANKERS,
-    SEEKER_TOWER,
-    TITLE_ENCODER,
-    TITLES_FOLDER,
-    TOKENIZER_FILE,
-    Model,
-)
+from muse_jobs.model.folder import TITLES_FOLDER, TOKENIZER_FILE, Model
+from muse_jobs.model.signature import RERANKERS, TITLE_ENCODER
 from muse_jobs.numeric.arrays import Array
-from muse_jobs.schema.table import Table
 
 _TERMS_PER_BAG = 32
 _TOKENS_PER_TITLE = 8
@@ -22,43 +14,32 @@ _TOKENS_PER_TITLE = 8
 def sample_inputs(model: Model, network: str, rows: int) -> dict[str, Array]:
     """The same at every call. A reranker's row is a seeker with a full list of candidates."""
     rng = np.random.default_rng(rows)
+    length = _TOKENS_PER_TITLE if network == TITLE_ENCODER else _TERMS_PER_BAG
     if network in RERANKERS:
-        return _candidates(model, rows, rng)
-    if network == TITLE_ENCODER:
-        tokenizer = Tokenizer.from_file(str(model.folder / TITLES_FOLDER / TOKENIZER_FILE))
-        ids = rng.integers(tokenizer.get_vocab_size(), size=(rows, _TOKENS_PER_TITLE))
-        return {"input_ids": ids, "attention_mask": np.ones_like(ids)}
-    return _descriptions(model, "seeker" if network == SEEKER_TOWER else "ad", rows, rng)
+        length = model.rank_terms[network].shape[1]
 
+    def sample(name: str, shape: tuple[int, ...]) -> Array:
+        if name == "attention_mask":
+            return np.ones(shape)
+        if name.endswith("_ids") or name == "id_rows":
+            return rng.integers(_table_rows(model, name), size=shape)
+        values = rng.uniform(-1, 1, shape)
+        # The zeros stand for a bag's padding, and for a seeker with no history.
+        return values.clip(0) if name.endswith("_weights") or name == "past_ads" else values
 
-def _candidates(model: Model, rows: int, rng: np.random.Generator) -> dict[str, Array]:
-    embedding = model.card.settings["reranker"]["embedding"]
-    candidates = model.rank_terms[RERANKERS[0]].shape[1]
-    shapes = {
-        "seeker": (rows, embedding),
-        "ads": (rows, candidates, embedding),
-        "pairs": (rows, candidates, len(model.card.pair_features)),
-        "first_scores": (rows, candidates),
+    return {
+        name: sample(name, tensor.shape_of(rows, length)).astype(tensor.dtype)
+        for name, tensor in model.signature.networks[network].inputs.items()
     }
-    return {name: rng.uniform(-1, 1, shape).astype(np.float32) for name, shape in shapes.items()}
 
 
-def _descriptions(
-    model: Model, side: Side, rows: int, rng: np.random.Generator
-) -> dict[str, Array]:
-    blank = model.featuriser.featurise(Table.from_rows([{}]), side)
-    inputs: dict[str, Array] = {
-        name: rng.standard_normal((rows, blank.tower_inputs()[name].shape[1]), np.float32)
-        for name in ("numbers", "meanings")
-    }
-    for bag in BAGS:
-        lengths = rng.integers(1, _TERMS_PER_BAG + 1, (rows, 1))
-        filled = np.arange(_TERMS_PER_BAG) < lengths
-        inputs[f"{bag}_ids"] = rng.integers(blank.bags[bag].shape[1], size=filled.shape) * filled
-        inputs[f"{bag}_weights"] = (filled / np.sqrt(lengths)).astype(np.float32)
-    if side == "ad":
-        return inputs | {
-            "known": rng.integers(len(model.featuriser.known_ads.terms) + 1, size=(rows, 1))
-        }
-    past_ads = rng.integers(3, size=(rows, 1)).astype(np.float32)
-    return inputs | {"history": rng.choice(model.probes, rows), "past_ads": past_ads}
+def _table_rows(model: Model, name: str) -> int:
+    """The size of the embedding table that an input of ids points into."""
+    if name == "input_ids":
+        path = model.folder / TITLES_FOLDER / TOKENIZER_FILE
+        return Tokenizer.from_file(str(path)).get_vocab_size()
+    featuriser = model.featuriser
+    if name == "id_rows":
+        return len(featuriser.embedded_ids.terms) + 1
+    bag = name.removesuffix("_ids")
+    return (featuriser.grid if bag == "places" else getattr(featuriser, bag)).width

@@ -16,6 +16,7 @@ from muse_jobs.client.connection import NO_PROXY, QUICK_RECONNECTS, Tls, channel
 from muse_jobs.errors import InvalidInputError, UnavailableError, first_line
 from muse_jobs.model.folder import Model
 from muse_jobs.numeric.arrays import Array
+from muse_jobs.schema.stored_names import code_name, stored_name
 
 _TIMEOUT_SECONDS = 10.0
 _REGION_BYTES = 8 << 20
@@ -56,19 +57,21 @@ class TritonRuntime:
         return self._region is not None
 
     def run(self, network: str, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        names = self._model.signature.networks[network].inputs
+        feed = {stored_name(name): inputs[name] for name in names}
         with self._lock:
             try:
                 result = self._client.infer(
                     self._model.network_name(network),
-                    self._tensors(inputs),
+                    self._tensors(feed),
                     client_timeout=_TIMEOUT_SECONDS,
                 )
             except InferenceServerException as error:
                 # A restarted server has forgotten the region, and a slow one may still read it.
                 self._drop_region()
                 raise self._unavailable(error) from error
-        names = [output.name for output in result.get_response().outputs]
-        return {name: result.as_numpy(name) for name in names}
+        outputs = result.get_response().outputs
+        return {code_name(output.name): result.as_numpy(output.name) for output in outputs}
 
     def close(self) -> None:
         self._drop_region()

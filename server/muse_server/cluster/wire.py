@@ -8,7 +8,7 @@ from muse_jobs.features.bags import NO_TERMS, Terms
 from muse_jobs.features.dense import DENSE
 from muse_jobs.index.query import Query, QueryFilter
 from muse_jobs.internal import shard_pb2
-from muse_jobs.model.folder import RERANKERS
+from muse_jobs.model.signature import RERANKERS
 from muse_jobs.ranking.merge import Candidates
 from muse_jobs.v1.recommendation_pb2 import Filter
 

@@ -84,7 +84,9 @@ class LiveShard:
         try:
             kept = [(part.segment, rows) for part in parts if len(rows := _live_rows(part, today))]
             segments = [memory_mapped(merged(kept))] if kept else []
-            compacted = [self._searcher(each).with_hnsw(self._model.probes) for each in segments]
+            compacted = [
+                self._searcher(each).with_hnsw(self._model.calibration_queries) for each in segments
+            ]
         finally:
             with self._lock:
                 if compacted is not None and resets == self._resets:

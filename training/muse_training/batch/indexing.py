@@ -71,7 +71,7 @@ def _build_snapshot(
 ) -> SnapshotCard:
     folder, ads = task
     segment = Encoder.of(model, EmbeddedRuntime(model)).index(Table.from_frame(ads))
-    searcher = Searcher(segment, model.card.radius_km, method).with_hnsw(model.probes)
+    searcher = Searcher(segment, model.card.radius_km, method).with_hnsw(model.calibration_queries)
     return snapshot.write_snapshot(folder, ads, searcher, model.card.id, log_offset)
 
 

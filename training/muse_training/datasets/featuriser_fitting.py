@@ -1,17 +1,22 @@
-"""Fitting the feature space and the search radius to training data."""
+"""Fitting the featuriser and the search radius to training data."""
 
 import math
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, compress, count
+from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from muse_jobs.features import terms
 from muse_jobs.features.bags import Categories, Vocabulary
 from muse_jobs.features.categories import category_key, category_keys
+from muse_jobs.features.columns import TOWER_COLUMNS
 from muse_jobs.features.dense import SET_BITS, SetVocabularies, contracts_of
-from muse_jobs.features.featuriser import Featuriser, Scaler, raw_numbers
+from muse_jobs.features.featuriser import TEXT_EMBEDDING, Features, Featuriser, Scaler, raw_numbers
 from muse_jobs.features.geography import KM_PER_DEGREE, Grid, occupied_cells
 from muse_jobs.numeric.arrays import Doubles
 from muse_jobs.occupations.coder import OccupationCoder
@@ -24,43 +29,61 @@ _RADIUS_MARGIN = 1.25
 _RADIUS_RANGE_KM = (25.0, 500.0)
 _FEWEST_DISTANCES = 200
 _FEWEST_SEEKERS = 5
-"""A model records a term, a place or a mean that comes from seekers alone only if so many do."""
+"""A model keeps a term, a place or a mean from seekers alone only if this many contribute."""
 
 
 @dataclass(frozen=True)
 class SideInformation:
     """What comes from outside the dataset: from a taxonomy, and from a text encoder."""
 
-    read_titles: OccupationCoder = field(default_factory=OccupationCoder)
+    coder: OccupationCoder = field(default_factory=OccupationCoder)
     groups: Mapping[str, str] = field(default_factory=dict)
     skills: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+
+class Fitted(NamedTuple):
+    featuriser: Featuriser
+    seekers: Features
+    ads: Features
 
 
 def fit_featuriser(
     seekers: Table,
     ads: Table,
-    known_ads: list[str],
+    embedded_ids: list[str],
     settings: Settings,
     side_information: SideInformation,
-) -> Featuriser:
-    sides, most = (seekers, ads), settings.features.max_terms
+) -> Fitted:
+    """Reads each row's terms once, both to choose the vocabularies and to make its bags."""
+    sides, most, columns = (seekers, ads), settings.features.max_terms, TOWER_COLUMNS
     permanent = settings.data.permanent_contracts
     groups = terms.groups_by_key(side_information.groups)
     default_skills = terms.skills_by_key(usual_skills(ads), side_information.skills)
-    meanings = (each for side in sides for each in side.columns.get("meaning", ()))
+    categorical, categorical_bags = _fit_bags(
+        (terms.categorical(side, columns["categorical"], permanent, groups) for side in sides),
+        seekers.size,
+        most,
+    )
+    words, word_bags = _fit_bags(
+        (terms.words(side, columns["words"]) for side in sides), seekers.size, most, idf=True
+    )
+    skills, skill_bags = _fit_bags(
+        (terms.skills(side, default_skills) for side in sides), seekers.size, most
+    )
+    embeddings = (each for side in sides for each in side.columns.get(TEXT_EMBEDDING, ()))
 
     def set_of(lists: Iterable[Iterable[Sequence[str]]]) -> Categories:
-        return _categories((map(category_keys, side) for side in lists), SET_BITS)
+        documents = ((dict.fromkeys(category_keys(row), 1.0) for row in side) for side in lists)
+        return Categories(terms=_fit_bags(documents, seekers.size, SET_BITS)[0].terms)
 
-    return Featuriser(
-        categorical=_categories(
-            (terms.categorical(side, permanent, groups) for side in sides), most
-        ),
-        words=_vocabulary((terms.words(side) for side in sides), most, idf=True),
-        skills=_categories((terms.skills(side, default_skills) for side in sides), most),
+    featuriser = Featuriser(
+        columns=columns,
+        categorical=Categories(terms=categorical.terms),
+        words=words,
+        skills=Categories(terms=skills.terms),
         default_skills=default_skills,
         groups=groups,
-        text_width=next((len(each) for each in meanings if each is not None), 0),
+        text_width=next((len(each) for each in embeddings if each is not None), 0),
         grid=_grid(sides, settings.features),
         sets=SetVocabularies(
             contracts=set_of(map(contracts_of, sides)),
@@ -68,8 +91,14 @@ def fit_featuriser(
             licences=set_of(side.lists("licences") for side in sides),
         ),
         scalers={"seeker": _scaler(seekers, _FEWEST_SEEKERS), "ad": _scaler(ads)},
-        known_ads=Vocabulary(terms=known_ads),
+        embedded_ids=Vocabulary(terms=embedded_ids),
         permanent_contracts=permanent,
+    )
+    bags = categorical_bags, word_bags, skill_bags
+    return Fitted(
+        featuriser,
+        featuriser.with_bags(seekers, "seeker", *(bag[: seekers.size] for bag in bags)),
+        featuriser.with_bags(ads, "ad", *(bag[seekers.size :] for bag in bags)),
     )
 
 
@@ -83,24 +112,32 @@ def fit_radius(distances_km: Doubles) -> float | None:
     return max(radius, least) if radius <= most else None
 
 
-def _vocabulary(
-    sides: Iterable[Iterable[Iterable[str]]], most: int, *, idf: bool = False
-) -> Vocabulary:
-    """The commonest terms among those that occur twice. The seekers come first in `sides`."""
-    of_seekers, of_ads, rows = Counter[str](), Counter[str](), 0
-    for counts, side in zip((of_seekers, of_ads), sides, strict=True):
-        for document in side:
-            counts.update(set(document))
-            rows += 1
-    counts = of_seekers + of_ads
-    usable = (term for term in counts if counts[term] >= (2 if term in of_ads else _FEWEST_SEEKERS))
-    kept = sorted(sorted(usable, key=lambda term: (-counts[term], term))[:most])
-    weights = [round(math.log((1 + rows) / (1 + counts[term])) + 1, 4) for term in kept]
-    return Vocabulary(terms=kept, idf=weights if idf and kept else None)
+def _fit_bags(
+    sides: Iterable[Iterable[terms.Document]], seekers: int, most: int, *, idf: bool = False
+) -> tuple[Vocabulary, csr_array]:
+    """The commonest terms among those that occur twice, and what `Vocabulary.bags` would give.
 
-
-def _categories(sides: Iterable[Iterable[Iterable[str]]], most: int) -> Categories:
-    return Categories(terms=_vocabulary(sides, most).terms)
+    The `seekers` come first, both in `sides` and in the bags.
+    """
+    index: dict[str, int] = defaultdict(count().__next__)
+    ids, weights, offsets = array("i"), array("d"), array("i", [0])
+    for document in chain.from_iterable(sides):
+        ids.extend(map(index.__getitem__, document))
+        weights.extend(document.values())
+        offsets.append(len(ids))
+    rows, unknown = len(offsets) - 1, len(index)  # The last column stays empty.
+    every_term = csr_array((weights, ids, offsets), shape=(rows, unknown + 1))
+    counts, fewest = np.bincount(every_term.indices), np.full(unknown, _FEWEST_SEEKERS)
+    fewest[every_term.indices[offsets[seekers] :]] = 2
+    usable = compress(index, counts >= fewest)
+    kept = sorted(sorted(usable, key=lambda term: (-counts[index[term]], term))[:most])
+    idfs = [round(math.log((1 + rows) / (1 + counts[index[term]])) + 1, 4) for term in kept]
+    vocabulary = Vocabulary(terms=kept, idf=idfs if idf and kept else None)
+    bags = every_term[:, [index[term] for term in kept] or [unknown]].sorted_indices()
+    if vocabulary.idf:
+        bags.data *= np.array(vocabulary.idf)[bags.indices]
+    bags.data /= np.repeat(np.sqrt(bags.power(2).sum(axis=1)), np.diff(bags.indptr))
+    return vocabulary, bags.astype(np.float32)
 
 
 def usual_skills(ads: Table) -> dict[str, list[str]]:
@@ -134,7 +171,7 @@ def _grid(sides: tuple[Table, Table], settings: FeatureSettings) -> Grid:
 
 
 def _scaler(table: Table, fewest: int = 1) -> Scaler:
-    numbers = np.ma.masked_invalid(raw_numbers(table))
+    numbers = np.ma.masked_invalid(raw_numbers(table, TOWER_COLUMNS["numbers"]))
     numbers[:, numbers.count(axis=0) < fewest] = np.ma.masked
     deviations = numbers.std(axis=0).filled(0)
     scales = np.divide(1, deviations, out=np.zeros_like(deviations), where=deviations > 1e-6)

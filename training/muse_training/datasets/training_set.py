@@ -34,14 +34,14 @@ from muse_training.datasets.splits import (
 from muse_training.settings import Settings
 
 _FEWEST_HIRES_TO_JUDGE = 150
-_FEWEST_PAIRS_OF_A_KNOWN_AD = 2
-_MOST_KNOWN_ADS = 50_000
+_FEWEST_PAIRS_TO_EMBED_AN_ID = 2
+_MOST_ID_EMBEDDINGS = 50_000
 _FEWEST_OF_A_GENDER = 250
 
 
 @dataclass(frozen=True)
 class Folds:
-    """Which pairs serve what. A first tier ranks its own pairs too well to teach a reranker."""
+    """Rows of pairs. The first tier overfits its own, so the rerankers learn from others."""
 
     first_tier: Integers
     reranker: Integers
@@ -59,7 +59,7 @@ class TrainingSet:
     region_map: RegionMap
     pairs: Pairs
     histories: Histories
-    """One a pair."""
+    """One for each pair."""
     folds: Folds
     split: Split
     pair_hashes: Array
@@ -112,18 +112,16 @@ def prepare_training_set(
     ad_frame = ad_frame[geographic_order(Table.from_frame(places))]
     side_information = side_information or SideInformation()
     seeker_table, ad_table = (
-        side_information.read_titles(Table.from_frame(frame)) for frame in (seeker_frame, ad_frame)
+        side_information.coder(Table.from_frame(frame)) for frame in (seeker_frame, ad_frame)
     )
 
-    known_ads = _known_ads(pair_frame) if settings.first_tier.known_ads else []
-    featuriser = fit_featuriser(seeker_table, ad_table, known_ads, settings, side_information)
-    seekers, ads = (
-        featuriser.featurise(seeker_table, "seeker"),
-        featuriser.featurise(ad_table, "ad"),
+    embedded_ids = _embedded_ids(pair_frame) if settings.first_tier.known_ads else []
+    featuriser, seekers, ads = fit_featuriser(
+        seeker_table, ad_table, embedded_ids, settings, side_information
     )
     filter_columns = FilterColumns.of(ad_table)
     pairs = Pairs.of(pair_frame, seeker_frame, ad_frame)
-    asked = Pairs.of(on_open_days(pair_frame, ad_frame), seeker_frame, ad_frame)
+    dated_pairs = Pairs.of(on_open_days(pair_frame, ad_frame), seeker_frame, ad_frame)
     radius_km = settings.data.radius_km
     if radius_km == "fitted":
         on_site = pairs[~filter_columns.remote[pairs.ads]]
@@ -137,7 +135,7 @@ def prepare_training_set(
         filter_columns=filter_columns,
         radius_km=reach_km,
         region_map=RegionMap([Coverage.of(DEFAULT_SHARD, ad_table)], reach_km),
-        pairs=asked,
+        pairs=dated_pairs,
         histories=(
             histories_before(pairs, len(ads))
             if settings.first_tier.history
@@ -193,11 +191,13 @@ def _genders(seekers: pl.DataFrame) -> Floats:
     return usual.cast(pl.Float32).to_numpy()
 
 
-def _known_ads(pairs: pl.DataFrame) -> list[str]:
-    """The ads that get a residual: those with enough pairs, the most recently active first."""
+def _embedded_ids(pairs: pl.DataFrame) -> list[str]:
+    """The ads that get an id embedding: those with enough pairs, the most recently active first."""
     ads = pairs.group_by("ad_id").agg(pl.len(), pl.col("date").max())
-    ads = ads.filter(pl.col("len") >= _FEWEST_PAIRS_OF_A_KNOWN_AD)
-    return ads.sort("date", "len", "ad_id", descending=True)["ad_id"][:_MOST_KNOWN_ADS].to_list()
+    ads = ads.filter(pl.col("len") >= _FEWEST_PAIRS_TO_EMBED_AN_ID)
+    return ads.sort("date", "len", "ad_id", descending=True)["ad_id"][
+        :_MOST_ID_EMBEDDINGS
+    ].to_list()
 
 
 def _folds(pairs: pl.DataFrame, settings: Settings) -> Folds:

@@ -83,7 +83,7 @@ def build_test_queries(
     events = events.select("query", "date", "ad_id").join(every_ad, "ad_id")
 
     trained_ads = (
-        every_pair.filter("trained")["ad_id"].to_list() + models[0].featuriser.known_ads.terms
+        every_pair.filter("trained")["ad_id"].to_list() + models[0].featuriser.embedded_ids.terms
     )
     pairs = pairs.join(queries, ["seeker_id", "date"], nulls_equal=True).join(
         ads.select("ad_id", region=_or_null(ads, "region"), occupation=_or_null(ads, "occupation")),

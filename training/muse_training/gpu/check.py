@@ -9,9 +9,10 @@ import torch
 from muse_jobs.index.encoder import Encoder
 from muse_jobs.index.query import QueryFilter
 from muse_jobs.io.tables.dataset import Dataset
-from muse_jobs.model.folder import TITLE_ENCODER, Model
+from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes import Runtime, comparison
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
+from muse_jobs.model.signature import TITLE_ENCODER
 from muse_jobs.schema.table import Table
 from muse_training.datasets.training_set import prepare_training_set
 from muse_training.gpu import scan_check, training_check

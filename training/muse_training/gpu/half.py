@@ -14,9 +14,10 @@ from onnxruntime.transformers.onnx_model import OnnxModel
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.files import new_folder
 from muse_jobs.io.manifest import write_manifest
-from muse_jobs.model.folder import KIND, PROBES_FILE, REPOSITORY, RERANKERS, Model
+from muse_jobs.model.folder import CALIBRATION_FILE, KIND, REPOSITORY, Model
+from muse_jobs.model.signature import RERANKERS
+from muse_training.calibration_queries import synthetic_queries
 from muse_training.datasets import trained_pairs
-from muse_training.probes import synthetic_probes
 
 _PRODUCTS = {"MatMul", "Gemm", "Einsum"}
 
@@ -33,7 +34,7 @@ def write_half_model(model: Model, out: Path) -> Model:
         left_out = shutil.ignore_patterns(REPOSITORY, trained_pairs.INSIDE_FORMAT_1)
         shutil.copytree(model.folder, draft, ignore=left_out, dirs_exist_ok=True)
         if (model.folder / trained_pairs.INSIDE_FORMAT_1).exists():  # Its probes are real seekers.
-            np.save(draft / PROBES_FILE, synthetic_probes(model.probes))
+            np.save(draft / CALIBRATION_FILE, synthetic_queries(model.calibration_queries))
         half = Model(draft, card)
         for network in model.networks:
             old, new = model.network_name(network), half.network_name(network)

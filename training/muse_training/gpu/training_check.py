@@ -15,11 +15,12 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from muse_training.datasets.training_set import TrainingSet
-from muse_training.models.muse import Muse, device_of
+from muse_training.models.inputs import device_of
+from muse_training.models.muse import Muse
 from muse_training.settings import Settings
-from muse_training.train.debiasing import DebiasingTask
+from muse_training.train.adversarial_debiasing import DebiasingTask
 from muse_training.train.loop import Epoch
-from muse_training.train.second_tier import SecondTierTask
+from muse_training.train.reranker_objective import SecondTierTask
 from muse_training.train.stages import Checkpoint, Trained, fit
 
 _GRADIENT_TOLERANCE = 1e-3

@@ -8,7 +8,7 @@ _RIDGE = 1e-4
 
 
 class Adversary(nn.Module):
-    """An MLP that learns along, and beside it the best linear reader, which is solved for.
+    """An MLP that trains alongside the tower, and a linear regression that is solved exactly.
 
     Against an MLP alone, the tower wins by moving the signal faster than the MLP can follow, or by
     shrinking it. Neither fools a solved regression on whitened vectors.

@@ -8,17 +8,13 @@ from scipy.sparse import csr_array, vstack
 from sklearn.utils.extmath import randomized_svd
 from torch import Tensor, nn
 
-from muse_jobs.features.geography import Grid, distance_km
+from muse_jobs.features.featuriser import Side
 from muse_jobs.numeric.arrays import Floats
-
-Inputs = dict[str, Tensor]
-"""A tower's tensors by their ONNX names; see `Features.tower_inputs`."""
-
-_KERNEL_SPACINGS = 3.0
+from muse_training.models.inputs import Inputs
 
 
 class BagEmbedding(nn.Module):
-    """The weighted sum of a padded bag's rows of a table."""
+    """The weighted sum of a bag's rows of a table. A bag with no offsets is padded."""
 
     def __init__(
         self, bag: str, table: Floats, *, learned: bool = True, dropout: float = 0.0
@@ -29,21 +25,41 @@ class BagEmbedding(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, inputs: Inputs) -> Tensor:
-        ids, weights = inputs[f"{self.bag}_ids"], self.dropout(inputs[f"{self.bag}_weights"])
+        ids, weights = inputs[f"{self.bag}_ids"], inputs[f"{self.bag}_weights"]
         if torch.compiler.is_exporting():
             # `embedding_bag` would export as a slow loop. And ONNX Runtime's sum rounds differently
             # by batch shape, where a running sum gives a row the same bits in every batch.
             rows = nn.functional.embedding(ids, self.table) * weights[..., None]
             return rows.cumsum(dim=1)[:, -1]
-        filled = weights != 0
-        lengths = filled.sum(dim=1)
+        offsets = inputs.get(f"{self.bag}_offsets")
+        if offsets is not None and self.training and self.dropout.p:
+            ids, weights, offsets = self._drop_terms(ids, weights, offsets)
+        starts = None if offsets is None else offsets[:-1]
         return nn.functional.embedding_bag(
-            ids[filled],
-            self.table,
-            lengths.cumsum(0) - lengths,
-            mode="sum",
-            per_sample_weights=weights[filled],
+            ids, self.table, starts, mode="sum", per_sample_weights=weights
         )
+
+    def _drop_terms(self, ids: Tensor, weights: Tensor, offsets: Tensor) -> tuple[Tensor, ...]:
+        # Each row takes as many draws as the longest. Fewer would change the model of every seed.
+        lengths = offsets.diff()[:, None]
+        drawn = torch.arange(max(int(lengths.max()), 1), device=ids.device) < lengths
+        weights = weights * self.dropout(drawn.float())[drawn]
+        kept = weights != 0
+        return ids[kept], weights[kept], nn.functional.pad(kept.cumsum(0), (1, 0))[offsets]
+
+
+class BagFacet(nn.Module):
+    """A facet of one bag: a table that both sides share, and a learned matrix between them."""
+
+    def __init__(self, bag: str, table: Floats) -> None:
+        super().__init__()
+        self.width = table.shape[1]
+        self.embedding = BagEmbedding(bag, table)
+        self.between = nn.Parameter(torch.eye(self.width))
+
+    def forward(self, inputs: Inputs, side: Side) -> Tensor:
+        vectors = self.embedding(inputs)
+        return vectors @ self.between if side == "ad" else vectors
 
 
 def random_table(terms: int, width: int, rng: np.random.Generator) -> Floats:
@@ -55,17 +71,8 @@ def svd_table(sides: Sequence[csr_array], width: int, seed: int) -> Floats:
     """The leading right singular vectors of the bags of these sides."""
     bags = vstack(sides)
     *_, axes = randomized_svd(bags, min(width, *bags.shape), random_state=seed)
-    return _widened(axes.T, width)
+    return widened(axes.T, width)
 
 
-def nearness_table(grid: Grid, width: int, seed: int) -> Floats:
-    """Rows whose inner products fall with the distance between their reference points."""
-    kilometres = distance_km(grid.positions @ grid.positions.T)
-    kernel = np.exp(-kilometres / (_KERNEL_SPACINGS * grid.spacing_km))
-    axes, strengths, _ = randomized_svd(kernel, min(width, len(kernel)), random_state=seed)
-    rows = axes * np.sqrt(strengths)
-    return _widened(rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-3), width)
-
-
-def _widened(table: Floats, width: int) -> Floats:
+def widened(table: Floats, width: int) -> Floats:
     return np.pad(table, ((0, 0), (0, width - table.shape[1]))).astype(np.float32)

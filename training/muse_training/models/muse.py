@@ -2,17 +2,17 @@
 
 from collections.abc import Mapping
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from muse_jobs.features.featuriser import Side
+from muse_jobs.features.featuriser import Features, Side
 from muse_jobs.index.segment import Embeddings
 from muse_jobs.numeric.arrays import Array
 from muse_training.datasets.training_set import TrainingSet
-from muse_training.models.bags import Inputs
-from muse_training.models.rerankers import Muse1, Muse2
-from muse_training.models.towers import FirstTier
+from muse_training.models.heads import Muse1, Muse2
+from muse_training.models.inputs import Inputs, device_of, tensors, tower_tensors
+from muse_training.models.muse0 import FirstTier
+from muse_training.models.rerankers import Reranker
 from muse_training.settings import Settings
 
 
@@ -20,19 +20,16 @@ class Muse(nn.Module):
     def __init__(self, training_set: TrainingSet, settings: Settings) -> None:
         super().__init__()
         torch.manual_seed(settings.seed)
-        neutral = settings.adversary > 0
-        self.first_tier = FirstTier(
-            training_set, settings.first_tier, settings.seed, neutral=neutral
-        )
+        self.first_tier = FirstTier(training_set, settings)
         self.muse1, self.muse2 = Muse1(settings), Muse2(settings)
 
     @property
-    def rerankers(self) -> dict[str, Muse1 | Muse2]:
+    def rerankers(self) -> dict[str, Reranker]:
         return {"muse1": self.muse1, "muse2": self.muse2}
 
 
 class Tower(nn.Module):
-    """One side's MUSE.0 vectors and reranker layers: all that depends on that side alone."""
+    """One side's MUSE.0 vectors and reranker embeddings: all that depends on that side alone."""
 
     def __init__(self, muse: Muse, side: Side) -> None:
         super().__init__()
@@ -50,20 +47,8 @@ class Tower(nn.Module):
         return vectors, torch.stack([embed(description) for embed in embedders], dim=1)
 
     @torch.no_grad()
-    def embed(self, inputs: Mapping[str, Array]) -> Embeddings:
+    def embed(self, features: Features, extra: Mapping[str, Array]) -> Embeddings:
         """As the exported tower would."""
-        outputs = self.eval()(tensors(inputs, device_of(self)))
+        device = device_of(self)
+        outputs = self.eval()(tower_tensors(features, device) | tensors(extra, device))
         return Embeddings(*(output.cpu().numpy() for output in outputs))
-
-
-def tensors(arrays: Mapping[str, Array], device: torch.device) -> Inputs:
-    return {name: tensor(array, device) for name, array in arrays.items()}
-
-
-def tensor(array: Array, device: torch.device) -> Tensor:
-    # Arrays from Ray's object store are read-only, which torch cannot promise to respect.
-    return torch.from_numpy(np.require(array, requirements="W")).to(device)
-
-
-def device_of(module: nn.Module) -> torch.device:
-    return next(module.parameters()).device

@@ -1,10 +1,11 @@
-"""MUSE.1 and MUSE.2: an MLP over both embeddings, their product and the pair features."""
+"""What MUSE.1 and MUSE.2 share: an MLP over both embeddings, their product and pair features."""
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from muse_jobs.features.featuriser import NUMBERS, Side
+from muse_jobs.features.columns import NUMBERS
+from muse_jobs.features.featuriser import Side
 from muse_jobs.features.pairs import PAIR_FEATURES
 from muse_jobs.index.searcher import CANDIDATES
 from muse_jobs.numeric.arrays import Integers
@@ -12,15 +13,14 @@ from muse_training.settings import Settings
 
 _RANK_KNOTS = 8
 _SCORE_SCALE = 4.0
-_TOP_HEAD_HIDDEN = 8
 
 
 class Embedder(nn.Module):
-    """From one side's description, which is MUSE.0's vector and then the numbers.
+    """One side's reranker embedding, from its MUSE.0 vector followed by its numbers.
 
-    By default it skips the vector. The rerankers' pairs are few and recent, and with it they learn
-    the passing fashions of those weeks. Under an adversary the seeker's reads the vector alone, and
-    so can give away no more than that does.
+    By default it skips the vector: the rerankers' pairs are few and recent, and with it they learn
+    what was popular in those weeks alone. With adversarial debiasing, the seeker's reads only the
+    vector, so that it reveals no more than the vector does.
     """
 
     def __init__(self, side: Side, settings: Settings) -> None:
@@ -31,16 +31,19 @@ class Embedder(nn.Module):
             start, stop = 0, width
         self.read = slice(start, stop)
         linear = nn.Linear(stop - start, settings.reranker.embedding)
-        self.reranker_embeddings = nn.Sequential(nn.Dropout(0.2), linear, nn.Tanh())
+        self.layers = nn.Sequential(nn.Dropout(0.2), linear, nn.Tanh())
 
     def forward(self, descriptions: Tensor) -> Tensor:
-        return self.reranker_embeddings(descriptions[:, self.read])
+        return self.layers(descriptions[:, self.read])
 
 
 class Reranker(nn.Module):
     """The representation that the heads share. Every head starts out equal to the first tier."""
 
-    def __init__(self, settings: Settings, outputs: int, heads: int) -> None:
+    learns_from_hires: tuple[bool, ...]
+    """For each head, whether it learns from hires alone."""
+
+    def __init__(self, settings: Settings, outputs: int) -> None:
         super().__init__()
         own = settings.reranker
         embedding, hidden, pairs = own.embedding, own.hidden, len(PAIR_FEATURES) + 1
@@ -49,9 +52,9 @@ class Reranker(nn.Module):
         self.from_ad = nn.Parameter(torch.randn(embedding, hidden) * 0.3 / embedding**0.5)
         self.from_product = nn.Parameter(torch.randn(embedding, hidden) * 0.3 / embedding**0.5)
         self.from_pairs = nn.Linear(pairs, hidden, bias=False)
-        self.output = _zeroed(nn.Linear(hidden, outputs))
-        self.shortcut = _zeroed(nn.Linear(pairs, outputs, bias=False))
-        self.rank_knots = nn.Parameter(torch.zeros(heads, _RANK_KNOTS))
+        self.output = zeroed(nn.Linear(hidden, outputs))
+        self.shortcut = zeroed(nn.Linear(pairs, outputs, bias=False))
+        self.rank_knots = nn.Parameter(torch.zeros(len(self.learns_from_hires), _RANK_KNOTS))
         self.rank_basis = nn.Buffer(_rank_basis(), persistent=False)
 
     def forward(self, seeker: Tensor, ads: Tensor, pairs: Tensor, first_scores: Tensor) -> Tensor:
@@ -86,7 +89,7 @@ class Reranker(nn.Module):
 
     @torch.no_grad()
     def blend(self, share: float) -> None:
-        """After learning blind to MUSE.0: score by `share` of that, and the rest by MUSE.0."""
+        """After pre-training: take `share` of the score from it, and the rest from MUSE.0."""
         for parameter in (*self.output.parameters(), *self.shortcut.parameters()):
             parameter.mul_(share)
         self.from_pairs.weight[:, -1] = 0
@@ -97,40 +100,7 @@ class Reranker(nn.Module):
         return self.rank_knots @ self.rank_basis
 
 
-class Muse1(Reranker):
-    """One head, trained on hires."""
-
-    learns_from_hires = (True,)
-
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings, outputs=1, heads=1)
-
-    def heads(self, outputs: Tensor) -> Tensor:
-        return outputs
-
-
-class Muse2(Reranker):
-    """An application head, a hire head, and a third head over both that predicts hires."""
-
-    learns_from_hires = (False, True, True)
-
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings, outputs=2, heads=3)
-        self.top_hidden = nn.Linear(2, _TOP_HEAD_HIDDEN)
-        self.top_output = _zeroed(nn.Linear(_TOP_HEAD_HIDDEN, 1))
-
-    def heads(self, outputs: Tensor) -> Tensor:
-        # Hires are few, so their head learns only how they differ from applications.
-        both = torch.cat([outputs[:, :1], outputs[:, :1] + outputs[:, 1:]], dim=1)
-        hidden = torch.relu(_by_column(self.top_hidden, both))
-        return torch.cat([both, both[:, 1:] + _by_column(self.top_output, hidden)], dim=1)
-
-
-def _by_column(layer: nn.Linear, columns: Tensor) -> Tensor:
-    return layer.weight @ columns + layer.bias[:, None]
-
-
-def _zeroed(layer: nn.Linear) -> nn.Linear:
+def zeroed(layer: nn.Linear) -> nn.Linear:
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
     return layer

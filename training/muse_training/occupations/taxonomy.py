@@ -16,7 +16,7 @@ from muse_jobs.io.tables.opening import SUFFIXES, TableSource
 from muse_jobs.io.tables.problems import UnreadableError
 from muse_jobs.io.tables.reading import read_table
 from muse_jobs.schema.columns import TAXONOMY, Column, Schema
-from muse_jobs.text.normalising import tidy
+from muse_jobs.text.normalising import normalise
 
 UNKNOWN_LANGUAGE = "und"
 _ESCO_OCCUPATIONS = "occupations_*"
@@ -160,7 +160,7 @@ def _assemble(rows: pl.DataFrame, skills: pl.DataFrame | None) -> Taxonomy:
         column("preferred", False, pl.Boolean),
         column("group", None, pl.String),
     )
-    tidied = pl.Series([tidy(label) for label in rows["label"]])
+    tidied = pl.Series([normalise(label) for label in rows["label"]])
     key = "occupation", "language", "label"
     labels = (
         rows.with_columns(label=tidied).filter(tidied != "").group_by(key).agg(pl.max("preferred"))

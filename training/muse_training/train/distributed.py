@@ -36,7 +36,7 @@ class _Job:
     settings: Settings
     threads: int
     run: Path
-    news: Queue
+    progress: Queue
     """From the first worker: each `Epoch`, and last the `Trained` model or a `MuseError`."""
 
 
@@ -53,8 +53,8 @@ def train_on_ray(
     threads = _threads_per_worker(workers, gpu=gpu)
     # Ray would put it on any node, and a run could not outlive the loss of that one.
     here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
-    news = Queue(actor_options={"num_cpus": 0, "label_selector": here})
-    job = _Job(ray.put(training_set), settings, threads, run, news)
+    progress = Queue(actor_options={"num_cpus": 0, "label_selector": here})
+    job = _Job(ray.put(training_set), settings, threads, run, progress)
     trainer = DataParallelTrainer(
         _work,
         train_loop_config={"job": job},
@@ -70,13 +70,13 @@ def train_on_ray(
         ),
     )
 
-    # A signal to our whole group ends Ray too, so the way out must wait for no actor.
+    # A signal to our whole group ends Ray too, so the way out must not wait for an actor.
     abandoned = Event()
     with ThreadPoolExecutor(1) as pool:
-        result = pool.submit(_follow, job.news, on_epoch, abandoned)
+        result = pool.submit(_follow, job.progress, on_epoch, abandoned)
         try:
             _fit(trainer)
-            job.news.put(None)
+            job.progress.put(None)
             outcome = result.result()
         finally:
             abandoned.set()
@@ -95,9 +95,9 @@ def _fit(trainer: DataParallelTrainer) -> None:
 
 
 def _follow(
-    news: Queue, on_epoch: Callable[[Epoch], None], abandoned: Event
+    progress: Queue, on_epoch: Callable[[Epoch], None], abandoned: Event
 ) -> Trained | MuseError | None:
-    actor: Any = news.actor
+    actor: Any = progress.actor
     coming = actor.get.remote()
     while not abandoned.is_set():
         if ray.wait([coming], timeout=0.2)[0]:
@@ -138,7 +138,7 @@ def _work(config: dict[str, Any]) -> None:
                 checkpoint = ray.train.Checkpoint.from_directory(folder)
             ray.train.report({"stage": epoch.stage, "epoch": epoch.number}, checkpoint)
         if first:
-            job.news.put(epoch)
+            job.progress.put(epoch)
 
     if checkpoint := ray.train.get_checkpoint():
         with checkpoint.as_directory() as folder:
@@ -157,7 +157,7 @@ def _work(config: dict[str, Any]) -> None:
     except MuseError as error:
         result = error
     if first:
-        job.news.put(result)
+        job.progress.put(result)
 
 
 class _SharedDevices(Backend):

@@ -1,4 +1,4 @@
-"""Losses for one positive against many negatives.
+"""The triplet, sampled softmax and binary losses, for one positive against many negatives.
 
 Each takes `positive` [pairs], `negatives` [pairs, ads] and `log_weights` [pairs, ads], and returns
 [pairs]. A weight says how many ads a sampled negative stands for; -inf rules it out.
@@ -14,7 +14,7 @@ def triplet(positive: Tensor, negatives: Tensor, log_weights: Tensor, margin: fl
 
 
 def sampled_softmax(positive: Tensor, negatives: Tensor, log_weights: Tensor) -> Tensor:
-    """The weights undo the sampler's taste for popular ads (Bengio and Senécal, 2008)."""
+    """The weights are the logQ correction for sampling by popularity (Bengio and Senécal, 2008)."""
     logits = torch.cat([positive[:, None], negatives + log_weights], dim=1)
     return -torch.log_softmax(logits, dim=1)[:, 0]
 

@@ -11,10 +11,10 @@ import torch
 from muse_training.datasets.training_set import TrainingSet
 from muse_training.models.muse import Muse
 from muse_training.settings import Settings
-from muse_training.train.debiasing import DebiasingTask
-from muse_training.train.first_tier import held_out_ndcg
+from muse_training.train.adversarial_debiasing import DebiasingTask
 from muse_training.train.loop import Epoch, Stage, StageRun
-from muse_training.train.second_tier import SecondTierTask
+from muse_training.train.muse0_objective import held_out_ndcg
+from muse_training.train.reranker_objective import SecondTierTask
 
 Checkpoint = dict[str, Any]
 """Tensors and plain values, which `torch.load` reads with `weights_only`."""
@@ -58,28 +58,21 @@ def fit(
     task = DebiasingTask(training_set, folds.first_tier, own, settings.adversary)
     first_tier = partial(Stage, network=muse.first_tier, batches=task.batches, settings=own)
     run(_FACETS, first_tier("MUSE.0, each facet", loss=task.facet_loss, epochs=own.facet_epochs))
-    validate = partial(held_out_ndcg, training_set=training_set, rows=folds.reranker)
-    run(
-        _JOINT,
-        first_tier(
-            "MUSE.0",
-            loss=task.joint_loss,
-            epochs=own.epochs,
-            validate=validate if len(folds.reranker) else None,
-        ),
-    )
+    ndcg = partial(held_out_ndcg, training_set=training_set, rows=folds.reranker)
+    validate = ndcg if len(folds.reranker) else None
+    run(_JOINT, first_tier("MUSE.0", loss=task.joint_loss, epochs=own.epochs, validate=validate))
 
     if reached < _REFIT:
         second = SecondTierTask.build(muse, training_set, settings)
-        blind, tuning = replace(second, training=second.blind), settings.reranker
+        pre_training, tuning = replace(second, training=second.pre_training), settings.reranker
         for tier, network in enumerate(muse.rerankers.values(), 1):
             number = _RERANKERS + 2 * (tier - 1)
             network.ignore(np.flatnonzero(~second.used_features))
-            if len(blind.training) and reached <= number:
+            if len(pre_training.training) and reached <= number:
                 quick = tuning.model_copy(update={"learning_rate": tuning.blind_learning_rate})
-                batches = partial(blind.batches, network)
-                name = f"MUSE.{tier}, blind"
-                run(number, Stage(name, network, batches, blind.loss, tuning.blind_epochs, quick))
+                name, batches = f"MUSE.{tier}, pre-train", partial(pre_training.batches, network)
+                loss, epochs = pre_training.loss, tuning.blind_epochs
+                run(number, Stage(name, network, batches, loss, epochs, quick))
                 second.blend(network)
             stage = Stage(
                 name=f"MUSE.{tier}",

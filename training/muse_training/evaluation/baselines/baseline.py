@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from muse_jobs.features.featuriser import Features
 from muse_jobs.index.segment import Embeddings
-from muse_jobs.model.folder import AD_TOWER
+from muse_jobs.model.signature import AD_TOWER, SEEKER_TOWER
 from muse_jobs.numeric.arrays import Array, Floats
 from muse_jobs.ranking.rankers import Ranker
 
@@ -22,14 +23,15 @@ class Towers:
     ad: Describe
     ad_width: int
 
-    def embed_seekers(self, inputs: Mapping[str, Array]) -> Embeddings:
-        return _without_layers(self.seeker(inputs))
+    def embed_seekers(self, seekers: Features, extra: dict[str, Array]) -> Embeddings:
+        return Embeddings(**self.run(SEEKER_TOWER, seekers.tower_inputs() | extra))
 
-    def embed_ads(self, inputs: Mapping[str, Array]) -> Embeddings:
-        return _without_layers(self.ad(inputs))
+    def embed_ads(self, ads: Features, extra: dict[str, Array]) -> Embeddings:
+        return Embeddings(**self.run(AD_TOWER, ads.tower_inputs() | extra))
 
     def run(self, network: str, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        return (self.embed_ads if network == AD_TOWER else self.embed_seekers)(inputs)._asdict()
+        vectors = (self.ad if network == AD_TOWER else self.seeker)(inputs)
+        return Embeddings(vectors, np.empty((len(vectors), 0, 0), np.float32))._asdict()
 
     def close(self) -> None:
         pass
@@ -42,7 +44,3 @@ class Baseline:
     ranker: Ranker
     tuning: Mapping[str, float] = field(default_factory=dict)
     """What was chosen on the validation pairs."""
-
-
-def _without_layers(vectors: Floats) -> Embeddings:
-    return Embeddings(vectors, np.empty((len(vectors), 0, 0), np.float32))

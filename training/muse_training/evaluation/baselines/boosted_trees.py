@@ -15,11 +15,11 @@ from muse_jobs.ranking.rankers import Exhaustive
 from muse_training.datasets.training_set import TrainingSet
 from muse_training.evaluation.baselines.baseline import Baseline, Describe, Towers
 from muse_training.evaluation.baselines.examples import examples
-from muse_training.evaluation.baselines.popularity import known_counts
+from muse_training.evaluation.baselines.popularity import counts_by_id
 from muse_training.models.bags import svd_table
-from muse_training.train.listwise import index_training_set
+from muse_training.train.listwise_examples import index_training_set
 
-_BAGS = ("tokens", "words", "skills")
+_BAGS = ("categorical", "words", "skills")
 _SVD_WIDTH = 48
 _TRAINING_ROWS = 500_000
 _NEGATIVES_RANGE = (6, 40)
@@ -33,14 +33,12 @@ _PARAMETERS = {"objective": "binary:logistic", "eta": 0.15, "colsample_bytree": 
 def fit_boosted_trees(training_set: TrainingSet, rng: np.random.Generator) -> Baseline:
     """The validation pairs choose depth, trees and the weight of hires, then join the last fit."""
     seed, folds = int(rng.integers(2**31)), training_set.folds
-    counts, popularity = (
-        known_counts(training_set, training_set.pairs),
-        _popularity_without_the_pair(training_set),
-    )
+    counts = counts_by_id(training_set, training_set.pairs)
+    popularity = _popularity_without_the_pair(training_set)
     describe_ad = _describer(training_set.ads, seed)
     towers = Towers(
         seeker=_describer(training_set.seekers, seed),
-        ad=lambda inputs: np.hstack([describe_ad(inputs), counts[inputs["known"]]]),
+        ad=lambda inputs: np.hstack([describe_ad(inputs), counts[inputs["id_rows"]]]),
         ad_width=training_set.ads.numbers.shape[1] + _SVD_WIDTH + 1,
     )
     segment = index_training_set(towers.embed_ads, training_set)
@@ -62,9 +60,8 @@ def fit_boosted_trees(training_set: TrainingSet, rng: np.random.Generator) -> Ba
         return xgboost.DMatrix(features, labels), training_set.pairs.hired[pairs]
 
     training, hired = labelled(np.concatenate([folds.first_tier, folds.reranker]))
-    judged = np.sort(
-        rng.permutation(training_set.of_interest(folds.validation))[:_VALIDATION_PAIRS]
-    )
+    judged = rng.permutation(training_set.of_interest(folds.validation))
+    judged = np.sort(judged[:_VALIDATION_PAIRS])
     features, labels, _ = table(judged, _VALIDATION_NEGATIVES)
     validation = xgboost.DMatrix(features, labels)
     starts, lists = np.flatnonzero(labels), np.cumsum(labels) - 1
@@ -106,12 +103,12 @@ def fit_boosted_trees(training_set: TrainingSet, rng: np.random.Generator) -> Ba
 
 def _popularity_without_the_pair(training_set: TrainingSet) -> Callable[[int, Integers], Array]:
     """For a training pair, some ads' counts of earlier pairs, or with no dates of others' pairs."""
-    pairs, known = training_set.pairs, training_set.ads.known
+    pairs, id_rows = training_set.pairs, training_set.ads.id_rows
     if not pairs.dated:
         halves = [
-            2 * known_counts(training_set, pairs[pairs.seekers % 2 != half]) for half in (0, 1)
+            2 * counts_by_id(training_set, pairs[pairs.seekers % 2 != half]) for half in (0, 1)
         ]
-        return lambda pair, ads: halves[pairs.seekers[pair] % 2][known[ads]]
+        return lambda pair, ads: halves[pairs.seekers[pair] % 2][id_rows[ads]]
     days = pairs.days - pairs.days.min()
     span = days.max() + 1
     events = np.sort(pairs.ads * span + days)

@@ -18,11 +18,11 @@ from muse_jobs.numeric.arrays import Array, Floats, Integers
 from muse_jobs.ranking.rankers import FirstTier
 from muse_training.datasets.training_set import TrainingSet
 from muse_training.evaluation.baselines.baseline import Baseline, Towers
-from muse_training.models.bags import BagEmbedding, Inputs, random_table, svd_table
-from muse_training.models.muse import tensors
+from muse_training.models.bags import BagEmbedding, random_table, svd_table
+from muse_training.models.inputs import Inputs, tensors, tower_tensors
 from muse_training.settings import StageSettings
-from muse_training.train.first_tier import held_out_ndcg
 from muse_training.train.loop import Epoch, Stage, StageRun
+from muse_training.train.muse0_objective import held_out_ndcg
 
 _RANKS = (32, 128)
 _HIDDEN, _WIDTH = 256, 128
@@ -61,10 +61,9 @@ class DropoutNet(nn.Module):
         self.seeker, self.ad = (
             _Tower(side, self.rank, rng) for side in (training_set.seekers, training_set.ads)
         )
-        latents = np.zeros(
-            (len(training_set.featuriser.known_ads.terms) + 1, self.rank), np.float32
-        )
-        latents[training_set.ads.known] = ad_latents
+        rows = len(training_set.featuriser.embedded_ids.terms) + 1
+        latents = np.zeros((rows, self.rank), np.float32)
+        latents[training_set.ads.id_rows] = ad_latents
         latents[0] = 0
         self.latents = nn.Buffer(torch.from_numpy(latents))
 
@@ -73,7 +72,7 @@ class DropoutNet(nn.Module):
         return nn.functional.pad(self.seeker(inputs, self._dropped(latent)), (0, self.rank))
 
     def ad_vectors(self, inputs: Inputs) -> Tensor:
-        latent = self.latents[inputs["known"][:, 0]]
+        latent = self.latents[inputs["id_rows"][:, 0]]
         return torch.cat([self.ad(inputs, self._dropped(latent)), latent], dim=1)
 
     def _dropped(self, latent: Tensor) -> Tensor:
@@ -93,9 +92,8 @@ def fit_dropoutnet(training_set: TrainingSet, rng: np.random.Generator) -> Basel
         for epoch in _train(training_set, learned, rank, _SETTINGS.epochs, validate, rng)[1]
     }
     rank, epochs = max(tried, key=tried.__getitem__)
-    best = _train(training_set, np.arange(len(training_set.pairs)), rank, epochs, None, rng)[
-        0
-    ].eval()
+    best, _ = _train(training_set, np.arange(len(training_set.pairs)), rank, epochs, None, rng)
+    best.eval()
 
     @torch.no_grad()
     def describe(tower: str, inputs: Mapping[str, Array]) -> Floats:
@@ -119,7 +117,7 @@ def _train(
     seed = int(rng.integers(2**31))
     torch.manual_seed(seed)
     network = DropoutNet(training_set, ad_latents, rng)
-    known_latents = network.latents.numpy()[training_set.ads.known]
+    id_latents = network.latents.numpy()[training_set.ads.id_rows]
 
     def batches(rng: np.random.Generator) -> list[Integers]:
         rows = rng.permutation(learned)[:_PAIRS_PER_EPOCH]
@@ -128,13 +126,10 @@ def _train(
     def loss(network: DropoutNet, batch: Integers, rng: np.random.Generator) -> Tensor:
         pairs = training_set.pairs[batch]
         ad_rows = np.append(pairs.ads, rng.integers(len(training_set.ads), size=_RANDOM_ADS))
-        history = {"history": training_set.histories.weights[batch] @ known_latents}
-        seeker_inputs, ads = (
-            training_set.seekers[pairs.seekers].tower_inputs(),
-            training_set.ads[ad_rows],
-        )
-        seekers = network.seeker_vectors(tensors(seeker_inputs | history, _CPU))
-        scores = seekers @ network.ad_vectors(tensors(ads.ad_tower_inputs(), _CPU)).T
+        inputs = tower_tensors(training_set.seekers[pairs.seekers], _CPU)
+        inputs["history"] = torch.from_numpy(training_set.histories.weights[batch] @ id_latents)
+        seekers = network.seeker_vectors(inputs)
+        scores = seekers @ network.ad_vectors(tower_tensors(training_set.ads[ad_rows], _CPU)).T
         targets = seeker_latents[pairs.seekers] @ ad_latents[ad_rows].T
         return nn.functional.mse_loss(scores, torch.from_numpy(targets))
 

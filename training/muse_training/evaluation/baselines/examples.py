@@ -10,7 +10,7 @@ from muse_jobs.index.segment import Segment
 from muse_jobs.numeric.arrays import Integers
 from muse_training.datasets.training_set import TrainingSet
 from muse_training.evaluation.baselines.baseline import Towers
-from muse_training.train.listwise import pair_queries
+from muse_training.train.listwise_examples import pair_queries
 
 
 class Example(NamedTuple):

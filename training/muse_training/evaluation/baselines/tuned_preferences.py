@@ -11,7 +11,7 @@ from muse_jobs.ranking.rankers import Exhaustive
 from muse_training.datasets.training_set import TrainingSet
 from muse_training.evaluation.baselines.baseline import Baseline, Towers
 from muse_training.evaluation.baselines.examples import examples
-from muse_training.train.listwise import index_training_set
+from muse_training.train.listwise_examples import index_training_set
 
 _PAIRS = 3_000
 _NEGATIVES = 200
@@ -27,9 +27,8 @@ def fit_preferences(training_set: TrainingSet, rng: np.random.Generator) -> Base
     rows = rng.permutation(training_set.of_interest(np.arange(len(training_set.pairs))))[:_PAIRS]
     values = np.zeros((len(rows), 1 + _NEGATIVES, len(Preferences.model_fields)))
     empty = np.full(values.shape[:2], -np.inf)
-    for number, example in enumerate(
-        examples(training_set, towers, segment, rows, _NEGATIVES, rng)
-    ):
+    drawn = examples(training_set, towers, segment, rows, _NEGATIVES, rng)
+    for number, example in enumerate(drawn):
         filled = number, slice(len(example.ads))
         values[filled], empty[filled] = criteria(fit_of(example.query, segment, example.ads)), 0
 

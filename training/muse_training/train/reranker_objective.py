@@ -13,11 +13,17 @@ from muse_jobs.index.searcher import CANDIDATES
 from muse_jobs.numeric.arrays import Integers, Mask
 from muse_jobs.ranking.rankers import FIRST_TIER, HEADS
 from muse_training.datasets.training_set import TrainingSet
-from muse_training.models.muse import Muse, Tower, device_of, tensor
-from muse_training.models.rerankers import Muse1, Muse2
+from muse_training.models.inputs import device_of, tensor
+from muse_training.models.muse import Muse, Tower
+from muse_training.models.rerankers import Reranker
 from muse_training.settings import RerankerSettings, Settings
 from muse_training.train import losses
-from muse_training.train.listwise import Lists, candidate_lists, index_training_set, rank_strata
+from muse_training.train.listwise_examples import (
+    ListwiseExamples,
+    index_training_set,
+    listwise_examples,
+    rank_strata,
+)
 
 _FEWEST_HIRES_TO_LEARN = 50
 _FEWEST_TO_JUDGE = 100
@@ -29,10 +35,10 @@ _BLENDING_BATCHES = 50
 
 @dataclass(frozen=True)
 class SecondTierTask:
-    training: Lists
-    blind: Lists
-    """The first tier's own pairs, which are many, with its flattering scores and ranks hidden."""
-    validation: Lists
+    training: ListwiseExamples
+    pre_training: ListwiseExamples
+    """The first tier's own pairs, which are many, with its overfitted scores and ranks hidden."""
+    validation: ListwiseExamples
     """Whole lists, so that ranks are exact. Hires only, if there are enough."""
     ads: Tensor
     """[ads, inputs]: MUSE.0's vector, then the ad's numbers."""
@@ -44,39 +50,39 @@ class SecondTierTask:
         segment = index_training_set(Tower(muse, "ad").embed, training_set)
         strata = rank_strata(own.negatives, top_heavy=own.hard_negatives)
 
-        def lists_of(rows: Integers) -> Lists:
+        def lists_of(rows: Integers) -> ListwiseExamples:
             rows = training_set.sample(rows, own.max_lists, rng)
-            lists = candidate_lists(muse, training_set, segment, rows, strata, _UNDATED_SHARE, rng)
+            lists = listwise_examples(
+                muse, training_set, segment, rows, strata, _UNDATED_SHARE, rng
+            )
             if lists.hired.sum() < _FEWEST_HIRES_TO_LEARN:
                 return replace(lists, hired=np.ones(len(lists), np.bool_))
             return lists
 
-        training = lists_of(training_set.folds.reranker)
-        blind = lists_of(
-            training_set.folds.first_tier[: None if own.blind_epochs and len(training) else 0]
-        )
-        blind.first_scores[:] = blind.first_ranks[:] = 0
-        rows = rng.permutation(training_set.of_interest(training_set.folds.validation))[
-            :_VALIDATION_LISTS
-        ]
+        folds = training_set.folds
+        training = lists_of(folds.reranker)
+        pre_trains = own.blind_epochs and len(training)
+        pre_training = lists_of(folds.first_tier[: None if pre_trains else 0])
+        pre_training.first_scores[:] = pre_training.first_ranks[:] = 0
+        rows = rng.permutation(training_set.of_interest(folds.validation))[:_VALIDATION_LISTS]
         every_rank = np.arange(CANDIDATES + 1)
-        validation = candidate_lists(
+        validation = listwise_examples(
             muse, training_set, segment, rows, every_rank, _UNDATED_SHARE, rng
         )
         ads = tensor(np.hstack([segment.vectors, training_set.ads.numbers]), device_of(muse))
-        return cls(training, blind, validation, ads, own)
+        return cls(training, pre_training, validation, ads, own)
 
     @cached_property
     def used_features(self) -> Mask:
-        training, blind = (lists.pairs.any(axis=(0, 1)) for lists in (self.training, self.blind))
-        return np.asarray(training | blind)
+        used = [lists.pairs.any(axis=(0, 1)) for lists in (self.training, self.pre_training)]
+        return np.any(used, axis=0)
 
-    def batches(self, network: Muse1 | Muse2, rng: np.random.Generator) -> list[Integers]:
+    def batches(self, network: Reranker, rng: np.random.Generator) -> list[Integers]:
         usable = self.training.hired | (not all(network.learns_from_hires))
         rows, size = rng.permutation(np.flatnonzero(usable)), self.settings.batch_size
         return [rows[start : start + size] for start in range(0, len(rows), size)]
 
-    def loss(self, network: Muse1 | Muse2, batch: Integers, _: np.random.Generator) -> Tensor:
+    def loss(self, network: Reranker, batch: Integers, _: np.random.Generator) -> Tensor:
         """A hire counts as an application too."""
         lists, device = self.training[batch], self.ads.device
         scores, log_weights = self._scores(network, lists), tensor(lists.log_weights[:, 1:], device)
@@ -89,8 +95,8 @@ class SecondTierTask:
         return total
 
     @torch.no_grad()
-    def blend(self, network: Muse1 | Muse2) -> None:
-        """Mixes what `network` learned blind with MUSE.0, in the shares that fit new pairs best."""
+    def blend(self, network: Reranker) -> None:
+        """Mixes a pre-trained `network` with MUSE.0, in the shares that fit new pairs best."""
         rng = np.random.default_rng(0)
         batches = self.batches(network, rng)[:_BLENDING_BATCHES]
 
@@ -101,7 +107,7 @@ class SecondTierTask:
 
         network.blend(min(_BLENDS, key=loss_with))
 
-    def held_out_ndcg(self, network: Muse1 | Muse2) -> float:
+    def held_out_ndcg(self, network: Reranker) -> float:
         return float(self._gains(network).mean())
 
     def judge(self, muse: Muse) -> tuple[str, dict[str, float]]:
@@ -113,7 +119,7 @@ class SecondTierTask:
         if len(self.validation) < 2:
             return FIRST_TIER, {}
         by_network = {name: self._gains(network.eval()) for name, network in muse.rerankers.items()}
-        # By rank, not by score: against ads that tie at their middle rank, mere noise would gain.
+        # The first tier is judged by rank. By score its ties would cost it, and noise would win.
         first = -tensor(self.validation.first_ranks, self.ads.device).float()
         gains = {FIRST_TIER: _gains_of(first, self.validation)}
         gains |= {name: by_network[head.network][:, head.column] for name, head in HEADS.items()}
@@ -124,7 +130,7 @@ class SecondTierTask:
         return (best if proven else FIRST_TIER), ndcg
 
     @torch.no_grad()
-    def _gains(self, network: Muse1 | Muse2) -> Tensor:
+    def _gains(self, network: Reranker) -> Tensor:
         """[lists, heads]"""
         found = []
         for start in range(0, len(self.validation), 32):
@@ -133,7 +139,7 @@ class SecondTierTask:
             found.append(torch.stack([_gains_of(scores, lists) for scores in heads], dim=1))
         return torch.cat(found)
 
-    def _scores(self, network: Muse1 | Muse2, lists: Lists) -> Tensor:
+    def _scores(self, network: Reranker, lists: ListwiseExamples) -> Tensor:
         """[lists, slots, heads], with the rank term."""
         device, embedding = self.ads.device, torch.nn.functional.embedding
         distinct, places = np.unique(lists.ads, return_inverse=True)
@@ -147,6 +153,6 @@ class SecondTierTask:
         return scores + embedding(tensor(lists.first_ranks, device), network.rank_terms().T)
 
 
-def _gains_of(scores: Tensor, lists: Lists) -> Tensor:
+def _gains_of(scores: Tensor, lists: ListwiseExamples) -> Tensor:
     log_weights = tensor(lists.log_weights[:, 1:], scores.device)
     return losses.gains(losses.ranks(scores[:, 0], scores[:, 1:], log_weights))

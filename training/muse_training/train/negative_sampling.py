@@ -1,6 +1,6 @@
 """The first tier's batches and negatives.
 
-Pairs that are close in time form a batch and share one pool of ads. A mask then leaves each pair
+Pairs that are close in time form a batch and share one sample of ads. A mask then leaves each pair
 the ads that its seeker could have had that week, by the rule that serving applies.
 """
 
@@ -19,10 +19,10 @@ _THURSDAY = 3
 
 
 @dataclass(frozen=True)
-class Pool:
+class SampledNegatives:
     ads: Integers
-    log_chances: Floats
-    """[ads]: the log of each ad's chance of being in the pool."""
+    log_q: Floats
+    """[ads]: the log of each ad's chance of being in the negatives."""
     allowed: Mask
     """[pairs, ads]: whether the ad may be a negative for the pair."""
     cosines: Doubles
@@ -38,44 +38,42 @@ def batches_by_time(
     return [batches[number] for number in rng.permutation(len(batches))]
 
 
-def draw_pool(
-    training_set: TrainingSet, pairs: Pairs, size: int, appeal: Doubles, rng: np.random.Generator
-) -> Pool:
-    """About `size` ads that were open around these pairs, drawn in proportion to `appeal`."""
-    filter_columns = training_set.filter_columns
+def sample_negatives(
+    training_set: TrainingSet, pairs: Pairs, size: int, weights: Doubles, rng: np.random.Generator
+) -> SampledNegatives:
+    """About `size` ads that were open around these pairs, drawn in proportion to `weights`."""
+    columns = training_set.filter_columns
     mondays = (pairs.days - (pairs.days + _THURSDAY) % 7).astype(np.float32)[:, None]
-    ads = np.flatnonzero(
-        is_open(filter_columns.opens, filter_columns.closes, mondays.min(), mondays.max() + 6)
-    )
+    ads = np.flatnonzero(is_open(columns.opens, columns.closes, mondays.min(), mondays.max() + 6))
     chances = np.ones(len(ads))
     if len(ads) > size:
-        chances = np.minimum(1, size * appeal[ads] / appeal[ads].sum())
+        chances = np.minimum(1, size * weights[ads] / weights[ads].sum())
         drawn = rng.random(len(ads)) < chances
         ads, chances = ads[drawn], chances[drawn]
     places = training_set.seekers.dense["position"][pairs.seekers]
-    cosines = places @ filter_columns.positions[ads].T
+    cosines = places @ columns.positions[ads].T
     allowed = ~training_set.matched[pairs.seekers][:, ads].toarray()
-    allowed &= is_open(filter_columns.opens[ads], filter_columns.closes[ads], mondays, mondays + 6)
+    allowed &= is_open(columns.opens[ads], columns.closes[ads], mondays, mondays + 6)
     allowed &= in_reach(
-        cosines, filter_columns.remote[ads], least_cosine(training_set.radius_km), strict=False
+        cosines, columns.remote[ads], least_cosine(training_set.radius_km), strict=False
     )
-    if len(placeless := np.flatnonzero(filter_columns.placeless[ads])):
+    if len(placeless := np.flatnonzero(columns.placeless[ads])):
         keys = np.array([key.encode() for key in training_set.region_map.keys], np.bytes_)
-        homes = keys[:, None] == filter_columns.regions.texts(ads[placeless])
+        homes = keys[:, None] == columns.regions.texts(ads[placeless])
         allowed[:, placeless] &= ~(training_set.region_map.far_from(places) @ homes)
-    return Pool(ads, np.log(chances).astype(np.float32), allowed, cosines)
+    return SampledNegatives(ads, np.log(chances).astype(np.float32), allowed, cosines)
 
 
-def farther_than_the_match(training_set: TrainingSet, pairs: Pairs, pool: Pool) -> Mask:
+def farther_than_the_match(
+    training_set: TrainingSet, pairs: Pairs, negatives: SampledNegatives
+) -> Mask:
     """The geography facet's negatives, when it trains alone."""
-    own = (
-        training_set.seekers.dense["position"][pairs.seekers]
-        * training_set.filter_columns.positions[pairs.ads]
-    )
-    return pool.allowed & (pool.cosines < own.sum(axis=1, keepdims=True) - 1e-12)
+    places = training_set.seekers.dense["position"][pairs.seekers]
+    own = places * training_set.filter_columns.positions[pairs.ads]
+    return negatives.allowed & (negatives.cosines < own.sum(axis=1, keepdims=True) - 1e-12)
 
 
-def popularity_appeal(training_set: TrainingSet, rows: Integers) -> Doubles:
-    """Half uniform, half by popularity: popular ads make the harder negatives."""
+def popularity_weights(training_set: TrainingSet, rows: Integers) -> Doubles:
+    """Sampling weights, half uniform and half by popularity: popular ads are harder negatives."""
     counts = np.bincount(training_set.pairs.ads[rows], minlength=len(training_set.ads))
     return counts + counts.mean()

@@ -1,53 +1,29 @@
-"""The three facets of MUSE.0. Each gives a seeker and an ad a vector, and shares no weights."""
+"""The general facet, which reads every column."""
 
 import numpy as np
 import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
-from muse_jobs.features.featuriser import Side
+from muse_jobs.features.featuriser import BAGS, Side
 from muse_jobs.numeric.arrays import Floats
 from muse_training.datasets.training_set import TrainingSet
-from muse_training.models.bags import (
-    BagEmbedding,
-    Inputs,
-    nearness_table,
-    random_table,
-    svd_table,
-)
+from muse_training.models.bags import BagEmbedding, random_table, svd_table
+from muse_training.models.inputs import Inputs
 from muse_training.settings import FirstTierSettings
 
 SIDES: tuple[Side, Side] = ("seeker", "ad")
 
 
-class BagFacet(nn.Module):
-    """Skills or geography: one table for both sides, and a learned matrix between them."""
-
-    def __init__(self, bag: str, table: Floats) -> None:
-        super().__init__()
-        self.width = table.shape[1]
-        self.embedding = BagEmbedding(bag, table)
-        self.between = nn.Parameter(torch.eye(self.width))
-
-    def forward(self, inputs: Inputs, side: Side) -> Tensor:
-        vectors = self.embedding(inputs)
-        return vectors @ self.between if side == "ad" else vectors
-
-
-class TextEmbedding(nn.Module):
+class TextProjection(nn.Module):
     """A projection of the encoder's vectors for both sides. It starts as their principal axes."""
 
-    def __init__(self, training_set: TrainingSet, width: int) -> None:
+    def __init__(self, embeddings: Floats, width: int) -> None:
         super().__init__()
-        text_embeddings = np.vstack(
-            [training_set.seekers.text_embeddings, training_set.ads.text_embeddings]
-        )
-        text_embeddings = text_embeddings[text_embeddings.any(axis=1)]
-        mean = text_embeddings.mean(axis=0)
-        self.mean = nn.Buffer(torch.tensor(mean))
-        self.axes = nn.Parameter(
-            torch.tensor(svd_table([csr_array(text_embeddings[:20_000] - mean)], width, 0))
-        )
+        given = embeddings[embeddings.any(axis=1)]
+        mean = given.mean(axis=0)
+        axes = svd_table([csr_array(given[:20_000] - mean)], width, 0)
+        self.mean, self.axes = nn.Buffer(torch.tensor(mean)), nn.Parameter(torch.tensor(axes))
 
     def forward(self, text_embeddings: Tensor) -> Tensor:
         given = text_embeddings.abs().amax(dim=1, keepdim=True) > 0
@@ -55,7 +31,7 @@ class TextEmbedding(nn.Module):
 
 
 class GeneralFacet(nn.Module):
-    """Every field: bags through tables that both sides share, and an MLP for each side.
+    """Bags go through tables that both sides share, and then through an MLP for each side.
 
     By default the seekers' MLP reads only their numbers. Given the bags too, it learns individual
     seekers by their combinations of terms, and ranks new ones worse.
@@ -68,7 +44,7 @@ class GeneralFacet(nn.Module):
         self.width = width
         seekers, ads, rng = training_set.seekers, training_set.ads, np.random.default_rng(seed)
         self.bags = nn.ModuleList()
-        for name in ("tokens", "words", "skills", "places"):
+        for name in BAGS:
             sides = seekers.bags[name], ads.bags[name]
             if not any(side.nnz for side in sides):
                 continue
@@ -79,9 +55,10 @@ class GeneralFacet(nn.Module):
             self.bags.append(
                 BagEmbedding(name, table, learned=not frozen, dropout=settings.term_dropout)
             )
-        self.text_embeddings = (
-            TextEmbedding(training_set, width) if training_set.featuriser.text_width else None
-        )
+        self.text = None
+        if training_set.featuriser.text_width:
+            embeddings = np.vstack([seekers.text_embeddings, ads.text_embeddings])
+            self.text = TextProjection(embeddings, width)
         numbers = ads.numbers.shape[1]
         self.deep = {"seeker": settings.deep_seekers, "ad": True}
         self.numbers = nn.ModuleDict({side: nn.Linear(numbers, width) for side in SIDES})
@@ -100,32 +77,14 @@ class GeneralFacet(nn.Module):
         summed = self.numbers[side](inputs["numbers"])
         for bag in self.bags:
             summed = summed + bag(inputs)
-        if self.text_embeddings:
-            summed = summed + self.text_embeddings(inputs["meanings"])
+        if self.text:
+            summed = summed + self.text(inputs["text_embeddings"])
         summed = self.dropout(summed)
         vectors = summed + self.mlps[side](summed if self.deep[side] else inputs["numbers"])
         if side == "ad":
             return vectors
-        # A constant coordinate lets an ad carry an appeal that is the same for everyone.
+        # A constant coordinate lets an ad carry a bias that is the same for every seeker.
         return nn.functional.pad(vectors[:, :-1], (0, 1), value=1.0)
-
-
-def build_facets(
-    training_set: TrainingSet, settings: FirstTierSettings, seed: int
-) -> dict[str, BagFacet | GeneralFacet]:
-    """The facets that the data supports. The general one comes last, with the remaining width."""
-    seekers, ads, width = training_set.seekers, training_set.ads, settings.width // 4
-    facets: dict[str, BagFacet | GeneralFacet] = {}
-    if seekers.skills.nnz and ads.skills.nnz:
-        facets["skills"] = BagFacet("skills", svd_table((seekers.skills, ads.skills), width, seed))
-    if seekers.places.nnz and ads.places.nnz:
-        facets["geography"] = BagFacet(
-            "places", nearness_table(training_set.featuriser.grid, width, seed)
-        )
-    facets["general"] = GeneralFacet(
-        training_set, settings.width - len(facets) * width, settings, seed
-    )
-    return facets
 
 
 def _mlp(inputs: int, hidden: int, width: int) -> nn.Module:

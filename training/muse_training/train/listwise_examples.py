@@ -16,13 +16,13 @@ from muse_jobs.index.segment import Segment, segment_of
 from muse_jobs.numeric.arrays import Array, Doubles, Floats, Integers, Mask
 from muse_training.datasets.training_set import TrainingSet
 from muse_training.models.muse import Muse, Tower
-from muse_training.train.first_tier import held_out_histories
+from muse_training.train.muse0_objective import held_out_histories
 
 _QUERIES_PER_SEARCH = 256
 
 
 @dataclass(frozen=True)
-class Lists:
+class ListwiseExamples:
     """In every list the pair's own ad comes first, and the negatives follow."""
 
     seekers: Floats
@@ -41,8 +41,8 @@ class Lists:
     def __len__(self) -> int:
         return len(self.hired)
 
-    def __getitem__(self, rows: Integers | Mask | slice) -> "Lists":
-        return Lists(**{name: column[rows] for name, column in vars(self).items()})
+    def __getitem__(self, rows: Integers | Mask | slice) -> "ListwiseExamples":
+        return ListwiseExamples(**{name: column[rows] for name, column in vars(self).items()})
 
 
 def rank_strata(count: int, *, top_heavy: bool) -> Integers:
@@ -54,7 +54,7 @@ def rank_strata(count: int, *, top_heavy: bool) -> Integers:
 
 
 def index_training_set(ad_tower: Embed, training_set: TrainingSet) -> Segment:
-    embeddings = in_batches(ad_tower, training_set.ads, {"known": training_set.ads.known[:, None]})
+    embeddings = in_batches(ad_tower, training_set.ads, {})
     return segment_of(training_set.ads, embeddings, training_set.filter_columns)
 
 
@@ -77,7 +77,7 @@ def pair_queries(
     return list(map(training_set.region_map.placed, queries))
 
 
-def candidate_lists(
+def listwise_examples(
     muse: Muse,
     training_set: TrainingSet,
     segment: Segment,
@@ -85,7 +85,7 @@ def candidate_lists(
     strata: Integers,
     undated_share: float,
     rng: np.random.Generator,
-) -> Lists:
+) -> ListwiseExamples:
     """One list for each of the pairs in `rows` that the first tier retrieves.
 
     Batch jobs may rank with no date, so `undated_share` of the lists are made without one.
@@ -95,7 +95,7 @@ def candidate_lists(
     vectors = np.array([query.vector for query in queries], np.float32)
     vectors = vectors.reshape(len(rows), segment.vectors.shape[1])
     shape = len(rows), len(strata)
-    lists = Lists(
+    lists = ListwiseExamples(
         seekers=np.hstack([vectors, training_set.seekers.numbers[pairs.seekers]]),
         ads=np.zeros(shape, np.int64),
         pairs=np.zeros((*shape, len(PAIR_FEATURES)), np.float16),
@@ -104,10 +104,10 @@ def candidate_lists(
         log_weights=np.full(shape, -np.inf, np.float32),
         hired=pairs.hired,
     )
-    shard = Searcher(segment, training_set.radius_km)
+    searcher = Searcher(segment, training_set.radius_km)
     for start in range(0, len(rows), _QUERIES_PER_SEARCH):
-        shortlists = shard.search(queries[start : start + _QUERIES_PER_SEARCH])
-        for number, (_, found, scores) in enumerate(shortlists, start):
+        hits = searcher.search(queries[start : start + _QUERIES_PER_SEARCH])
+        for number, (_, found, scores) in enumerate(hits, start):
             order = np.argsort(-scores, kind="stable")
             found, scores = found[order], scores[order]
             own_rank = np.flatnonzero(found == pairs.ads[number])

@@ -1,4 +1,4 @@
-"""MUSE.0's loss with a penalty for what the seekers' vectors give away of their gender."""
+"""Adversarial debiasing: MUSE.0's loss, with a penalty if seekers' vectors reveal their gender."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,9 +7,9 @@ import numpy as np
 from torch import Tensor
 
 from muse_jobs.numeric.arrays import Integers
-from muse_training.models.muse import tensor
-from muse_training.models.towers import FirstTier
-from muse_training.train.first_tier import FirstTierTask, embed, held_out_histories
+from muse_training.models.inputs import tensor
+from muse_training.models.muse0 import FirstTier
+from muse_training.train.muse0_objective import FirstTierTask, embed, held_out_histories
 
 _SEEKERS_PER_STEP = 1_024
 
@@ -33,7 +33,7 @@ class DebiasingTask(FirstTierTask):
         return loss + own_loss + self.strength * leak
 
     def _draw_pairs(self, rng: np.random.Generator) -> Integers:
-        """One each of some seekers, so that keen applicants do not stand for everyone."""
+        """One pair for each of some seekers, so that frequent applicants weigh no more."""
         firsts, counts = self._spans
         drawn = rng.choice(len(firsts), min(len(firsts), _SEEKERS_PER_STEP), replace=False)
         return firsts[drawn] + rng.integers(counts[drawn])
@@ -41,9 +41,8 @@ class DebiasingTask(FirstTierTask):
     @cached_property
     def _spans(self) -> tuple[Integers, Integers]:
         """For each seeker whose gender is known: their first pair, and how many they have."""
-        training_set = self.training_set
-        seekers, *spans = np.unique(
-            training_set.pairs.seekers, return_index=True, return_counts=True
+        seekers, firsts, counts = np.unique(
+            self.training_set.pairs.seekers, return_index=True, return_counts=True
         )
-        firsts, counts = (each[~np.isnan(training_set.genders[seekers])] for each in spans)
-        return firsts, counts
+        known = ~np.isnan(self.training_set.genders[seekers])
+        return firsts[known], counts[known]
