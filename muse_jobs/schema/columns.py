@@ -10,13 +10,13 @@ from muse_jobs.schema.marks import MARKS_RULE, has_long_run, without_long_runs
 
 MAX_ITEMS = 256
 DEFAULT_SOURCE = "default"
-"""Of a file of ads, where none is named."""
+"""The source of a file of ads that names none."""
 NO_BREAK_SPACE = "\u00a0"
 NUL_RULE = "holds a NUL character"
 WHITESPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
     map(chr, range(0x2000, 0x200B))
 )
-"""Unicode's, which Polars strips. Python would strip four control characters as well."""
+"""Unicode's white space, which Polars strips. Python also strips four control characters."""
 _EPOCH = date(1970, 1, 1).toordinal()
 
 
@@ -38,7 +38,7 @@ class Column:
     verbatim: bool = False
     """Its text is kept as typed, spaces included."""
     never_thousands: bool = False
-    """So 48.856 and 48,856 are the same number."""
+    """It has no thousands separator, so 48.856 and 48,856 are the same number."""
     low: float = 0.0
     high: float = 0.0
     length: int = 200
@@ -73,7 +73,7 @@ class Column:
         return None
 
     def cut(self, text: str) -> str:
-        """Normalised, less whatever breaks a rule."""
+        """Normalises the text, and removes whatever breaks a rule."""
         text = text.replace("\0", "") if self.refuses_nul else text
         text = self.normalise(text if self.is_id else without_long_runs(text))
         return text[: self.length].rstrip(WHITESPACE)

@@ -16,7 +16,7 @@ INVISIBLE = re.compile(f"[{_INVISIBLE}]")
 """Cleaning a title removes these, so they do not end a run."""
 
 _SOUND_MARKS = "\uff9e\uff9f"
-"""Of half-width katakana: the only letters that decompose into nothing but marks."""
+"""These half-width katakana are the only letters that decompose into nothing but marks."""
 _OTHER_MARKS_WITHIN = range(0x10000, 0x1F000), range(0xE0100, 0xE0200)
 _HARMLESS = 8
 """A mark decomposes into at most three, and the letters on either side add at most four."""

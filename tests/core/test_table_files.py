@@ -120,15 +120,15 @@ def test_coordinates_have_no_thousands(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "spelt",
+    "written",
     [
         *("2026/2/1", "2026.02.01", "20260201", "2026-02-01T23:30:00+01:00", "1 Feb 2026"),
         *("01-FEB-2026", "1er février 2026", "1 févr. 2026", "1. Februar 2026"),
         *("Sunday, February 1st, 2026", "dimanche 1 février 2026 9h30"),
     ],
 )
-def test_dates_that_are_clear(spelt, tmp_path):
-    assert column(tmp_path, "opens", [spelt, ""]) == [date(2026, 2, 1), None]
+def test_dates_that_are_clear(written, tmp_path):
+    assert column(tmp_path, "opens", [written, ""]) == [date(2026, 2, 1), None]
 
 
 @pytest.mark.parametrize(

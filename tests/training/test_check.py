@@ -204,7 +204,7 @@ def test_a_likely_mistake_is_a_warning(changes, expected, clean, tmp_path):
     assert not results.errors
     found = briefly(results.warnings)
     assert [rows for _, rows in found] == [rows for _, rows in expected], found
-    assert all(words in said for (said, _), (words, _) in zip(found, expected, strict=True))
+    assert all(words in message for (message, _), (words, _) in zip(found, expected, strict=True))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Turning cells as they were read into columns of declared types, or saying which are wrong."""
+"""Parsing cells into columns of their declared types, and reporting those that are wrong."""
 
 from collections.abc import Iterable
 from datetime import date
@@ -13,7 +13,7 @@ from muse_jobs.io.tables.settings import TableSettings, remedy
 from muse_jobs.schema.columns import NUL_RULE, Column, Kind, Schema, day_number
 from muse_jobs.schema.marks import MARKS_RULE, MAY_HAVE_LONG_RUN, has_long_run
 
-SAYS_UNKNOWN = r"(?i)^(?:n/?a|n/?c|null|none|nan|\\N|-+|\?|k\.\s?A\.)$"
+WORD_FOR_UNKNOWN = r"(?i)^(?:n/?a|n/?c|null|none|nan|\\N|-+|\?|k\.\s?A\.)$"
 _SPREADSHEET_ERROR = (
     r"^#(?:N/A|NV|REF!|BEZUG!|VALUE!|VALEUR!|WERT!|DIV/0!|NAME\?|NOM\?|NUM!|NOMBRE!|ZAHL!)$"
 )
@@ -27,7 +27,7 @@ _EXACT_IN_A_FLOAT = 2**53
 def conform(
     cells: pl.DataFrame, columns: Iterable[Column], notation: Notation, source: Source
 ) -> pl.DataFrame:
-    """Typed, and within their limits. A cell that was reported as unreadable is null."""
+    """Parses the columns and checks their limits. A cell reported as unreadable becomes null."""
     typed, given = {}, {}
     for column in columns:
         raw = _admitted(cells[column.name], column, source)
@@ -75,7 +75,7 @@ def _can_hold(dtype: pl.DataType, kind: Kind) -> bool:
 def _without_leftovers(
     text: pl.Series, column: Column, notation: Notation, source: Source
 ) -> pl.Series:
-    """What a spreadsheet leaves in cells, and would pass for text."""
+    """Reports a spreadsheet's totals, errors and rounded ids, which would pass for text."""
     schema, headers = notation.wanted.schema, notation.format.headers
     if column.is_id:
         rule = "was rounded by a spreadsheet; export it again, with the column as text"
@@ -132,7 +132,7 @@ def _explain(
 ) -> None:
     """Each cell is reported once, with the first advice that fits it."""
     schema = notation.wanted.schema
-    advice = {SAYS_UNKNOWN: f"if that means unknown, {remedy(schema, 'missing = [...]')}"}
+    advice = {WORD_FOR_UNKNOWN: f"if that means unknown, {remedy(schema, 'missing = [...]')}"}
     match column.kind:
         case Kind.DATE:
             order = remedy(schema, 'dates = "day-first" or "month-first"')

@@ -64,6 +64,12 @@ def distinct_pairs(interactions: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def is_filled(column: pl.Series) -> pl.Series:
+    """Whether each row has a value. An empty list is no value."""
+    is_list = column.dtype == pl.List
+    return (column.list.len() > 0).fill_null(False) if is_list else column.is_not_null()
+
+
 def find_table(given: DatasetSource, schema: Schema) -> TableSource:
     return find_file(given, schema) if isinstance(given, Path) else given[schema.name]
 
@@ -86,10 +92,7 @@ def find_file(folder: Path, schema: Schema) -> Path:
 
 
 def _described(table: TableSource, reading: Reading, schema: Schema) -> TrainingFile:
-    sizes = (
-        each.list.len() if each.dtype == pl.List else each.is_not_null() for each in reading.frame
-    )
-    filled = {size.name for size in sizes if size.sum()}
+    filled = {column.name for column in reading.frame if is_filled(column).any()}
     return TrainingFile(
         settings=settings_for(schema),
         format=format_of(table),

@@ -34,14 +34,14 @@ class Wanted:
     """The decimal mark of a column that does not show its own. A setting holds regardless."""
 
     def columns_in(self, headers: Sequence[str]) -> dict[int, Column]:
-        """By place in the row."""
+        """The columns that the headers name, by their place in the row."""
         return {places[0]: column for column, places in self._places(headers).items()}
 
     def is_header(self, cells: Sequence[str]) -> bool:
         return self._needed <= {column.name for column in self._places(cells)}
 
     def likeness(self, cells: Sequence[str]) -> tuple[bool, int, int]:
-        """The header is the first row with the most. Width only picks a row for the error."""
+        """How much a row looks like the header. Its width only picks a row to show in an error."""
         named = len(self._places(cells))
         return self.is_header(cells), named, 0 if named else sum(map(bool, cells))
 

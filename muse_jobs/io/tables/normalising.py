@@ -1,4 +1,4 @@
-"""Cells before they are typed: trimmed, and with the file's own words turned into ours."""
+"""Normalising cells before they are parsed: trimming, and mapping the file's words to ours."""
 
 import polars as pl
 
@@ -11,7 +11,7 @@ _PADDING = 1_000
 
 
 def without_oversized(raw: pl.Series, column: Column) -> tuple[pl.Series, pl.Series]:
-    """The cells, null where far too long; and where that is.
+    """The cells with the far too long ones made null, and a mask of those.
 
     This comes before any text is copied: Parquet holds a value once, however many rows have it.
     """

@@ -1,8 +1,8 @@
 """Reading a file for a model: as its training file was read, and with no column lost on the way.
 
 A model's table settings describe one exporter's files. It is also given files in our own form, such
-as a catalogue's dump, which the same settings would garble. So each setting is held to what the
-file shows, and the reading stops where the file does not settle it.
+as a catalogue's dump, which the same settings would garble. So each setting is used only if the
+file shows that it applies, and the file is refused if that cannot be told.
 """
 
 import codecs
@@ -94,7 +94,7 @@ class Expectation:
         wanted: Wanted,
         open_format: Callable[[Wanted], Format],
     ) -> Wanted:
-        """`wanted`, with those of the remembered settings that suit the file under its own."""
+        """Adds the remembered settings that suit the file. Those in `wanted` take precedence."""
         given = wanted.settings
         kept = _not_overridden(self.trained.settings, given)
         if not kept:
@@ -121,10 +121,9 @@ class Expectation:
             return combined()
         if writer is not _Writer.LIKELY_SAME:
             self._drop_unsafe(kept, combined().columns_in(opened.headers).values(), writer)
-        if separator := kept.get("list_separator"):
-            columns = combined().columns_in(opened.headers)
-            if not self._separates(separator, opened, columns, writer):
-                del kept["list_separator"]
+        separator, columns = kept.get("list_separator"), combined().columns_in(opened.headers)
+        if separator and not self._separates(separator, opened, columns, writer):
+            del kept["list_separator"]
         usual_decimal = kept.pop("decimal", wanted.usual_decimal)
         return replace(combined(), usual_decimal=usual_decimal)
 
@@ -141,21 +140,21 @@ class Expectation:
         return _Writer.UNKNOWN
 
     def _drop_unsafe(self, kept: dict[str, Any], read: Collection[Column], writer: _Writer) -> None:
-        """The settings that would change a file which needs none."""
+        """Drops the settings that would corrupt a file in our own form, or refuses if unsure."""
         values = kept.get("values", {})
         moved = [name for name, header in kept["columns"].items() if plain(header) != plain(name)]
         recoded = [each.name for each in read if _recodes(each, values.get(each.name, {}))]
-        if writer is _Writer.UNKNOWN and moved:
-            raise self._doubt(f"columns.{moved[0]}", f'"{moved[0]}"')
-        if writer is _Writer.UNKNOWN and recoded:
-            raise self._doubt(f"values.{recoded[0]}", "{}")
-        unknown = dict.fromkeys(kept.get("missing", ()), "")
-        if writer is _Writer.UNKNOWN and any(_recodes(each, unknown) for each in read):
-            raise self._doubt("missing", "[]")
+        missing = dict.fromkeys(kept.get("missing", ()), "")
         if writer is _Writer.OTHER:
             safe = {name: words for name, words in values.items() if name not in recoded}
             kept.update(columns={}, values=safe)
             kept.pop("missing", None)
+        elif moved:
+            raise self._doubt(f"columns.{moved[0]}", f'"{moved[0]}"')
+        elif recoded:
+            raise self._doubt(f"values.{recoded[0]}", "{}")
+        elif any(_recodes(each, missing) for each in read):
+            raise self._doubt("missing", "[]")
 
     def _separates(
         self, separator: str, opened: Format, columns: Mapping[int, Column], writer: _Writer
@@ -167,10 +166,10 @@ class Expectation:
             raise self._doubt("list_separator", f'"{_DEFAULT.list_separator}"')
         return True
 
-    def _doubt(self, setting: str, neutral: str) -> UnreadableError:
+    def _doubt(self, setting: str, no_effect: str) -> UnreadableError:
         return UnreadableError(
             f"the model was trained with {setting}, and this file does not show whether it needs "
-            f"that too; {remedy(self.schema, setting)}, as in training or to {neutral}"
+            f"that too; {remedy(self.schema, setting)}, as in training or to {no_effect}"
         )
 
 
@@ -212,7 +211,7 @@ def _laid_under(given: TableSettings, kept: Mapping[str, Any]) -> TableSettings:
 
 
 def _is_utf8(file: Path) -> bool:
-    """By the first stretch that is not ASCII. Other encodings seldom form UTF-8 by chance."""
+    """Judges by the first chunk that is not ASCII. Other encodings seldom pass for UTF-8."""
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     with file.open("rb") as stream:
         for chunk in iter(partial(stream.read, _CHUNK_BYTES), b""):
@@ -242,7 +241,7 @@ def _recodes(column: Column, words: Mapping[str, object]) -> bool:
 def _marks_in_lists(
     opened: Format, columns: Mapping[int, Column], marks: Collection[str]
 ) -> set[str]:
-    """Those that stand in a list that is written as plain text."""
+    """The separators among `marks` that occur in a list written as plain text."""
     lists = {place: each for place, each in columns.items() if each.kind is Kind.LIST}
     unsplit = {place: replace(each, kind=Kind.TEXT) for place, each in lists.items()}
     seen = set[str]()

@@ -1,4 +1,4 @@
-"""`muse check-gpu`: each part prints its table, and says whether it agreed with the CPU."""
+"""`muse check-gpu`: each part logs its table, and returns whether it agreed with the CPU."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -56,7 +56,7 @@ class Checks:
 
 
 def _with_epochs(settings: Settings, epochs: int) -> Settings:
-    """With no early stop, so that both devices do the same work."""
+    """Turns off early stopping, so that both devices do the same work."""
     fixed = {"epochs": epochs, "patience": epochs}
     tiers = {"first_tier": settings.first_tier, "reranker": settings.reranker}
     return settings.model_copy(

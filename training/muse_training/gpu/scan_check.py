@@ -1,4 +1,4 @@
-"""The torch scan beside the usual one, on the same queries."""
+"""Compares the torch scan with the CPU's exact search, on the same queries."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from muse_training.batch.gpu_scan import TorchSearcher
 _BATCH = 64
 _PASSES = 3
 _LEAST_OVERLAP = 0.999
-"""Not 1, since rounding can swap two ads at the cut."""
+"""It is below 1 because rounding can swap two ads around the last place."""
 _TOLERANCE = 1e-4
 
 
@@ -26,12 +26,12 @@ _TOLERANCE = 1e-4
 class ScanCheck:
     radius_km: float | None
     overlap: float
-    """The ads that both scans shortlisted, as a share of those that either did."""
+    """The ads that both scans found, as a share of those that either did."""
     difference: float
-    """The largest between the scores of one ad."""
+    """The largest difference between an ad's two scores."""
     milliseconds: float
     cpu_milliseconds: float
-    """Both for one seeker, eligibility included."""
+    """Both times are for one seeker, and include filtering."""
 
     @property
     def passed(self) -> bool:
@@ -41,7 +41,7 @@ class ScanCheck:
 def check_scan(
     segment: Segment, queries: Sequence[Query], radius_km: float | None, device: torch.device
 ) -> Iterator[ScanCheck]:
-    """Within `radius_km`, then with no radius."""
+    """Checks the scan within `radius_km`, and then with no radius."""
     for radius in dict.fromkeys([radius_km, None]):
         shards = (
             TorchSearcher(segment, radius, device=device),

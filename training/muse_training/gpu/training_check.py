@@ -1,4 +1,4 @@
-"""Training on a device beside training on the CPU.
+"""Compares training on a device with training on the CPU.
 
 Dropout draws differ by device, so two runs never end alike. One step with dropout off is compared
 closely, and whole runs loosely.
@@ -33,7 +33,7 @@ class Run:
     trained: Trained
     seconds: float
     epoch_seconds: dict[str, float]
-    """By stage: the least time between two reports, since the first includes the set-up."""
+    """The quickest epoch of each stage, because the first one includes the set-up."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class TrainingCheck:
     run: Run
     cpu_run: Run
     gradient_difference: float
-    """The largest for any loss: the length of the difference over that of the CPU's gradient."""
+    """The largest relative error of any loss's gradient, in the Euclidean norm."""
 
     @property
     def passed(self) -> bool:
@@ -56,7 +56,7 @@ def check_training(
     with threadpool_limits(1, "blas"):  # As in a Ray Train worker.
         cpu_run = _timed_fit(training_set, settings, _CPU)
         muse = cpu_run.trained.muse
-        # Before the timed run, which then does not pay for starting CUDA.
+        # This comes first so that the timed run does not include starting CUDA.
         difference = _gradient_difference(muse, training_set, settings, device)
         return TrainingCheck(_timed_fit(training_set, settings, device), cpu_run, difference)
 
@@ -115,7 +115,7 @@ def _gradient_difference(
 
 
 def _gradients(muse: Muse, first: DebiasingTask, second: SecondTierTask) -> list[Tensor]:
-    """One for each loss, on one batch."""
+    """The gradient of each loss on one batch."""
     rng, second = np.random.default_rng(0), replace(second, ads=second.ads.to(device_of(muse)))
     batch = first.batches(rng)[0]
     losses = [loss(muse.first_tier, batch, rng) for loss in (first.facet_loss, first.joint_loss)]

@@ -64,7 +64,7 @@ def in_blocks(
 
 
 def blank_rows(after: int, before: int, width: int) -> Iterator[Row]:
-    """Made when the next filled row is seen, so that those at a file's end are left out."""
+    """The blank rows between two filled ones. Blank rows at the end of a file are left out."""
     return ((number, [""] * width) for number in range(after + 1, before))
 
 

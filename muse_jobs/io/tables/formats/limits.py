@@ -60,7 +60,7 @@ def gunzipped(path: Path) -> Iterator[Path]:
 
 
 class Lines:
-    """A text's lines, none read past the limit of the row that it belongs to."""
+    """The lines of a text. Reading stops with an error once a row grows past its limit."""
 
     def __init__(self, text: TextIO) -> None:
         self._text, self._room = text, MAX_ROW_CHARACTERS
@@ -75,7 +75,7 @@ class Lines:
             yield line
 
     def begin(self, row: int) -> None:
-        """0 is for the header and what is above it."""
+        """Starts counting a new row. Row 0 is the header and what is above it."""
         self.row, self._room = row, MAX_ROW_CHARACTERS
 
 

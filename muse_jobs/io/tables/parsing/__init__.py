@@ -1,1 +1,1 @@
-"""The ways in which people write numbers, dates, yes and no, and lists."""
+"""Parsing numbers, dates, yes and no, and lists, in the ways that people write them."""

@@ -14,7 +14,7 @@ _UNREAD_LIST = r"""(?s)^\[["'{\[].*\]$"""
 
 
 def as_text(value: object, column: Column) -> str:
-    """A value of a workbook, of JSON or of the settings, as text that has only its meaning."""
+    """A value of a workbook, of JSON or of the settings, as text that parses unambiguously."""
     if isinstance(value, str):
         return value
     text = "" if value is None else str(value)

@@ -44,7 +44,7 @@ def _iso_dates(text: pl.Series) -> pl.Series:
 
 
 def date_readings(text: pl.Series, *, short_years: bool = False) -> tuple[pl.Series, pl.Series]:
-    """With the day first, and with the month first. Each is null where it is impossible.
+    """Parses with the day first, and with the month first. Each is null where it is impossible.
 
     In 01/02/03 the year might come first as well, so that is read only on request.
     """

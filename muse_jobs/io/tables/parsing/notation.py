@@ -1,6 +1,7 @@
-"""Settling 1.234 and 01/02/2024: by the settings, or by the rest of the column, or not at all.
+"""Parsing ambiguous cells, such as 1.234 and 01/02/2024.
 
-The rest of the column means the whole file, so no chunk of it is read unlike another.
+The settings decide, or else the rest of the column does; otherwise the cell is refused. The column
+is read over the whole file, so that every chunk is parsed in the same way.
 """
 
 from collections import defaultdict
@@ -44,7 +45,7 @@ class Notation:
         setting = self.wanted.settings.decimal
         marks = {setting} if setting else self._shown[column.name]
         is_shown, usual = bool(marks), self.wanted.usual_decimal
-        # Between commas, a point is too likely to be decimal for a habit to overrule it.
+        # In a comma-separated file a point is probably decimal, whatever the training file used.
         if usual and not marks and not (self.format.usual_point and usual == ","):
             marks = {usual}
         if marks == {","}:
@@ -74,7 +75,7 @@ class Notation:
 
     @cached_property
     def _shown(self) -> dict[str, set[str]]:
-        """By column: each way of writing that is the only way to read some cell."""
+        """For each column, the notations that some cell shows, because it parses in no other."""
         shown = defaultdict[str, set[str]](set)
         for column, text in self.whole_file():
             if column.kind is Kind.DATE:
@@ -83,7 +84,7 @@ class Notation:
                 ways, (one, other) = _MARKS, number_readings(text)
             else:
                 continue
-            for way, own, rival in zip(ways, (one, other), (other, one), strict=True):
-                if (own.is_not_null() & rival.is_null()).any():
+            for way, own, alternative in zip(ways, (one, other), (other, one), strict=True):
+                if (own.is_not_null() & alternative.is_null()).any():
                     shown[column.name].add(way)
         return shown

@@ -9,7 +9,7 @@ _GAP = r"\s'\u2019"
 
 
 def number_readings(text: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """With a decimal point, and with a decimal comma. Each is null where it is impossible."""
+    """Parses with a decimal point, and with a decimal comma. Each is null where it fails."""
     text = text.str.replace(_CURRENCY, "").str.replace("\u2212", "-", literal=True)
     return _read(text, ".", ","), _read(text, ",", ".")
 

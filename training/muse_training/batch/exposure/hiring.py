@@ -58,7 +58,7 @@ class TrueMarket:
         searches = search(board, seekers, self.scenario.noise, rng, hire=True)
         ad_ids = "a" + pl.Series(numbers[searches.taken(searches.rows, 0.0)]).cast(pl.String)
         pairs = pl.DataFrame({"seeker_id": seeker_ids, "ad_id": ad_ids})
-        return pairs.filter(np.isfinite(searches.worths.max(axis=1)))
+        return pairs.filter(np.isfinite(searches.utilities.max(axis=1)))
 
     def hires(self, shown: pl.DataFrame) -> Hires:
         """Each seeker applies to the most appealing ads shown, and each ad hires at most one."""

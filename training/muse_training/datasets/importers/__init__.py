@@ -1,1 +1,1 @@
-"""Ads in other people's formats, made into an ads table."""
+"""Converting ads from other formats into an ads table."""

@@ -43,7 +43,7 @@ def documents(path: Path) -> Iterator[Any]:
 
 
 def items_of(value: Any) -> list[Any]:
-    """A lone value is a list of one."""
+    """The items of a list, without empty ones. A single value counts as a list of one."""
     values = value if isinstance(value, list) else [value]
     return [each for each in values if each is not None and each != ""]
 
@@ -59,7 +59,7 @@ def text_of(value: Any) -> str | None:
         return None
     if not isinstance(value, str | Decimal):
         raise UnreadableError("is not text")
-    # JSON can spell half of an emoji, which UTF-8 cannot.
+    # JSON can encode half of an emoji, which UTF-8 cannot.
     text = str(value).encode(errors="ignore").decode().replace("\0", "")
     if has_long_run(text):
         raise UnreadableError(MARKS_RULE)

@@ -1,4 +1,4 @@
-"""An ad as its source words it, before its wage and place are worked out."""
+"""An ad as its source gives it, before its wage and place are worked out."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -48,7 +48,7 @@ class Draft:
     spare_id: str | None = None
     """Tells apart different ads to which the source gives one id."""
     updated: str = ""
-    """Sorts as time does."""
+    """Text that sorts in order of time."""
     pay: Pay | None = None
     time: WorkingTime | None = None
     addresses: Sequence[Address] = ()

@@ -43,7 +43,7 @@ _ISCED = {
     "bac+3": 6,
     "bac+5": 7,
 }
-"""By how a level's label starts."""
+"""The ISCED level, by the start of its label."""
 _EXECUTIVE = "9"
 _LABEL = re.compile(r"(?P<department>\d{2,3}|2[AB])(?: - (?P<name>.*))?")
 _PARIS = {"75": "75056"}
@@ -51,7 +51,7 @@ _PARIS = {"75": "75056"}
 
 
 def records(document: Any) -> Iterator[Any]:
-    """Of a page of results, a list of pages or of offers, or one offer."""
+    """The offers in a page of results, in a list of pages or of offers, or in one offer."""
     for each in items_of(document):
         if isinstance(each, dict) and "resultats" in each:
             yield from items_of(each["resultats"])
@@ -101,7 +101,7 @@ def _pay(value: Any) -> Pay | None:
         raise UnreadableError("is not in the API's wording" if known else "has no amount")
     if (period := _PERIODS.get(found["period"])) is None:
         raise UnreadableError("has no period")
-    # A year's pay includes a 13th month, so a month's must too. Other counts are no such thing.
+    # A year's pay includes a 13th month, so a month's must too. Other counts are ignored.
     months = amount_of(found["months"] or "12")
     bonus = months / 12 if period is Period.MONTH and 12 < months <= _MOST_PAYMENTS else 1
     low, high = amount_of(found["low"]), amount_of(found["high"] or "0")
@@ -113,7 +113,7 @@ def _time(offer: Node, notes: Notes) -> WorkingTime:
     words = words_of(without_long_runs(f"{offer.get('dureeTravailLibelleConverti')} {written}"))
     full_time = False if "temps partiel" in words else "temps plein" in words or None
     time = notes.read("hours", _hours, written)
-    if time is None:  # Hours were given, so the usual full time is not to stand in for them.
+    if time is None:  # The hours were unreadable, so do not assume the usual full time.
         return WorkingTime(full_time=None if full_time else full_time)
     if time.hours is None and full_time is False:
         notes.add("hours", "is part time, with no hours", written)
@@ -185,7 +185,7 @@ def _licences(value: Any) -> list[str]:
 
 
 def _skills(value: Any) -> list[str]:
-    """By ROME's code, which is how a ROME taxonomy lists each job's skills."""
+    """Skills by their ROME code, which is how a ROME taxonomy lists each job's skills."""
     skills = map(node_of, items_of(value))
     return [name for each in skills if (name := text_of(each.get("code") or each.get("libelle")))]
 

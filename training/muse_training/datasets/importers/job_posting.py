@@ -70,7 +70,7 @@ def read(posting: Node, notes: Notes) -> Draft:
     addresses = notes.read("place", partial(_addresses, notes), posting.get("jobLocation")) or []
     link = notes.read("ad_id", _plain_text, posting.get("url"))
     identifier = notes.read("ad_id", _identifier, posting.get("identifier"))
-    # Alone, either may be the employer's and not the ad's.
+    # An identifier or a link alone may belong to the employer, and not to the ad.
     content = [link, employer, title or posting.get("description"), *map(str, addresses)]
     spare_id = _digest([identifier, link] if identifier and link else [identifier, *content])
     kinds = notes.read("contract", _items, posting.get("employmentType")) or []
@@ -120,7 +120,7 @@ def _digest(content: list[Any]) -> str:
 
 
 def _items(value: Any) -> list[str]:
-    """A list's items are whole. Lone text is split, though not inside brackets."""
+    """A single text is split into items, except inside brackets. A list is left as it is."""
     names = [name for each in items_of(value) if (name := name_of(each, "termCode"))]
     if isinstance(value, str) and names:
         names = re.split(r"[,;\n](?![^()]{0,100}\))", names[0])
@@ -131,21 +131,21 @@ def _industries(value: Any) -> list[str]:
     return [f"industry:{name}" for each in items_of(value) if (name := name_of(each))]
 
 
-def _spelt(kind: str) -> str:
+def _normalised(kind: str) -> str:
     return re.sub(r"[\W_]", "", term(kind)).upper()
 
 
 def _contract(kinds: list[str]) -> str | None:
-    others = [each for each in kinds if _spelt(each) not in _FULL_TIME]
-    return one([_CONTRACTS.get(_spelt(each), each) for each in others])
+    others = [each for each in kinds if _normalised(each) not in _FULL_TIME]
+    return one([_CONTRACTS.get(_normalised(each), each) for each in others])
 
 
 def _time(written: Any, kinds: list[str], notes: Notes) -> WorkingTime:
-    stated = {_FULL_TIME[kind] for kind in map(_spelt, kinds) if kind in _FULL_TIME}
+    stated = {_FULL_TIME[kind] for kind in map(_normalised, kinds) if kind in _FULL_TIME}
     hours = notes.read("hours", _hours, written)
     if stated == {False} and not items_of(written):
         notes.add("hours", "is part time, with no hours", kinds)
-    if hours is None and items_of(written):  # The usual full time is not to stand in for these.
+    if hours is None and items_of(written):  # Do not assume full time for unreadable hours.
         stated.discard(True)
     return WorkingTime(hours, stated.pop() if len(stated) == 1 else None)
 
@@ -159,14 +159,14 @@ def _hours(value: Any) -> float | None:
 
 
 def _remote(value: Any) -> bool | None:
-    kinds = set(map(_spelt, _items(value)))
+    kinds = set(map(_normalised, _items(value)))
     if kinds - {"TELECOMMUTE", "REMOTE"}:
         raise UnreadableError("is not TELECOMMUTE")
     return bool(kinds) or None
 
 
 def _occupation(value: Any) -> str | None:
-    """Words are no code. With none, a model's own matcher reads the title."""
+    """Only a code is kept. Where an ad has none, the model's matcher codes its title."""
     names = [name for each in items_of(value) if (name := name_of(each, "codeValue", "termCode"))]
     codes = [found[0] for name in names if (found := _CODE.match(name))]
     if names and not codes:
@@ -216,6 +216,6 @@ def _address(value: Any, notes: Notes) -> Address:
 
 
 def _department(postal_code: str) -> str | None:
-    """A French postal code starts with it, except for Corsica's two departments."""
+    """A French postal code starts with the department, except for Corsica's two departments."""
     found = re.fullmatch(r"(9[78]\d)\d\d|(?!20)(\d\d)\d{3}", postal_code)
     return (found[1] or found[2]) if found else None

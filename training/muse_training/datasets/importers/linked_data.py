@@ -33,7 +33,7 @@ def term(name: str) -> str:
 
 
 def one(value: Any) -> Any:
-    """Any property may be given as a list."""
+    """The single value of a property, which may be given as a list."""
     first, *others = items_of(value) or [None]
     if any(each != first for each in others):
         raise UnreadableError("has several values")
@@ -41,7 +41,7 @@ def one(value: Any) -> Any:
 
 
 def name_of(value: Any, *keys: str) -> str | None:
-    """Plain text, of text or of the first of a thing's `keys` that it has."""
+    """A value as plain text. For an object, it is the first of `keys` present, or its name."""
     value = one(value)
     if isinstance(value, dict):
         given = (value.get(key) for key in (*keys, "name"))
@@ -49,7 +49,7 @@ def name_of(value: Any, *keys: str) -> str | None:
     # Markup is often escaped twice: once as HTML, and once more for the page around the script.
     markup = _LINE_END.sub("\n", _unescaped(text_of(value) or ""))
     lines = _unescaped(_TAG.sub("", markup)).splitlines()
-    # Checked again, as markup can spell marks or stand between them.
+    # Check the text again: markup can encode combining marks, or hide a run of them.
     return text_of("\n".join(" ".join(line.split()) for line in lines if line.strip()))
 
 

@@ -26,7 +26,7 @@ class Location(NamedTuple):
 
 
 def point_of(pair: Sequence[object]) -> Point | None:
-    """Sites that have no coordinates write zeros."""
+    """Zeros count as unknown, because sites that have no coordinates write them."""
     latitude, longitude = map(number_of, pair)
     if not latitude and not longitude:
         return None
@@ -39,7 +39,7 @@ def point_of(pair: Sequence[object]) -> Point | None:
 class Locator:
     places: Places | None
     country: str | None = None
-    """The one that a table with no countries is taken to cover."""
+    """The country that the table of places is assumed to cover, if it names none."""
 
     @classmethod
     def fitted(cls, places: Places | None, drafts: Sequence[Draft]) -> Self:
@@ -81,7 +81,7 @@ def _looked_up(address: Address, places: Places, notes: Notes) -> Location:
         return Location(own, places.region_of(address, own))
     if own and not are_within(_FROM_ITS_TOWN_KM, town, [own]):
         is_swapped = are_within(_FROM_ITS_TOWN_KM, town, [Point(own.longitude, own.latitude)])
-        if not (is_swapped or places.has_code_of(address)):  # The table has only a namesake.
+        if not (is_swapped or places.has_code_of(address)):  # The table's town is another one.
             return Location(own, places.region_of(Address(), own))
         reason = f"is over {_FROM_ITS_TOWN_KM} km from its town, so the town's is used"
         notes.add("place", reason, address)

@@ -33,7 +33,7 @@ _COLUMNS = {
     Column("latitude", Kind.NUMBER, low=-90, high=90, never_thousands=True): ("lat",),
     Column("longitude", Kind.NUMBER, low=-180, high=180, never_thousands=True): ("lon",),
 }
-"""With the names that French lists of communes use."""
+"""Each column, with the other names that French lists of communes give it."""
 _SCHEMA = Schema(
     "places",
     tuple(
@@ -43,9 +43,9 @@ _SCHEMA = Schema(
     ),
 )
 _KEYS = "code", "postal_code", "town", "department", "region", "country"
-_RESPELLINGS = [
-    (re.compile(pattern), spelling)
-    for pattern, spelling in [
+_NORMALISATIONS = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in [
         (r"[\W_]+", " "),
         ("œ", "oe"),
         (r"\bst(e?)\b", r"saint\1"),
@@ -79,7 +79,7 @@ class Address:
 
 
 def country_code(name: str) -> str:
-    """ISO's two letters for its three, or for an English name. Other text stays as it is."""
+    """The two-letter ISO code for a three-letter code or English name; other text in capitals."""
     return _country_codes().get(name.casefold(), name.upper())
 
 
@@ -88,7 +88,7 @@ def are_within(kilometres: float, centre: Point, points: Sequence[Point]) -> boo
 
 
 def centre_of(points: Sequence[Point]) -> Point | None:
-    """`None` unless they are close enough together to count as one place."""
+    """The centre of the points, or `None` if they are too far apart to count as one place."""
     centre = Point(*np.mean(points, axis=0).round(6).tolist())
     return centre if are_within(_ONE_PLACE_KM, centre, points) else None
 
@@ -164,7 +164,7 @@ class Places:
 
     def _having(self, key: str, address: Address) -> set[int]:
         value = getattr(address, key)
-        return self._rows[key].get(_spelt(key, value), set()) if value else set()
+        return self._rows[key].get(_normalised(key, value), set()) if value else set()
 
     def _near(self, point: Point) -> list[int]:
         tree, rows = self._tree
@@ -188,17 +188,17 @@ def _index(values: pl.Series, key: str) -> dict[str, set[int]]:
     rows = defaultdict(set)
     for row, value in enumerate(values.to_list()):
         for each in [value] if isinstance(value, str) else value or ():
-            rows[_spelt(key, each)].add(row)
+            rows[_normalised(key, each)].add(row)
     return dict(rows)
 
 
 @lru_cache(maxsize=4_096)
-def _spelt(key: str, value: str) -> str:
+def _normalised(key: str, value: str) -> str:
     if key == "country":
         return country_code(value)
     text = fold(value)
-    for pattern, spelling in _RESPELLINGS if key == "town" else _RESPELLINGS[:1]:
-        text = pattern.sub(spelling, text).strip()
+    for pattern, replacement in _NORMALISATIONS if key == "town" else _NORMALISATIONS[:1]:
+        text = pattern.sub(replacement, text).strip()
     return text.replace(" ", "")
 
 

@@ -32,22 +32,22 @@ _LONGEST_SENTENCE = 80
 
 
 def pay_of(posting: Node) -> Pay | None:
-    """Of a posting's `baseSalary` and `salaryCurrency`."""
+    """The pay in a posting's `baseSalary` and `salaryCurrency`."""
     salary = one(posting.get("baseSalary"))
     outer = salary if isinstance(salary, dict) else {"value": salary}
     inner = one(outer.get("value"))
-    facts = posting | outer
+    fields = posting | outer
     if isinstance(inner, dict):
-        facts |= {"value": None} | {key: each for key, each in inner.items() if each}
-    value, low, high = (_first(facts, keys) for keys in (_VALUES, _LOWS, _HIGHS))
+        fields |= {"value": None} | {key: each for key, each in inner.items() if each}
+    value, low, high = (_first(fields, keys) for keys in (_VALUES, _LOWS, _HIGHS))
     if not (value or low or high):
         return None
     if not (value or low):
         raise UnreadableError("has only a ceiling")
     written = [low, high] if low and high else [value or low]
     amounts, units, signs = zip(*map(_stated, written), strict=True)
-    periods = {*map(_period, filter(None, (name_of(_first(facts, _UNITS)), *units)))}
-    declared = (name_of(_first(facts, _CURRENCIES)) or "").upper()
+    periods = {*map(_period, filter(None, (name_of(_first(fields, _UNITS)), *units)))}
+    declared = (name_of(_first(fields, _CURRENCIES)) or "").upper()
     currencies = {_SIGNS.get(each, each) for each in {declared}.union(*signs) if each}
     if currencies & DOLLARS:
         currencies.discard("$")
@@ -58,9 +58,9 @@ def pay_of(posting: Node) -> Pay | None:
     return Pay(amounts[0][0], amounts[-1][-1], periods.pop(), next(iter(currencies), None), salary)
 
 
-def _first(facts: Node, keys: tuple[str, ...]) -> Any:
-    """Forms that were left empty come out as zeros."""
-    values = (one(facts.get(key)) for key in keys)
+def _first(fields: Node, keys: tuple[str, ...]) -> Any:
+    """The first value among `keys`. Zeros are skipped, because empty forms produce them."""
+    values = (one(fields.get(key)) for key in keys)
     return next((each for each in values if each and str(each).strip("0., ")), None)
 
 

@@ -40,7 +40,7 @@ def read_drafts(path: Path, source: Format) -> list[Draft]:
 
 
 def latest_of_each(drafts: Sequence[Draft]) -> list[Draft]:
-    """Pages overlap while ads are being added, and sites reuse ids."""
+    """Keeps each ad's latest version. Pages overlap while ads are added, and sites reuse ids."""
     spares = defaultdict(set)
     for draft in drafts:
         spares[draft.ad_id].add(draft.spare_id)

@@ -56,7 +56,7 @@ class Pay(NamedTuple):
 
 
 def amount_of(text: str) -> float:
-    """Of a match of `AMOUNT`. Three digits after a comma or a point are thousands."""
+    """Parses a match of `AMOUNT`. Three digits after a comma or a point are thousands."""
     if grouped := _GROUPED.fullmatch(text):
         return float(re.sub(r"\D", "", grouped[1]) + "." + (grouped[2] or "0"))
     return float(text.replace(",", "."))
@@ -67,9 +67,9 @@ class WageRules:
     full_time_hours: float
     currency: str | None = None
     plausible: tuple[float, float] | None = None
-    """The least and the most an hour."""
+    """The lowest and the highest hourly wage to believe."""
     currency_is_given: bool = False
-    """By the user, so that pay which names none is in it."""
+    """If the user gave the currency, pay that names none is assumed to be in it."""
 
     @classmethod
     def fitted(
@@ -79,7 +79,7 @@ class WageRules:
         currency: str | None,
         plausible: tuple[float, float] | None,
     ) -> Self:
-        """What the user has left open is settled by the ads."""
+        """Whatever the user did not give is inferred from the ads."""
         commonest = multimode(pay.currency for pay in pays if pay.currency)
         chosen = currency or min(commonest, default=None)
         if plausible is None and chosen in _LIKE_THE_EURO:
@@ -97,7 +97,7 @@ class WageRules:
         return time.hours or (self.full_time_hours if time.full_time else None)
 
     def hourly(self, pay: Pay, time: WorkingTime) -> float:
-        """The middle of the range."""
+        """The hourly wage at the middle of the range."""
         if pay.currency is None and not self.currency_is_given:
             raise UnreadableError("names no currency; give --currency")
         is_our_dollar = pay.currency == "$" and self.currency in DOLLARS and self.currency_is_given

@@ -132,7 +132,7 @@ def _match(
     events = np.zeros(len(who), EVENT)
     events["seeker"], events["ad"], events["hire"] = who, searches.taken(searches.rows, tilts), hire
     events["wage_lost"] = searches.taken(wages, 0.0) - searches.taken(wages, tilts)
-    return events[np.isfinite(searches.worths).any(axis=1)]
+    return events[np.isfinite(searches.utilities).any(axis=1)]
 
 
 def _tilt(board: Board, seekers: Array, scenario: Scenario, *, hire: bool) -> float:

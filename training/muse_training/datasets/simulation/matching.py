@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.optimize import bisect
 
 from muse_jobs.numeric.arrays import Array, Doubles, Integers, Mask
 from muse_training.datasets.simulation.occupations import Occupations
@@ -18,6 +19,7 @@ SEEN = 32
 _SCOPES = (0.5, 0.15, 0.15, 0.15, 0.05)
 """The chance that it looks in the seeker's job, their other job, their domain, sector, or all."""
 _REMOTE_SHARE = 0.04
+_STEEPEST_TILT = 50.0
 
 
 @dataclass(frozen=True)
@@ -105,15 +107,15 @@ def acceptance(seekers: Array, ads: Array, jobs: Occupations) -> Doubles:
 
 @dataclass(frozen=True)
 class Searches:
-    """Some seekers' looks at the board, with a worth for each; -inf where no ad was found."""
+    """Some seekers' looks at the board, with a utility for each; -inf where no ad was found."""
 
     rows: Integers
-    worths: Doubles
+    utilities: Doubles
     log_wages: Doubles
 
     def choices(self, tilts: Doubles | float) -> Integers:
-        """The look that each seeker takes, when `tilts` holds a high wage against an ad."""
-        return (self.worths - np.reshape(tilts, (-1, 1)) * self.log_wages).argmax(axis=1)
+        """The look that each seeker takes, when `tilts` penalises an ad's log wage."""
+        return (self.utilities - np.reshape(tilts, (-1, 1)) * self.log_wages).argmax(axis=1)
 
     def taken(self, values: Array, tilts: Doubles | float) -> Array:
         return values[np.arange(len(values)), self.choices(tilts)]
@@ -127,25 +129,21 @@ def search(
     astray = rng.random(len(seekers)) < noise**4
     rows[astray], found[astray] = rng.integers(len(board.ads), size=(astray.sum(), SEEN)), True
     ads = board.ads[rows]
-    worths = appeal(seekers, ads, board.jobs)
-    worths += (1.5 if hire else 0.3) * acceptance(seekers, ads, board.jobs)
-    worths[astray] = 0
-    worths += 0.4 * noise * rng.gumbel(size=worths.shape)
-    return Searches(rows, np.where(found, worths, -np.inf), ads["log_wage"].astype(np.float64))
+    utilities = appeal(seekers, ads, board.jobs)
+    utilities += (1.5 if hire else 0.3) * acceptance(seekers, ads, board.jobs)
+    utilities[astray] = 0
+    utilities += 0.4 * noise * rng.gumbel(size=utilities.shape)
+    return Searches(rows, np.where(found, utilities, -np.inf), ads["log_wage"].astype(np.float64))
 
 
 def tilt_for_gap(searches: Searches, gap: float) -> float | None:
     """The tilt that lowers the mean log wage chosen by `gap`, or `None` if none can."""
-    usable = np.isfinite(searches.worths).any(axis=1)
+    usable = np.isfinite(searches.utilities).any(axis=1)
     untilted = searches.taken(searches.log_wages, 0.0)
 
-    def loss(tilt: float) -> float:
-        return float((untilted - searches.taken(searches.log_wages, tilt))[usable].mean())
+    def excess(tilt: float) -> float:
+        return float((untilted - searches.taken(searches.log_wages, tilt))[usable].mean()) - gap
 
-    low, high = -50.0, 50.0
-    if not (usable.any() and loss(low) <= gap <= loss(high)):
+    if not (usable.any() and excess(-_STEEPEST_TILT) <= 0 <= excess(_STEEPEST_TILT)):
         return None
-    for _ in range(30):
-        middle = (low + high) / 2
-        low, high = (middle, high) if loss(middle) < gap else (low, middle)
-    return high
+    return float(bisect(excess, -_STEEPEST_TILT, _STEEPEST_TILT, xtol=1e-7))

@@ -65,8 +65,6 @@ def coordinates(places: Doubles) -> tuple[Doubles, Doubles]:
     """Latitudes and longitudes."""
     south, west = _SOUTH_WEST
     km_per_degree_east = KM_PER_DEGREE * math.cos(math.radians(south + 3))
-    latitudes, longitudes = (
-        south + places[:, 0] / KM_PER_DEGREE,
-        west + places[:, 1] / km_per_degree_east,
-    )
+    latitudes = south + places[:, 0] / KM_PER_DEGREE
+    longitudes = west + places[:, 1] / km_per_degree_east
     return latitudes.round(4), longitudes.round(4)

@@ -1,4 +1,4 @@
-"""What breaks no rule, and is probably not what was meant."""
+"""Warnings about data that breaks no rule, but is probably a mistake."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ from typing import Self
 import polars as pl
 
 from muse_jobs.features.categories import category_keys
-from muse_jobs.io.tables.checks import SAYS_UNKNOWN
+from muse_jobs.io.tables.checks import WORD_FOR_UNKNOWN
 from muse_jobs.io.tables.problems import Problem, Report, Source
 from muse_jobs.io.tables.reading import Reading
 from muse_training.datasets.categories import as_keys
@@ -28,8 +28,8 @@ _MISDECODED = "Ã[\u00a0-\u00bf]|â€|\ufffd"
 
 
 @dataclass(frozen=True)
-class Suspect:
-    """A table's columns that hold anything, with its warnings' destination."""
+class Inspected:
+    """The columns of a table that have values, and where to send warnings about them."""
 
     frame: pl.DataFrame
     source: Source
@@ -52,7 +52,7 @@ class Suspect:
 
 
 def look_for_mistakes(
-    seekers: Suspect, ads: Suspect, events: Suspect, *, settings: DataSettings
+    seekers: Inspected, ads: Inspected, events: Inspected, *, settings: DataSettings
 ) -> None:
     for side in (seekers, ads):
         for look in (_places, _wages, _hours, _texts, _lists, _punctuation):
@@ -63,7 +63,7 @@ def look_for_mistakes(
     _dates(ads, events)
 
 
-def _places(side: Suspect) -> None:
+def _places(side: Inspected) -> None:
     if not side.has("latitude", "longitude"):
         return
     north, east = side.each("latitude", "longitude")
@@ -78,7 +78,7 @@ def _places(side: Suspect) -> None:
         side.source.refuse(swapped_rows(north, east), north, "and longitude look swapped")
 
 
-def _wages(side: Suspect) -> None:
+def _wages(side: Inspected) -> None:
     for wages in side.each("wage"):
         side.source.refuse(wages == 0, wages, "is 0; leave an unknown wage empty")
         usual = _usual_wage(side)
@@ -91,27 +91,27 @@ def _wages(side: Suspect) -> None:
             side.source.refuse(wages > _WAGE_RATIO * usual, wages, f"{words}; it must be hourly")
 
 
-def _usual_wage(side: Suspect) -> float:
+def _usual_wage(side: Inspected) -> float:
     paid = pl.col("wage").filter(pl.col("wage") > 0)
     return side.frame.select(paid.quantile(0.5, "lower")).item() or 0.0 if side.has("wage") else 0.0
 
 
-def _hours(side: Suspect) -> None:
+def _hours(side: Inspected) -> None:
     for hours in side.each("hours"):
         side.source.refuse(hours > _MOST_WEEKLY_HOURS, hours, "looks monthly; it must be weekly")
         if (hours <= 1).all():
             side.warn("hours", "looks like a share of full time; it must be hours a week")
 
 
-def _texts(side: Suspect) -> None:
+def _texts(side: Inspected) -> None:
     for text in side.frame.select(pl.col(pl.String)):
         words = "looks like a word for unknown, and is read as text; if so, add it to `missing`"
-        side.source.refuse(text.str.contains(SAYS_UNKNOWN), text, words)
+        side.source.refuse(text.str.contains(WORD_FOR_UNKNOWN), text, words)
         words = "has garbled letters; check the `encoding`, or how the file was exported"
         side.source.refuse(text.str.contains(_MISDECODED), text, words)
 
 
-def _lists(side: Suspect) -> None:
+def _lists(side: Inspected) -> None:
     for lists in side.frame.select(pl.col(pl.List(pl.String))):
         if not (lists.list.len() > 1).any():
             items = lists.list.first()
@@ -119,7 +119,7 @@ def _lists(side: Suspect) -> None:
             side.source.refuse(items.str.contains("[,;\n]"), items, words)
 
 
-def _punctuation(side: Suspect) -> None:
+def _punctuation(side: Inspected) -> None:
     for values in side.each(*_CATEGORIES):
         keys = as_keys(values)
         counts = keys.drop_nulls().value_counts().sort("count", values.name, descending=True)
@@ -129,7 +129,7 @@ def _punctuation(side: Suspect) -> None:
         side.source.refuse(keys.is_in(rarer.implode()), values, words)
 
 
-def _between_sides(seekers: Suspect, ads: Suspect) -> None:
+def _between_sides(seekers: Inspected, ads: Inspected) -> None:
     for own, theirs in _COMPARED.items():
         if seekers.has(own) and ads.has(theirs):
             held, asked = _distinct(seekers.frame[own]), _distinct(ads.frame[theirs])
@@ -145,13 +145,13 @@ def _distinct(column: pl.Series) -> set[str]:
     return category_keys(items.drop_nulls().unique())
 
 
-def _contracts(ads: Suspect, settings: DataSettings) -> None:
+def _contracts(ads: Inspected, settings: DataSettings) -> None:
     for contracts in ads.each("contract"):
         if _distinct(contracts).isdisjoint(category_keys(settings.permanent_contracts)):
             ads.warn("contract", "is never permanent; name those in `data.permanent_contracts`")
 
 
-def _copies(ads: Suspect, events: Suspect) -> None:
+def _copies(ads: Inspected, events: Inspected) -> None:
     if events.has("seeker_id", "ad_id"):
         repeated = ~events.frame.select(pl.struct(pl.all()).is_first_distinct()).to_series()
         words = "is in an earlier row with the same seeker, kind and date"
@@ -162,7 +162,7 @@ def _copies(ads: Suspect, events: Suspect) -> None:
         ads.source.refuse(copied, ads.frame["ad_id"], "is all that differs from an earlier ad")
 
 
-def _dates(ads: Suspect, events: Suspect) -> None:
+def _dates(ads: Inspected, events: Inspected) -> None:
     if not events.has("ad_id", "date", "kind"):
         return
     days, applied = events.frame["date"], events.frame["kind"] == "application"

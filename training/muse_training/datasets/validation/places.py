@@ -17,7 +17,7 @@ _MUCH_NEARER = 3
 
 
 def all_look_swapped(latitudes: pl.Series, longitudes: pl.Series) -> bool:
-    """People and jobs are near towns, and France turned over lies in the Indian Ocean."""
+    """People and jobs are near towns, whereas France, once swapped, lies in the Indian Ocean."""
     both = pl.DataFrame([latitudes, longitudes]).drop_nulls()
     north, east = both.gather_every(len(both) // _SAMPLE + 1).to_numpy().T
     given, swapped = (
@@ -28,7 +28,7 @@ def all_look_swapped(latitudes: pl.Series, longitudes: pl.Series) -> bool:
 
 
 def swapped_rows(latitudes: pl.Series, longitudes: pl.Series) -> pl.Series:
-    """Those that are far from the others, and would be among them if turned over."""
+    """The rows that are far from the others, and would be among them if swapped."""
     north, east = latitudes.to_numpy(), longitudes.to_numpy()
     centre = positions(np.nanmedian(north)[None], np.nanmedian(east)[None])
 

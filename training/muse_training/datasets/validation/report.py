@@ -49,7 +49,7 @@ def _finding(level: str, finding: Finding) -> Iterator[str]:
 
 
 def _percent(share: float) -> str:
-    """Only none is 0% and only all is 100%."""
+    """A share is never rounded to 0% or to 100%."""
     if 0 < share < 0.01:
         return "<1%"
     return ">99%" if 0.99 < share < 1 else f"{share:.0%}"

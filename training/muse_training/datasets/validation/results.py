@@ -13,7 +13,7 @@ class Finding(BaseModel, frozen=True):
     message: str
     count: int
     examples: list[Example]
-    """The first few; none if it is about a whole file or column."""
+    """The first few rows. There are none if the finding is about a whole file or column."""
 
     @classmethod
     def of(cls, problem: Problem) -> Self:
@@ -39,7 +39,7 @@ class Support(BaseModel, frozen=True):
     supported: bool
     seekers: float
     ads: float
-    """The share of each side that says what is needed."""
+    """The share of each side's rows that have the needed columns."""
     needs: str
 
 

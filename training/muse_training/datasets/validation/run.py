@@ -6,7 +6,7 @@ import polars as pl
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.features.pairs import PAIR_FEATURE_NEEDS
-from muse_jobs.io.tables.dataset import TABLES, Dataset, check_interactions, find_file
+from muse_jobs.io.tables.dataset import TABLES, Dataset, check_interactions, find_file, is_filled
 from muse_jobs.io.tables.problems import Problem, Report, Source, merged
 from muse_jobs.io.tables.reading import Reading, read_reporting
 from muse_jobs.schema.columns import Schema
@@ -23,10 +23,10 @@ def check_dataset(folder: Path, settings: DataSettings) -> Results:
     readings = {schema: _read(folder, schema, errors.append) for schema in TABLES}
     seekers, ads, events = readings.values()
     check_interactions(events, {"seeker_id": seekers, "ad_id": ads})
-    suspects = (mistakes.Suspect.of(each, warnings.append) for each in readings.values())
-    mistakes.look_for_mistakes(*suspects, settings=settings)
+    inspected = (mistakes.Inspected.of(each, warnings.append) for each in readings.values())
+    mistakes.look_for_mistakes(*inspected, settings=settings)
     dataset = Dataset(seekers.frame, ads.frame, events.frame)
-    known = support.Known.of(dataset)
+    known = support.FilledRows.of(dataset)
     return Results(
         errors=list(map(Finding.of, merged(errors))),
         warnings=list(map(Finding.of, merged(warnings))),
@@ -55,6 +55,6 @@ def _summary(reading: Reading, schema: Schema) -> TableSummary:
     return TableSummary(
         file=str(reading.source.path),
         rows=len(frame),
-        filled={column.name: support.share(support.is_filled(column)) for column in frame},
+        filled={column.name: support.share(is_filled(column)) for column in frame},
         ignored=likely_columns(reading.ignored, absent),
     )

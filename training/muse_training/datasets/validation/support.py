@@ -1,6 +1,6 @@
 """Which facets and pair features a dataset's columns can feed.
 
-Fitting the features would tell too, but takes minutes; a test holds this page to what it finds.
+Fitting the features would tell too, but takes minutes; a test checks that the two agree.
 """
 
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from typing import Self
 import polars as pl
 
 from muse_jobs.features.columns import DATED_HISTORY, HISTORY, Needs, both
-from muse_jobs.io.tables.dataset import Dataset
+from muse_jobs.io.tables.dataset import Dataset, is_filled
 from muse_jobs.schema.table import Table
 from muse_training.datasets.categories import as_keys
 from muse_training.datasets.featuriser_fitting import usual_skills
@@ -20,8 +20,8 @@ FACETS = {"skills": both("skills"), "geography": both("latitude"), "general": Ne
 
 
 @dataclass(frozen=True)
-class Known:
-    """For each side, by column: the rows that say something."""
+class FilledRows:
+    """For each side and column, the rows that have a value."""
 
     seekers: Mapping[str, pl.Series]
     ads: Mapping[str, pl.Series]
@@ -48,11 +48,6 @@ class Known:
         seekers, ads = _with_any(self.seekers, needs.seekers), _with_any(self.ads, needs.ads)
         words = str(needs).replace("latitude", "coordinates")
         return Support(supported=seekers > 0 and ads > 0, seekers=seekers, ads=ads, needs=words)
-
-
-def is_filled(column: pl.Series) -> pl.Series:
-    is_list = column.dtype == pl.List
-    return (column.list.len() > 0).fill_null(False) if is_list else column.is_not_null()
 
 
 def share(holds: pl.Series) -> float:

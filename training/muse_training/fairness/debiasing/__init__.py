@@ -1,1 +1,1 @@
-"""What the adversary buys and what it costs: recall against leakage and gaps."""
+"""The trade-off of adversarial debiasing: recall against leakage and gaps."""

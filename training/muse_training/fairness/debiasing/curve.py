@@ -102,7 +102,7 @@ def measure_curve(
 
 
 def representations(encoder: Encoder, dataset: Dataset) -> Floats:
-    """All that the seeker tower makes of each seeker and their history."""
+    """Every output of the seeker tower, for each seeker with their history."""
     size, owners = len(dataset.seekers), dataset.seekers.select("seeker_id").with_row_index("owner")
     events = distinct_pairs(dataset.interactions).join(owners, "seeker_id")
     past = PastAds.of_events(events.join(dataset.ads, "ad_id"))
@@ -115,7 +115,7 @@ def representations(encoder: Encoder, dataset: Dataset) -> Floats:
 def _unseen_part(
     dataset: Dataset, models: Sequence[Model], attribute: Attribute, most: int
 ) -> Dataset:
-    """With the seekers that no adversary has met, and `in_first` among their columns."""
+    """The dataset with only seekers that no model trained on, whose group is in `in_first`."""
     events = dataset.interactions
     met = events.filter(np.any([trained_on(model, events) for model in models], axis=0))
     seekers = dataset.seekers.join(met, "seeker_id", how="anti").join(

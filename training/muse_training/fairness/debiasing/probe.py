@@ -19,7 +19,7 @@ _ROUNDING = 1e-10
 
 
 def leakage(vectors: Array, in_first: Mask) -> Estimate:
-    """The held-out AUC of the best of three kinds of probe, none of which training has met."""
+    """The held-out AUC of the best of three kinds of probe, none of which was used in training."""
     components = PCA(svd_solver="covariance_eigh").fit(vectors := scale(vectors.astype(np.float64)))
     # Whitened, so that a signal that has merely been shrunk is still found.
     white = scale(

@@ -37,7 +37,7 @@ def build_report(curve: Curve) -> Report:
 
 
 def _rows(curve: Curve) -> list[list[str]]:
-    """The header first."""
+    """The rows of the table, starting with its header."""
     gaps = (f"{gap.outcome} gap" for gap in curve.points[0].gaps)
     return [["strength", RECALL, "MUSE.0's", "probe's AUC", *gaps]] + [
         [
