@@ -1,6 +1,5 @@
 """Congestion penalties in batch: what they change, what they leave alone, and what they achieve."""
 
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -21,8 +20,7 @@ from muse_training.batch import seekers as reading
 from muse_training.batch.exposure.evaluation import evaluate_spreads, read_evaluation_set
 from muse_training.batch.exposure.hiring import deferred_acceptance
 from muse_training.batch.exposure.penalties import CandidateLists, Demand
-from muse_training.batch.recommend import recommend_to_file
-from muse_training.batch.recommend_seekers import recommend_seekers_to_file
+from muse_training.batch.recommend import Job
 from muse_training.batch.seekers import Seekers
 from muse_training.batch.workers import Pool, Request, match_table
 from muse_training.cli.batch import shard
@@ -33,23 +31,23 @@ IDS = st.text("abé", min_size=1, max_size=4).map(str.encode)
 
 
 @pytest.fixture
-def job(model, data, in_process, tmp_path, monkeypatch):
-    """Runs a batch job with no Ray, in several chunks, and reads what it wrote."""
+def job(model, open_ads, in_process, monkeypatch):
+    """Runs a batch job with no Ray, in several chunks."""
     monkeypatch.setattr(reading, "_SEEKERS_PER_CHUNK", 32)
 
-    def run(to_file, asked, top, history=None, **options):
+    def run(work, asked, top, history=None, **options):
         request = Request(model.folder, "muse2", top, day_number(TODAY), SearchMethod.EXACT)
-
-        @contextmanager
-        def workers(_):
-            yield Pool.here(request, in_process.recommender)
-
-        asked.write_parquet(path := tmp_path / "seekers.parquet")
-        ads, out = data / "open_ads.parquet", tmp_path / "out.parquet"
-        to_file(workers, request.at, seekers=path, ads=ads, history=history, out=out, **options)
-        return pl.read_parquet(out)
+        pool, seekers = (
+            Pool.here(request, in_process.recommender),
+            Seekers.checked(asked, history, request.at),
+        )
+        return work(Job(pool, seekers, open_ads), **options)
 
     return run
+
+
+def recommend(job, **options):
+    return pl.concat(job.recommend(**options))
 
 
 @pytest.fixture(scope="module")
@@ -69,14 +67,14 @@ def test_penalties_halve_the_most_shown_share_keep_recall_and_fill_more_ads(mode
 
 def test_a_spread_of_zero_changes_nothing(job, competitors, in_process):
     plain = match_table(competitors["seeker_id"], in_process.matches(competitors))
-    found = job(recommend_to_file, competitors, 10, spread=0)
+    found = job(recommend, competitors, 10, spread=0)
     assert found.drop("score").equals(plain.drop("score"))
     np.testing.assert_allclose(found["score"], plain["score"], atol=1e-4)
     assert penalised(ranker := FirstTier(), NO_PENALTIES) is ranker
 
 
 def test_everyone_keeps_their_candidates_and_an_ad_has_one_penalty(job, competitors):
-    off, on = (job(recommend_to_file, competitors, 1_000, spread=spread) for spread in (0, 0.2))
+    off, on = (job(recommend, competitors, 1_000, spread=spread) for spread in (0, 0.2))
     both = off.join(on, ["seeker_id", "ad_id"]).with_columns(
         penalty=pl.col("score") - pl.col("score_right")
     )
@@ -90,8 +88,8 @@ def test_everyone_keeps_their_candidates_and_an_ad_has_one_penalty(job, competit
 
 
 def test_lists_depend_on_neither_the_seekers_order_nor_their_length(job, competitors):
-    short = job(recommend_to_file, competitors, 3, spread=0.2)
-    long = job(recommend_to_file, competitors.reverse(), 20, spread=0.2).filter(pl.col("rank") <= 3)
+    short = job(recommend, competitors, 3, spread=0.2)
+    long = job(recommend, competitors.reverse(), 20, spread=0.2).filter(pl.col("rank") <= 3)
     assert (
         short.drop("score")
         .sort("seeker_id", "rank")
@@ -133,7 +131,7 @@ def test_the_predicted_share_is_true_for_lists_of_any_length_and_scale(seed, cou
 
 
 def test_a_lone_seeker_or_none_sets_no_penalty(job, seekers):
-    one = partial(job, recommend_to_file, seekers[:1], 10)
+    one = partial(job, recommend, seekers[:1], 10)
     assert one(spread=0.5).equals(one())
     nobody = Demand(np.array([b"a"]), []).fit_penalties(0.5)
     assert len(nobody.penalties) == 0 and "cannot reach" in nobody.description
@@ -142,8 +140,8 @@ def test_a_lone_seeker_or_none_sets_no_penalty(job, seekers):
 def test_seekers_with_no_ad_in_reach_give_empty_tables(job, seekers, in_process, monkeypatch):
     no_ads = replace(in_process.recommender, backend=LocalShards([], None))
     monkeypatch.setattr(in_process, "recommender", no_ads)
-    assert job(recommend_to_file, seekers[:3], 10, spread=0.5).is_empty()
-    assert job(recommend_seekers_to_file, seekers[:3], 10).is_empty()
+    assert job(recommend, seekers[:3], 10, spread=0.5).is_empty()
+    assert job(Job.recommend_seekers, seekers[:3], 10).is_empty()
 
 
 def test_the_sample_is_bounded_and_ignores_order(seekers):
@@ -176,10 +174,10 @@ def test_hires_are_one_an_ad_and_one_a_seeker_and_stable(merits):
 def test_an_ads_best_seekers_are_those_likeliest_to_choose_it(
     job, competitors, model, data, open_ads
 ):
-    forward = job(recommend_to_file, competitors, 1_000, history=data)
+    forward = job(recommend, competitors, 1_000, history=data)
     score = pl.col("score").cast(pl.Float64)
     chances = forward.with_columns(chance=score - score.exp().sum().over("seeker_id").log())
-    found = job(recommend_seekers_to_file, competitors, 3, history=data)
+    found = job(Job.recommend_seekers, competitors, 3, history=data)
     assert found.columns == ["ad_id", "seeker_id", "rank", "score"]
     shown = open_ads.join(forward, "ad_id", how="semi", maintain_order="left")
     assert found["ad_id"].unique(maintain_order=True).equals(shown["ad_id"])
@@ -196,7 +194,7 @@ def test_an_ads_best_seekers_are_those_likeliest_to_choose_it(
 def test_no_ad_is_offered_a_seeker_who_could_not_be_offered_it(job, seekers, model, open_ads):
     asked = {row["seeker_id"]: row for row in seekers[:10].to_dicts()}
     ads = {row["ad_id"]: row for row in open_ads.to_dicts()}
-    found = job(recommend_seekers_to_file, seekers[:10], 10)
+    found = job(Job.recommend_seekers, seekers[:10], 10)
     assert len(found) > 1_000
     radius = model.card.radius_km
     far = {seeker: far_regions(ads.values(), row, radius) for seeker, row in asked.items()}

@@ -13,7 +13,7 @@ from muse_jobs.ranking.exposure import NO_PENALTIES
 from muse_jobs.schema.columns import day_number
 from muse_training.batch.exposure.demand import predict_demand
 from muse_training.batch.gpu import in_this_process, on_gpu
-from muse_training.batch.recommend import recommend_to_file
+from muse_training.batch.recommend import open_job
 from muse_training.batch.seekers import Seekers
 from muse_training.batch.workers import Pool, Request
 from muse_training.cli.batch import recommend
@@ -22,20 +22,13 @@ from muse_training.cli.options import Device
 from tests.support import TODAY
 
 
-def test_one_process_ranks_as_the_shards_do(model, data, seekers, in_process, device, tmp_path):
-    few, out = seekers[:40], tmp_path / "out.parquet"
-    few.write_parquet(tmp_path / "seekers.parquet")
+def test_one_process_ranks_as_the_shards_do(model, data, seekers, in_process, device):
+    few = seekers[:40]
     request = Request(model.folder, "muse2", 10, day_number(TODAY))
     runtime = CudaRuntime(model) if device.type == "cuda" else EmbeddedRuntime(model)
-    recommend_to_file(
-        in_this_process(request, model, runtime, device),
-        request.at,
-        seekers=tmp_path / "seekers.parquet",
-        ads=data / "open_ads.parquet",
-        history=None,
-        out=out,
-    )
-    found, expected = pl.read_parquet(out), in_process.matches(few)
+    workers = in_this_process(request, model, runtime, device)
+    with open_job(model, workers, request.at, few, data / "open_ads.parquet", None) as job:
+        found, expected = pl.concat(job.recommend()), in_process.matches(few)
     ad_ids = [ad_id.decode() for each in expected for ad_id in each.ad_ids]
     assert (found["ad_id"] == pl.Series(ad_ids)).mean() > 0.98
     scores = np.concatenate([each.scores for each in expected])

@@ -18,6 +18,7 @@ from google.protobuf.message import Message
 import muse_jobs
 import muse_jobs.v1
 from muse_jobs.cli.app import build_app
+from muse_training import api
 
 _PROTOCOLS = {"__init__", "__enter__", "__exit__", "__aenter__", "__aexit__", "__iter__"}
 _MODULES = re.compile(r"\b(?:\w+\.)+(?=\w)")
@@ -30,7 +31,7 @@ def current_surface():
         for each in modules
         if each.name.endswith("_pb2")
     ]
-    return of_protos(files) | of_module(muse_jobs) | of_commands(build_app())
+    return of_protos(files) | of_module(muse_jobs) | of_module(api) | of_commands(build_app())
 
 
 def of_protos(files):
@@ -127,6 +128,8 @@ def _function(name, function):
 
 def _type_names(annotation):
     """Without their modules, which are private and may move."""
+    if get_origin(annotation) is Literal:  # One by one, so that a choice can be added.
+        return sorted(map(repr, get_args(annotation)))
     union = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else [annotation]
     names = (inspect.formatannotation(None if each is NoneType else each) for each in union)
     return sorted(_MODULES.sub("", name) for name in names)

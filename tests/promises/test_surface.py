@@ -1,4 +1,4 @@
-"""No caller of `muse_jobs.v1`, of `muse_jobs.__all__` or of a command is ever broken."""
+"""No caller of `muse_jobs.v1`, of a public Python name or of a command is ever broken."""
 
 import json
 from types import ModuleType

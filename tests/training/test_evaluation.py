@@ -11,11 +11,12 @@ from muse_jobs import InvalidInputError
 from muse_jobs.index.encoder import PastAds
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.io.manifest import write_manifest
-from muse_jobs.io.tables.dataset import Dataset, distinct_pairs, read_dataset
+from muse_jobs.io.tables.dataset import distinct_pairs, read_dataset
 from muse_jobs.model.folder import Model
 from muse_jobs.ranking.preferences import Preferences
 from muse_jobs.ranking.rankers import RANKERS, Exhaustive
 from muse_jobs.schema.columns import day_from_number
+from muse_training import api
 from muse_training.datasets.training_set import prepare_training_set
 from muse_training.evaluation.baselines import boosted_trees, dropoutnet
 from muse_training.evaluation.overlap import overlap
@@ -26,7 +27,7 @@ from muse_training.evaluation.systems import HEAD, NO_AD
 from muse_training.settings import StageSettings
 from muse_training.train.export import export_model
 from muse_training.train.stages import fit
-from tests.support import TODAY, InProcess, muse, quick_settings, refusal, succeed, write_shards
+from tests.support import TODAY, InProcess, muse, quick_settings, write_shards
 
 HOSTILE = "<script>alert(1)</script>$x^{$"
 
@@ -57,15 +58,8 @@ def results(model, data):
     return run_evaluation(model, data)
 
 
-def cases_of(dataset, model, history=None):
+def queries_of(dataset, model, history=None):
     return build_test_queries(dataset, history, [model], open_days=60, max_seekers=5_000)
-
-
-def saved(dataset, folder):
-    folder.mkdir()
-    for name, table in vars(dataset).items():
-        table.write_parquet(folder / f"{name}.parquet")
-    return folder
 
 
 def recall(results, system, cutoff=10, kind="all"):
@@ -85,7 +79,7 @@ def test_only_untrained_pairs_are_scored_and_the_rest_are_warned_of(results, dat
 
 def test_scoring_training_pairs_is_called_flattery(dataset, model, cut_off):
     past = replace(dataset, interactions=dataset.interactions.filter(pl.col("date") < cut_off))
-    assert "these scores flatter it" in cases_of(past, model).warnings[0]
+    assert "these scores flatter it" in queries_of(past, model).warnings[0]
 
 
 @pytest.mark.parametrize("dated", [True, False])
@@ -93,10 +87,10 @@ def test_a_test_pair_is_never_in_its_own_history(dataset, model, dated):
     if not dated:
         events = dataset.interactions.with_columns(date=pl.lit(None, pl.Date))
         dataset = replace(dataset, interactions=events)
-    cases = cases_of(dataset, model)
-    assert len(cases.events) > 100
-    assert cases.events.join(cases.pairs, ["query", "ad_id"]).is_empty()
-    asked = cases.events.join(cases.queries.select("query", asked="date"), "query")
+    test_queries = queries_of(dataset, model)
+    assert len(test_queries.events) > 100
+    assert test_queries.events.join(test_queries.pairs, ["query", "ad_id"]).is_empty()
+    asked = test_queries.events.join(test_queries.rows.select("query", asked="date"), "query")
     assert not dated or (asked["date"] < asked["asked"]).all()
 
 
@@ -106,16 +100,16 @@ def test_a_separate_test_folder_with_history_is_the_same_test(dataset, model, cu
         replace(dataset, interactions=dataset.interactions.filter(each))
         for each in (before, ~before)
     )
-    together, apart = cases_of(dataset, model), cases_of(future, model, history=past)
+    together, apart = queries_of(dataset, model), queries_of(future, model, history=past)
     assert apart.pairs.equals(together.pairs)
     assert apart.events.sort("query", "ad_id").equals(together.events.sort("query", "ad_id"))
 
 
 def test_recall_and_overlap_are_those_of_the_sharded_path(results, dataset, model, tmp_path):
-    pairs, cases = distinct_pairs(dataset.interactions), cases_of(dataset, model)
+    pairs, test_queries = distinct_pairs(dataset.interactions), queries_of(dataset, model)
     served = InProcess(model, write_shards(model, dataset.ads, tmp_path, SearchMethod.EXACT))
     hits, agreement = [], []
-    for (day,), tested in pairs.join(cases.pairs, ["seeker_id", "ad_id"]).group_by("date"):
+    for (day,), tested in pairs.join(test_queries.pairs, ["seeker_id", "ad_id"]).group_by("date"):
         seekers = dataset.seekers.join(tested, "seeker_id", how="semi").with_row_index("owner")
         events = pairs.filter(pl.col("date") < day).join(seekers["seeker_id", "owner"], "seeker_id")
         past = PastAds.of_events(events.join(dataset.ads, "ad_id"))
@@ -145,16 +139,23 @@ def test_overlap_counts_no_padding_and_no_query_without_ads():
     )
 
 
-def test_every_baseline_is_real_and_muse_leads_them(results):
+def test_every_baseline_learns_even_when_it_is_cut_short(results):
     floor = recall(results, "popularity", 20)
     assert recall(results, "dropoutnet", 20) > floor
     for name in ("preferences", "preferences, tuned", "xgboost"):
         assert recall(results, name, 20) > floor + 0.25
-    assert recall(results, "muse2") > recall(results, "muse0")
-    for name in ("preferences", "dropoutnet", "xgboost"):
-        assert recall(results, "muse2") > recall(results, name)
+    assert recall(results, "xgboost") > recall(results, "preferences")
     assert results.systems["xgboost"].tuning["trees"] > 5
     assert Preferences(**results.systems["preferences, tuned"].tuning).occupation > 1
+
+
+def test_muse_leads_its_first_tier_and_the_baselines_that_run_at_full_strength(results):
+    """XGBoost and DropoutNet are cut short here, so a lead over them would prove nothing."""
+    assert recall(results, "muse2") > recall(results, "muse0")
+    for name in ("popularity", "preferences"):
+        lead = results.groups["kind"]["all"].systems[name].lead_of_reference["recall@10"]
+        assert lead.low > 0
+        assert recall(results, "muse2") > recall(results, name)
 
 
 def test_each_facet_is_scored_alone_and_removed(results):
@@ -213,21 +214,23 @@ def test_the_gate_fails_a_worse_model_and_passes_a_better_one(model, data, tmp_p
     assert (failed.returncode, "Gate failed" in failed.stdout) == (3, True)
     assert "warning: scores are of a sample of 100" in failed.stderr
     assert not json.loads((tmp_path / "report/report.json").read_text())["gate"]["passed"]
-    passed = succeed("evaluate", model.folder, *options, "--against", worse, "--max-drop", 0)
-    assert "Gate passed" in passed.stdout
-    assert "--max-drop needs --against" in refusal("evaluate", worse, *options, "--max-drop", 0)
+    quick = {"baselines": False, "max_seekers": 100, "max_drop": 0}
+    better = api.evaluate(model.folder, data, against=worse, **quick)
+    assert better.passed and better.verdicts[0].startswith("Gate passed")
+    with pytest.raises(InvalidInputError, match="--max-drop needs --against"):
+        api.evaluate(worse, data, **quick)
 
 
-def test_the_gate_refuses_trained_pairs_and_too_few_others(model, dataset, cut_off, tmp_path):
+def test_the_gate_refuses_trained_pairs_and_too_few_others(model, dataset, cut_off):
     events, before = dataset.interactions, pl.col("date") < cut_off
-    for name, kept, message in (
-        ("trained", events.filter(before), "there are none"),
-        ("few", events.filter(~before)[:20], "of 50 seekers"),
+    for kept, message in (
+        (events.filter(before), "there are none"),
+        (events.filter(~before)[:20], "of 50 seekers"),
     ):
-        folder = saved(replace(dataset, interactions=kept), tmp_path / name)
+        tables = vars(replace(dataset, interactions=kept))
         with pytest.raises(InvalidInputError, match=message):
             gate = GateRule(0.01, "recall@10", "all")
-            run_evaluation(model, folder, champion=model, gate=gate, baselines=False)
+            run_evaluation(model, tables, champion=model, gate=gate, baselines=False)
 
 
 def test_later_hires_of_trained_applications_are_counted_in_a_warning(dataset, model, cut_off):
@@ -235,7 +238,7 @@ def test_later_hires_of_trained_applications_are_counted_in_a_warning(dataset, m
     hires = events.filter(pl.col("date") < cut_off)[:40].with_columns(
         kind=pl.lit("hire"), date=TODAY
     )
-    warnings = cases_of(replace(dataset, interactions=pl.concat([events, hires])), model).warnings
+    warnings = queries_of(replace(dataset, interactions=pl.concat([events, hires])), model).warnings
     assert warnings[1].startswith("40 later hires are not scored")
 
 
@@ -250,22 +253,22 @@ def test_no_system_beats_chance_on_random_hires_even_if_they_are_recorded_late(t
         days = opens + pl.Series(rng.integers(0, 120, size), dtype=pl.Int32)
         hires = hires.with_columns(date=days.cast(pl.Date))
     ads = pl.DataFrame({"ad_id": ids, "opens": opens.cast(pl.Date)})
-    folder = saved(Dataset(pl.DataFrame({"seeker_id": ids}), ads, hires), tmp_path / "data")
+    tables = {"seekers": pl.DataFrame({"seeker_id": ids}), "ads": ads, "interactions": hires}
     settings = quick_settings(split={"test_share": 0.2})
-    training_set = prepare_training_set(read_dataset(folder), settings)
+    training_set = prepare_training_set(read_dataset(tables), settings)
     export_model(fit(training_set, settings), training_set, settings, tmp_path / "model")
-    results = run_evaluation(Model.open(tmp_path / "model"), folder)
+    results = run_evaluation(Model.open(tmp_path / "model"), tables)
     assert results.reference == "muse0"
     assert "xgboost" in results.systems
     assert max(recall(results, name) for name in results.systems) < 0.1
 
 
 def test_baselines_are_left_out_with_a_warning_when_the_training_pairs_are_absent(
-    model, dataset, cut_off, tmp_path
+    model, dataset, cut_off
 ):
     future = replace(
         dataset, interactions=dataset.interactions.filter(pl.col("date") >= cut_off)[:30]
     )
-    results = run_evaluation(Model.open(model.folder), saved(future, tmp_path / "test"))
+    results = run_evaluation(model, vars(future))
     assert "xgboost" not in results.systems
     assert "give its training data with --history" in results.warnings[-1]

@@ -7,6 +7,7 @@ these functions. Each function imports its large libraries when it runs.
 from muse_jobs.io.report_page import Report
 from muse_training.api.arguments import Dataset
 from muse_training.api.models import Model, load, train
+from muse_training.api.recommending import recommend
 from muse_training.api.reports import audit, evaluate
 from muse_training.api.titles import match_titles
 
@@ -18,5 +19,6 @@ __all__ = [
     "evaluate",
     "load",
     "match_titles",
+    "recommend",
     "train",
 ]

@@ -1,41 +1,67 @@
-"""`muse recommend`: seekers ranked in chunks, and their matches written as they come."""
+"""A batch job: seekers ranked in chunks against ads, for the commands and for the Python API."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
+import polars as pl
+
+from muse_jobs.io.tables.dataset import DatasetSource
+from muse_jobs.io.tables.opening import TableSource
 from muse_jobs.io.tables.reading import read_table
-from muse_jobs.io.writers import require_writable, table_writer
+from muse_jobs.model.folder import Model
+from muse_jobs.model.reading import reading_for
 from muse_jobs.ranking.exposure import NO_PENALTIES
 from muse_jobs.schema.columns import ADS
 from muse_training.batch.exposure.demand import predict_demand
+from muse_training.batch.recommend_seekers import best_seekers
 from muse_training.batch.seekers import Seekers
-from muse_training.batch.workers import Workers
+from muse_training.batch.workers import Pool, Request, Workers, on_cpu
 from muse_training.datasets.open_ads import unexpired
 
 
-def recommend_to_file(
-    workers: Workers,
-    at: int | None,
-    *,
-    seekers: Path,
-    ads: Path,
-    history: Path | None,
-    out: Path,
-    spread: float = 0.0,
-    log: Callable[[str], None] = lambda line: None,
-) -> tuple[int, int]:
-    """Returns how many seekers there were, and how many got at least one ad."""
-    require_writable(out, seekers, ads)
-    ad_frame = unexpired(at, read_table(ads, ADS))
-    everyone = Seekers.of_file(seekers, history, at)
-    answered = 0
-    with workers(ad_frame) as pool, table_writer(out) as write:
+@dataclass(frozen=True)
+class Job:
+    pool: Pool
+    seekers: Seekers
+    ads: pl.DataFrame
+
+    def recommend(
+        self, spread: float = 0.0, log: Callable[[str], None] = lambda line: None
+    ) -> Iterator[pl.DataFrame]:
+        """The matches of one chunk of seekers after another, so that a large file can stream."""
         penalties = NO_PENALTIES
         if spread:
-            fitted = predict_demand(pool, everyone, ad_frame).fit_penalties(spread)
+            fitted = predict_demand(self.pool, self.seekers, self.ads).fit_penalties(spread)
             penalties = fitted.penalties
             log(fitted.description)
-        for matches in pool.rank(everyone, "Recommending", pool.request.top, penalties):
-            write(matches)
-            answered += matches["seeker_id"].n_unique()
-    return everyone.count, answered
+        return self.pool.rank(self.seekers, "Recommending", self.pool.request.top, penalties)
+
+    def recommend_seekers(self) -> pl.DataFrame:
+        return best_seekers(self.pool, self.seekers, self.ads)
+
+
+def workers_for(request: Request, gpu: bool, address: str | None, scratch: Path | None) -> Workers:
+    if gpu:
+        from muse_training.batch.gpu import on_gpu  # It imports torch, which takes seconds.
+
+        return on_gpu(request, address)
+    return on_cpu(request, address, scratch)
+
+
+@contextmanager
+def open_job(
+    model: Model,
+    workers: Workers,
+    at: int | None,
+    seekers: TableSource,
+    ads: TableSource,
+    history: DatasetSource | None,
+) -> Iterator[Job]:
+    """Checks every table before it starts the workers and indexes the ads."""
+    with reading_for(model):
+        rows = unexpired(at, read_table(ads, ADS))
+        everyone = Seekers.checked(seekers, history, at)
+        with workers(rows) as pool:
+            yield Job(pool, everyone, rows)

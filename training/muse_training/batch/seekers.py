@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Self
 
 import polars as pl
 
-from muse_jobs.io.tables.dataset import Dataset, distinct_pairs, read_dataset
+from muse_jobs.io.tables.dataset import Dataset, DatasetSource, distinct_pairs, read_dataset
+from muse_jobs.io.tables.opening import TableSource
 from muse_jobs.io.tables.reading import check_table, read_chunks
 from muse_jobs.schema.columns import SEEKERS, day_from_number
 from muse_training.datasets.splits import stable_hashes
@@ -26,8 +26,8 @@ class Seekers:
     events: pl.DataFrame | None
 
     @classmethod
-    def of_file(cls, path: Path, history: Path | None, at: int | None) -> Self:
-        count, read = check_table(path, SEEKERS), partial(read_chunks, path, SEEKERS)
+    def checked(cls, table: TableSource, history: DatasetSource | None, at: int | None) -> Self:
+        count, read = check_table(table, SEEKERS), partial(read_chunks, table, SEEKERS)
         events = past_events(read_dataset(history), at) if history else None
         return cls(count, partial(read, _SEEKERS_PER_CHUNK), events)
 

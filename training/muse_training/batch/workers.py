@@ -1,5 +1,6 @@
 """Ranking chunks of seekers against ads that are indexed once: on Ray, or in this process."""
 
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
@@ -9,11 +10,11 @@ from typing import Self
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from muse_jobs.cli.progress import progress_bar
 from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.methods import SearchMethod
-from muse_jobs.io.files import scratch_beside
 from muse_jobs.model.folder import Model
 from muse_jobs.ranking.exposure import NO_PENALTIES, Penalties, penalised
 from muse_jobs.ranking.merge import Matches
@@ -92,15 +93,26 @@ Workers = Callable[[pl.DataFrame], AbstractContextManager[Pool]]
 """Indexes the ads."""
 
 
-def on_ray(request: Request, address: str | None, out: Path) -> Workers:
-    """The workers share shards that are written beside `out`."""
+def on_cpu(request: Request, address: str | None, scratch: Path | None) -> Workers:
+    """On the Ray at `address`, or with none in this process. The shards lie under `scratch`."""
 
     @contextmanager
     def workers(ads: pl.DataFrame) -> Iterator[Pool]:
         model = Model.open(request.model)
-        with scratch_beside(out) as shards, ray_session(address):
-            build_shards(model, ads, LogOffset(epoch=""), shards, method=request.method)
-            yield Pool.of_shards(request, shards)
+        if scratch:
+            scratch.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".muse-shards-", dir=scratch) as folder:
+            shards = Path(folder).resolve()
+            build = partial(build_shards, model, ads, LogOffset(epoch=""), shards)
+            if address is None:
+                with threadpool_limits(1, "blas"):
+                    build(method=request.method, map_over=map)
+                    opened = Recommender.of_shards(shards, model, request.ranker, request.method)
+                    yield Pool.here(request, opened)
+            else:
+                with ray_session(address):
+                    build(method=request.method)
+                    yield Pool.of_shards(request, shards)
 
     return workers
 

@@ -8,7 +8,7 @@ from typer import Argument, Typer
 from muse_jobs.cli.options import JsonOption, SettingsFile
 from muse_training.cli.options import ReportPath
 
-experiment = Typer(help="Read the outcome of a field test.", no_args_is_help=True)
+experiment = Typer(help="Read the outcome of an A/B test.", no_args_is_help=True)
 
 
 @experiment.command()

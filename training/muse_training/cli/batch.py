@@ -1,5 +1,6 @@
 """The commands that run a model over files of ads and seekers."""
 
+from contextlib import AbstractContextManager
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -32,7 +33,8 @@ from muse_training.cli.options import (
 
 if TYPE_CHECKING:
     from muse_jobs.model.folder import Model
-    from muse_training.batch.workers import Request, Workers
+    from muse_training.batch.recommend import Job
+    from muse_training.batch.workers import Request
 
 SeekersFile = Annotated[Path, Option("--seekers", help="A table of seekers.")]
 AdsFile = Annotated[Path, Option("--ads", help="A table of ads.")]
@@ -92,7 +94,7 @@ def shard(
         rows = unexpired(request.at, whole)
         if log_offset.catalogue_id is None:
             write_expired_ads(draft, whole.join(rows.select("ad_id"), on="ad_id", how="anti"))
-        everyone = Seekers.of_file(seekers, history, request.at) if seekers and spread else None
+        everyone = Seekers.checked(seekers, history, request.at) if seekers and spread else None
         with ray_session(address):
             listing, cards = build_shards(opened, rows, log_offset, draft, max_ads=max_ads)
             if everyone:
@@ -121,24 +123,19 @@ def recommend(
     address: RayAddress = None,
 ) -> None:
     """Write the best ads for every seeker in a file."""
+    from muse_jobs.io.writers import table_writer
     from muse_jobs.model.folder import Model
-    from muse_jobs.model.reading import reading_for
-    from muse_training.batch.recommend import recommend_to_file
 
-    opened = Model.open(model)
+    opened, answered = Model.open(model), 0
     request = _request(opened, tier, ranker, top, at, search)
-    workers = _workers(request, device, address, out)
-    with reading_for(opened):
-        total, answered = recommend_to_file(
-            workers,
-            request.at,
-            seekers=seekers,
-            ads=ads,
-            history=history,
-            out=out,
-            spread=spread,
-            log=echo,
-        )
+    with (
+        _open_job(opened, request, seekers, ads, history, out, device, address) as job,
+        table_writer(out) as write,
+    ):
+        for matches in job.recommend(spread, log=echo):
+            write(matches)
+            answered += matches["seeker_id"].n_unique()
+    total = job.seekers.count
     unanswered = f"; {total - answered:,} have no eligible ad" if answered < total else ""
     echo(f"{out}: the top {top} by {request.ranker} for {answered:,} seekers{unanswered}")
 
@@ -159,17 +156,17 @@ def recommend_seekers(
     address: RayAddress = None,
 ) -> None:
     """Write the best seekers for every ad in a file."""
+    from muse_jobs.io.writers import table_writer
     from muse_jobs.model.folder import Model
-    from muse_jobs.model.reading import reading_for
-    from muse_training.batch.recommend_seekers import recommend_seekers_to_file
+    from muse_training.datasets.open_ads import open_on
 
     opened = Model.open(model)
     request = _request(opened, tier, ranker, top, at, search)
-    workers = _workers(request, device, address, out)
-    with reading_for(opened):
-        total, answered = recommend_seekers_to_file(
-            workers, request.at, seekers=seekers, ads=ads, history=history, out=out
-        )
+    with _open_job(opened, request, seekers, ads, history, out, device, address) as job:
+        matches = job.recommend_seekers()
+    with table_writer(out) as write:
+        write(matches)
+    total, answered = len(open_on(request.at, job.ads)), matches["ad_id"].n_unique()
     unanswered = f"; {total - answered:,} are no seeker's candidate" if answered < total else ""
     echo(f"{out}: the top {top} by {request.ranker} for {answered:,} ads{unanswered}")
 
@@ -189,11 +186,22 @@ def _request(
     return Request(model.folder, name, top, day_asked(at), search)
 
 
-def _workers(request: "Request", device: Device, address: str | None, out: Path) -> "Workers":
-    if device is Device.CUDA:
-        from muse_training.batch.gpu import on_gpu
+def _open_job(
+    model: "Model",
+    request: "Request",
+    seekers: Path,
+    ads: Path,
+    history: Path | None,
+    out: Path,
+    device: Device,
+    address: str | None,
+) -> "AbstractContextManager[Job]":
+    """On the CPU a command always uses Ray, to work on every core."""
+    from muse_jobs.io.writers import require_writable
+    from muse_training.batch.recommend import open_job, workers_for
+    from muse_training.cluster.session import LOCAL
 
-        return on_gpu(request, address)
-    from muse_training.batch.workers import on_ray
-
-    return on_ray(request, address, out)
+    gpu = device is Device.CUDA
+    workers = workers_for(request, gpu, address if gpu else address or LOCAL, out.resolve().parent)
+    require_writable(out, seekers, ads)
+    return open_job(model, workers, request.at, seekers, ads, history)

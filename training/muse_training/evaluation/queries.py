@@ -22,7 +22,7 @@ _QUERIES_PER_CHUNK = 512
 
 @dataclass(frozen=True)
 class HeldOutQueries:
-    queries: pl.DataFrame
+    rows: pl.DataFrame
     """One row a seeker and day: `query`, its row number; `date`; and the seeker's columns."""
     events: pl.DataFrame
     """Each query's history: `query`, `date` and the ad's columns."""
@@ -35,7 +35,7 @@ class HeldOutQueries:
     warnings: list[str]
 
     def chunks(self) -> Iterator[tuple[Table, list[int | None], PastAds]]:
-        for queries in self.queries.iter_slices(_QUERIES_PER_CHUNK):
+        for queries in self.rows.iter_slices(_QUERIES_PER_CHUNK):
             first, last = queries["query"][0], queries["query"][-1]
             events = self.events.filter(pl.col("query").is_between(first, last))
             past = PastAds.of_events(events.with_columns(owner=pl.col("query") - first))
@@ -103,7 +103,7 @@ def build_test_queries(
         known_ad=pl.col("ad_id").is_in(trained_ads),
     )
     return HeldOutQueries(
-        queries=queries.join(dataset.seekers, "seeker_id", maintain_order="left"),
+        rows=queries.join(dataset.seekers, "seeker_id", maintain_order="left"),
         events=events,
         pairs=pairs,
         ads=_open_during(ads, queries["date"]),

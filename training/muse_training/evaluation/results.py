@@ -21,6 +21,7 @@ from muse_training.evaluation.queries import HeldOutQueries
 from muse_training.evaluation.systems import Run
 
 Role = Literal["muse", "facets", "baseline", "rival"]
+"""The JSON file calls the champion, which the model is compared with, its rival."""
 KIND = "kind"
 CURVE_CUTOFFS = (1, 2, 3, 5, 10, 20, 30, 50, 100, 200, 300, 500, 1_000)
 _MOST_GROUPS = 30
@@ -87,21 +88,23 @@ class Results(BaseModel, frozen=True):
 
 
 def describe_system(
-    run: Run, role: Role, tuning: Mapping[str, float], cases: HeldOutQueries
+    run: Run, role: Role, tuning: Mapping[str, float], test_queries: HeldOutQueries
 ) -> System:
     return System(
         role=role,
-        cpu_ms_a_query=run.cpu_seconds * 1e3 / len(cases.queries),
-        exposure=exposure(run.shown, len(cases.ads)),
+        cpu_ms_a_query=run.cpu_seconds * 1e3 / len(test_queries.rows),
+        exposure=exposure(run.shown, len(test_queries.ads)),
         tuning=dict(tuning),
     )
 
 
 def score_groups(
-    cases: HeldOutQueries, runs: Mapping[str, Run], reference: str
+    test_queries: HeldOutQueries, runs: Mapping[str, Run], reference: str
 ) -> dict[str, dict[str, Group]]:
     groups: dict[str, dict[str, Group]] = {}
-    pairs = cases.pairs.with_row_index("row").with_columns(seeker=pl.col("seeker_id").rank("dense"))
+    pairs = test_queries.pairs.with_row_index("row").with_columns(
+        seeker=pl.col("seeker_id").rank("dense")
+    )
     for dimension, name, members in _groups(pairs):
         rows, queries, seekers = (
             members[column].to_numpy() for column in ("row", "query", "seeker")

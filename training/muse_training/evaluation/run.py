@@ -86,24 +86,26 @@ def run_evaluation(
     settings = Settings(
         **shared, features=FeatureSettings(**{"age": True} | trained_with["features"])
     )
-    cases = build_test_queries(
+    test_queries = build_test_queries(
         dataset, history, models, open_days=settings.data.open_days, max_seekers=max_seekers
     )
-    if gate and not cases.held_out:
+    if gate and not test_queries.held_out:
         raise InvalidInputError("a gate needs pairs that neither model trained on; there are none")
-    runs, described, warnings = {}, {}, list(cases.warnings)
+    runs, described, warnings = {}, {}, list(test_queries.warnings)
 
     def run(family: systems.Family, role: Role | None, tuning: Mapping[str, float]) -> None:
         title = f"Ranking with {next(iter(family.rankers)) if role else 'the model'}"
-        with progress_bar(title, len(cases.queries)) as advance, threadpool_limits(1, "blas"):
-            for name, done in systems.run_family(family, cases, advance).items():
+        with progress_bar(title, len(test_queries.rows)) as advance, threadpool_limits(1, "blas"):
+            for name, done in systems.run_family(family, test_queries, advance).items():
                 runs[name] = done
-                described[name] = describe_system(done, role or _role_of(name), tuning, cases)
+                described[name] = describe_system(
+                    done, role or _role_of(name), tuning, test_queries
+                )
 
     own = systems.model_family(model)
     run(own, None, {})
     if champion:
-        run(systems.rival_family(champion, CHAMPION), "rival", {})
+        run(systems.champion_family(champion, CHAMPION), "rival", {})
     if baselines:
         featuriser, read_titles = model.featuriser, own.encoder.read_titles
         side_information = SideInformation(
@@ -130,11 +132,11 @@ def run_evaluation(
         dataset=name_of(source),
         split=model.card.split,
         reference=reference,
-        queries=len(cases.queries),
-        ads=len(cases.ads),
+        queries=len(test_queries.rows),
+        ads=len(test_queries.ads),
         warnings=warnings,
         systems=described,
-        groups=score_groups(cases, runs, reference),
+        groups=score_groups(test_queries, runs, reference),
         overlaps=overlaps({name: runs[name] for name in runs if described[name].role != "facets"}),
     )
     return results.model_copy(update={"gate": gate.judge(results)}) if gate else results

@@ -38,14 +38,14 @@ class Family:
 
 @dataclass
 class Run:
-    """What one system made of the cases."""
+    """What one system made of the test queries."""
 
     ranks: Doubles
     """Of each test pair's ad, from 1; infinite beyond the candidates."""
     shown: list[Array] = field(default_factory=list)
     cpu_seconds: float = 0.0
     heads: list[Integers] = field(default_factory=list)
-    """Each query's first `HEAD` ads, as rows of the cases' ads, padded with `NO_AD`."""
+    """Each query's first `HEAD` ads, as rows of the test's ads, padded with `NO_AD`."""
 
 
 class SomeFacets(FirstTier):
@@ -75,7 +75,7 @@ def model_family(model: Model) -> Family:
     return Family(Encoder.of(model, runtime), model.card.radius_km, rankers)
 
 
-def rival_family(model: Model, name: str) -> Family:
+def champion_family(model: Model, name: str) -> Family:
     """Another model, as it ranks by default."""
     family = model_family(model)
     return replace(family, rankers={name: family.rankers[model.card.default_ranker]})
@@ -92,16 +92,18 @@ def baseline_family(
 
 
 def run_family(
-    family: Family, cases: HeldOutQueries, advance: Callable[[int], None]
+    family: Family, test_queries: HeldOutQueries, advance: Callable[[int], None]
 ) -> dict[str, Run]:
-    shards = index_in_memory(cases.ads, family.encoder, family.radius_km)
+    shards = index_in_memory(test_queries.ads, family.encoder, family.radius_km)
     recommender = Recommender(family.encoder, shards, FirstTier())
-    wanted = cases.pairs["ad_id"].cast(pl.Binary).to_list()
-    rows = {ad_id: row for row, ad_id in enumerate(cases.ads["ad_id"].cast(pl.Binary))}
-    edges = np.searchsorted(cases.pairs["query"].to_numpy(), np.arange(len(cases.queries) + 1))
+    wanted = test_queries.pairs["ad_id"].cast(pl.Binary).to_list()
+    rows = {ad_id: row for row, ad_id in enumerate(test_queries.ads["ad_id"].cast(pl.Binary))}
+    edges = np.searchsorted(
+        test_queries.pairs["query"].to_numpy(), np.arange(len(test_queries.rows) + 1)
+    )
     runs = {name: Run(np.full(len(wanted), np.inf)) for name in family.rankers}
     first = 0
-    for seekers, days, past in cases.chunks():
+    for seekers, days, past in test_queries.chunks():
         started = time.process_time()
         queries = recommender.encode(seekers, days, past)
         encoding = time.process_time() - started

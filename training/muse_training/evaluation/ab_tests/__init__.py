@@ -1,1 +1,1 @@
-"""Reading the outcome of a field test from its events."""
+"""Reading the outcome of an A/B test from its events."""

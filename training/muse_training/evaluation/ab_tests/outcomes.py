@@ -1,4 +1,4 @@
-"""From an experiment's events to one row a seeker."""
+"""From an A/B test's events to one row a seeker."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,7 +66,7 @@ class Outcomes:
 
 
 def read_events(path: Path, experiment: Experiment) -> pl.DataFrame:
-    """Those of this experiment."""
+    """The events of this A/B test alone."""
     events, source = read_with_source(path, _EVENTS)
     # A dump leaves out the columns that no event fills.
     optional = {"rating": pl.Float64, "experiment": pl.String, "arm": pl.String}

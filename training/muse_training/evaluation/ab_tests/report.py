@@ -1,4 +1,4 @@
-"""An experiment's results as an HTML page, as JSON, and as a short table in the terminal."""
+"""An A/B test's results as an HTML page, as JSON, and as a short table in the terminal."""
 
 import textwrap
 from functools import partial

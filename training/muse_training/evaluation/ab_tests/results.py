@@ -1,4 +1,4 @@
-"""Every number of an experiment's report."""
+"""Every number of an A/B test's report."""
 
 from collections.abc import Iterator, Mapping
 

@@ -36,17 +36,17 @@ def found_by_model(model: Model, ranker: str, dataset: Dataset) -> pl.DataFrame 
     if dataset.interactions.is_empty() or trained_on(model, dataset.interactions).all():
         return None
     open_days = model.card.settings["data"]["open_days"]
-    cases = build_test_queries(
+    test_queries = build_test_queries(
         dataset, None, [model], open_days=open_days, max_seekers=len(dataset.seekers)
     )
     family = model_family(model)
     family = replace(family, rankers={ranker: family.rankers[ranker]})
     with (
-        progress_bar("Measuring recall", len(cases.queries)) as advance,
+        progress_bar("Measuring recall", len(test_queries.rows)) as advance,
         threadpool_limits(1, "blas"),
     ):
-        ranks = run_family(family, cases, advance)[ranker].ranks
-    return cases.pairs.select("seeker_id", "hired", found=ranks <= CUTOFF)
+        ranks = run_family(family, test_queries, advance)[ranker].ranks
+    return test_queries.pairs.select("seeker_id", "hired", found=ranks <= CUTOFF)
 
 
 def found_in_lists(recommendations: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:

@@ -60,18 +60,21 @@ def measure_curve(
 ) -> Curve:
     """Every model is judged on the same pairs and seekers, which none of them trained on."""
     data = models[0].card.settings["data"]
-    cases = build_test_queries(
+    test_queries = build_test_queries(
         dataset, None, models, open_days=data["open_days"], max_seekers=_MOST_TO_RECALL
     )
-    if not cases.held_out:
+    if not test_queries.held_out:
         raise InvalidInputError("the models trained on every pair; train them with --test-share")
     unseen = _unseen_part(dataset, models, attribute, max_seekers)
     points = []
     for model in models:
         family, ranker = model_family(model), model.card.default_ranker
         family = replace(family, rankers={n: family.rankers[n] for n in (ranker, FIRST_TIER)})
-        with progress_bar("Ranking", len(cases.queries)) as advance, threadpool_limits(1, "blas"):
-            runs = run_family(family, cases, advance)
+        with (
+            progress_bar("Ranking", len(test_queries.rows)) as advance,
+            threadpool_limits(1, "blas"),
+        ):
+            runs = run_family(family, test_queries, advance)
         with progress_bar("Probing"):
             vectors = representations(family.encoder, unseen)
             leak = leakage(vectors, unseen.seekers["in_first"].to_numpy())
@@ -79,8 +82,8 @@ def measure_curve(
             strength=model.card.settings["adversary"],
             model_id=model.card.id,
             ranker=ranker,
-            recall=_recall(runs[ranker].ranks, cases),
-            first_tier_recall=_recall(runs[FIRST_TIER].ranks, cases),
+            recall=_recall(runs[ranker].ranks, test_queries),
+            first_tier_recall=_recall(runs[FIRST_TIER].ranks, test_queries),
             leakage=leak,
             gaps=measure_gaps(
                 dataset,
@@ -95,7 +98,7 @@ def measure_curve(
     return Curve(
         attribute=attribute.column,
         groups=(attribute.first, attribute.second),
-        test_pairs=len(cases.pairs),
+        test_pairs=len(test_queries.pairs),
         probed_seekers=len(unseen.seekers),
         points=sorted(points, key=lambda point: point.strength),
     )
@@ -130,7 +133,7 @@ def _unseen_part(
     return replace(dataset, seekers=seekers)
 
 
-def _recall(ranks: Doubles, cases: HeldOutQueries) -> Estimate:
-    pairs = cases.pairs.select("query", pl.col("seeker_id").rank("dense"))
+def _recall(ranks: Doubles, test_queries: HeldOutQueries) -> Estimate:
+    pairs = test_queries.pairs.select("query", pl.col("seeker_id").rank("dense"))
     counts = tally(ranks, *(column.to_numpy() for column in pairs))
     return Resampler(len(counts.totals)).estimates(counts)[RECALL]
