@@ -1,1 +1,1 @@
-"""The one path from seekers to matches, for batch jobs, evaluation and serving."""
+"""The steps of the recommender that follow encoding: retrieve, rerank, merge and cut."""

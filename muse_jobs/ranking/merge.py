@@ -1,4 +1,4 @@
-"""The global cut, the rank term and the final order."""
+"""Merging the shards' candidates into one ranking."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -41,7 +41,7 @@ def joined(parts: Sequence[Candidates]) -> Candidates:
 
 
 def distinct(parts: Sequence[Candidates]) -> Candidates:
-    """For parts that may have ads in common."""
+    """Joins parts that may have ads in common, and keeps each ad once."""
     whole = joined(parts)
     _, firsts = np.unique(whole.ad_ids, return_index=True)
     return Candidates(*(column[firsts] for column in whole))
@@ -66,15 +66,15 @@ def merge(parts: Sequence[Candidates], rank_term: Floats, top: int) -> Matches:
 def continued(
     ranking: Matches, parts: Sequence[Candidates], rank_term: Floats, cap: int
 ) -> Matches:
-    """A whole ranking, and after it the other ads that the same query finds with a `cap`.
+    """Extends a whole ranking with the other ads that the same query finds under a `cap`.
 
-    Where a reranker would put some of those higher, all of their scores are lowered alike.
+    If any of those outscores the end of the ranking, all of them are lowered by the same amount.
     """
     ad_ids, first_scores, final_scores, employers = distinct(parts)
     kept = best_under_cap(first_scores, ad_ids, employers, cap)
     kept = kept[~np.isin(ad_ids[kept], ranking.ad_ids)]
-    scores, ceiling = final_scores[kept] + rank_term[-1], np.nextafter(ranking.scores[-1], -np.inf)
-    scores = np.minimum(scores - (scores.max(initial=ceiling) - ceiling), ceiling)
+    scores, limit = final_scores[kept] + rank_term[-1], np.nextafter(ranking.scores[-1], -np.inf)
+    scores = np.minimum(scores - (scores.max(initial=limit) - limit), limit)
     best = np.lexsort((ad_ids[kept], -scores))
     rest = ad_ids[kept[best]], scores[best], employers[kept[best]]
     return Matches(*map(np.concatenate, zip(ranking, rest, strict=True)))

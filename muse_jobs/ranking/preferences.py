@@ -34,15 +34,15 @@ class Preferences(BaseModel, frozen=True, extra="forbid"):
 
 def criteria(fit: Fit) -> Floats:
     """[ads, criteria] in the order of `Preferences`: from 0 to 1, and a half where unknown."""
-    kinship = (fit.sector_met + fit.domain_met + 2 * fit.occupation_met + 4) / 8
-    # Against the seeker's own limit if they gave one, and else simply the nearer the better.
+    similarity = (fit.sector_met + fit.domain_met + 2 * fit.occupation_met + 4) / 8
+    # Distance is judged against the seeker's own limit. With no limit, nearer is better.
     mobility = np.where(
         np.isnan(fit.distance_ratio), fit.nearness / 2.5, 0.7 + 1.5 * fit.distance_ratio
     )
     met = fit.contract_met, fit.education_met, fit.experience_met
     contract, education, experience = ((each + 1) / 2 for each in met)
     values = {
-        "occupation": np.where(fit.other_occupation, np.fmax(kinship, 0.75), kinship),
+        "occupation": np.where(fit.other_occupation, np.fmax(similarity, 0.75), similarity),
         "mobility": np.where(fit.remote == 1, 1, mobility),
         "skills": fit.skills_covered,
         "wage": 1 + fit.wage_gap,

@@ -30,7 +30,7 @@ from muse_jobs.ranking.preferences import Preferences
 FIRST_TIER = "muse0"
 PREFERENCES = "preferences"
 SIMILAR = "similar"
-"""For a query that is an ad."""
+"""The ranker for a query that is an ad."""
 _SEEKERS_PER_CALL = 8
 """Enough to spread the cost of a call, and few enough for the activations to stay in cache."""
 
@@ -69,7 +69,7 @@ class Ranker(Protocol):
 
 
 def ranker_name(model: Model, tier: int | None = None, name: str | None = None) -> str:
-    """What `--tier` and `--ranker` ask for."""
+    """The ranker that `--tier` or `--ranker` names, or else the model's default."""
     if tier is not None and name is not None:
         raise InvalidInputError("give --tier or --ranker, not both")
     if name is not None and name not in RANKERS:
@@ -96,7 +96,7 @@ class FirstTier:
     rank_term = np.zeros(CANDIDATES, np.float32)
 
     def candidates(self, searches: Sequence[Search]) -> list[Candidates]:
-        return [as_candidates(shortlists) for shortlists in retrieve(searches)]
+        return [as_candidates(parts) for parts in retrieve(searches)]
 
 
 @dataclass(frozen=True)
@@ -135,9 +135,9 @@ class Reranker:
 
     def candidates(self, searches: Sequence[Search]) -> list[Candidates]:
         retrieved = retrieve(searches)
-        found = [as_candidates(shortlists) for shortlists in retrieved]
-        pending = [number for number, shortlists in enumerate(retrieved) if shortlists]
-        pending.sort(key=lambda number: len(found[number].ad_ids))  # Like lengths pad least.
+        found = [as_candidates(parts) for parts in retrieved]
+        pending = [number for number, parts in enumerate(retrieved) if parts]
+        pending.sort(key=lambda number: len(found[number].ad_ids))  # To pad less.
         for start in range(0, len(pending), _SEEKERS_PER_CALL):
             group = pending[start : start + _SEEKERS_PER_CALL]
             inputs = self._inputs([(searches[number].query, retrieved[number]) for number in group])
@@ -150,17 +150,17 @@ class Reranker:
 
     def _inputs(self, group: Sequence[tuple[Query, list[Hits]]]) -> dict[str, Array]:
         """Padded with zeros to the longest list. A candidate's score depends on no other's."""
-        layer = RERANKERS.index(self.head.network)
-        seekers = np.stack([query.reranker_embeddings[layer] for query, _ in group])
+        reranker = RERANKERS.index(self.head.network)
+        seekers = np.stack([query.reranker_embeddings[reranker] for query, _ in group])
         shape = len(group), max(sum(len(part.rows) for part in parts) for _, parts in group)
         ads = np.empty((*shape, seekers.shape[1]), np.float32)
         pairs = np.empty((*shape, len(self.pair_features)), np.float32)
         first_scores = np.empty(shape, np.float32)
-        for number, (query, shortlists) in enumerate(group):
+        for number, (query, parts) in enumerate(group):
             start = 0
-            for segment, rows, scores in shortlists:
+            for segment, rows, scores in parts:
                 span = number, slice(start, start + len(rows))
-                _copy_layer(segment.reranker_embeddings, layer, rows, ads[span])
+                _copy_embeddings(segment.reranker_embeddings, reranker, rows, ads[span])
                 pair_features(query, segment, rows, self.pair_features, out=pairs[span])
                 first_scores[span] = scores
                 start += len(rows)
@@ -170,67 +170,69 @@ class Reranker:
 
 
 def retrieve(searches: Sequence[Search]) -> list[list[Hits]]:
-    """Each query's first-tier candidates: a shortlist for each shard that has some."""
-    visitors: dict[int, tuple[Searcher, list[int]]] = {}
+    """Each query's first-tier candidates: the hits of each shard that has some."""
+    by_shard: dict[int, tuple[Searcher, list[int]]] = {}
     for number, search in enumerate(searches):
         for shard in search.shards:
-            visitors.setdefault(id(shard), (shard, []))[1].append(number)
+            by_shard.setdefault(id(shard), (shard, []))[1].append(number)
     found: list[list[Hits]] = [[] for _ in searches]
-    floors = [-math.inf] * len(searches)
-    # The largest shard is the likeliest to set a cut that spares the others their scoring.
-    for shard, numbers in sorted(visitors.values(), key=lambda each: -len(each[0].segment)):
+    thresholds = [-math.inf] * len(searches)
+    # The largest shard goes first: it gives the highest threshold, so the others score fewer ads.
+    for shard, numbers in sorted(by_shard.values(), key=lambda each: -len(each[0].segment)):
         queries = [searches[number].query for number in numbers]
-        shortlists = shard.search(queries, [floors[number] for number in numbers])
-        for number, hits in zip(numbers, shortlists, strict=True):
+        parts = shard.search(queries, [thresholds[number] for number in numbers])
+        for number, hits in zip(numbers, parts, strict=True):
             if not len(hits.rows):
                 continue
             if cap := searches[number].query.cap:
                 found[number] = _cut_under_cap([*found[number], hits], cap)
             else:
-                found[number], floors[number] = _cut([*found[number], hits])
+                found[number], thresholds[number] = _cut([*found[number], hits])
     return found
 
 
-def as_candidates(shortlists: Sequence[Hits]) -> Candidates:
+def as_candidates(parts: Sequence[Hits]) -> Candidates:
     return joined(
         [
             Candidates(segment.ad_ids(rows), scores, scores, segment.filter_columns.employers[rows])
-            for segment, rows, scores in shortlists
+            for segment, rows, scores in parts
         ]
     )
 
 
-def _cut(shortlists: list[Hits]) -> tuple[list[Hits], float]:
-    """Less the ads that cannot make the global cut, so that they are not reranked; and that cut."""
-    all_scores = np.concatenate([hits.scores for hits in shortlists])
+def _cut(parts: list[Hits]) -> tuple[list[Hits], float]:
+    """Drops the ads that cannot be candidates, to save reranking them. Gives the threshold too."""
+    all_scores = np.concatenate([hits.scores for hits in parts])
     if len(all_scores) <= CANDIDATES:
-        return shortlists, float(all_scores.min()) if len(all_scores) == CANDIDATES else -math.inf
+        return parts, float(all_scores.min()) if len(all_scores) == CANDIDATES else -math.inf
     least = float(cut_score(all_scores))
     return [
         Hits(segment, rows[kept], scores[kept])
-        for segment, rows, scores in shortlists
+        for segment, rows, scores in parts
         if (kept := scores >= least).any()
     ], least
 
 
-def _cut_under_cap(shortlists: list[Hits], cap: int) -> list[Hits]:
-    whole = as_candidates(shortlists)
+def _cut_under_cap(parts: list[Hits], cap: int) -> list[Hits]:
+    whole = as_candidates(parts)
     best = np.zeros(len(whole.ad_ids), np.bool_)
     best[best_under_cap(whole.first_scores, whole.ad_ids, whole.employers, cap)] = True
-    parts = np.split(best, np.cumsum([len(each.rows) for each in shortlists])[:-1])
+    masks = np.split(best, np.cumsum([len(each.rows) for each in parts])[:-1])
     return [
         Hits(segment, rows[kept], scores[kept])
-        for (segment, rows, scores), kept in zip(shortlists, parts, strict=True)
+        for (segment, rows, scores), kept in zip(parts, masks, strict=True)
         if kept.any()
     ]
 
 
 @kernel()
-def _copy_layer(reranker_embeddings: Floats, layer: int, rows: Integers, out: Floats) -> None:
+def _copy_embeddings(
+    reranker_embeddings: Floats, reranker: int, rows: Integers, out: Floats
+) -> None:
     assert out.shape == (len(rows), reranker_embeddings.shape[2])
     for number, row in enumerate(rows):
         for place in range(out.shape[1]):
-            out[number, place] = reranker_embeddings[row, layer, place]
+            out[number, place] = reranker_embeddings[row, reranker, place]
 
 
 def _cosines(query: Query, segment: Segment, rows: Integers) -> Floats:

@@ -133,7 +133,7 @@ def _known(numbers: Doubles) -> Iterator[float | None]:
 
 
 def _kilometres(seekers: Table, ads: Table) -> Doubles:
-    """From chords, since an arc cosine can put a place 10 cm from itself."""
+    """Computed from chords, because an arc cosine can put a place 10 cm from itself."""
     here, there = (
         positions(table.numbers("latitude"), table.numbers("longitude")) for table in (seekers, ads)
     )

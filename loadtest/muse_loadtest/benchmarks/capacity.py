@@ -52,7 +52,7 @@ def measure_country(
     crossing = InProcess(workload).crossing_share(QueryFilter(max_distance_km=radius_km))
     stored, started = workload.shards.with_name("catalogue"), time.monotonic()
     with workload.served() as (server, address):
-        if not (stored.exists()):
+        if not stored.exists():
             asyncio.run(_store_seekers(address, workload))
             stored.touch()
             note_built(stored, started)

@@ -91,7 +91,7 @@ def batch(
     ranked: Annotated[int, Option(min=100, help="Seekers in the smaller of two runs.")] = 10_000,
 ) -> None:
     """The time and memory of `muse recommend`, beside XGBoost's time."""
-    from muse_loadtest.benchmarks.jobs import measure_batch
+    from muse_loadtest.benchmarks.batch_cost import measure_batch
     from muse_loadtest.benchmarks.trees import xgboost_cpu_ms
     from muse_loadtest.benchmarks.workload import Workload
 
@@ -108,7 +108,7 @@ def training(
     workers: Annotated[int, Option(min=1)] = 1,
 ) -> None:
     """The time of `muse train`, in all and by stage."""
-    from muse_loadtest.benchmarks.jobs import measure_training
+    from muse_loadtest.benchmarks.batch_cost import measure_training
     from muse_loadtest.benchmarks.workload import region_data
 
     _report(**measure_training(region_data(work, ads, seekers), workers))

@@ -22,7 +22,7 @@ ResultT = TypeVar("ResultT")
 _BATCH = 250
 _PROBES_PER_SECOND = 5
 _POLL_SECONDS = 0.03
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def measure_freshness(workload: Workload, database: str, load: Load) -> dict[str
 
 
 def _replica_seconds(release: tuple[Path, Path], database: str) -> float:
-    """From the command to a server that is warm and level with the catalogue."""
+    """From the command to a server that is warm and caught up with the catalogue."""
     command, started = muse_command("shard-server", *release, "--port=0"), time.monotonic()
     with child(
         [*command, "--log-level=error"], environment={DATABASE_VARIABLE: database}
@@ -57,12 +57,12 @@ async def _under_load(
     address: str, seekers: Sequence[Seeker], ads: Sequence[Ad], load: Load
 ) -> dict[str, float]:
     """Writes at the load's pace, then as many again unpaced. Seekers are answered throughout."""
-    asking, rewritten = itertools.cycle(seekers), itertools.cycle(ads)
+    readers, rewritten = itertools.cycle(seekers), itertools.cycle(ads)
     batches = max(1, round(load.seconds * load.ads_a_second / _BATCH))
 
-    async def ask() -> float:
+    async def read() -> float:
         started = time.monotonic()
-        await client.recommend(next(asking), require_complete=True)
+        await client.recommend(next(readers), require_complete=True)
         return time.monotonic() - started
 
     async def write() -> None:
@@ -71,13 +71,13 @@ async def _under_load(
     async def probe() -> float:
         return await _seconds_until_offered(client, next(rewritten))
 
-    async with AsyncClient(address, timeout=_PATIENCE_SECONDS) as client:
+    async with AsyncClient(address, timeout=_TIMEOUT_SECONDS) as client:
         waits, delays, _ = await asyncio.gather(
-            _paced(ask, load.requests_a_second, load.seconds),
+            _paced(read, load.requests_a_second, load.seconds),
             _paced(probe, _PROBES_PER_SECOND, load.seconds),
             _paced(write, batches / load.seconds, load.seconds),
         )
-        serving_on = asyncio.create_task(_paced(ask, load.requests_a_second, 3_600))
+        serving_on = asyncio.create_task(_paced(read, load.requests_a_second, 3_600))
         started = time.monotonic()
         for _ in range(batches):
             await write()
@@ -102,8 +102,8 @@ async def _seconds_until_offered(client: AsyncClient, like: Ad) -> float:
     ad.ad_id = ad.contract = mark
     await client.upsert_ads([ad])
     while not (await client.recommend(Seeker(), filter=Filter(contracts=[mark]))).matches:
-        if time.monotonic() - started > _PATIENCE_SECONDS:
-            raise MuseError(f"a written ad was not offered within {_PATIENCE_SECONDS} s")
+        if time.monotonic() - started > _TIMEOUT_SECONDS:
+            raise MuseError(f"a written ad was not offered within {_TIMEOUT_SECONDS} s")
         await asyncio.sleep(_POLL_SECONDS)
     return time.monotonic() - started
 

@@ -1,8 +1,9 @@
-"""The ranking code alone, in this process and on one core: each stage, and each kind of search."""
+"""The recommender alone, in this process and on one core: each stage, and each kind of search."""
 
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -14,7 +15,7 @@ from muse_jobs.index.partitioning import ANYWHERE_SHARD
 from muse_jobs.index.query import Query, QueryFilter
 from muse_jobs.index.routing import Router
 from muse_jobs.index.searcher import CANDIDATES, Searcher
-from muse_jobs.index.snapshot import list_shards, open_shards
+from muse_jobs.index.snapshot import open_shards
 from muse_jobs.model.folder import Model
 from muse_jobs.ranking.backend import LocalShards
 from muse_jobs.ranking.merge import merge
@@ -28,7 +29,7 @@ from muse_loadtest.load.options import NATIONAL_KM
 
 _SEEKERS, _BATCH = 192, 16
 _OVERFETCHES = 1.0, 1.25, 2.0
-_RULES = {"local": QueryFilter(), "national": QueryFilter(max_distance_km=NATIONAL_KM)}
+_FILTERS = {"local": QueryFilter(), "national": QueryFilter(max_distance_km=NATIONAL_KM)}
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,7 @@ class InProcess:
 
     def stage_costs(self) -> dict[str, float]:
         """CPU milliseconds a seeker, in batches of 16."""
-        shards, ranker = self._recommender.backend, self._recommender.ranker
-        assert isinstance(shards, LocalShards)
+        shards, ranker = self._shards, self._recommender.ranker
         searches = [shards.route(query) for query in self._queries(QueryFilter())]
         batches = [searches[start : start + _BATCH] for start in range(0, len(searches), _BATCH)]
         found, candidates = retrieve(searches), ranker.candidates(searches)
@@ -59,9 +59,8 @@ class InProcess:
         return {f"{name}_ms": cost for name, cost in costs.items()}
 
     def crossing_share(self, filters: QueryFilter) -> float:
-        """Of requests, those that visit several shards besides the one of remote ads."""
-        entries = list_shards(self.workload.shards, self._model).shards.values()
-        router = Router([entry.coverage for entry in entries], self._model.card.radius_km)
+        """The share of requests that visit several shards, not counting that of remote ads."""
+        router = Router([each for each, _ in self._shards.shards], self._model.card.radius_km)
         routes = (set(router.route(query)) - {ANYWHERE_SHARD} for query in self._queries(filters))
         return float(np.mean([len(route) > 1 for route in routes]))
 
@@ -75,7 +74,7 @@ class InProcess:
                     "filter": name,
                     **_compare(shard, self._queries(filters)),
                 }
-                for name, filters in _RULES.items()
+                for name, filters in _FILTERS.items()
             ]
 
     @cached_property
@@ -85,6 +84,10 @@ class InProcess:
     @cached_property
     def _recommender(self) -> Recommender:
         return Recommender.of_shards(self.workload.shards, self._model, "muse2")
+
+    @property
+    def _shards(self) -> LocalShards:
+        return cast(LocalShards, self._recommender.backend)
 
     @cached_property
     def _batches(self) -> list[Table]:

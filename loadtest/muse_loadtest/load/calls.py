@@ -52,10 +52,8 @@ class Calls:
             if rng.random() < mix.writes:
                 yield Call(UPSERT, next(upserts))
                 continue
-            seeker, reach = (
-                next(seeker_ids if rng.random() < mix.stored else profiles),
-                rng.random(),
-            )
+            seeker = next(seeker_ids if rng.random() < mix.stored else profiles)
+            reach = rng.random()
             radius = national if reach < mix.national else wide * (reach < mix.national + mix.wide)
             yield Call(RECOMMEND, seeker + rng.choice(self.filters) + radius)
 

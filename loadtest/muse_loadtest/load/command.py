@@ -6,12 +6,7 @@ from typing import Annotated
 from typer import Argument, Option, echo
 
 from muse_jobs.cli.option_groups import with_option_groups
-from muse_jobs.cli.options import (
-    TOKEN_VARIABLE,
-    Credentials,
-    JsonOption,
-    SettingsFile,
-)
+from muse_jobs.cli.options import TOKEN_VARIABLE, Credentials, JsonOption, SettingsFile
 from muse_loadtest.load.options import Mix, Pace, Sending, Target
 
 

@@ -13,7 +13,7 @@ from muse_jobs.errors import from_rpc_error
 from muse_jobs.v1.catalogue_pb2 import UpsertAdRequest
 from muse_loadtest.load.calls import RECOMMEND, Calls
 
-_PATIENCE_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 _MOST_FILTERS_CHECKED = 100
 _BATCH = 1_000
 _OPTIONS = [
@@ -50,7 +50,7 @@ class Gateway:
             recommend = channel.unary_unary(RECOMMEND)
             try:
                 for request in requests:
-                    answer = recommend(request, timeout=_PATIENCE_SECONDS, metadata=metadata)
+                    answer = recommend(request, timeout=_TIMEOUT_SECONDS, metadata=metadata)
             except grpc.RpcError as error:
                 raise self._named(from_rpc_error(error)) from error
         self.delete_ads(calls.upserts[:1])  # A run that could not clean up must not start.
@@ -60,7 +60,7 @@ class Gateway:
         ids = [UpsertAdRequest.FromString(each).ad.ad_id for each in upserts]
         if not ids:
             return
-        with Client(self.address, timeout=_PATIENCE_SECONDS, token=self.token, tls=self.tls) as own:
+        with Client(self.address, timeout=_TIMEOUT_SECONDS, token=self.token, tls=self.tls) as own:
             try:
                 for start in range(0, len(ids), _BATCH):
                     own.delete_ads(ids[start : start + _BATCH])

@@ -11,11 +11,11 @@ from typing import cast
 
 from muse_jobs.errors import MuseError
 from muse_loadtest.load.schedule import Step
-from muse_loadtest.load.sender import Job, obey
+from muse_loadtest.load.sender import Job, run_sender
 from muse_loadtest.load.tally import Record
 
 _LEAD_SECONDS = 0.1
-"""For every sender to hear of the start before it comes."""
+"""The start is this far ahead, so that every sender learns of it in time."""
 _MOST_SECONDS_BEHIND = 30
 
 
@@ -34,15 +34,15 @@ class Generator:
             for index, second in enumerate(seconds):
                 end += second.seconds
                 while reports[index] < len(self.senders):
-                    for sender in self._with_news(end, second.rate):
+                    for sender in self._ready_senders(end, second.rate):
                         number, record = sender.recv()
                         records[number].add(record)
                         reports[number] += 1
                 yield records.pop(index)
 
-    def _with_news(self, end: float, rate: float) -> list[Connection]:
-        patience = end + self.timeout + _MOST_SECONDS_BEHIND - time.monotonic()
-        if not (ready := wait(self.senders, max(patience, 0))):
+    def _ready_senders(self, end: float, rate: float) -> list[Connection]:
+        timeout = end + self.timeout + _MOST_SECONDS_BEHIND - time.monotonic()
+        if not (ready := wait(self.senders, max(timeout, 0))):
             raise MuseError(
                 f"the generator fell {_MOST_SECONDS_BEHIND} s behind at {rate:,.0f} a second; "
                 "add --processes, or lower the rate"
@@ -59,7 +59,7 @@ def started_generator(job: Job) -> Iterator[Generator]:
             ours, theirs = context.Pipe()
             senders.append(stack.enter_context(ours))
             with theirs:
-                process = context.Process(target=obey, args=(theirs,))
+                process = context.Process(target=run_sender, args=(theirs,))
                 process.start()
             stack.callback(process.join)
             stack.callback(process.kill)

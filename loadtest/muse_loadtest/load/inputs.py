@@ -18,7 +18,7 @@ from muse_loadtest.load.options import Mix
 
 _MOST_ADS = 10_000
 _CHUNK = 50_000
-_LOT = "lot in the sample"
+_DRAW = "random draw"
 
 
 def read_calls(seekers: Path, mix: Mix, seed: int) -> Calls:
@@ -47,11 +47,11 @@ def _sample(path: Path, schema: Schema, count: int, rng: np.random.Generator) ->
     """Shuffled rows from the whole file, which may be large and sorted by region."""
     kept: list[pl.DataFrame] = []
     for chunk in read_chunks(path, schema, _CHUNK):
-        drawn = chunk.with_columns(pl.Series(_LOT, rng.random(len(chunk))))
-        kept = [pl.concat([*kept, drawn]).sort(_LOT).head(count)]
+        drawn = chunk.with_columns(pl.Series(_DRAW, rng.random(len(chunk))))
+        kept = [pl.concat([*kept, drawn]).sort(_DRAW).head(count)]
     if not kept:
         raise InvalidInputError(f"{path}: the table has no rows")
-    return kept[0].drop(_LOT)
+    return kept[0].drop(_DRAW)
 
 
 def _read_upserts(path: Path, rng: np.random.Generator) -> list[bytes]:

@@ -16,7 +16,7 @@ def shown(number: float | None) -> str:
 
 def line_of(stretch: Stretch) -> str:
     kinds = {"reads": stretch.reads, "writes": stretch.writes}
-    parts = (f"{each.sent:,} {name}, {_gist(each)}" for name, each in kinds.items() if each.sent)
+    parts = (f"{each.sent:,} {name}, {_summary(each)}" for name, each in kinds.items() if each.sent)
     verdict = "holds" if stretch.holds else "misses"
     return f"{shown(stretch.rate)}/s {verdict}: {'; '.join(parts) or 'no calls'}"
 
@@ -37,7 +37,7 @@ def live_bar(title: str, seconds: float) -> Iterator[Callable[[Stretch], None]]:
         )
 
 
-def _gist(figures: Figures) -> str:
+def _summary(figures: Figures) -> str:
     times = [(name, figures.latency_ms[name]) for name in ("p50", "p99")]
     failures = {"partial": figures.partial} | figures.codes
     return ", ".join(

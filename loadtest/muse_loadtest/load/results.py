@@ -16,7 +16,7 @@ from muse_loadtest.load.tally import OK, PARTIAL, REFUSED, Record, Tally
 PERCENTILES = {"p50": 50, "p75": 75, "p90": 90, "p95": 95, "p99": 99, "p99.9": 99.9, "max": 100}
 _BUSY_SHARE = 0.85
 _LATE_SHARE = 0.2
-"""Of the target's latency."""
+"""The generator is a limit if it is busier than that, or late by this share of the target."""
 
 
 class Figures(BaseModel):
@@ -73,7 +73,7 @@ class Stretch(BaseModel):
 
 
 class Effort(BaseModel):
-    """The generator's own."""
+    """How hard the load generator itself had to work."""
 
     cpu_share: float
     """Of one core, for each process."""

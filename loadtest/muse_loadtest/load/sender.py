@@ -38,15 +38,15 @@ class Job:
     target: Target
 
 
-def obey(parent: Connection) -> None:
+def run_sender(parent: Connection) -> None:
     """A sender's process. It is given its job, says that it is ready, then sends each schedule."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends us.
     # The pipe closes if the parent is killed.
     with suppress(EOFError, ConnectionError):
-        uvloop.run(_obey(parent, *parent.recv()))
+        uvloop.run(_send_schedules(parent, *parent.recv()))
 
 
-async def _obey(parent: Connection, job: Job, number: int) -> None:
+async def _send_schedules(parent: Connection, job: Job, number: int) -> None:
     async with AsyncExitStack() as stack:
         channels = [
             await stack.enter_async_context(job.gateway.channel(grpc.aio))

@@ -1,4 +1,4 @@
-"""What came of some calls. Tallies add up, over seconds and over processes."""
+"""The outcomes of some calls. Tallies can be added up over seconds and over processes."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -44,7 +44,7 @@ class Tally:
     outcomes: Counter[str] = field(default_factory=Counter)
     """By status code, with partial answers apart."""
     latency: Times = field(default_factory=Times)
-    """Of all but quick failures, which would flatter it."""
+    """Quick failures are left out, since they would make it look better."""
     in_time: int = 0
     """Whole answers within the target's latency."""
 
@@ -62,7 +62,7 @@ class Tally:
 
 @dataclass
 class Record:
-    """Of the calls that were due in one stretch of time, whenever they ended."""
+    """The calls that were due in one interval, whenever they ended."""
 
     reads: Tally = field(default_factory=Tally)
     writes: Tally = field(default_factory=Tally)

@@ -7,7 +7,6 @@ from muse_jobs.errors import InvalidInputError
 from muse_jobs.v1 import admin_pb2 as v1
 from muse_server.api.rpc import Context, rpc, seconds_left
 from muse_server.cluster.replica import Replica
-from muse_server.cluster.replica_pool import ReplicaPool
 from muse_server.gateway.release_manager import ReleaseManager
 from muse_server.gateway.rollout import Rollouts
 from muse_server.telemetry import metrics
@@ -19,8 +18,8 @@ _WAITING_SHARE = 0.9
 
 
 class AdminServicer:
-    def __init__(self, releases: ReleaseManager, pool: ReplicaPool, rollouts: Rollouts) -> None:
-        self._releases, self._pool, self._rollouts = releases, pool, rollouts
+    def __init__(self, releases: ReleaseManager, rollouts: Rollouts) -> None:
+        self._releases, self._rollouts = releases, rollouts
         metrics.RELEASE.read = lambda: [((now := releases.current.release).id, now.model_id, 1)]
         metrics.SHARD_REPLICAS.read = lambda: [
             (shard, sum(not replica.problem for replica in replicas))
@@ -45,7 +44,7 @@ class AdminServicer:
     def _status(self) -> v1.ClusterStatus:
         self._releases.refresh_routes()
         release, holders = self._releases.current.release, self._releases.current.shards.replicas
-        others = set(self._pool.replicas).difference(*holders.values())
+        others = set(self._releases.pool.replicas).difference(*holders.values())
         return v1.ClusterStatus(
             release_id=release.id,
             model_id=release.model_id,
@@ -58,7 +57,7 @@ class AdminServicer:
                 *_statuses(others, release.id, None),
                 *(
                     v1.ReplicaStatus(address=each.address, state=v1.ReplicaStatus.STRAY)
-                    for each in self._pool.mismatched
+                    for each in self._releases.pool.mismatched
                 ),
             ],
         )

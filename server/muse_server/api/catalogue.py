@@ -25,6 +25,7 @@ _SECONDS_AHEAD = 86_400
 _GENDER = Column("gender")
 
 ItemT = TypeVar("ItemT")
+Write = Callable[[Stores], Callable[[list[ItemT], WriteKey | None], object]]
 Table = Callable[[Stores], Records[MessageT]]
 
 
@@ -43,13 +44,13 @@ class CatalogueServicer:
     @rpc("write")
     async def UpsertAd(self, request: v1.UpsertAdRequest, context: Context) -> Empty:
         ads = [_checked_ad(request.ad, "ad")]
-        return await self._write(lambda stores, key: stores.ads.upsert(ads, key), request, context)
+        return await self._write(lambda stores: stores.ads.upsert, ads, request, context)
 
     @rpc("write")
     async def BatchUpsertAds(self, request: v1.BatchUpsertAdsRequest, context: Context) -> Empty:
         ads = _each(request.ads, "ads", _checked_ad)
         _require_distinct([ad.ad_id for ad in ads], "ads")
-        return await self._write(lambda stores, key: stores.ads.upsert(ads, key), request, context)
+        return await self._write(lambda stores: stores.ads.upsert, ads, request, context)
 
     @rpc("read")
     async def GetAd(self, request: v1.GetAdRequest, context: Context) -> Ad:
@@ -70,19 +71,17 @@ class CatalogueServicer:
     @rpc("write")
     async def DeleteAd(self, request: v1.DeleteAdRequest, context: Context) -> Empty:
         ids = [read_id(request.ad_id, "ad_id")]
-        return await self._write(lambda stores, key: stores.ads.delete(ids, key), request, context)
+        return await self._write(lambda stores: stores.ads.delete, ids, request, context)
 
     @rpc("write")
     async def BatchDeleteAds(self, request: v1.BatchDeleteAdsRequest, context: Context) -> Empty:
         ids = _each(request.ad_ids, "ad_ids", read_id)
-        return await self._write(lambda stores, key: stores.ads.delete(ids, key), request, context)
+        return await self._write(lambda stores: stores.ads.delete, ids, request, context)
 
     @rpc("write")
     async def UpsertSeeker(self, request: v1.UpsertSeekerRequest, context: Context) -> Empty:
         seekers = [_checked_seeker(request.seeker, "seeker")]
-        return await self._write(
-            lambda stores, key: stores.seekers.upsert(seekers, key), request, context
-        )
+        return await self._write(lambda stores: stores.seekers.upsert, seekers, request, context)
 
     @rpc("write")
     async def BatchUpsertSeekers(
@@ -90,9 +89,7 @@ class CatalogueServicer:
     ) -> Empty:
         seekers = _each(request.seekers, "seekers", _checked_seeker)
         _require_distinct([each.seeker.seeker_id for each in seekers], "seekers")
-        return await self._write(
-            lambda stores, key: stores.seekers.upsert(seekers, key), request, context
-        )
+        return await self._write(lambda stores: stores.seekers.upsert, seekers, request, context)
 
     @rpc("seekers")
     async def GetSeeker(self, request: v1.GetSeekerRequest, context: Context) -> v1.StoredSeeker:
@@ -115,18 +112,14 @@ class CatalogueServicer:
     @rpc("write")
     async def DeleteSeeker(self, request: v1.DeleteSeekerRequest, context: Context) -> Empty:
         ids = [read_id(request.seeker_id, "seeker_id")]
-        return await self._write(
-            lambda stores, key: stores.seekers.delete(ids, key), request, context
-        )
+        return await self._write(lambda stores: stores.seekers.delete, ids, request, context)
 
     @rpc("write")
     async def BatchDeleteSeekers(
         self, request: v1.BatchDeleteSeekersRequest, context: Context
     ) -> Empty:
         ids = _each(request.seeker_ids, "seeker_ids", read_id)
-        return await self._write(
-            lambda stores, key: stores.seekers.delete(ids, key), request, context
-        )
+        return await self._write(lambda stores: stores.seekers.delete, ids, request, context)
 
     @rpc("write")
     async def RecordEvents(self, request: v1.RecordEventsRequest, context: Context) -> Empty:
@@ -137,12 +130,14 @@ class CatalogueServicer:
         return Empty()
 
     async def _write(
-        self, write: Callable[[Stores, WriteKey | None], None], request: Any, context: Context
+        self, method: Write[ItemT], items: list[ItemT], request: Any, context: Context
     ) -> Empty:
         text = request.idempotency_key and read_id(request.idempotency_key, "idempotency_key")
         content = request.DESCRIPTOR.name.encode() + request.SerializeToString(deterministic=True)
         key = WriteKey.of(text, content)
-        await self._catalogue.write(lambda stores: write(stores, key), seconds_left(context))
+        await self._catalogue.write(
+            lambda stores: method(stores)(items, key), seconds_left(context)
+        )
         return Empty()
 
     async def _get(

@@ -16,6 +16,7 @@ from muse_server.gateway.async_catalogue import AsyncCatalogue
 from muse_server.gateway.release_manager import ReleaseManager
 from muse_server.gateway.request_handler import RequestHandler
 from muse_server.gateway.rollout import Rollouts
+from muse_server.gateway.title_batcher import TitleBatcher
 from muse_server.options import GatewayOptions
 
 
@@ -34,10 +35,10 @@ async def serve_gateway(
     handler = RequestHandler(releases, catalogue, admission, experiment)
     servicers = {
         "muse_jobs.v1.RecommendationService": RecommendationServicer(handler),
-        "muse_jobs.v1.TitleService": TitleServicer(lambda: releases.current.encoder.read_titles),
+        "muse_jobs.v1.TitleService": TitleServicer(TitleBatcher(releases)),
         "muse_jobs.v1.CatalogueService": CatalogueServicer(catalogue),
         "muse_jobs.v1.AdminService": AdminServicer(
-            releases, pool, Rollouts(releases, pool, catalogue, handler)
+            releases, Rollouts(releases, catalogue, handler)
         ),
     }
     identifying = asyncio.create_task(_identify(catalogue, pool))
@@ -55,7 +56,7 @@ async def serve_gateway(
 
 
 async def _identify(catalogue: AsyncCatalogue, pool: ReplicaPool) -> None:
-    """The database may be down when the gateway starts."""
+    """Keeps asking for the catalogue's id, since the database may be down at the start."""
     while (catalogue_id := await catalogue.catalogue_id()) is None:  # noqa: ASYNC110
         await asyncio.sleep(1)
     pool.catalogue_id = catalogue_id

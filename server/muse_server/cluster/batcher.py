@@ -43,7 +43,7 @@ class Batcher(Generic[ItemT, ResultT]):
             return future
         self._waiting.append((item, future))
         if self._drainer is None or self._drainer.done():
-            # A batch belongs to no one request, so it takes none's id or span.
+            # A batch belongs to no one request, so it gets no request id or span.
             self._drainer = asyncio.create_task(self._drain(), context=contextvars.Context())
         return future
 

@@ -24,7 +24,7 @@ MESSAGE_LIMITS = [
 
 
 def pack_query(query: Query, **address: Any) -> shard_pb2.Query:
-    """`address` is the message's other fields."""
+    """`address` holds the fields that say where and how to search."""
     packed = shard_pb2.Query(
         **address,
         vector=query.vector.tobytes(),

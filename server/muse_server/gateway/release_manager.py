@@ -27,7 +27,7 @@ class ReleaseManager:
     def __init__(
         self, model: Model, pool: ReplicaPool, runtimes: Runtimes, options: GatewayOptions
     ) -> None:
-        self._model, self._pool = model, pool
+        self._model, self.pool = model, pool
         self._runtimes, self._options = runtimes, options
         self.loaded: dict[str, LoadedRelease] = {}
         self.failures: dict[tuple[str, int], str] = {}
@@ -41,15 +41,15 @@ class ReleaseManager:
         """Waits until every server has answered or failed, so that no early answer is partial."""
         deadline = time.monotonic() + _START_SECONDS
         while not (
-            self._pool.rollouts and all(each.report or each.problem for each in self._pool.replicas)
+            self.pool.rollouts and all(each.report or each.problem for each in self.pool.replicas)
         ):
-            if self._pool.mismatched and not self._pool.replicas:
+            if self.pool.mismatched and not self.pool.replicas:
                 raise InvalidInputError("no shard server has this gateway's --database")
             if time.monotonic() > deadline:
-                problems = (f"{each.address}: {each.problem}" for each in self._pool.replicas)
+                problems = (f"{each.address}: {each.problem}" for each in self.pool.replicas)
                 raise UnavailableError(f"no shard server answers: {next(problems, 'none found')}")
             await asyncio.sleep(TICK_SECONDS)
-        rollouts = self._pool.rollouts
+        rollouts = self.pool.rollouts
         ours = next(filter(self._fits, rollouts), None)
         if ours is None or ours.active is None:
             theirs = rollouts[0].active and rollouts[0].active.model_id
@@ -72,7 +72,7 @@ class ReleaseManager:
 
     def refresh_routes(self) -> None:
         for id_, loaded in self.loaded.items():
-            loaded.shards.routes = self._pool.routes(id_, loaded.radius_km, loaded.shards.routes)
+            loaded.shards.routes = self.pool.routes(id_, loaded.radius_km, loaded.shards.routes)
 
     async def _keep_routes_fresh(self) -> None:
         while True:
@@ -81,7 +81,7 @@ class ReleaseManager:
 
     async def _load_and_switch(self) -> None:
         while True:
-            if rollout := next(filter(self._fits, self._pool.rollouts), None):
+            if rollout := next(filter(self._fits, self.pool.rollouts), None):
                 for release in rollout.wanted:
                     await self._ensure_loaded(release, rollout.generation)
                 if rollout.active and (active := self.loaded.get(rollout.active.id)):

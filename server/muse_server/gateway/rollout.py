@@ -15,7 +15,6 @@ from muse_jobs.errors import (
 from muse_jobs.index.snapshot import list_shards, verify_snapshots
 from muse_jobs.model.folder import Model
 from muse_server.cluster.releases import Release, Rollout
-from muse_server.cluster.replica_pool import ReplicaPool
 from muse_server.gateway.async_catalogue import AsyncCatalogue
 from muse_server.gateway.paging import Paging
 from muse_server.gateway.parsed_request import ParsedRequest
@@ -28,14 +27,9 @@ _OVERTAKEN = "another rollout has begun since this one"
 
 class Rollouts:
     def __init__(
-        self,
-        releases: ReleaseManager,
-        pool: ReplicaPool,
-        catalogue: AsyncCatalogue,
-        handler: RequestHandler,
+        self, releases: ReleaseManager, catalogue: AsyncCatalogue, handler: RequestHandler
     ) -> None:
-        self._releases, self._pool = releases, pool
-        self._catalogue, self._handler = catalogue, handler
+        self._releases, self._catalogue, self._handler = releases, catalogue, handler
 
     async def roll_back(self, seconds: float) -> None:
         now = await self._catalogue.read(lambda stores: stores.rollout.read(), _STEP_SECONDS)
@@ -63,7 +57,7 @@ class Rollouts:
                 )
             raise
         while self._releases.current.release.id != release.id:
-            if any(each.generation > generation + 1 for each in self._pool.rollouts):
+            if any(each.generation > generation + 1 for each in self._releases.pool.rollouts):
                 raise FailedPreconditionError(_OVERTAKEN)
             await asyncio.sleep(TICK_SECONDS)
 
@@ -96,7 +90,7 @@ class Rollouts:
         if failure := self._releases.failures.get((release.id, generation)):
             raise FailedPreconditionError(failure)
         waiting = [] if release.id in self._releases.loaded else ["the gateway"]
-        for replica in self._pool.replicas:
+        for replica in self._releases.pool.replicas:
             if (report := replica.report) is None or not replica.is_worth_trying or report.draining:
                 continue
             if report.rollout.generation > generation:

@@ -36,9 +36,9 @@ def in_this_process(
     def workers(ads: pl.DataFrame) -> Iterator[Pool]:
         # What stays on the CPU is too small for BLAS threads to do anything but spin.
         with closing(runtime), threadpool_limits(1):
-            kind = partial(TorchSearcher, device=device)
+            searcher = partial(TorchSearcher, device=device)
             with progress_bar("Indexing ads"):
-                recommender = Recommender.of_ads(ads, model, request.ranker, runtime, kind)
+                recommender = Recommender.of_ads(ads, model, request.ranker, runtime, searcher)
             yield Pool.here(request, recommender)
 
     return workers

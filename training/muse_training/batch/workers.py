@@ -1,12 +1,12 @@
 """Ranking chunks of seekers against ads that are indexed once: on Ray, or in this process."""
 
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -35,9 +35,6 @@ class Request:
 
 Tabulate = Callable[[pl.Series, list[Matches]], pl.DataFrame]
 """What a worker sends back, given some seekers' ids and their matches."""
-Answer = tuple[int, pl.DataFrame]
-"""The size of a chunk, and its table."""
-Task = Callable[[Recommender, Chunk], Answer]
 
 
 def match_table(seeker_ids: pl.Series, matches: list[Matches]) -> pl.DataFrame:
@@ -55,23 +52,20 @@ def match_table(seeker_ids: pl.Series, matches: list[Matches]) -> pl.DataFrame:
 
 @dataclass(frozen=True)
 class Pool:
-    """Workers that hold the ads, and can be asked any number of times."""
+    """Workers that hold the ads, and can rank any number of times."""
 
     request: Request
-    run: Callable[[Task, Iterable[Chunk]], Iterator[Answer]]
+    recommender: Callable[[], Recommender]
+    """Called in the worker."""
+    map_over: Callable[..., Iterator[tuple[int, pl.DataFrame]]]
 
     @classmethod
     def here(cls, request: Request, recommender: Recommender) -> Self:
-        return cls(request, lambda task, chunks: map(partial(task, recommender), chunks))
+        return cls(request, lambda: recommender, map)
 
     @classmethod
-    def of_shards(
-        cls, request: Request, shards: Path, map_over: Callable[..., Iterator[Answer]] = map_tasks
-    ) -> Self:
-        return cls(
-            request,
-            lambda task, chunks: map_over(partial(_in_worker, request, shards, task), chunks),
-        )
+    def of_shards(cls, request: Request, shards: Path, map_over: Any = map_tasks) -> Self:
+        return cls(request, partial(_opened, request, shards), map_over)
 
     def rank(
         self,
@@ -82,15 +76,15 @@ class Pool:
         tabulate: Tabulate = match_table,
     ) -> Iterator[pl.DataFrame]:
         """A table for each chunk, in order."""
-        task = partial(_answer, self.request.at, top, penalties, tabulate)
+        task = partial(_rank_chunk, self.recommender, self.request.at, top, penalties, tabulate)
         with progress_bar(description, seekers.count) as advance:
-            for size, table in self.run(task, seekers.chunks()):
+            for size, table in self.map_over(task, seekers.chunks()):
                 yield table
                 advance(size)
 
 
 Workers = Callable[[pl.DataFrame], AbstractContextManager[Pool]]
-"""Indexes the ads."""
+"""Indexes the given ads, and starts a pool that holds them."""
 
 
 def on_cpu(request: Request, address: str | None, scratch: Path | None) -> Workers:
@@ -117,25 +111,21 @@ def on_cpu(request: Request, address: str | None, scratch: Path | None) -> Worke
     return workers
 
 
-def _answer(
+def _rank_chunk(
+    opened: Callable[[], Recommender],
     at: int | None,
     top: int,
     penalties: Penalties,
     tabulate: Tabulate,
-    recommender: Recommender,
     chunk: Chunk,
-) -> Answer:
-    seekers, events = chunk
-    recommender = replace(recommender, ranker=penalised(recommender.ranker, penalties))
+) -> tuple[int, pl.DataFrame]:
+    (seekers, events), plain = chunk, opened()
+    recommender = replace(plain, ranker=penalised(plain.ranker, penalties))
     matches = recommender.recommend(seekers, events, [at] * len(seekers), top)
     return len(seekers), tabulate(seekers["seeker_id"], matches)
 
 
-def _in_worker(request: Request, shards: Path, task: Task, chunk: Chunk) -> Answer:
-    return task(_opened(request, shards), chunk)
-
-
 @lru_cache(maxsize=1)
 def _opened(request: Request, shards: Path) -> Recommender:
-    """Once a worker process. The workers of a machine share the mapped shards."""
+    """Each worker process opens the shards once. Those of one machine share the mapped files."""
     return Recommender.of_shards(shards, Model.open(request.model), request.ranker, request.method)

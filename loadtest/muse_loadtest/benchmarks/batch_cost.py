@@ -1,4 +1,4 @@
-"""The batch jobs, timed from outside: `muse recommend` and `muse train`."""
+"""What `muse recommend` and `muse train` cost, timed from outside."""
 
 import re
 import subprocess
@@ -64,10 +64,8 @@ def _recommend(workload: Workload, seekers: int) -> _Run:
     files = "--seekers", workload.more_seekers(seekers), "--ads", workload.ads_file
     with tempfile.TemporaryDirectory(dir=workload.data.parent) as scratch:
         options = "--top=100", "--tier=2", "--at", TODAY, "--out", f"{scratch}/ranked.parquet"
-        command, started = (
-            muse_command("recommend", workload.model, *files, *options),
-            time.monotonic(),
-        )
+        command = muse_command("recommend", workload.model, *files, *options)
+        started = time.monotonic()
         with child(command) as process, memory_samples(process.pid) as samples:
             if process.wait():
                 raise SystemExit(process.returncode)  # It has said why.
