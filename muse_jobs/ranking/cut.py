@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from muse_jobs.index.searcher import CANDIDATES
 from muse_jobs.ranking.merge import Matches
@@ -11,8 +11,7 @@ from muse_jobs.ranking.merge import Matches
 MARK_BYTES = 6
 
 
-@dataclass(frozen=True)
-class Cut:
+class Cut(NamedTuple):
     top: int
     cap: int = 0
     """The most ads of one employer, earlier pages included. 0 is any number."""
@@ -27,7 +26,7 @@ class Cut:
         return CANDIDATES if self.given or self.cap else self.top
 
     def apply(self, ranking: Matches) -> Matches:
-        if not (self.given or self.cap or self.is_live):
+        if not (self.given or self.cap or (self.is_live and _has_repeats(ranking))):
             return ranking.take(slice(self.top))
         given = {each[:MARK_BYTES] for each in self.given}
         counts = Counter(each[MARK_BYTES:] for each in self.given)
@@ -41,7 +40,7 @@ class Cut:
             if not (is_full or ad_id in places or (given and mark(ad_id) in given)):
                 places[ad_id] = place
                 counts[own] += 1
-        return ranking if len(places) == len(ranking.ad_ids) else ranking.take([*places.values()])
+        return ranking.take([*places.values()])
 
     def marks(self, matches: Matches) -> list[bytes]:
         """A short hash of each ad's id, followed under a cap by one of its employer."""
@@ -50,6 +49,10 @@ class Cut:
 
     def _employer_mark(self, employer: int) -> bytes:
         return employer.to_bytes(8)[:MARK_BYTES] if self.cap else b""
+
+
+def _has_repeats(ranking: Matches) -> bool:
+    return len(set(ranking.ad_ids.tolist())) < len(ranking.ad_ids)
 
 
 def mark(content: bytes) -> bytes:
