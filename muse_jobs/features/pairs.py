@@ -75,7 +75,7 @@ class Seeker(Protocol):
     dense: np.void
     skills: Terms
     past_words: Terms
-    past_tokens: Terms
+    past_categorical: Terms
     at: int | None
 
 
@@ -117,7 +117,7 @@ def _fits(seeker: Seeker, ads: Ads, rows: Integers, out: Floats | None = None) -
         rows,
         overlap(ads.skills, rows, seeker.skills),
         overlap(ads.words, rows, seeker.past_words),
-        overlap(ads.categorical, rows, seeker.past_tokens),
+        overlap(ads.categorical, rows, seeker.past_categorical),
         math.nan if seeker.at is None else float(seeker.at),
         fits.view(_FIT).reshape(-1),
     )

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
+import polars as pl
 
 from muse_jobs.features.bags import NO_TERMS, terms_of
 from muse_jobs.features.featuriser import Features, Featuriser
@@ -18,16 +19,13 @@ from muse_jobs.numeric.arrays import Array, Doubles, Integers
 from muse_jobs.occupations.coder import OccupationCoder
 from muse_jobs.schema.table import Table
 
-if TYPE_CHECKING:
-    import polars as pl
-
 Embed = Callable[[Features, dict[str, Array]], Embeddings]
 """A tower, from some rows and its other inputs by name."""
 
 
 @dataclass(frozen=True)
 class PastAds:
-    """The histories of a table of seekers, one row an event."""
+    """The histories of a table of seekers, with one row for each event."""
 
     ads: Table
     owners: Integers
@@ -35,7 +33,7 @@ class PastAds:
     days: Doubles
 
     @classmethod
-    def of_events(cls, events: "pl.DataFrame") -> Self:
+    def of_events(cls, events: pl.DataFrame) -> Self:
         """From a frame with `owner`, `date` and the ads' columns."""
         table = Table.from_frame(events.sort("owner", "ad_id"))
         return cls(table, table.numbers("owner").astype(np.int64), table.numbers("date"))
@@ -46,9 +44,9 @@ class Encoder:
     featuriser: Featuriser
     runtime: Runtime
     width: int
-    """Of an ad's vector."""
+    """The width of an ad's vector."""
     uses_history: bool
-    read_titles: OccupationCoder
+    occupation_coder: OccupationCoder
 
     @classmethod
     def of(cls, model: Model, runtime: Runtime) -> Self:
@@ -56,7 +54,7 @@ class Encoder:
         return cls(model.featuriser, runtime, sum(card.facets.values()), card.uses_history, titles)
 
     def index(self, ads: Table) -> Segment:
-        return index_ads(self.read_titles(ads), self.featuriser, self.embed_ads)
+        return index_ads(self.occupation_coder(ads), self.featuriser, self.embed_ads)
 
     def embed_ads(self, ads: Features) -> Embeddings:
         return in_batches(self._tower(AD_TOWER), ads, {})
@@ -68,8 +66,8 @@ class Encoder:
         days: Sequence[int | None],
         past: PastAds | None = None,
     ) -> list[Query]:
-        """One query a seeker, with their rules and day. Past ads are never offered again."""
-        features = self.featuriser.featurise(self.read_titles(seekers), "seeker")
+        """One query for each seeker, with their filter and day. It excludes their past ads."""
+        features = self.featuriser.featurise(self.occupation_coder(seekers), "seeker")
         histories, past_features = Histories.none(seekers.size), None
         past_vectors = np.zeros((0, self.width), np.float32)
         if past and past.ads.size:
@@ -79,7 +77,7 @@ class Encoder:
                 histories = Histories.of_events(past.owners, events, past.days, shape)
                 kept = histories.weights.indices
                 histories = replace(histories, weights=histories.weights[:, kept])
-                past_ads = self.read_titles(past.ads.take(kept.tolist()))
+                past_ads = self.occupation_coder(past.ads.take(kept.tolist()))
                 past_features = self.featuriser.featurise(past_ads, "ad")
                 past_vectors = self.embed_ads(past_features).vectors
         inputs = history_inputs(histories, past_vectors)
@@ -89,8 +87,8 @@ class Encoder:
     def ad_queries(
         self, ads: Table, filters: Sequence[QueryFilter], days: Sequence[int | None]
     ) -> list[Query]:
-        """Each ad in the place of a seeker, to find others like it."""
-        features = self.featuriser.featurise(self.read_titles(ads), "ad")
+        """Treats each ad as a query, to find other ads like it."""
+        features = self.featuriser.featurise(self.occupation_coder(ads), "ad")
         histories = Histories.none(ads.size)
         return build_queries(features, self.embed_ads(features), histories, None, filters, days)
 
@@ -129,10 +127,8 @@ def build_queries(
     dense["last_active"] = histories.last_active
     words = categorical = None
     if past_ads is not None:
-        words, categorical = (
-            histories.weights @ past_ads.words,
-            histories.weights @ past_ads.categorical,
-        )
+        words = histories.weights @ past_ads.words
+        categorical = histories.weights @ past_ads.categorical
     return [
         Query(
             vector=embeddings.vectors[row],
@@ -140,7 +136,7 @@ def build_queries(
             dense=dense[row],
             skills=terms_of(seekers.skills, row),
             past_words=NO_TERMS if words is None else terms_of(words, row),
-            past_tokens=NO_TERMS if categorical is None else terms_of(categorical, row),
+            past_categorical=NO_TERMS if categorical is None else terms_of(categorical, row),
             filters=filters[row],
             at=days[row],
         )

@@ -1,4 +1,4 @@
-"""One seeker, encoded, with the rules that their matches must obey."""
+"""One seeker, encoded, with the filter that their matches must pass."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -37,10 +37,10 @@ class Query:
     dense: np.void
     skills: Terms
     past_words: Terms = NO_TERMS
-    past_tokens: Terms = NO_TERMS
+    past_categorical: Terms = NO_TERMS
     filters: QueryFilter = QueryFilter()
     at: int | None = None
-    """The day on which ads must be open. `None` leaves dates out of account."""
+    """The day on which ads must be open. With `None`, dates are ignored."""
     far_regions: tuple[str, ...] = ()
     """The keys of the regions out of reach. No one shard can tell, so `RegionMap` fills it in."""
     cap: int = 0

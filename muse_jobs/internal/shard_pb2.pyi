@@ -35,7 +35,7 @@ class SearchRequest(_message.Message):
     def __init__(self, queries: _Optional[_Iterable[_Union[Query, _Mapping]]] = ...) -> None: ...
 
 class Query(_message.Message):
-    __slots__ = ("release_id", "shards", "ranker", "vector", "reranker_embeddings", "dense", "skills", "past_words", "past_tokens", "filter", "at", "trace", "far_regions", "cap")
+    __slots__ = ("release_id", "shards", "ranker", "vector", "reranker_embeddings", "dense", "skills", "past_words", "past_categorical", "filter", "at", "trace", "far_regions", "cap")
     class TraceEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -51,7 +51,7 @@ class Query(_message.Message):
     DENSE_FIELD_NUMBER: _ClassVar[int]
     SKILLS_FIELD_NUMBER: _ClassVar[int]
     PAST_WORDS_FIELD_NUMBER: _ClassVar[int]
-    PAST_TOKENS_FIELD_NUMBER: _ClassVar[int]
+    PAST_CATEGORICAL_FIELD_NUMBER: _ClassVar[int]
     FILTER_FIELD_NUMBER: _ClassVar[int]
     AT_FIELD_NUMBER: _ClassVar[int]
     TRACE_FIELD_NUMBER: _ClassVar[int]
@@ -65,13 +65,13 @@ class Query(_message.Message):
     dense: bytes
     skills: Terms
     past_words: Terms
-    past_tokens: Terms
+    past_categorical: Terms
     filter: _recommendation_pb2.Filter
     at: int
     trace: _containers.ScalarMap[str, str]
     far_regions: _containers.RepeatedScalarFieldContainer[str]
     cap: int
-    def __init__(self, release_id: _Optional[str] = ..., shards: _Optional[_Iterable[str]] = ..., ranker: _Optional[str] = ..., vector: _Optional[bytes] = ..., reranker_embeddings: _Optional[bytes] = ..., dense: _Optional[bytes] = ..., skills: _Optional[_Union[Terms, _Mapping]] = ..., past_words: _Optional[_Union[Terms, _Mapping]] = ..., past_tokens: _Optional[_Union[Terms, _Mapping]] = ..., filter: _Optional[_Union[_recommendation_pb2.Filter, _Mapping]] = ..., at: _Optional[int] = ..., trace: _Optional[_Mapping[str, str]] = ..., far_regions: _Optional[_Iterable[str]] = ..., cap: _Optional[int] = ...) -> None: ...
+    def __init__(self, release_id: _Optional[str] = ..., shards: _Optional[_Iterable[str]] = ..., ranker: _Optional[str] = ..., vector: _Optional[bytes] = ..., reranker_embeddings: _Optional[bytes] = ..., dense: _Optional[bytes] = ..., skills: _Optional[_Union[Terms, _Mapping]] = ..., past_words: _Optional[_Union[Terms, _Mapping]] = ..., past_categorical: _Optional[_Union[Terms, _Mapping]] = ..., filter: _Optional[_Union[_recommendation_pb2.Filter, _Mapping]] = ..., at: _Optional[int] = ..., trace: _Optional[_Mapping[str, str]] = ..., far_regions: _Optional[_Iterable[str]] = ..., cap: _Optional[int] = ...) -> None: ...
 
 class Terms(_message.Message):
     __slots__ = ("ids", "weights")

@@ -117,7 +117,9 @@ class Explainer:
 
     def _facet_scores(self, vectors: Floats, ads: Table) -> list[dict[str, float]]:
         encoder = self.encoder
-        embedded = encoder.embed_ads(encoder.featuriser.featurise(encoder.read_titles(ads), "ad"))
+        embedded = encoder.embed_ads(
+            encoder.featuriser.featurise(encoder.occupation_coder(ads), "ad")
+        )
         products = embedded.vectors.astype(np.float64) * vectors
         starts = np.cumsum([0, *self.facets.values()])[:-1]
         scores = np.add.reduceat(products, starts, axis=1)

@@ -125,7 +125,7 @@ def test_the_title_service_answers_as_the_models_matcher_does(client, cluster, l
     titles = ["Boulangère (H/F)", "mitron", "", "xqzt vvbk", "infirmière de nuit"]
     found, expected = (
         client.match_titles(titles, candidate_count=2),
-        local.encoder.read_titles.matcher,
+        local.encoder.occupation_coder.matcher,
     )
     assert [each.occupation.code[8:] for each in found] == ["baker", "baker", "", "", "nurse"]
     assert [each.HasField("occupation") for each in found] == [True, True, False, False, True]
@@ -164,7 +164,7 @@ def test_a_title_brings_a_code_and_skills_and_a_given_code_wins(local):
             "occupation": [None, None, "urn:job:nurse", None],
         }
     )
-    read = local.encoder.read_titles(Table.from_frame(seekers))
+    read = local.encoder.occupation_coder(Table.from_frame(seekers))
     assert read.texts("occupation") == ["urn:job:cook", "urn:job:baker", "urn:job:nurse", None]
     cook, *_, unmatched = local.queries(seekers)
     skills = {local.model.featuriser.skills.terms[term] for term in cook.skills.ids}

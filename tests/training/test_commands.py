@@ -95,7 +95,7 @@ def test_two_workers_stay_on_loopback_stop_on_ctrl_c_and_resume_on_a_cluster(
     pairs = f"trained-pairs-{model.card.id}.npy"
     assert {path.name for path in tmp_path.iterdir()} == {"quick.toml", "model", pairs}
     assert model.card.validation["muse0"] > 0.4 and model.card.settings["seed"] == 3
-    matcher = Encoder.of(model, EmbeddedRuntime(model)).read_titles.matcher
+    matcher = Encoder.of(model, EmbeddedRuntime(model)).occupation_coder.matcher
     assert matcher.matches(["Mitron"])[0].occupation == "urn:job:baker"
 
     # The model, and a copy of it, read the same exporter's files with no --settings.

@@ -12,7 +12,7 @@ from muse_jobs.model.signature import RERANKERS
 from muse_jobs.ranking.merge import Candidates
 from muse_jobs.v1.recommendation_pb2 import Filter
 
-_BAGS = ("skills", "past_words", "past_tokens")
+_BAGS = ("skills", "past_words", "past_categorical")
 _NO_FILTER = QueryFilter()
 _MAX_MESSAGE_BYTES = 128 << 20
 
@@ -56,7 +56,7 @@ def unpack_query(packed: shard_pb2.Query) -> Query:
         dense=np.frombuffer(packed.dense, DENSE)[0],
         skills=_terms(packed.skills),
         past_words=_terms(packed.past_words),
-        past_tokens=_terms(packed.past_tokens),
+        past_categorical=_terms(packed.past_categorical),
         filters=QueryFilter(**filters),  # type: ignore[arg-type]
         at=packed.at if packed.HasField("at") else None,
         far_regions=tuple(packed.far_regions),

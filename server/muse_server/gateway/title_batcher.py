@@ -26,7 +26,7 @@ class TitleBatcher:
         return self._batcher.submit((titles, candidate_count))
 
     def _match(self, requests: list[tuple[Sequence[str], int]]) -> list[list[Matched]]:
-        matcher = self._releases.current.encoder.read_titles.matcher
+        matcher = self._releases.current.encoder.occupation_coder.matcher
         if matcher is None:
             raise FailedPreconditionError("the model has no taxonomy; train it with --taxonomy")
         titles = [title for own, _ in requests for title in own]

@@ -107,9 +107,9 @@ def run_evaluation(
     if champion:
         run(systems.champion_family(champion, CHAMPION), "rival", {})
     if baselines:
-        featuriser, read_titles = model.featuriser, own.encoder.read_titles
+        featuriser, occupation_coder = model.featuriser, own.encoder.occupation_coder
         side_information = SideInformation(
-            read_titles, featuriser.groups, featuriser.default_skills
+            occupation_coder, featuriser.groups, featuriser.default_skills
         )
         sources = [dataset, history] if history else [dataset]
         training_set = _training_set(model, sources, settings, side_information)
@@ -121,7 +121,7 @@ def run_evaluation(
         else:
             for baseline in _fit_baselines(training_set, settings.seed):
                 run(
-                    systems.baseline_family(baseline, training_set, read_titles),
+                    systems.baseline_family(baseline, training_set, occupation_coder),
                     "baseline",
                     baseline.tuning,
                 )

@@ -82,11 +82,11 @@ def champion_family(model: Model, name: str) -> Family:
 
 
 def baseline_family(
-    baseline: Baseline, training_set: TrainingSet, read_titles: OccupationCoder
+    baseline: Baseline, training_set: TrainingSet, occupation_coder: OccupationCoder
 ) -> Family:
     towers = baseline.towers
     encoder = Encoder(
-        training_set.featuriser, towers, towers.ad_width, training_set.has_history, read_titles
+        training_set.featuriser, towers, towers.ad_width, training_set.has_history, occupation_coder
     )
     return Family(encoder, training_set.radius_km, {baseline.name: baseline.ranker})
 
