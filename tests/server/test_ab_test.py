@@ -22,9 +22,9 @@ RANKERS = {"control": "preferences", "twin": "preferences", "muse": "muse0"}
 
 
 @pytest.fixture(scope="module")
-def trial(model, few_shards, seekers, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("trial")
-    definition, database = folder / "trial.toml", folder / "muse.sqlite"
+def ab_test(model, few_shards, seekers, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ab_test")
+    definition, database = folder / "ab_test.toml", folder / "muse.sqlite"
     definition.write_text(DEFINITION)
     people = [
         to_message(Seeker, row) for row in seekers.drop("latitude", "longitude")[:240].to_dicts()
@@ -40,9 +40,9 @@ def trial(model, few_shards, seekers, tmp_path_factory):
         )
 
 
-def test_a_seeker_gets_their_arms_ranker_stored_or_not_and_on_every_page(trial):
-    client, arms = trial.client, set()
-    for person in trial.people[:15]:
+def test_a_seeker_gets_their_arms_ranker_stored_or_not_and_on_every_page(ab_test):
+    client, arms = ab_test.client, set()
+    for person in ab_test.people[:15]:
         stored, inline = client.recommend(seeker_id=person.seeker_id), client.recommend(person)
         following = client.recommend(person, page_token=inline.next_page_token)
         assert (stored.experiment, stored.arm, following.arm) == ("first trial", *[inline.arm] * 2)
@@ -52,22 +52,22 @@ def test_a_seeker_gets_their_arms_ranker_stored_or_not_and_on_every_page(trial):
     assert arms == set(RANKERS)
 
 
-def test_a_named_ranker_a_seeker_with_no_id_and_similar_ads_are_in_no_arm(trial):
-    client = trial.client
+def test_a_named_ranker_a_seeker_with_no_id_and_similar_ads_are_in_no_arm(ab_test):
+    client = ab_test.client
     anonymous = client.recommend(Seeker(seeker_id=" "))
     assert ids_of(anonymous) == ids_of(client.recommend(Seeker(), ranker="muse2"))
-    named = client.recommend(trial.people[0], ranker="muse0")
+    named = client.recommend(ab_test.people[0], ranker="muse0")
     for answer in (anonymous, named, client.recommend_similar(ids_of(named)[0])):
         assert (answer.experiment, answer.arm, len(answer.request_id)) == ("", "", 32)
 
 
 def test_the_report_finds_a_planted_difference_and_none_between_twins(
-    trial, model, few_shards, tmp_path
+    ab_test, model, few_shards, tmp_path
 ):
     rng, events, counts = np.random.default_rng(0), [], dict.fromkeys(RANKERS, 0)
-    for start in range(0, len(trial.people), 20):
-        ids = [person.seeker_id for person in trial.people[start : start + 20]]
-        answers = trial.client.recommend_batch(RecommendRequest(seeker_id=each) for each in ids)
+    for start in range(0, len(ab_test.people), 20):
+        ids = [person.seeker_id for person in ab_test.people[start : start + 20]]
+        answers = ab_test.client.recommend_batch(RecommendRequest(seeker_id=each) for each in ids)
         for seeker_id, answer in zip(ids, answers, strict=True):
             counts[answer.arm] += 1
             appeal = 0.5 if answer.arm == "muse" else 0.2
@@ -77,16 +77,16 @@ def test_the_report_finds_a_planted_difference_and_none_between_twins(
                 events += [Event(ad_id=ad_id, kind=kind, **about) for kind in kinds]
             rating = rng.binomial(10, appeal)
             events.append(Event(ad_id=ad_id, kind=Event.RATED_CHANCE, rating=rating, **about))
-    outside = trial.client.recommend(seeker_id=seeker_id, ranker="muse1").request_id
+    outside = ab_test.client.recommend(seeker_id=seeker_id, ranker="muse1").request_id
     events.append(Event(request_id=outside, seeker_id=seeker_id, ad_id=ad_id, kind=Event.APPLIED))
 
     # The events come late, to a gateway that knows nothing of the experiment.
-    with Cluster(model, few_shards, trial.database) as cluster:
+    with Cluster(model, few_shards, ab_test.database) as cluster:
         later = cluster.client(cluster.gateway([cluster.shard_server()]))
         for start in range(0, len(events), 1_000):
             later.record_events(events[start : start + 1_000])
-    succeed("catalogue", "dump", "--database", trial.database, "--out", tmp_path / "dump")
-    arguments = trial.definition, tmp_path / "dump/events.parquet", "--out", tmp_path
+    succeed("catalogue", "dump", "--database", ab_test.database, "--out", tmp_path / "dump")
+    arguments = ab_test.definition, tmp_path / "dump/events.parquet", "--out", tmp_path
     assert "Click rate: muse is above control" in succeed("experiment", "report", *arguments).stdout
 
     report = json.loads((tmp_path / "report.json").read_text())
@@ -99,6 +99,6 @@ def test_the_report_finds_a_planted_difference_and_none_between_twins(
 
 
 def test_a_bad_definition_stops_the_server_from_starting(model, few_shards, tmp_path):
-    (path := tmp_path / "trial.toml").write_text(DEFINITION.replace("muse0", "muse9"))
+    (path := tmp_path / "ab_test.toml").write_text(DEFINITION.replace("muse0", "muse9"))
     line = refusal("serve", model.folder, few_shards, "--port", 0, "--experiment", path)
     assert "arms.muse.ranker: no ranker 'muse9'" in line
