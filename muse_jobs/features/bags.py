@@ -62,7 +62,7 @@ class Categories(Vocabulary, frozen=True):
     """A vocabulary that is looked up by category key.
 
     A model of format 1 has its terms as written, and may have learned several spellings of one
-    category. It does not record which was common, so the category stands for them all.
+    category. It does not record which was commonest, so a key gets the ids of them all.
     """
 
     @cached_property

@@ -27,7 +27,7 @@ CATEGORY_COLUMNS = (
 _SPACING = re.compile(r"[\s\u00ad\u200b-\u200f\u2060\ufeff]")
 # Only on Latin and Greek letters. Elsewhere a mark makes another letter: й, が or कि.
 _ACCENTS = re.compile(r"(?<=[a-z\u00df-\u02af\u0370-\u03ff])[\u0300-\u036f]+")
-# Unicode does not take these apart, but a keyboard that lacks them does.
+# Unicode does not decompose these, but people whose keyboards lack them type the plain forms.
 _PLAIN_LETTERS = str.maketrans(
     {"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ħ": "h", "\u0131": "i"}
 )

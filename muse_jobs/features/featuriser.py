@@ -112,7 +112,7 @@ class Featuriser(StoredRecord, frozen=True):
     @field_validator("groups")
     @classmethod
     def _groups_by_key(cls, written: dict[str, str], info: ValidationInfo) -> dict[str, str]:
-        """A model of format 1 learned `2512 Developers` as a name, though its key is a code."""
+        """A model of format 1 learned `2512 Developers` as a name, so it must not become a code."""
         vocabulary = info.data.get("categorical", Categories())
         features = (term.partition("=") for term in vocabulary.terms)
         learned = [value for prefix, _, value in features if prefix == "occupation"]

@@ -1,4 +1,4 @@
-"""Reading tables for a model: with the settings of its training, and with all that it relies on."""
+"""Reading tables for a model: with its training's settings, and the columns that it relies on."""
 
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager
@@ -15,8 +15,8 @@ from muse_jobs.schema.columns import ADS, INTERACTIONS, SEEKERS, Schema
 def reading_for(*models: Model, also_read: Collection[str] = ()) -> AbstractContextManager[None]:
     """Inside it, every reader follows the models' table settings, under any `--settings`.
 
-    It refuses a file that lacks a column which a model relies on and has headers that nothing
-    reads, apart from those in `also_read`.
+    A file is refused if it lacks a column that a model relies on and has an unread header, which
+    may be that column under another name. The headers in `also_read` count as read.
     """
     return expecting(
         _expectation(model, schema, also_read)

@@ -95,9 +95,7 @@ class Signature(BaseModel, frozen=True):
             scores = {"scores": _floats(ANY_LENGTH, heads)}
             networks[name] = Network(inputs=candidates, outputs=scores)
         if encoder_width:
-            text = dict.fromkeys(("input_ids", "attention_mask"), _integers(ANY_LENGTH))
-            vectors = {"vectors": _floats(encoder_width)}
-            networks[TITLE_ENCODER] = Network(inputs=text, outputs=vectors)
+            networks[TITLE_ENCODER] = title_encoder(encoder_width)
         return cls(columns=columns, pair_features=pair_features, networks=networks)
 
     def unsupported(self) -> list[str]:
@@ -108,6 +106,11 @@ class Signature(BaseModel, frozen=True):
             for column in columns
             if column not in TOWER_COLUMNS.get(name, ())
         ] + [name for name in self.pair_features if name not in PAIR_FEATURES]
+
+
+def title_encoder(width: int = ANY_LENGTH) -> Network:
+    inputs = dict.fromkeys(("input_ids", "attention_mask"), _integers(ANY_LENGTH))
+    return Network(inputs=inputs, outputs={"vectors": _floats(width)})
 
 
 def _floats(*shape: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""Taking out of a title what says nothing of the occupation, and spelling the rest as labels do."""
+"""Removing from a title the words that do not name an occupation, and correcting the rest."""
 
 import re
 from collections import defaultdict
@@ -61,7 +61,7 @@ _PLACEHOLDERS = frozenset(
     | {"sonstiges", "student", "etudiant", "unbekannt", "unemployed", "unknown"}
 )
 _LINKS = frozenset({"a", "at", "bei", "en", "im", "in", "near", "oder", "or", "ou", "sur", "te"})
-"""Words that go when what they lead to does, as in `à Lyon` and `en CDI`."""
+"""Words that are dropped with the phrase after them, as in `à Lyon` and `en CDI`."""
 
 
 class Cleaner(BaseModel, frozen=True):
@@ -70,12 +70,12 @@ class Cleaner(BaseModel, frozen=True):
     spellings: dict[str, str]
     """How the taxonomy writes each of its words, the commonest word first."""
     cities: frozenset[str] = frozenset()
-    """One that leads a title stays, as in `pest controller`, unless a separator follows it."""
+    """A city at the start is kept, as in `pest controller`, unless a separator follows it."""
     towns: frozenset[str] = frozenset()
-    """Many are also words, so a town goes only after a separator or a word such as `in`."""
+    """Many are also words, so a town is dropped only after a separator or a word such as `in`."""
     idioms: frozenset[str] = frozenset()
-    """A droppable phrase with its neighbour in some label, as in `stage manager`. These stay, and
-    so does a label that is all such words, as `intern` is."""
+    """Phrases that are kept because a label has them: a droppable phrase with its neighbour, as in
+    `stage manager`, or a whole label of droppable words, such as `intern`."""
     as_typed: bool = False
     """For the reference method: no typing error is corrected, and an acronym keeps its capitals."""
 

@@ -53,7 +53,7 @@ class Learned:
     """Cosines in a space where a taxonomy's synonyms were drawn together.
 
     A text's vector is the sum of its n-grams' rows and, in the hybrid, of a projection of the
-    encoder's vector. Unknown n-grams add nothing, so the encoder speaks for a foreign title.
+    encoder's vector. Unknown n-grams add nothing, so a foreign title is matched by the encoder.
     """
 
     grams: Array

@@ -20,7 +20,7 @@ _TRUST_IN_A_LABEL = 0.98
 """When a title is itself a label, the share of confidence that goes to that label's occupations."""
 _LEAD_OF_A_PREFERRED_LABEL = 3.0
 _MOST_OCCUPATIONS_OF_A_WORD = 25
-"""A word in the labels of more is generic: ESCO lists `teacher` for a politics lecturer."""
+"""A word in more occupations' labels is generic: ESCO lists `teacher` for a politics lecturer."""
 
 
 class Candidate(NamedTuple):

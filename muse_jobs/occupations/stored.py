@@ -26,7 +26,7 @@ class MatcherCard(BaseModel, frozen=True):
 
 
 class Choices(BaseModel, frozen=True):
-    """The user's part, which changes nothing that was learned."""
+    """The user's threshold and corrections. Changing them needs no new fit."""
 
     threshold: float
     corrections: dict[str, Candidate | None]

@@ -1,4 +1,4 @@
-"""What labels and titles have in common as text: whitespace, words and gendered forms."""
+"""Normalising labels and titles alike: whitespace, words and gendered forms."""
 
 import re
 import unicodedata

@@ -126,7 +126,7 @@ def test_a_rerankers_negatives_are_the_seekers_own_candidates(trained, training_
         rank_strata(50, top_heavy=True),
     )
     lists = listwise_examples(
-        trained.muse, training_set, segment, training_set.folds.reranker[:60], strata, 0, rng
+        trained.muse, training_set, segment, training_set.folds.reranker[:60], strata, rng
     )
     assert len(lists) > 40
     for row in range(len(lists)):

@@ -28,7 +28,7 @@ _HOST = "127.0.0.1"
 def local_triton(
     repository: Path, *, port: int = 0, tls: Tls | None = None, wait: bool = True
 ) -> Iterator[tuple[subprocess.Popen[str], str]]:
-    """Yields the process and its gRPC address: if asked to `wait`, once every model is ready.
+    """Yields the process and its gRPC address. With `wait`, every model is ready by then.
 
     It keeps watching `repository`. With `tls`, it asks its callers for certificates too.
     """
@@ -45,7 +45,7 @@ def local_triton(
         f"--model-repository={repository}",
         "--model-control-mode=poll",
         "--repository-poll-secs=1",
-        # With no one waiting, a release that cannot load must not keep the others from serving.
+        # After a restart, one release that cannot load must not stop the others.
         f"--exit-on-error={str(wait).lower()}",
         "--disable-auto-complete-config",
         f"--grpc-port={port}",
@@ -94,13 +94,13 @@ def _tls_flags(tls: Tls) -> list[str]:
 
 
 def _end_backends(group: int) -> None:
-    """Those of a Triton that was killed can wait for ever on a lock that it held."""
+    """If Triton is killed, its backend processes can wait for ever on a lock that it held."""
     with contextlib.suppress(ProcessLookupError):
         os.killpg(group, signal.SIGKILL)
 
 
 def _remove_shared_memory(prefix: str) -> None:
-    """A Triton that was killed leaves it behind."""
+    """A Triton that was killed leaves its shared memory behind."""
     for path in Path("/dev/shm").glob(f"{prefix}*"):
         path.unlink(missing_ok=True)
 

@@ -45,7 +45,7 @@ class LinkedRuntime:
         try:
             return self._runtime.run(network, inputs)
         except UnavailableError:
-            # Another process that shares this Triton may have let the model go.
+            # Another process that shares this Triton may have unloaded the model.
             link_networks(self._model, self._repository)
             raise
 

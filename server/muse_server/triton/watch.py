@@ -12,7 +12,7 @@ _log = logging.getLogger(__name__)
 
 
 class TritonWatch:
-    """It asks by itself: a server that reports a fault gets no calls that would show it mended."""
+    """Polls Triton, since a server that reports a fault gets no calls to show that it is over."""
 
     def __init__(self, url: str, tls: Tls | None) -> None:
         self._url, self._client = url, open_client(url, tls)
@@ -23,6 +23,6 @@ class TritonWatch:
         while True:
             if is_live(self._client) != self.answers:
                 self.answers = not self.answers
-                news = "answers again" if self.answers else "does not answer"
-                _log.warning("Triton at %s %s", self._url, news)
+                state = "answers again" if self.answers else "does not answer"
+                _log.warning("Triton at %s %s", self._url, state)
             time.sleep(_POLL_SECONDS)

@@ -4,30 +4,40 @@ import logging
 import warnings
 from typing import Any
 
+import numpy as np
 import onnx
 import torch
 from torch import nn
+from torch.export import Dim
+
+from muse_jobs.model.signature import ANY_LENGTH, Network
+from muse_jobs.schema.stored_names import stored_name
+from muse_training.models.muse import Tower
 
 # The ONNX Runtime inside Triton lags behind the onnx package.
 IR_VERSION = 10
 OPSET = 20
+_ROWS, _LENGTH = 3, 5
+"""Sizes for tracing. Both axes are dynamic in the result."""
 
 
-def to_onnx(
-    network: nn.Module,
-    keywords: dict[str, Any],
-    shapes: dict[str, Any],
-    inputs: list[str],
-    outputs: list[str],
-) -> onnx.ModelProto:
-    """`keywords` are the arguments to trace `network` with, and `shapes` their dynamic axes."""
+def to_onnx(module: nn.Module, network: Network) -> onnx.ModelProto:
+    """Traces `module` on the inputs that `network` declares."""
+    inputs: dict[str, Any] = {}
+    shapes: dict[str, Any] = {}
+    for name, tensor in network.inputs.items():
+        inputs[name] = torch.from_numpy(np.zeros(tensor.shape_of(_ROWS, _LENGTH), tensor.dtype))
+        varying = [axis for axis, size in enumerate(tensor.shape, 1) if size == ANY_LENGTH]
+        shapes[name] = dict.fromkeys([0, *varying], Dim.DYNAMIC)
+    if isinstance(module, Tower):
+        inputs, shapes = {"inputs": inputs}, {"inputs": shapes}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            network.eval(),
-            kwargs=keywords,
-            input_names=inputs,
-            output_names=outputs,
+            module.eval(),
+            kwargs=inputs,
+            input_names=list(map(stored_name, network.inputs)),
+            output_names=list(map(stored_name, network.outputs)),
             dynamic_shapes=shapes,
             opset_version=OPSET,
             verbose=False,

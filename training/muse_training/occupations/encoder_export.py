@@ -6,12 +6,12 @@ import onnx
 import torch
 from sentence_transformers import SentenceTransformer
 from torch import Tensor, nn
-from torch.export import Dim
 from transformers.utils import logging
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.model.folder import TOKENIZER_FILE
 from muse_jobs.model.runtimes.embedded import OnnxNetwork
+from muse_jobs.model.signature import title_encoder
 from muse_jobs.text.encoder import NETWORK_FILE, TextEncoder
 from muse_training.cluster.devices import own_torch_state
 from muse_training.models.onnx_export import to_onnx
@@ -53,9 +53,7 @@ def export_encoder(name: str, folder: Path, *, download: bool = True) -> None:
         torch.randint(len(model.tokenizer), (64, 8), generator=seeded)
     )
     smooth(model, lambda: model.encode(babble, batch_size=len(babble)))
-    inputs = {each: torch.ones(3, 5, dtype=torch.int64) for each in ("input_ids", "attention_mask")}
-    shapes = {each: dict.fromkeys((0, 1), Dim.DYNAMIC) for each in inputs}
-    graph = to_onnx(_Pooled(model), inputs, shapes, list(inputs), ["vectors"])
+    graph = to_onnx(_Pooled(model), title_encoder())
     quantise(graph)
     onnx.save(graph, folder / NETWORK_FILE)
     tokenizer = model.tokenizer.backend_tokenizer

@@ -7,24 +7,13 @@ from typing import Any
 
 import numpy as np
 import onnx
-import torch
-from torch import nn
-from torch.export import Dim
 
 from muse_jobs.features.pairs import PAIR_FEATURES
 from muse_jobs.io.manifest import write_manifest
 from muse_jobs.io.tables.settings import TrainingFile
 from muse_jobs.model import folder as layout
-from muse_jobs.model.signature import (
-    AD_TOWER,
-    ANY_LENGTH,
-    SEEKER_TOWER,
-    TITLE_ENCODER,
-    Network,
-    Signature,
-)
+from muse_jobs.model.signature import AD_TOWER, ANY_LENGTH, SEEKER_TOWER, TITLE_ENCODER, Signature
 from muse_jobs.numeric.arrays import Floats
-from muse_jobs.schema.stored_names import stored_name
 from muse_jobs.text.encoder import NETWORK_FILE
 from muse_training.calibration_queries import synthetic_queries
 from muse_training.datasets.trained_pairs import keep_trained_pairs
@@ -38,8 +27,6 @@ from muse_training.train.stages import Trained
 from muse_training.train.triton_config import triton_config
 
 _CALIBRATION_SEEKERS = 4_096
-_ROWS, _LENGTH = 3, 5
-"""Sizes for tracing. Both axes are dynamic in the result."""
 
 
 def export_model(
@@ -88,7 +75,7 @@ def export_model(
     for name, network in signature.networks.items():
         path = model.network_file(name)
         path.parent.mkdir(parents=True)
-        graph = encoder if encoder and name == TITLE_ENCODER else _traced(modules[name], network)
+        graph = encoder if encoder and name == TITLE_ENCODER else to_onnx(modules[name], network)
         onnx.save(graph, path)
         (path.parents[1] / "config.pbtxt").write_text(triton_config(model, name))
     coding.copy_to(folder / layout.TITLES_FOLDER)
@@ -108,19 +95,6 @@ def _less_unread(file: TrainingFile, settings: Settings) -> TrainingFile:
     """A model does not rely on the columns that serve only the audit."""
     inputs = [name for name in file.relied_on if name not in audit_only(settings)]
     return file.model_copy(update={"relied_on": inputs})
-
-
-def _traced(module: nn.Module, network: Network) -> onnx.ModelProto:
-    inputs: dict[str, Any] = {}
-    shapes: dict[str, Any] = {}
-    for name, tensor in network.inputs.items():
-        inputs[name] = torch.from_numpy(np.zeros(tensor.shape_of(_ROWS, _LENGTH), tensor.dtype))
-        varying = [axis for axis, size in enumerate(tensor.shape, 1) if size == ANY_LENGTH]
-        shapes[name] = dict.fromkeys([0, *varying], Dim.DYNAMIC)
-    if isinstance(module, Tower):
-        inputs, shapes = {"inputs": inputs}, {"inputs": shapes}
-    names = (list(map(stored_name, tensors)) for tensors in (network.inputs, network.outputs))
-    return to_onnx(module, inputs, shapes, *names)
 
 
 def _output_width(graph: onnx.ModelProto) -> int:

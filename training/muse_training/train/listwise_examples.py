@@ -1,6 +1,6 @@
 """The rerankers' examples: a held-out pair among its seeker's own first-tier candidates.
 
-They come from the search and pair-feature code that serves.
+They are made by the same search and pair-feature code as in serving.
 """
 
 from dataclasses import dataclass, replace
@@ -19,6 +19,8 @@ from muse_training.models.muse import Muse, Tower
 from muse_training.train.muse0_objective import held_out_histories
 
 _QUERIES_PER_SEARCH = 256
+_UNDATED_SHARE = 0.5
+"""Batch jobs may rank with no date, so this share of the lists is made without one."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class ListwiseExamples:
     first_ranks: Integers
     """From 0."""
     log_weights: Floats
-    """How many candidates a negative stands for; -inf in an empty slot."""
+    """The log of how many candidates a negative stands for; -inf in an empty slot."""
     hired: Mask
 
     def __len__(self) -> int:
@@ -83,13 +85,9 @@ def listwise_examples(
     segment: Segment,
     rows: Integers,
     strata: Integers,
-    undated_share: float,
     rng: np.random.Generator,
 ) -> ListwiseExamples:
-    """One list for each of the pairs in `rows` that the first tier retrieves.
-
-    Batch jobs may rank with no date, so `undated_share` of the lists are made without one.
-    """
+    """One list for each of the pairs in `rows` that the first tier retrieves."""
     pairs = training_set.pairs[rows]
     queries = pair_queries(Tower(muse, "seeker").embed, training_set, segment, rows, rng)
     vectors = np.array([query.vector for query in queries], np.float32)
@@ -118,7 +116,7 @@ def listwise_examples(
             usable = ~np.isin(found[drawn], training_set.ads_of(pairs.seekers[number]))
             ranks = np.append(own_rank, drawn[usable])
             query = queries[number]
-            if rng.random() < undated_share:
+            if rng.random() < _UNDATED_SHARE:
                 query = replace(query, at=None)
             slots = number, slice(len(ranks))
             lists.ads[slots], lists.first_ranks[slots] = found[ranks], ranks

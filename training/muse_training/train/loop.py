@@ -122,7 +122,7 @@ class StageRun(Generic[NetworkT]):
         nn.utils.vector_to_parameters(flat / self._workers, gradients)
 
     def _validate(self) -> float | None:
-        """The first worker's verdict, so that all of them stop together."""
+        """Every worker takes the first one's score, so that all of them stop together."""
         if self._stage.validate is None:
             return None
         verdict = [self._stage.validate(self._average) if self._rank == 0 else None]

@@ -49,9 +49,8 @@ class FirstTierTask:
 
     def batches(self, rng: np.random.Generator) -> list[Integers]:
         """Batches grow with the data, since a step's cost is mostly that of its negatives."""
-        size = max(
-            self.settings.batch_size, min(len(self.rows) // _STEPS_PER_EPOCH, _LARGEST_BATCH)
-        )
+        grown = min(len(self.rows) // _STEPS_PER_EPOCH, _LARGEST_BATCH)
+        size = max(self.settings.batch_size, grown)
         return batches_by_time(self.training_set.pairs, self.rows, size, rng)
 
     def facet_loss(self, network: FirstTier, batch: Integers, rng: np.random.Generator) -> Tensor:
@@ -99,7 +98,7 @@ class FirstTierTask:
 def held_out_histories(
     training_set: TrainingSet, rows: Integers, rng: np.random.Generator
 ) -> Histories:
-    """With dates, every seeker is new at their first pair. Without, most are made to look new."""
+    """With no dates, most histories are hidden, so that new seekers stay the main case."""
     histories = training_set.histories[rows]
     if training_set.pairs.dated:
         return histories
@@ -114,9 +113,8 @@ def held_out_ndcg(network: TwoTowers, training_set: TrainingSet, rows: Integers)
     weights = popularity_weights(training_set, training_set.folds.first_tier)
     found = []
     for batch in batches_by_time(training_set.pairs, rows, _VALIDATION_BATCH, rng):
-        sampled = sample_negatives(
-            training_set, training_set.pairs[batch], _VALIDATION_ADS, weights, rng
-        )
+        pairs = training_set.pairs[batch]
+        sampled = sample_negatives(training_set, pairs, _VALIDATION_ADS, weights, rng)
         histories = held_out_histories(training_set, batch, rng)
         found.append(losses.ranks(*_scores(network, training_set, batch, histories, sampled)))
     return float(losses.gains(torch.cat(found)).mean())

@@ -1,4 +1,4 @@
-"""What the rerankers minimise, and which ranker earns the default."""
+"""What the rerankers minimise, and how the default ranker is chosen."""
 
 import copy
 from dataclasses import dataclass, replace
@@ -28,7 +28,6 @@ from muse_training.train.listwise_examples import (
 _FEWEST_HIRES_TO_LEARN = 50
 _FEWEST_TO_JUDGE = 100
 _VALIDATION_LISTS = 2_500
-_UNDATED_SHARE = 0.5
 _BLENDS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 _BLENDING_BATCHES = 50
 
@@ -52,9 +51,7 @@ class SecondTierTask:
 
         def lists_of(rows: Integers) -> ListwiseExamples:
             rows = training_set.sample(rows, own.max_lists, rng)
-            lists = listwise_examples(
-                muse, training_set, segment, rows, strata, _UNDATED_SHARE, rng
-            )
+            lists = listwise_examples(muse, training_set, segment, rows, strata, rng)
             if lists.hired.sum() < _FEWEST_HIRES_TO_LEARN:
                 return replace(lists, hired=np.ones(len(lists), np.bool_))
             return lists
@@ -66,9 +63,7 @@ class SecondTierTask:
         pre_training.first_scores[:] = pre_training.first_ranks[:] = 0
         rows = rng.permutation(training_set.of_interest(folds.validation))[:_VALIDATION_LISTS]
         every_rank = np.arange(CANDIDATES + 1)
-        validation = listwise_examples(
-            muse, training_set, segment, rows, every_rank, _UNDATED_SHARE, rng
-        )
+        validation = listwise_examples(muse, training_set, segment, rows, every_rank, rng)
         ads = tensor(np.hstack([segment.vectors, training_set.ads.numbers]), device_of(muse))
         return cls(training, pre_training, validation, ads, own)
 

@@ -1,4 +1,4 @@
-"""What a baseline is, so that it runs through the same encoder and engine as MUSE."""
+"""What a baseline is, so that it runs through the same encoder and recommender as MUSE."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field

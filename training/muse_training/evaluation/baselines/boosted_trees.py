@@ -81,7 +81,7 @@ def fit_boosted_trees(training_set: TrainingSet, rng: np.random.Generator) -> Ba
         return booster, {"depth": depth, "hire_weight": hire_weight, "trees": trees}
 
     def ndcg(booster: xgboost.Booster) -> float:
-        """XGBoost's own settles ties by position, which would favour a single tree."""
+        """XGBoost's own NDCG breaks ties by position, which would favour a single tree."""
         scores = booster.predict(validation, output_margin=True)
         ranks = np.bincount(lists, scores >= scores[starts][lists])
         return float(np.mean(1 / np.log2(1 + ranks)))
@@ -102,7 +102,7 @@ def fit_boosted_trees(training_set: TrainingSet, rng: np.random.Generator) -> Ba
 
 
 def _popularity_without_the_pair(training_set: TrainingSet) -> Callable[[int, Integers], Array]:
-    """For a training pair, some ads' counts of earlier pairs, or with no dates of others' pairs."""
+    """Counts ads' pairs before a training pair, or with no dates those of other seekers."""
     pairs, id_rows = training_set.pairs, training_set.ads.id_rows
     if not pairs.dated:
         halves = [
@@ -115,7 +115,7 @@ def _popularity_without_the_pair(training_set: TrainingSet) -> Callable[[int, In
 
     def before(pair: int, ads: Integers) -> Array:
         counts = events.searchsorted(ads * span + days[pair]) - events.searchsorted(ads * span)
-        return counts * (counts > 1)  # As for an ad that is unknown when ranking.
+        return counts * (counts > 1)  # When ranking, an ad with one pair has no id row.
 
     return before
 
