@@ -152,10 +152,9 @@ def test_every_baseline_learns_even_when_it_is_cut_short(results):
 def test_muse_leads_its_first_tier_and_the_baselines_that_run_at_full_strength(results):
     """XGBoost and DropoutNet are cut short here, so a lead over them would prove nothing."""
     assert recall(results, "muse2") > recall(results, "muse0")
-    for name in ("popularity", "preferences"):
-        lead = results.groups["kind"]["all"].systems[name].lead_of_reference["recall@10"]
-        assert lead.low > 0
-        assert recall(results, "muse2") > recall(results, name)
+    systems = results.groups["kind"]["all"].systems
+    for name in ("muse0", "popularity", "preferences", "preferences, tuned"):
+        assert systems[name].lead_of_reference["recall@10"].low > 0
 
 
 def test_each_facet_is_scored_alone_and_removed(results):
