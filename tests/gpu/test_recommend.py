@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from muse_jobs import InvalidInputError
+from muse_jobs.cli.app import build_app
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.model.runtimes import cuda
 from muse_jobs.model.runtimes.cuda import CudaRuntime
@@ -16,9 +17,7 @@ from muse_training.batch.gpu import in_this_process, on_gpu
 from muse_training.batch.recommend import open_job
 from muse_training.batch.seekers import Seekers
 from muse_training.batch.workers import Pool, Request
-from muse_training.cli.batch import recommend
 from muse_training.cli.gpu import check_gpu
-from muse_training.cli.options import Device
 from tests.support import TODAY
 
 
@@ -56,9 +55,10 @@ def test_with_no_gpu_the_commands_name_the_remedy(
 ):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.version, "cuda", built_for)
-    tables = data / "seekers.parquet", data / "open_ads.parquet"
+    files = [f"--{name}={data / name}.parquet" for name in ("seekers", "ads")]
+    command = "recommend", str(model.folder), *files, f"--out={tmp_path}/out.csv", "--device=cuda"
     with pytest.raises(InvalidInputError, match=f"no CUDA device.*{remedy}"):
-        recommend(model.folder, *tables, tmp_path / "out.csv", device=Device.CUDA)
+        build_app()(list(command), standalone_mode=False)
     with pytest.raises(InvalidInputError, match=f"no CUDA device.*{remedy}"):
         check_gpu(model.folder, data)
     assert not any(tmp_path.iterdir())

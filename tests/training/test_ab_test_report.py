@@ -19,7 +19,7 @@ HOSTILE = "<script>alert(1)</script>$x^{$[/]"
 RATINGS = ("rated_overall", "rated_fit", "rated_chance")
 
 
-def experiment(name="trial", arms=("a", "b")):
+def experiment(name="spring", arms=("a", "b")):
     return Experiment(name=name, arms={arm: {"ranker": "muse0"} for arm in arms})
 
 
@@ -45,10 +45,10 @@ def arm_events(rng, arm, seekers, click_rate=0.1, rating=5.0):
     )
 
 
-def trial(seed, seekers=600, others=None, **planted):
+def simulated_events(seed, seekers=600, others=None, **planted):
     rng = np.random.default_rng(seed)
     arms = arm_events(rng, "a", seekers), arm_events(rng, "b", others or seekers, **planted)
-    return pl.concat(arms).with_columns(experiment=pl.lit("trial"))
+    return pl.concat(arms).with_columns(experiment=pl.lit("spring"))
 
 
 def found(results):
@@ -56,7 +56,7 @@ def found(results):
 
 
 def test_identical_arms_seldom_differ_and_the_intervals_cover_the_truth():
-    runs = [analyse(experiment(), trial(seed)) for seed in range(100)]
+    runs = [analyse(experiment(), simulated_events(seed)) for seed in range(100)]
     assert sum(bool(found(results)) for results in runs) <= 8
     for measure, truth in (("click_rate", 0.1), ("rated_fit", 5)):
         arms = [results.measures[measure]["b"] for results in runs]
@@ -72,7 +72,7 @@ def test_identical_arms_seldom_differ_and_the_intervals_cover_the_truth():
     ],
 )
 def test_a_planted_difference_is_found_where_it_lies(planted, measure, gap, untouched):
-    results = analyse(experiment(), trial(0, 3_000, **planted))
+    results = analyse(experiment(), simulated_events(0, 3_000, **planted))
     difference = results.measures[measure]["b"].difference
     assert difference.significant and difference.low < gap < difference.high
     assert f"b is {'above' if gap > 0 else 'below'} a" in results.findings[0]
@@ -80,7 +80,7 @@ def test_a_planted_difference_is_found_where_it_lies(planted, measure, gap, unto
 
 
 def test_a_seeker_counts_once_however_much_they_click():
-    events = trial(0, 99)
+    events = simulated_events(0, 99)
     ads = pl.DataFrame({"ad_id": pl.int_range(5_000, eager=True).cast(pl.String)})
     robot = ads.join(pl.DataFrame({"kind": ["shown", "clicked", "clicked"]}), how="cross")
     robot = robot.with_columns(seeker_id=pl.lit("robot"), arm=pl.lit("b"))
@@ -92,17 +92,23 @@ def test_a_seeker_counts_once_however_much_they_click():
 
 
 def test_too_little_data_is_never_called_no_difference_and_no_clicks_is_not_certainty(tmp_path):
-    for events in (trial(0, 20), trial(0, 300).filter(arm="b"), trial(0, 2)):
+    for events in (
+        simulated_events(0, 20),
+        simulated_events(0, 300).filter(arm="b"),
+        simulated_events(0, 2),
+    ):
         results = analyse(experiment(), events)
         assert results.findings[0].startswith("Too little data")
         build_report(results).save(tmp_path / "report.html")
     assert results.split.p_value is None
-    silent = analyse(experiment(), trial(0, 50).filter(kind="shown")).measures["any_click"]["b"]
+    silent = analyse(experiment(), simulated_events(0, 50).filter(kind="shown")).measures[
+        "any_click"
+    ]["b"]
     assert silent.mean.value == 0 and silent.mean.high > 0.03 and silent.difference.p_value == 1
 
 
 def test_seekers_in_two_arms_and_clicks_on_unshown_ads_are_left_out_with_a_warning():
-    events = trial(0, 100)
+    events = simulated_events(0, 100)
     stray = pl.DataFrame(
         [("a0", "x", "b", "shown"), ("a1", "x", "a", "clicked")], events.columns[:4], orient="row"
     )
@@ -112,13 +118,13 @@ def test_seekers_in_two_arms_and_clicks_on_unshown_ads_are_left_out_with_a_warni
 
 
 def test_the_split_is_held_to_the_weights_and_a_mismatch_fails_the_command(tmp_path):
-    events, weights = trial(0, 900, 700), {"a": 9, "b": 7}
+    events, weights = simulated_events(0, 900, 700), {"a": 9, "b": 7}
     arms = {arm: {"ranker": "muse0", "weight": weight} for arm, weight in weights.items()}
-    assert analyse(Experiment(name="trial", arms=arms), events).split.p_value == 1
+    assert analyse(Experiment(name="spring", arms=arms), events).split.p_value == 1
     events.write_csv(tmp_path / "events.csv")
-    definition = 'name = "trial"\narms.a.ranker = "muse0"\narms.b.ranker = "muse0"'
-    (tmp_path / "trial.toml").write_text(definition)
-    failed = muse("experiment", "report", "trial.toml", "events.csv", "--out", ".", cwd=tmp_path)
+    definition = 'name = "spring"\narms.a.ranker = "muse0"\narms.b.ranker = "muse0"'
+    (tmp_path / "spring.toml").write_text(definition)
+    failed = muse("experiment", "report", "spring.toml", "events.csv", "--out", ".", cwd=tmp_path)
     assert (failed.returncode, "The split is not as defined" in failed.stdout) == (3, True)
     assert json.loads((tmp_path / "report.json").read_text())["split"]["mismatch"]
 
@@ -128,7 +134,7 @@ def test_holms_adjustment():
 
 
 def test_the_page_stands_alone_and_keeps_names_as_text(tmp_path):
-    events = trial(0, click_rate=0.3).with_columns(pl.col("arm").replace("b", HOSTILE))
+    events = simulated_events(0, click_rate=0.3).with_columns(pl.col("arm").replace("b", HOSTILE))
     results = analyse(experiment(HOSTILE, ("a", HOSTILE)), events)
     report = build_report(results)
     report.save(tmp_path / "report.html")
@@ -144,13 +150,13 @@ def test_the_page_stands_alone_and_keeps_names_as_text(tmp_path):
     ("change", "message"),
     [
         (lambda events: events.drop("experiment", "arm", "rating"), "their answer's request_id"),
-        (lambda events: events.with_columns(experiment=pl.lit("old")), "'trial'; it has 'old'"),
+        (lambda events: events.with_columns(experiment=pl.lit("old")), "'spring'; it has 'old'"),
         (lambda events: events.with_columns(arm=pl.lit("c")), "arm must be 'a' or 'b'"),
         (lambda events: events.drop("rating"), "rating is empty"),
         (lambda events: events.with_columns(pl.col("rating") + 10), "from 0 to 10"),
     ],
 )
 def test_events_that_do_not_fit_the_experiment_are_refused(tmp_path, change, message):
-    change(trial(0, 5)).write_parquet(tmp_path / "events.parquet")
+    change(simulated_events(0, 5)).write_parquet(tmp_path / "events.parquet")
     with pytest.raises(InvalidInputError, match=message):
         read_events(tmp_path / "events.parquet", experiment())

@@ -1,4 +1,4 @@
-"""`muse recommend-seekers`: the seekers' own rankings, turned round and cut to the best an ad."""
+"""Each ad's best seekers, found by turning the seekers' own rankings round."""
 
 from collections.abc import Iterable
 from functools import partial

@@ -80,17 +80,15 @@ def _figures(result: "Result") -> dict[str, float | None]:
 
 
 def _show(results: Sequence["Result"]) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
+    from muse_jobs.io.report_page import render_summary, summary_table
 
     headings = ["spread", "top 1% share", "ads shown", "recall@10"]
     headings += ["hires", "their appeal"] if results[0].hires else []
-    table = Table(*(Column(each, justify="right") for each in headings), box=box.SIMPLE_HEAD)
+    table = summary_table(*headings, left=0)
     for setting, shown, recall, hires, _ in results:
         table.add_row(
             f"{setting:g}",
             *(f"{each:.4f}" for each in (shown.top_percent_share, shown.coverage, recall)),
             *([f"{hires.hires:,}", f"{hires.appeal:.3f}"] if hires else []),
         )
-    Console(highlight=False).print(table)
+    echo(render_summary(table), nl=False)

@@ -1,9 +1,8 @@
 """The commands that make a model and judge it."""
 
 from datetime import date, datetime
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option, echo
 
@@ -18,23 +17,6 @@ from muse_training.cli.options import (
     OptionalTaxonomy,
     ReportPath,
 )
-
-
-class Preset(StrEnum):
-    DEFAULT = "default"
-    PAPER = "paper"
-
-
-class SplitBy(StrEnum):
-    DATES = "dates"
-    WEEKS = "weeks"
-    SEEKERS = "seekers"
-
-
-class PairKind(StrEnum):
-    ALL = "all"
-    HIRES = "hires"
-    APPLICATIONS = "applications"
 
 
 def simulate(
@@ -78,13 +60,16 @@ def train(
     dataset: DatasetFolder,
     out: NewFolder,
     settings: SettingsFile = None,
-    preset: Annotated[Preset | None, Option(help="`paper` is the method as published.")] = None,
+    preset: Annotated[
+        Literal["default", "paper"] | None, Option(help="`paper` is the method as published.")
+    ] = None,
     seed: Annotated[int | None, Option(min=0, help="Default: the settings' seed, or 0.")] = None,
     adversary: Annotated[
         float | None, Option(help="How hard to keep gender out of the seekers' vectors. Try 10.")
     ] = None,
     split: Annotated[
-        SplitBy | None, Option(help="What to hold out. Default: later dates, else seekers.")
+        Literal["dates", "weeks", "seekers"] | None,
+        Option(help="What to hold out. Default: later dates, else seekers."),
     ] = None,
     test_share: Annotated[
         float | None, Option(help="The share kept for `muse evaluate`; 0 for none. Default: 0.05.")
@@ -112,10 +97,10 @@ def train(
 
     chosen = load_settings(
         settings,
-        preset=preset and preset.value,
+        preset=preset,
         seed=seed,
         adversary=adversary,
-        split={"by": split and split.value, "test_share": test_share, "test_from": test_from},
+        split={"by": split, "test_share": test_share, "test_from": test_from},
         titles={"matcher": matcher, "languages": language},
     )
     model = api.train(
@@ -151,7 +136,9 @@ def evaluate(
         float | None, Option(min=0, help="Exit with 3 if MODEL is more than this below --against.")
     ] = None,
     gate_metric: Annotated[str, Option(help="The metric that --max-drop reads.")] = "recall@10",
-    gate_on: Annotated[PairKind, Option(help="The pairs that --max-drop reads.")] = PairKind.ALL,
+    gate_on: Annotated[
+        Literal["all", "hires", "applications"], Option(help="The pairs that --max-drop reads.")
+    ] = "all",
     baselines: Annotated[bool, Option(help="Fit XGBoost, DropoutNet and the others too.")] = True,
     max_seekers: Annotated[int, Option(min=1, max=50_000, help="Sample this many.")] = 5_000,
     as_json: JsonOption = False,
@@ -169,7 +156,7 @@ def evaluate(
         against=against,
         max_drop=max_drop,
         gate_metric=gate_metric,
-        gate_on=gate_on.value,
+        gate_on=gate_on,
         baselines=baselines,
         max_seekers=max_seekers,
     )

@@ -43,7 +43,7 @@ class Tally:
 
 
 def tally(ranks: Doubles, queries: Integers, seekers: Integers) -> Tally:
-    """From one entry a pair. Recall is a share of pairs; NDCG and MRR are means over queries."""
+    """Takes one entry a pair. Recall is a share of pairs; NDCG and MRR are means over queries."""
     _, seekers = np.unique(seekers, return_inverse=True)
     _, firsts, queries = np.unique(queries, return_index=True, return_inverse=True)
     discounts = 1 / np.log2(np.arange(2, NDCG_CUTOFF + 2))

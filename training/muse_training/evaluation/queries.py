@@ -1,4 +1,4 @@
-"""What to test: the pairs that no model trained on, each asked about on its own day."""
+"""The test queries: each pair that no model trained on is looked for on its own day."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""From models and a dataset to results."""
+"""Evaluating a model on a dataset, beside a champion and baselines."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -81,7 +81,7 @@ def run_evaluation(
         dataset = read_dataset(source)
         history = read_dataset(earlier) if earlier else None
     trained_with = model.card.settings
-    # Baselines get history and known ads, whatever this model was denied. Format 1 always read age.
+    # Baselines use history and id embeddings even if the model does not. Format 1 always read age.
     shared = {name: trained_with[name] for name in ("seed", "data", "split")}
     settings = Settings(
         **shared, features=FeatureSettings(**{"age": True} | trained_with["features"])
@@ -95,22 +95,17 @@ def run_evaluation(
 
     def run(family: systems.Family, role: Role | None, tuning: Mapping[str, float]) -> None:
         title = f"Ranking with {next(iter(family.rankers)) if role else 'the model'}"
-        with progress_bar(title, len(test_queries.rows)) as advance, threadpool_limits(1, "blas"):
-            for name, done in systems.run_family(family, test_queries, advance).items():
-                runs[name] = done
-                described[name] = describe_system(
-                    done, role or _role_of(name), tuning, test_queries
-                )
+        for name, done in systems.run_family(family, test_queries, title).items():
+            runs[name] = done
+            described[name] = describe_system(done, role or _role_of(name), tuning, test_queries)
 
     own = systems.model_family(model)
     run(own, None, {})
     if champion:
         run(systems.champion_family(champion, CHAMPION), "rival", {})
     if baselines:
-        featuriser, occupation_coder = model.featuriser, own.encoder.occupation_coder
-        side_information = SideInformation(
-            occupation_coder, featuriser.groups, featuriser.default_skills
-        )
+        featuriser, coder = model.featuriser, own.encoder.occupation_coder
+        side_information = SideInformation(coder, featuriser.groups, featuriser.default_skills)
         sources = [dataset, history] if history else [dataset]
         training_set = _training_set(model, sources, settings, side_information)
         if training_set is None:
@@ -120,11 +115,8 @@ def run_evaluation(
             )
         else:
             for baseline in _fit_baselines(training_set, settings.seed):
-                run(
-                    systems.baseline_family(baseline, training_set, occupation_coder),
-                    "baseline",
-                    baseline.tuning,
-                )
+                family = systems.baseline_family(baseline, training_set, coder)
+                run(family, "baseline", baseline.tuning)
 
     reference = model.card.default_ranker
     results = Results(

@@ -1,12 +1,14 @@
 """Running each system on every test query, through the recommender that serves."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
+from muse_jobs.cli.progress import progress_bar
 from muse_jobs.index.encoder import Encoder
 from muse_jobs.index.searcher import CANDIDATES
 from muse_jobs.model.folder import Model
@@ -63,21 +65,27 @@ class SomeFacets(FirstTier):
         )
 
 
+def ranker_family(model: Model, names: Iterable[str]) -> Family:
+    runtime = EmbeddedRuntime(model)
+    rankers = {name: open_ranker(name, model, runtime) for name in names}
+    return Family(Encoder.of(model, runtime), model.card.radius_km, rankers)
+
+
 def model_family(model: Model) -> Family:
     """Every ranker of a model, and MUSE.0 with each facet alone and each removed."""
-    runtime = EmbeddedRuntime(model)
-    rankers = {name: open_ranker(name, model, runtime) for name in RANKERS}
+    family = ranker_family(model, RANKERS)
+    rankers = family.rankers
     facets = model.card.facets
     owners = np.repeat(list(facets), list(facets.values()))
     for facet in facets if len(facets) > 1 else ():
         rankers[f"{facet} alone"] = SomeFacets((owners == facet).astype(np.float32))
         rankers[f"without {facet}"] = SomeFacets((owners != facet).astype(np.float32))
-    return Family(Encoder.of(model, runtime), model.card.radius_km, rankers)
+    return family
 
 
 def champion_family(model: Model, name: str) -> Family:
     """Another model, as it ranks by default."""
-    family = model_family(model)
+    family = ranker_family(model, [model.card.default_ranker])
     return replace(family, rankers={name: family.rankers[model.card.default_ranker]})
 
 
@@ -91,33 +99,31 @@ def baseline_family(
     return Family(encoder, training_set.radius_km, {baseline.name: baseline.ranker})
 
 
-def run_family(
-    family: Family, test_queries: HeldOutQueries, advance: Callable[[int], None]
-) -> dict[str, Run]:
-    shards = index_in_memory(test_queries.ads, family.encoder, family.radius_km)
-    recommender = Recommender(family.encoder, shards, FirstTier())
+def run_family(family: Family, test_queries: HeldOutQueries, description: str) -> dict[str, Run]:
     wanted = test_queries.pairs["ad_id"].cast(pl.Binary).to_list()
     rows = {ad_id: row for row, ad_id in enumerate(test_queries.ads["ad_id"].cast(pl.Binary))}
-    edges = np.searchsorted(
-        test_queries.pairs["query"].to_numpy(), np.arange(len(test_queries.rows) + 1)
-    )
+    count = len(test_queries.rows)
+    edges = np.searchsorted(test_queries.pairs["query"].to_numpy(), np.arange(count + 1))
     runs = {name: Run(np.full(len(wanted), np.inf)) for name in family.rankers}
     first = 0
-    for seekers, days, past in test_queries.chunks():
-        started = time.process_time()
-        queries = recommender.encode(seekers, days, past)
-        encoding = time.process_time() - started
-        for name, ranker in family.rankers.items():
-            run, started = runs[name], time.process_time()
-            lists = replace(recommender, ranker=ranker).rank(queries, CANDIDATES)
-            run.cpu_seconds += encoding + time.process_time() - started
-            for query, (ad_ids, *_) in enumerate(lists, first):
-                run.shown.append(ad_ids[:SHOWN].copy())
-                head = [rows[ad_id] for ad_id in ad_ids[:HEAD].tolist()]
-                run.heads.append(np.array(head + [NO_AD] * (HEAD - len(head)), np.int32))
-                places = {ad_id: place for place, ad_id in enumerate(ad_ids.tolist(), 1)}
-                span = slice(edges[query], edges[query + 1])
-                run.ranks[span] = [places.get(ad_id, np.inf) for ad_id in wanted[span]]
-        first += seekers.size
-        advance(seekers.size)
+    with progress_bar(description, count) as advance, threadpool_limits(1, "blas"):
+        shards = index_in_memory(test_queries.ads, family.encoder, family.radius_km)
+        recommender = Recommender(family.encoder, shards, FirstTier())
+        for seekers, days, past in test_queries.chunks():
+            started = time.process_time()
+            queries = recommender.encode(seekers, days, past)
+            encoding = time.process_time() - started
+            for name, ranker in family.rankers.items():
+                run, started = runs[name], time.process_time()
+                lists = replace(recommender, ranker=ranker).rank(queries, CANDIDATES)
+                run.cpu_seconds += encoding + time.process_time() - started
+                for query, (ad_ids, *_) in enumerate(lists, first):
+                    run.shown.append(ad_ids[:SHOWN].copy())
+                    head = [rows[ad_id] for ad_id in ad_ids[:HEAD].tolist()]
+                    run.heads.append(np.array(head + [NO_AD] * (HEAD - len(head)), np.int32))
+                    places = {ad_id: place for place, ad_id in enumerate(ad_ids.tolist(), 1)}
+                    span = slice(edges[query], edges[query + 1])
+                    run.ranks[span] = [places.get(ad_id, np.inf) for ad_id in wanted[span]]
+            first += seekers.size
+            advance(seekers.size)
     return runs

@@ -68,7 +68,7 @@ class CachedEncoder:
 
                 try:
                     export_encoder(name, draft, download=download)
-                except Exception as error:  # Each library on the way has its own kinds.
+                except Exception as error:  # Each library involved raises errors of its own.
                     fetch = "" if download else "download=True fetches it, and "
                     raise InvalidInputError(
                         f"the encoder {name} cannot be loaded: {first_line(error)} "
@@ -82,7 +82,7 @@ class CachedEncoder:
 
     @cached_property
     def text_encoder(self) -> TextEncoder:
-        """On every core."""
+        """It encodes on every core."""
         encoder = TextEncoder.open(self.folder, OnnxNetwork(self.folder / NETWORK_FILE))
         return replace(encoder, threads=ThreadPoolExecutor(usable_cores()))
 

@@ -13,7 +13,7 @@ from muse_jobs.occupations.matcher import Calibration, Matcher, signals_of
 from muse_jobs.occupations.methods import MatcherName
 from muse_jobs.text.normalising import folded, gendered_forms
 
-# What a taxonomy with few synonyms to hold out is left with. Those that use the encoder were fitted
+# Used when a taxonomy has few synonyms to hold out. Those that use the encoder were fitted
 # to samples of 80 to 400 ESCO occupations, asked in their language, in another and in gibberish.
 PRIORS = {
     MatcherName.HYBRID: Calibration(weights=(3, 1, 2.5, 6.5, 9.5), none=4, none_if_strange=6),

@@ -48,7 +48,7 @@ class OccupationCoding:
 
     @property
     def key(self) -> str:
-        """Changes with anything that changes what a title becomes."""
+        """It differs whenever a title could be coded differently."""
         matcher = self.fitted and (self.fitted.folder.name, self.fitted.choices)
         tree = self.taxonomy and (self.taxonomy.groups, self.taxonomy.skills)
         return cache_key(matcher, tree, self.encoder and self.encoder.folder.name)
@@ -66,7 +66,7 @@ class OccupationCoding:
         return SideInformation(reader, self.taxonomy.groups, self.taxonomy.skills)
 
     def copy_to(self, folder: Path) -> None:
-        """All but the encoder's network, which belongs in the model repository."""
+        """Copies all but the encoder's network, which belongs in the model repository."""
         if self.fitted:
             shutil.copytree(self.fitted.folder, folder, ignore=shutil.ignore_patterns("manifest.*"))
             (folder / CHOICES_FILE).write_text(self.fitted.choices.model_dump_json(), "utf-8")

@@ -24,7 +24,7 @@ from muse_training.occupations.synonyms import SynonymSpace
 _CALIBRATION_TITLES = 1_200
 _EPOCHS = 4
 _TOWN, _CITY, _KNOWN_ABROAD, _METROPOLIS = 5_000, 50_000, 300_000, 1_000_000
-"""Inhabitants."""
+"""The least number of inhabitants of each kind of place."""
 
 
 def fit_matcher(
@@ -34,16 +34,16 @@ def fit_matcher(
     labels = Labels(_searched(published, as_published=dense))
     texts = labels.table["text"].to_list()
     cleaner = _cleaner(texts, as_typed=dense)
-    meanings = encoder.label_vectors(texts) if encoder else None
+    embeddings = encoder.label_vectors(texts) if encoder else None
     asked, kept = hold_out(labels.table, "text", _CALIBRATION_TITLES, seed=0)
     seen, everything = np.flatnonzero(kept), np.arange(len(texts))
     space = None
     if name in (MatcherName.HYBRID, MatcherName.LEXICAL):
-        space = SynonymSpace(labels, meanings, seen)
+        space = SynonymSpace(labels, embeddings, seen)
 
     def arrays(rows: Integers, epochs: int) -> dict[str, Array]:
         if space is None:
-            return {} if meanings is None else {"labels": meanings[rows]}
+            return {} if embeddings is None else {"labels": embeddings[rows]}
         for _ in range(epochs):
             space.learn(rows)
             advance(1)

@@ -17,7 +17,7 @@ _COLUMNS = {
 
 
 def candidates_of(matcher: Matcher, titles: pl.Series, top: int) -> dict[str, list[Candidate]]:
-    """For each distinct title."""
+    """The `top` candidates of each distinct title."""
     distinct, found = (
         titles.drop_nulls().unique(maintain_order=True).to_list(),
         dict[str, list[Candidate]](),

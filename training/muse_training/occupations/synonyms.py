@@ -24,21 +24,25 @@ _ENCODER_WEIGHT = 0.7
 class SynonymSpace(nn.Module):
     """`comparers.Learned`, trained to tell each label's occupation by its cosine with a centre."""
 
-    def __init__(self, labels: Labels, meanings: Floats | None, rows: Integers) -> None:
-        """`meanings` are the encoder's vectors of the labels. Only `rows` are looked at so far."""
+    def __init__(self, labels: Labels, embeddings: Floats | None, rows: Integers) -> None:
+        """`embeddings` are the encoder's vectors of the labels. It starts from `rows` alone."""
         super().__init__()
         torch.manual_seed(0)
         self._rng = np.random.default_rng(0)
-        self._owners, self._preferred, self._meanings = labels.owners, labels.preferred, meanings
+        self._owners, self._preferred, self._embeddings = (
+            labels.owners,
+            labels.preferred,
+            embeddings,
+        )
         self._texts = labels.table["text"].to_list()
         self._grams, self._idf = _vocabulary([self._texts[row] for row in rows])
         self._bags = gram_bags(self._texts, self._grams, self._idf)
         self.table = nn.EmbeddingBag(len(self._grams), _WIDTH, mode="sum", sparse=True)
         self.table.weight.data /= _WIDTH**0.5
         self.projection = None
-        if meanings is not None:
-            self._whitening = _whitening(meanings[rows], self._owners[rows])
-            self.projection = nn.Linear(meanings.shape[1], _WIDTH, bias=False)
+        if embeddings is not None:
+            self._whitening = _whitening(embeddings[rows], self._owners[rows])
+            self.projection = nn.Linear(embeddings.shape[1], _WIDTH, bias=False)
             nn.init.orthogonal_(self.projection.weight, _ENCODER_WEIGHT)
         self.centres = nn.Parameter(torch.tensor(_centres(self._vectors(rows), self._owners[rows])))
         dense = [{"params": [self.centres], "lr": 3e-3}]
@@ -56,9 +60,9 @@ class SynonymSpace(nn.Module):
         )
         weights = dropout(torch.tensor(bags.data), _DROPOUT, self.training)
         vectors = self.table(ids, offsets[:-1], weights)
-        if self._meanings is not None and self.projection:
+        if self._embeddings is not None and self.projection:
             whitened = torch.tensor(
-                self._meanings[rows] @ self._whitening[:-1] + self._whitening[-1]
+                self._embeddings[rows] @ self._whitening[:-1] + self._whitening[-1]
             )
             vectors = vectors + self.projection(dropout(whitened, _DROPOUT, self.training))
         return normalize(vectors)
@@ -93,9 +97,9 @@ class SynonymSpace(nn.Module):
             "preferred": _centres(vectors[preferred], owners[preferred]),
             "crowding": _crowding(centres),
         }
-        if self._meanings is not None and self.projection:
+        if self._embeddings is not None and self.projection:
             arrays["projection"] = self._whitening @ self.projection.weight.numpy().T
-            arrays["frozen_centres"] = _centres(self._meanings[rows], owners)
+            arrays["frozen_centres"] = _centres(self._embeddings[rows], owners)
         return arrays
 
     @torch.no_grad()

@@ -33,7 +33,7 @@ class Taxonomy:
     skills: dict[str, list[str]]
 
     def in_languages(self, languages: Sequence[str]) -> "Taxonomy":
-        """With no `languages`, the whole."""
+        """An empty list keeps every language."""
         languages = [language.lower() for language in languages]
         present = self.labels["language"].unique().sort()
         for language in languages:
@@ -104,7 +104,7 @@ def _read_esco(paths: Sequence[Path]) -> Parts:
         shared = {
             "occupation": pl.col("concepturi"),
             "language": pl.lit(_language_of(path)),
-            "group": pl.col("iscogroup").str.zfill(4),  # A spreadsheet drops the army's 0.
+            "group": pl.col("iscogroup").str.zfill(4),  # Spreadsheets drop a leading 0.
             "modified": pl.col("modifieddate"),
         }
         parts.append(table.select(**shared, label="preferredlabel", preferred=True))
@@ -196,6 +196,6 @@ def _is_named(path: Path, pattern: str) -> bool:
 
 
 def _language_of(path: Path) -> str | None:
-    """Of one of ESCO's files, which are named like occupations_de.csv."""
+    """The language in the name of one of ESCO's files, such as occupations_de.csv."""
     language = path.name.partition(".")[0].partition("_")[2]
     return language.lower() if len(language) == 2 and language.isalpha() else None

@@ -53,7 +53,7 @@ def attribute_of(seekers: pl.DataFrame, asked: str = GENDER) -> Attribute:
 
 
 def read_attribute(source: DatasetSource, seekers: pl.DataFrame, asked: str) -> Attribute:
-    """Also from a column of the dataset's file that the model's reader leaves out."""
+    """The attribute may be in a column that the seekers' schema does not declare."""
     column, _ = _parsed(asked)
     if column in {declared.name for declared in SEEKERS.columns}:
         return attribute_of(seekers, asked)

@@ -34,7 +34,7 @@ CONTROLS = tuple(_CATEGORIES | _NUMBERS)
 
 
 def controls_in(seekers: pl.DataFrame, audited: str) -> list[str]:
-    """The audited column is never one: held equal, it would leave nobody to compare."""
+    """The audited column is never a control, since holding it equal leaves nobody to compare."""
     return [name for name in CONTROLS if name != audited and has_values(seekers, name)]
 
 

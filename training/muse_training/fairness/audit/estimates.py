@@ -58,7 +58,7 @@ def raw_gap(values: Doubles, in_first: Mask) -> Gap:
 
 
 def overlapping(seekers: pl.DataFrame, controls: list[str]) -> Mask:
-    """The seekers whose criteria the other group shares: by calibrated, cross-fitted propensity."""
+    """The seekers who have counterparts in the other group, by a calibrated propensity score."""
     in_first = seekers["in_first"].to_numpy()
     if not (controls and group_sizes(in_first)):
         return np.zeros(len(seekers), bool)
@@ -92,6 +92,6 @@ def controlled_gap(values: Doubles, in_first: Mask, design: Doubles) -> Gap:
 
 
 def with_holm(gaps: Sequence[Gap | None]) -> list[Gap | None]:
-    """So that the chance of any false detection among `gaps` is at most `LEVEL`."""
+    """Adjusts the p-values, so that the chance of any false detection is at most `LEVEL`."""
     adjusted = iter(holm([gap.p_value for gap in gaps if gap]))
     return [gap and gap.model_copy(update={"adjusted_p_value": next(adjusted)}) for gap in gaps]

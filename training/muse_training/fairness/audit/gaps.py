@@ -169,5 +169,5 @@ def _compare(
 
 
 def _varies(values: pl.Series) -> bool:
-    """With only a handful off the commonest value, a normal interval means nothing."""
+    """A normal interval means nothing if only a few seekers differ from the commonest value."""
     return len(values) - values.round(9).unique_counts().to_numpy().max() >= FEWEST_THAT_DIFFER

@@ -51,7 +51,7 @@ class Limit:
         subject = "the size of the controlled gap in recommendations"
         if self.measure == "widening":
             subject += ", less its size in hires,"
-            # The paired difference is no bound: it is of the hired alone, whom a model may recall.
+            # The paired difference would not do: it covers only hires, which a model may memorise.
             low, high = low - sizes[1][1], high - sizes[1][0]
         decimals = OUTCOMES[self.outcome].decimals
         reason = f"{subject} is between {low:.{decimals}f} and {high:.{decimals}f}"

@@ -69,7 +69,7 @@ def missing_columns(name: str, dataset: Dataset) -> list[str]:
 def means_by_seeker(
     pairs: pl.DataFrame, dataset: Dataset, attribute: Attribute, permanent: Collection[str]
 ) -> pl.DataFrame:
-    """One row a seeker, with each outcome's mean over their ads; null where none of them says.
+    """One row a seeker, with each outcome's mean over their ads; null if no ad gives a value.
 
     A seeker's pairs are not independent, so the seeker is the unit of every estimate.
     """

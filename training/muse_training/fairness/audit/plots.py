@@ -1,4 +1,4 @@
-"""The forest plot: a panel an outcome, a row a source."""
+"""The forest plot: a panel for each outcome, and a row for each source."""
 
 import math
 

@@ -1,19 +1,15 @@
 """Whether each group's own hires and applications are found as often."""
 
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 from pydantic import BaseModel
-from threadpoolctl import threadpool_limits
 
-from muse_jobs.cli.progress import progress_bar
 from muse_jobs.io.tables.dataset import Dataset, distinct_pairs
 from muse_jobs.model.folder import Model
 from muse_training.datasets.splits import PAIR
 from muse_training.datasets.trained_pairs import trained_on
 from muse_training.evaluation.queries import build_test_queries
-from muse_training.evaluation.systems import model_family, run_family
+from muse_training.evaluation.systems import ranker_family, run_family
 from muse_training.fairness.audit.attribute import Attribute
 from muse_training.fairness.audit.estimates import Gap, group_sizes, with_holm
 from muse_training.fairness.audit.gaps import FEWEST_THAT_DIFFER, Status
@@ -39,14 +35,8 @@ def found_by_model(model: Model, ranker: str, dataset: Dataset) -> pl.DataFrame 
     test_queries = build_test_queries(
         dataset, None, [model], open_days=open_days, max_seekers=len(dataset.seekers)
     )
-    family = model_family(model)
-    family = replace(family, rankers={ranker: family.rankers[ranker]})
-    with (
-        progress_bar("Measuring recall", len(test_queries.rows)) as advance,
-        threadpool_limits(1, "blas"),
-    ):
-        ranks = run_family(family, test_queries, advance)[ranker].ranks
-    return test_queries.pairs.select("seeker_id", "hired", found=ranks <= CUTOFF)
+    (run,) = run_family(ranker_family(model, [ranker]), test_queries, "Measuring recall").values()
+    return test_queries.pairs.select("seeker_id", "hired", found=run.ranks <= CUTOFF)
 
 
 def found_in_lists(recommendations: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:

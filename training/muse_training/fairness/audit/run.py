@@ -1,4 +1,4 @@
-"""From a model or a table of recommendations, and a dataset, to results."""
+"""Auditing a model, or a table of recommendations, on a dataset."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 from pydantic import BaseModel
-from threadpoolctl import threadpool_limits
 
 from muse_jobs.cli.progress import progress_bar
 from muse_jobs.errors import InvalidInputError
@@ -21,7 +20,7 @@ from muse_training.datasets.splits import sample_seekers
 from muse_training.datasets.trained_pairs import trained_on
 from muse_training.evaluation.metrics import Estimate, Resampler, tally
 from muse_training.evaluation.queries import HeldOutQueries, build_test_queries
-from muse_training.evaluation.systems import model_family, run_family
+from muse_training.evaluation.systems import ranker_family, run_family
 from muse_training.fairness.audit.attribute import Attribute
 from muse_training.fairness.audit.gaps import Comparison, Source, measure_gaps
 from muse_training.fairness.audit.recommendations import recommendations_of
@@ -68,13 +67,9 @@ def measure_curve(
     unseen = _unseen_part(dataset, models, attribute, max_seekers)
     points = []
     for model in models:
-        family, ranker = model_family(model), model.card.default_ranker
-        family = replace(family, rankers={n: family.rankers[n] for n in (ranker, FIRST_TIER)})
-        with (
-            progress_bar("Ranking", len(test_queries.rows)) as advance,
-            threadpool_limits(1, "blas"),
-        ):
-            runs = run_family(family, test_queries, advance)
+        ranker = model.card.default_ranker
+        family = ranker_family(model, (ranker, FIRST_TIER))
+        runs = run_family(family, test_queries, "Ranking")
         with progress_bar("Probing"):
             vectors = representations(family.encoder, unseen)
             leak = leakage(vectors, unseen.seekers["in_first"].to_numpy())
