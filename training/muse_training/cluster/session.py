@@ -37,6 +37,8 @@ _QUIET = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",  # Each epoch's report waits for one.
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
 }
+_TOKEN = secrets.token_hex(32)
+"""Ray keeps the first token that a process gives it, so each Ray that we start has the same."""
 
 
 def private_home(folder: Path) -> dict[str, str]:
@@ -45,7 +47,7 @@ def private_home(folder: Path) -> dict[str, str]:
     home = Path.home()
     return {
         "HOME": str(folder),
-        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "RAY_AUTH_TOKEN": _TOKEN,
         "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(home / ".cache")),
         "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE", str(home / ".local")),
     }
