@@ -43,9 +43,10 @@ CATEGORICAL = {
 Columns = dict[str, tuple[str, ...]]
 TOWER_COLUMNS: Columns = {
     "numbers": tuple(NUMBERS),
-    "text_embeddings": ("title", "text"),
     "categorical": tuple(CATEGORICAL),
     "words": tuple(WORDS),
+    # These four have fixed columns. Code that reads a new one must check the model's signature.
+    "text_embeddings": ("title", "text"),
     "skills": ("skills", "occupation"),
     "places": ("latitude", "longitude"),
     "id_rows": ("ad_id",),
