@@ -6,7 +6,6 @@ import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
-from typing import NamedTuple
 
 from muse_jobs import MuseError
 from muse_jobs.cli.processes import child, muse_command, usable_cores
@@ -18,21 +17,17 @@ _TIMES_AS_MANY = 10
 _EPOCH = re.compile(r"(\S.*?) +epoch +\d+ ")
 
 
-class _Run(NamedTuple):
-    seconds: float
-    peak_mb: float
-
-
 def measure_batch(workload: Workload, seekers: int) -> dict[str, float]:
     """The top 100 for some seekers, then for ten times as many: the difference is their cost."""
-    few, many = (_recommend(workload, count) for count in (seekers, _TIMES_AS_MANY * seekers))
-    added = (many.seconds - few.seconds) * usable_cores() / ((_TIMES_AS_MANY - 1) * seekers)
+    seconds, peak_mb = _recommend(workload, seekers)
+    tenfold_seconds, tenfold_peak_mb = _recommend(workload, _TIMES_AS_MANY * seekers)
+    added = (tenfold_seconds - seconds) * usable_cores() / ((_TIMES_AS_MANY - 1) * seekers)
     return {
         "seekers": seekers,
-        "seconds": few.seconds,
-        "peak_mb": few.peak_mb,
-        "tenfold_seconds": many.seconds,
-        "tenfold_peak_mb": many.peak_mb,
+        "seconds": seconds,
+        "peak_mb": peak_mb,
+        "tenfold_seconds": tenfold_seconds,
+        "tenfold_peak_mb": tenfold_peak_mb,
         "core_ms_a_seeker": added * 1e3,
     }
 
@@ -60,7 +55,8 @@ def measure_training(data: Path, workers: int) -> dict[str, object]:
     }
 
 
-def _recommend(workload: Workload, seekers: int) -> _Run:
+def _recommend(workload: Workload, seekers: int) -> tuple[float, float]:
+    """Its seconds, and its peak memory in MB."""
     files = "--seekers", workload.more_seekers(seekers), "--ads", workload.ads_file
     with tempfile.TemporaryDirectory(dir=workload.data.parent) as scratch:
         options = "--top=100", "--tier=2", "--at", TODAY, "--out", f"{scratch}/ranked.parquet"
@@ -69,4 +65,4 @@ def _recommend(workload: Workload, seekers: int) -> _Run:
         with child(command) as process, memory_samples(process.pid) as samples:
             if process.wait():
                 raise SystemExit(process.returncode)  # It has said why.
-        return _Run(time.monotonic() - started, max(samples))
+        return time.monotonic() - started, max(samples)

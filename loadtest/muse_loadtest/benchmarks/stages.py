@@ -1,8 +1,7 @@
 """The recommender alone, in this process and on one core: each stage, and each kind of search."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date
-from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -32,9 +31,13 @@ _OVERFETCHES = 1.0, 1.25, 2.0
 _FILTERS = {"local": QueryFilter(), "national": QueryFilter(max_distance_km=NATIONAL_KM)}
 
 
-@dataclass(frozen=True)
 class InProcess:
-    workload: Workload
+    def __init__(self, workload: Workload) -> None:
+        self._folder, self._model = workload.shards, Model.open(workload.model)
+        self._recommender = Recommender.of_shards(workload.shards, self._model, "muse2")
+        self._shards = cast(LocalShards, self._recommender.backend)
+        seekers = pl.read_parquet(workload.seekers_file, n_rows=_SEEKERS)
+        self._batches = [Table.from_frame(chunk) for chunk in seekers.iter_slices(_BATCH)]
 
     def stage_costs(self) -> dict[str, float]:
         """CPU milliseconds a seeker, in batches of 16."""
@@ -66,7 +69,7 @@ class InProcess:
 
     def search_costs(self) -> list[dict[str, object]]:
         """In the largest shard: each method's CPU a query, and its recall of the top 1,000."""
-        shard = open_shards(self.workload.shards, self._model, SearchMethod.HNSW)[0][1]
+        shard = open_shards(self._folder, self._model, SearchMethod.HNSW)[0][1]
         with threadpool_limits(1):
             return [
                 {
@@ -76,23 +79,6 @@ class InProcess:
                 }
                 for name, filters in _FILTERS.items()
             ]
-
-    @cached_property
-    def _model(self) -> Model:
-        return Model.open(self.workload.model)
-
-    @cached_property
-    def _recommender(self) -> Recommender:
-        return Recommender.of_shards(self.workload.shards, self._model, "muse2")
-
-    @property
-    def _shards(self) -> LocalShards:
-        return cast(LocalShards, self._recommender.backend)
-
-    @cached_property
-    def _batches(self) -> list[Table]:
-        seekers = pl.read_parquet(self.workload.seekers_file, n_rows=_SEEKERS)
-        return [Table.from_frame(chunk) for chunk in seekers.iter_slices(_BATCH)]
 
     def _queries(self, filters: QueryFilter) -> list[Query]:
         day = day_number(date.fromisoformat(TODAY))

@@ -47,7 +47,7 @@ class Calls:
         """Endless. Seekers and ads take turns, so none repeats before it must."""
         mix, upserts = self.mix, cycle(self.upserts)
         profiles, seeker_ids = cycle(self.profiles), cycle(self.seeker_ids)
-        national, wide = _within(NATIONAL_KM), _within(mix.wide_km)
+        national, wide = (filtered(Filter(max_distance_km=km)) for km in (NATIONAL_KM, mix.wide_km))
         while True:
             if rng.random() < mix.writes:
                 yield Call(UPSERT, next(upserts))
@@ -60,7 +60,3 @@ class Calls:
 
 def filtered(filters: Filter) -> bytes:
     return RecommendRequest(filter=filters).SerializeToString()
-
-
-def _within(km: float) -> bytes:
-    return filtered(Filter(max_distance_km=km))
