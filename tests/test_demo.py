@@ -14,7 +14,7 @@ def test_the_demo_runs_from_the_wheel_shows_ten_ads_and_leaves_no_process(tmp_pa
     mark = uuid.uuid4().hex
     result = install.run(
         *("muse", "demo", "--seekers", 2_000, "--runtime", "triton"),
-        MUSE_TRITON_HOME=str(Installation.default().home),
+        MUSE_TRITON_HOME=str(Installation().home),
         MUSE_TEST_MARK=mark,
         SPT_NOENV="1",  # Or Ray overwrites the environment of the processes that it renames.
     )

@@ -59,15 +59,13 @@ JsonOption = Annotated[
 ]
 MAX_SHARD_ADS = 250_000
 DATABASE_VARIABLE = "MUSE_DATABASE"
-DatabaseOption = Annotated[
-    str | None,
-    Option(
-        "--database",
-        envvar=DATABASE_VARIABLE,
-        show_envvar=True,
-        help="The catalogue: a postgresql:// URL or a SQLite file.",
-    ),
-]
+DATABASE = Option(
+    "--database",
+    envvar=DATABASE_VARIABLE,
+    show_envvar=True,
+    help="The catalogue: a postgresql:// URL or a SQLite file.",
+)
+DatabaseOption = Annotated[str | None, DATABASE]
 SourceOption = Annotated[
     str,
     Option(

@@ -89,7 +89,7 @@ def _start(node, pod, spec, volumes, secrets):
         program, *flags = pod.on_loopback(mounted(sidecar["args"], mounts(sidecar)))
         assert program == "tritonserver"
         disable_telemetry()
-        triton = Installation.default()
+        triton = Installation()
         node.start(pod, [*triton.command, *flags], triton.environment, stdout=subprocess.DEVNULL)
         _wait_for_probes(pod, sidecar)
     (container,) = spec["containers"]

@@ -52,7 +52,7 @@ class AdminServicer:
                 v1.ShardStatus(shard=shard, replicas=_statuses(holders[shard], release.id, shard))
                 for shard in sorted(holders)
             ],
-            triton_unavailable=not self._releases.can_encode,
+            triton_unavailable=not self._releases.runtimes.are_available,
             other_servers=[
                 *_statuses(others, release.id, None),
                 *(

@@ -43,11 +43,10 @@ _log = logging.getLogger(__name__)
 
 
 class Host:
-    def __init__(self, role: str, settings: ServerSettings, runtimes: Runtimes) -> None:
-        network, security, telemetry = settings.network, settings.security, settings.telemetry
-        require_protection(network.host, security)
-        self._network, self._security, self._share_port = network, security, settings.share_port
-        self._runtimes, self.ready = runtimes, False
+    def __init__(self, role: str, settings: ServerSettings) -> None:
+        require_protection(settings.network.host, settings.security)
+        self._settings, telemetry = settings, settings.telemetry
+        self.runtimes, self.ready = Runtimes(settings.triton, settings.security), False
         log_as_json(role, telemetry.log_level or "info")
         if telemetry.otlp_endpoint:
             export_traces(role, telemetry.otlp_endpoint)
@@ -62,24 +61,24 @@ class Host:
         uvloop.run(_then_exit(main))
 
     async def serve(
-        self, servicers: Mapping[str, object], port: int, options: Sequence[tuple[str, Any]] = ()
+        self, servicers: Mapping[str, object], options: Sequence[tuple[str, Any]] = ()
     ) -> None:
         """Until SIGTERM or Ctrl-C. `servicers` are by their service's full name."""
         scopes: dict[str, Scope] = {}
         handlers = [_handlers(name, servicer, scopes) for name, servicer in servicers.items()]
-        tokens = self._security.tokens
+        tokens = self._settings.security.tokens
         server = grpc.aio.server(
             handlers=handlers,
             interceptors=[TokenCheck(tokens, scopes)] if tokens else None,
             # By gRPC's default, two servers would share one port without a word.
-            options=[("grpc.so_reuseport", int(self._share_port)), *_OPTIONS, *options],
+            options=[("grpc.so_reuseport", int(self._settings.share_port)), *_OPTIONS, *options],
         )
         status = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(status, server)
         await _set_health(status, servicers, serving=True)
         names = *servicers, health.SERVICE_NAME, reflection.SERVICE_NAME
         reflection.enable_server_reflection(names, server)
-        address = self._bind(server, port)
+        address = self._bind(server)
 
         stopping = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -97,22 +96,23 @@ class Host:
         _log.info("draining")
         self.ready = False
         await status.enter_graceful_shutdown()
-        await asyncio.sleep(self._network.drain_seconds)
+        await asyncio.sleep(self._settings.network.drain_seconds)
         await server.stop(_GRACE_SECONDS)
 
     def _is_healthy(self) -> bool:
-        return self.ready and self._runtimes.are_available
+        return self.ready and self.runtimes.are_available
 
     async def _report_triton(self, status: health.aio.HealthServicer, names: Iterable[str]) -> None:
         dependent, serving = {"", *names}.difference(_NEED_NO_MODEL), True
-        while not self._runtimes.are_embedded:
-            if self._runtimes.are_available != serving:
+        while not self.runtimes.are_embedded:
+            if self.runtimes.are_available != serving:
                 serving = not serving
                 await _set_health(status, dependent, serving=serving)
             await asyncio.sleep(_HEALTH_SECONDS)
 
-    def _bind(self, server: grpc.aio.Server, port: int) -> str:
-        host, credentials = self._network.host, server_credentials(self._security)
+    def _bind(self, server: grpc.aio.Server) -> str:
+        host, port = self._settings.network.host, self._settings.port
+        credentials = server_credentials(self._settings.security)
         host = f"[{host}]" if ":" in host else host
         try:
             if credentials:

@@ -1,15 +1,15 @@
 """The shard service: a batch of queries in, each one's scored candidates out."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from contextlib import closing
 
 from muse_jobs.internal import shard_pb2
 from muse_server.api.rpc import Context, rpc
 from muse_server.api.server import Host
 from muse_server.cluster import wire
 from muse_server.cluster.workers import Workers
+from muse_server.options import ServerSettings
 from muse_server.shard.release_manager import ReleaseManager
-from muse_server.shard.search import search
 from muse_server.telemetry import metrics, traces
 
 _BATCHES_WAITING = 32
@@ -20,7 +20,11 @@ class ShardServicer:
         self._manager, self._host = manager, host
         # Searches run in a thread, so that Describe is answered while a batch runs.
         self._worker = Workers("the model", max_waiting=_BATCHES_WAITING)
-        metrics.SHARD_ADS.read = self._ads
+        metrics.SHARD_ADS.read = lambda: (
+            (id_, name, shard.ads)
+            for id_, loaded in manager.releases.items()
+            for name, shard in loaded.shards.items()
+        )
         metrics.LAG_SECONDS.read = lambda: (
             (id_, loaded.lag_seconds) for id_, loaded in manager.releases.items()
         )
@@ -59,17 +63,14 @@ class ShardServicer:
         found: dict[int, shard_pb2.Candidates] = {}
         for (release_id, ranker), group in groups.items():
             queries = [(wire.unpack_query(query), query.shards) for _, query in group]
-            candidates, stale = search(self._manager, release_id, ranker, queries)
+            candidates, stale = self._manager.search(release_id, ranker, queries)
             for (number, _), each in zip(group, candidates, strict=True):
                 found[number] = wire.pack_candidates(each, stale=stale)
         return shard_pb2.SearchResponse(candidates=[found[number] for number in sorted(found)])
 
-    def _ads(self) -> Iterator[tuple[str, str, int]]:
-        for id_, loaded in self._manager.releases.items():
-            for name, shard in loaded.shards.items():
-                yield id_, name, shard.ads
 
-
-async def serve_shards(host: Host, manager: ReleaseManager, port: int) -> None:
-    servicers = {"muse_jobs.internal.ShardService": ShardServicer(manager, host)}
-    await host.serve(servicers, port, wire.MESSAGE_LIMITS)
+def run_shard_server(settings: ServerSettings) -> None:
+    host = Host("shard-server", settings)
+    with closing(ReleaseManager(settings, host.runtimes)) as manager:
+        servicers = {"muse_jobs.internal.ShardService": ShardServicer(manager, host)}
+        host.run(host.serve(servicers, wire.MESSAGE_LIMITS))

@@ -60,7 +60,13 @@ class AdStore:
     def upsert(self, written: Sequence[Ad], key: WriteKey | None = None) -> None:
         with self._database.writing() as connection:
             if written and not is_retry(self._database, connection, key):
-                self._store(connection, written, next_position(connection))
+                marks = {"position": next_position(connection), "written": now(), "deleted": None}
+                insert = self._database.insert(ads).values(marks)
+                changes = {"message": insert.excluded.message, **marks}
+                connection.execute(
+                    insert.on_conflict_do_update(index_elements=[ads.c.ad_id], set_=changes),
+                    [{"ad_id": ad.ad_id, "message": ad.SerializeToString()} for ad in written],
+                )
 
     def delete(self, ad_ids: Sequence[str], key: WriteKey | None = None) -> None:
         with self._database.writing() as connection:
@@ -112,19 +118,10 @@ class AdStore:
             connection.execute(ads.delete().where(applied, ~mentioned, ads.c.source.is_(None)))
             return erased
 
-    def _store(self, connection: sa.Connection, written: Sequence[Ad], position: int) -> None:
-        marks = {"position": position, "written": now(), "deleted": None}
-        insert = self._database.insert(ads).values(marks)
-        changes = {"message": insert.excluded.message, **marks}
-        connection.execute(
-            insert.on_conflict_do_update(index_elements=[ads.c.ad_id], set_=changes),
-            [{"ad_id": ad.ad_id, "message": ad.SerializeToString()} for ad in written],
-        )
-
 
 def head_of(connection: sa.Connection) -> LogOffset:
-    catalogue_id, position, stamp = connection.execute(_HEAD).one()
-    return LogOffset(catalogue_id=catalogue_id, position=position, epoch=stamp or "")
+    catalogue_id, position, epoch = connection.execute(_HEAD).one()
+    return LogOffset(catalogue_id=catalogue_id, position=position, epoch=epoch or "")
 
 
 def next_position(connection: sa.Connection) -> int:
@@ -137,15 +134,15 @@ def next_position(connection: sa.Connection) -> int:
 
 def _changed_since(connection: sa.Connection, since: LogOffset) -> sa.ColumnElement[bool] | None:
     """Picks the ads that may differ from those at `since`; `None` if the log cannot tell."""
-    position, stamp, foreign = since.position, since.epoch, list[sa.ColumnElement[bool]]()
+    position, epoch, foreign = since.position, since.epoch, list[sa.ColumnElement[bool]]()
     if since.catalogue_id is None:  # A file holds its source's ads as they stood after its sync.
         synced = sa.select(files.c.position, files.c.stamp).where(is_file(since))
         if not (row := connection.execute(synced).first()):
             return None
-        position, stamp = row
+        position, epoch = row
         foreign = [FROM_API, ads.c.source != since.file.source]
     logged = connection.scalar(sa.select(log.c.stamp).where(log.c.position == position))
-    return sa.or_(ads.c.position > position, *foreign) if logged and logged == stamp else None
+    return sa.or_(ads.c.position > position, *foreign) if logged and logged == epoch else None
 
 
 def _change(

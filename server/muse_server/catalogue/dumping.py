@@ -1,7 +1,7 @@
 """A catalogue as it stands at one moment, written out as a dataset."""
 
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -87,7 +87,8 @@ def _write(
     """Chunk by chunk. A column that no row fills is left out, as it would be from a user's file."""
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         files, filled, count = list[Path](), set[str](), 0
-        for chunk in _chunks(connection, query):
+        rows = connection.execute(query.execution_options(yield_per=_ROWS_PER_CHUNK))
+        for chunk in rows.partitions():
             frame = pl.DataFrame([row_of(*row) for row in chunk], types)
             filled |= {column.name for column in frame if column.count()}
             count += len(frame)
@@ -96,10 +97,6 @@ def _write(
         whole = pl.scan_parquet(files, glob=False) if files else pl.LazyFrame(schema=types)
         whole.select(name for name in types if name in filled or not files).sink_parquet(path)
     return count
-
-
-def _chunks(connection: sa.Connection, query: sa.Select[Any]) -> Iterable[Any]:
-    return connection.execute(query.execution_options(yield_per=_ROWS_PER_CHUNK)).partitions()
 
 
 def _types(table: Schema) -> dict[str, Any]:

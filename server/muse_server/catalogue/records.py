@@ -1,8 +1,9 @@
 """What storing ads and storing seekers have in common."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Generic, NamedTuple
 
 import sqlalchemy as sa
@@ -64,15 +65,8 @@ class Records(Generic[MessageT]):
         with self.database.reading() as connection:
             query = self.rows.where(key > after).order_by(key).limit(size + 1)
             rows = connection.execute(query).all()
-        kept = rows[: min(size, _count_within_limit(message for _, message in rows))]
+        totals = accumulate(len(message) for _, message in rows)
+        fitting = max(1, sum(total <= _PAGE_BYTES for total in totals))
+        kept = rows[: min(size, fitting)]
         records = [self.kind.FromString(message) for _, message in kept]
         return Page(records, kept[-1][0] if len(kept) < len(rows) else None)
-
-
-def _count_within_limit(messages: Iterable[bytes]) -> int:
-    count = total = 0
-    for message in messages:
-        if (total := total + len(message)) > _PAGE_BYTES:
-            break
-        count += 1
-    return max(count, 1)

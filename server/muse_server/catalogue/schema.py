@@ -38,7 +38,7 @@ log = Table(
     "log",
     metadata,
     Column("position", BigInteger, primary_key=True, autoincrement=False),
-    Column("stamp", String, nullable=False),
+    Column("stamp", String, nullable=False),  # The epoch of a `LogOffset`.
     Column("time", BigInteger, nullable=False),
 )
 
@@ -111,9 +111,9 @@ write_keys = Table(
 )
 
 
-def is_file(origin: LogOffset) -> ColumnElement[bool]:
+def is_file(log_offset: LogOffset) -> ColumnElement[bool]:
     return (
-        (files.c.source == origin.file.source)
-        & (files.c.digest == origin.epoch)
-        & (files.c.modified == origin.file.modified)
+        (files.c.source == log_offset.file.source)
+        & (files.c.digest == log_offset.epoch)
+        & (files.c.modified == log_offset.file.modified)
     )

@@ -19,7 +19,7 @@ RATINGS = (Event.RATED_OVERALL, Event.RATED_FIT, Event.RATED_CHANCE)
 _EVENT_KEY = tuple(column.name for column in events.primary_key)
 _IN_HISTORY = (Event.APPLIED, Event.HIRED)
 
-# FittedMatcher once: building a statement costs more than running it.
+# Built once: building a statement costs more than running it.
 _STORED = sa.select(seekers.c.message).where(seekers.c.seeker_id == sa.bindparam("seeker_id"))
 _DONE_WITH = (
     sa.select(events.c.ad_id, sa.func.min(events.c.time).filter(events.c.kind.in_(_IN_HISTORY)))

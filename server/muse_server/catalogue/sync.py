@@ -115,7 +115,7 @@ def require_plausible(found: Difference, name: object, source: str, remedy: str)
 
 def apply(
     database: Database,
-    origin: LogOffset,
+    log_offset: LogOffset,
     file: pl.DataFrame,
     found: Difference,
     advance: Callable[[int], None] = lambda steps: None,
@@ -124,7 +124,7 @@ def apply(
 
     Ads are closed last, and each statement passes over what the API has written meanwhile.
     """
-    source = origin.file.source
+    source = log_offset.file.source
     insert = database.insert(ads)
     columns = "message", "position", "synced_position", "source", "written", "deleted"
     upsert = insert.on_conflict_do_update(
@@ -157,30 +157,30 @@ def apply(
                 update = ads.update().where(ads.c.ad_id.in_(some), condition)
                 connection.execute(update.values(position=position, **values(position)))
 
-    if found.writes or not _was_synced_today(database, origin):
-        _record(database, origin)
+    if found.writes or not _was_synced_today(database, log_offset):
+        _record(database, log_offset)
 
 
-def _was_synced_today(database: Database, origin: LogOffset) -> bool:
+def _was_synced_today(database: Database, log_offset: LogOffset) -> bool:
     latest = sa.select(sources.c.synced).where(
-        sources.c.source == origin.file.source,
-        sources.c.modified == origin.file.modified,
-        sa.exists().where(is_file(origin), files.c.position.is_not(None)),
+        sources.c.source == log_offset.file.source,
+        sources.c.modified == log_offset.file.modified,
+        sa.exists().where(is_file(log_offset), files.c.position.is_not(None)),
     )
     with database.reading() as connection:
         synced = connection.scalar(latest)
     return synced is not None and day_of(synced) == day_of(now())
 
 
-def _record(database: Database, origin: LogOffset) -> None:
+def _record(database: Database, log_offset: LogOffset) -> None:
     """The source's one row renews all of its ads that have no closing day."""
-    source, modified = origin.file.source, origin.file.modified
+    source, modified = log_offset.file.source, log_offset.file.modified
     with database.writing() as connection:
         head = head_of(connection)
         connection.execute(sources.delete().where(sources.c.source == source))
         connection.execute(sources.insert().values(source=source, modified=modified, synced=now()))
-        connection.execute(files.delete().where(is_file(origin)))
-        key = {"source": source, "digest": origin.epoch, "modified": modified}
+        connection.execute(files.delete().where(is_file(log_offset)))
+        key = {"source": source, "digest": log_offset.epoch, "modified": modified}
         connection.execute(files.insert().values(position=head.position, stamp=head.epoch, **key))
 
 

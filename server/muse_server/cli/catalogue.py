@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option, Typer, echo
 
-from muse_jobs.cli.options import DATABASE_VARIABLE, JsonOption, SettingsFile, SourceOption
+from muse_jobs.cli.options import DATABASE, JsonOption, SettingsFile, SourceOption
 from muse_jobs.cli.progress import progress_bar
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.schema.columns import DEFAULT_SOURCE
@@ -15,15 +15,7 @@ from muse_server.options import OpenDays
 
 catalogue = Typer(help="Sync, dump, copy or trim a catalogue, live or not.", no_args_is_help=True)
 
-Location = Annotated[
-    str,
-    Option(
-        "--database",
-        envvar=DATABASE_VARIABLE,
-        show_envvar=True,
-        help="The catalogue: a postgresql:// URL or a SQLite file.",
-    ),
-]
+Location = Annotated[str, DATABASE]
 
 
 @catalogue.command()
@@ -60,7 +52,7 @@ def sync(
             target.prepare(create=False)
         with progress_bar("Reading"):
             file = read_ads(target, ads, source)
-            origin = LogOffset.of_file(file, ads, source)
+            log_offset = LogOffset.of_file(file, ads, source)
         target.prepare(create=True)
         with nullcontext() if dry_run else target.sync_lock():
             with progress_bar("Comparing"):
@@ -69,7 +61,7 @@ def sync(
                 require_plausible(found, ads, source, "add --force")
             if not dry_run:
                 with progress_bar("Writing", found.writes) as advance:
-                    apply(target, origin, file, found, advance)
+                    apply(target, log_offset, file, found, advance)
     if as_json:
         echo(json.dumps({"source": source, **found.counts, "dry_run": dry_run}))
     else:
@@ -95,6 +87,7 @@ def dump(
     from muse_jobs.io.files import new_folder
     from muse_server.catalogue.database import Database
     from muse_server.catalogue.dumping import dump_ads, dump_dataset
+    from muse_server.catalogue.sync import describe
     from muse_server.cluster.releases import OPEN_DAYS
     from muse_server.cluster.rollout_store import RolloutStore
 
@@ -113,7 +106,7 @@ def dump(
             path.chmod(path.stat().st_mode & 0o700)
         if not counts["ads"]:
             raise InvalidInputError(f"{source.name}: the catalogue has no ads")
-    echo(f"{source.name}: {', '.join(f'{count:,} {name}' for name, count in counts.items())}")
+    echo(f"{source.name}: {describe(counts)}")
 
 
 @catalogue.command()

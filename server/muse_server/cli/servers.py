@@ -113,7 +113,7 @@ def gateway(
     telemetry: Telemetry,
 ) -> None:
     """Run a gateway alone. Its token for the shard servers, if any, is in MUSE_SHARD_TOKEN."""
-    from muse_server.cli.roles import run_gateway
+    from muse_server.api.gateway_server import run_gateway
 
     settings = ServerSettings(
         model, port, database, network, security, telemetry, triton, gateway_options
@@ -146,7 +146,7 @@ def shard_server(
     telemetry: Telemetry,
 ) -> None:
     """Run a shard server alone. With no catalogue, it serves SHARDS as they are."""
-    from muse_server.cli.roles import run_shard_server
+    from muse_server.api.shard import run_shard_server
 
     settings = ServerSettings(model, port, database, network, security, telemetry, triton)
     settings = replace(settings, search=search_options, shards=shards, activate=activate)
@@ -163,7 +163,7 @@ def install_triton(
 
     if if_supported and not is_supported():
         return
-    installation = Installation.default()
+    installation = Installation()
     if not installation.is_complete:
         with progress_bar("Installing Triton"):
             installation.install()
@@ -196,6 +196,5 @@ def check_triton(
         Trial(calls, batch, tolerance),
         tls=tls if url.startswith(TLS_SCHEME) else None,
         shared_memory=shared_memory,
-        log=echo,
     )
     raise Exit(0 if passed else CHECK_FAILED)

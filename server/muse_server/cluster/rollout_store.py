@@ -8,6 +8,8 @@ from muse_server.catalogue.database import Database
 from muse_server.catalogue.schema import head
 from muse_server.cluster.releases import Rollout
 
+_STORED = sa.select(head.c.releases)
+
 
 class RolloutStore:
     def __init__(self, database: Database) -> None:
@@ -15,15 +17,12 @@ class RolloutStore:
 
     def read(self) -> Rollout:
         with self._database.reading() as connection:
-            return _read(connection, sa.select(head.c.releases))
+            return Rollout.model_validate_json(connection.execute(_STORED).scalar_one())
 
     def change(self, step: Callable[[Rollout], Rollout]) -> Rollout:
         """No other change comes between what `step` is given and what it returns."""
         with self._database.writing() as connection:
-            rollout = step(_read(connection, sa.select(head.c.releases).with_for_update()))
+            stored = connection.execute(_STORED.with_for_update()).scalar_one()
+            rollout = step(Rollout.model_validate_json(stored))
             connection.execute(head.update().values(releases=rollout.model_dump_json()))
             return rollout
-
-
-def _read(connection: sa.Connection, query: sa.Select[str]) -> Rollout:
-    return Rollout.model_validate_json(connection.execute(query).scalar_one())

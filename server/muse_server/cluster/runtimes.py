@@ -1,16 +1,17 @@
 """The runtime of each model that a process holds."""
 
+import logging
 import threading
-from collections.abc import Collection
+import time
+from collections.abc import Callable, Collection
 from functools import partial
-from typing import TYPE_CHECKING
 
 from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes import Runtime
 from muse_server.options import TLS_SCHEME, Security, Triton
 
-if TYPE_CHECKING:
-    from muse_server.triton.watch import TritonWatch
+_POLL_SECONDS = 0.5
+_log = logging.getLogger(__name__)
 
 
 class Runtimes:
@@ -20,15 +21,8 @@ class Runtimes:
         self._triton, self._security = triton, security
         self._opened: dict[str, Runtime] = {}
         self._lock = threading.Lock()
-        self._watch: TritonWatch | None = None
-
-    @property
-    def are_embedded(self) -> bool:
-        return self._triton.triton_url is None
-
-    @property
-    def are_available(self) -> bool:
-        return self._watch is None or self._watch.answers
+        self._watcher: threading.Thread | None = None
+        self.are_embedded, self.are_available = triton.triton_url is None, True
 
     def of(self, model: Model) -> Runtime:
         with self._lock:
@@ -46,14 +40,25 @@ class Runtimes:
             from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
 
             return EmbeddedRuntime(model)
-        from muse_jobs.model.runtimes.triton import TritonRuntime
+        from muse_jobs.model.runtimes.triton import TritonRuntime, is_live, open_client
         from muse_server.triton.repository import LinkedRuntime
-        from muse_server.triton.watch import TritonWatch
 
         tls = self._security.outgoing_tls if url.startswith(TLS_SCHEME) else None
         url = url.removeprefix(TLS_SCHEME)
         shared = not self._triton.no_shared_memory
         connect = partial(TritonRuntime, model, url, tls=tls, shared_memory=shared)
         runtime: Runtime = LinkedRuntime(model, repository, connect) if repository else connect()
-        self._watch = self._watch or TritonWatch(url, tls)
+        if self._watcher is None:
+            answers = partial(is_live, open_client(url, tls))
+            self._watcher = threading.Thread(target=self._watch, args=(url, answers), daemon=True)
+            self._watcher.start()
         return runtime
+
+    def _watch(self, url: str, answers: Callable[[], bool]) -> None:
+        """Polls Triton, since a server that reports a fault gets no calls to show it is over."""
+        while True:
+            if answers() != self.are_available:
+                self.are_available = not self.are_available
+                state = "answers again" if self.are_available else "does not answer"
+                _log.warning("Triton at %s %s", url, state)
+            time.sleep(_POLL_SECONDS)

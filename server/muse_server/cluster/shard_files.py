@@ -17,29 +17,29 @@ _log = logging.getLogger(__name__)
 
 def sync_once(database: Database, folder: Path, listing: ShardList) -> None:
     """Any number of servers may call this together. One syncs, and the others wait for it."""
-    origin, source = listing.log_offset, listing.log_offset.file.source
-    if origin.catalogue_id or _is_known(database, origin):
+    log_offset, file = listing.log_offset, listing.log_offset.file
+    if log_offset.catalogue_id or _is_known(database, log_offset):
         return
     with database.sync_lock():
-        if _is_known(database, origin):
+        if _is_known(database, log_offset):
             return
         if _is_outdated(database, listing):
             _log.warning("%s: not synced, since the catalogue has newer ads of its source", folder)
-            key = {"source": source, "digest": origin.epoch, "modified": origin.file.modified}
+            key = {"source": file.source, "digest": log_offset.epoch, "modified": file.modified}
             with database.writing() as connection:
                 connection.execute(files.insert().values(key))
             return
         ads = read_source_file(folder, listing)
-        found = sync.compare(database, source, ads)
+        found = sync.compare(database, file.source, ads)
         remedy = "first give it to `muse catalogue sync --force`"
-        sync.require_plausible(found, folder, source, remedy)
-        sync.apply(database, origin, ads, found)
+        sync.require_plausible(found, folder, file.source, remedy)
+        sync.apply(database, log_offset, ads, found)
         _log.info("%s: synced: %s", folder, sync.describe(found.counts))
 
 
-def _is_known(database: Database, origin: LogOffset) -> bool:
+def _is_known(database: Database, log_offset: LogOffset) -> bool:
     with database.reading() as connection:
-        return connection.scalar(sa.select(files.c.digest).where(is_file(origin))) is not None
+        return connection.scalar(sa.select(files.c.digest).where(is_file(log_offset))) is not None
 
 
 def _is_outdated(database: Database, listing: ShardList) -> bool:

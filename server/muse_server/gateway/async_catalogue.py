@@ -1,5 +1,6 @@
 """The catalogue for code on the event loop: each blocking call runs in a thread."""
 
+import asyncio
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -53,10 +54,11 @@ class AsyncCatalogue:
             given_up.set()
 
     async def catalogue_id(self) -> str | None:
-        """`None` if there is no catalogue, or it does not answer."""
-        with suppress(MuseError):
-            return await self._readers.run(lambda: self._opened().ads.head().catalogue_id)
-        return None
+        """Keeps asking, since the database may be down at the start."""
+        while True:
+            with suppress(MuseError):
+                return await self._readers.run(lambda: self._opened().ads.head().catalogue_id)
+            await asyncio.sleep(1)
 
     def close(self) -> None:
         if self._database and self._stores:

@@ -28,14 +28,10 @@ class ReleaseManager:
         self, model: Model, pool: ReplicaPool, runtimes: Runtimes, options: GatewayOptions
     ) -> None:
         self._model, self.pool = model, pool
-        self._runtimes, self._options = runtimes, options
+        self.runtimes, self._options = runtimes, options
         self.loaded: dict[str, LoadedRelease] = {}
         self.failures: dict[tuple[str, int], str] = {}
         """Why a release did not load, by its id and the rollout's generation."""
-
-    @property
-    def can_encode(self) -> bool:
-        return self._runtimes.are_available
 
     async def start(self) -> None:
         """Waits until every server has answered or failed, so that no early answer is partial."""
@@ -92,7 +88,7 @@ class ReleaseManager:
                 for id_, each in self.loaded.items()
                 if now - each.needed_at < IDLE_SECONDS
             }
-            self._runtimes.keep_only([each.release.model_id for each in self.loaded.values()])
+            self.runtimes.keep_only([each.release.model_id for each in self.loaded.values()])
             await asyncio.sleep(TICK_SECONDS)
 
     async def _ensure_loaded(self, release: Release, generation: int) -> None:
@@ -116,7 +112,7 @@ class ReleaseManager:
         """The title matcher takes seconds to load. At a rollout, no caller should wait for that."""
         given = release.model_id == self._model.card.id
         model = self._model if given else Model.open(release.model)
-        loaded = LoadedRelease(release, model, self._runtimes, self._options)
+        loaded = LoadedRelease(release, model, self.runtimes, self._options)
         loaded.warm_up(with_titles=with_titles)
         return loaded
 

@@ -3,19 +3,29 @@
 import logging
 import threading
 import time
-from pathlib import Path
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from muse_jobs.errors import FailedPreconditionError, InvalidInputError
+from muse_jobs.errors import FailedPreconditionError, InvalidInputError, UnavailableError
+from muse_jobs.index.query import Query
 from muse_jobs.index.snapshot import list_shards
 from muse_jobs.model.folder import Model
+from muse_jobs.ranking.merge import Candidates
+from muse_jobs.ranking.rankers import Search
 from muse_server.catalogue.ads import AdStore
 from muse_server.catalogue.location import open_for
-from muse_server.cluster.releases import IDLE_SECONDS, Release, Report, Rollout, failure_of
+from muse_server.cluster.releases import (
+    IDLE_SECONDS,
+    LAGGING_SECONDS,
+    Release,
+    Report,
+    Rollout,
+    failure_of,
+)
 from muse_server.cluster.rollout_store import RolloutStore
 from muse_server.cluster.runtimes import Runtimes
 from muse_server.cluster.shard_files import sync_once
-from muse_server.options import SearchOptions
+from muse_server.options import ServerSettings
 from muse_server.shard.loaded_release import LoadedRelease, repeat
 from muse_server.shard.selection import Selection
 
@@ -33,25 +43,17 @@ class _Failure(NamedTuple):
 class ReleaseManager:
     """Starts with the catalogue's active release.
 
-    With `activate`, or if none is active, it loads the given release and then makes that active.
+    With --activate, or if none is active, it loads the given release and then makes that active.
     """
 
-    def __init__(
-        self,
-        model: Model,
-        shards: Path,
-        selection: Selection,
-        search_options: SearchOptions,
-        runtimes: Runtimes,
-        location: str | None,
-        *,
-        activate: bool = False,
-    ) -> None:
+    def __init__(self, settings: ServerSettings, runtimes: Runtimes) -> None:
+        selection = Selection.parse(settings.held_shards, settings.share)
+        model, shards, activate = Model.open(settings.model), settings.shards, settings.activate
         listing = list_shards(shards, model)
         selection.require_known(listing, shards)
         self._given, self._given_model = Release.of(model, shards, listing), model
-        self._selection, self._search_options = selection, search_options
-        database = open_for(location, shards, listing) if location else None
+        self._selection, self._search_options = selection, settings.search
+        database = open_for(settings.database, shards, listing) if settings.database else None
         self._runtimes, self._database = runtimes, database
         self._failures: dict[str, _Failure] = {}
         self._rollout, self._catalogue_id, first = Rollout(active=self._given), None, self._given
@@ -71,6 +73,21 @@ class ReleaseManager:
     def close(self) -> None:
         if self._database:
             self._database.close()
+
+    def search(
+        self, release_id: str, ranker: str, queries: Sequence[tuple[Query, Sequence[str]]]
+    ) -> tuple[list[Candidates], bool]:
+        """Each query comes with its shards' names. Also returns whether the server was lagging."""
+        loaded, names = self.releases.get(release_id), {name for _, own in queries for name in own}
+        if loaded is None or not names <= loaded.shards.keys():
+            raise UnavailableError(f"this server lacks those shards of release {release_id}")
+        stale = loaded.lag_seconds > LAGGING_SECONDS  # Read before the views, which may be newer.
+        views = {name: loaded.shards[name].view for name in names}
+        searches = [
+            Search(query, [part for name in own for part in views[name]]) for query, own in queries
+        ]
+        loaded.note_use(searches[-1].query.at)
+        return loaded.rankers[ranker].candidates(searches), stale
 
     def report(self, *, draining: bool) -> Report:
         rollout = self._rollout

@@ -3,12 +3,12 @@
 import functools
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from socketserver import ThreadingMixIn
 from typing import Any, TypeVar
-from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
+from wsgiref.simple_server import WSGIRequestHandler, make_server
 
 import prometheus_client as prometheus
 from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.exposition import ThreadingWSGIServer
 from prometheus_client.registry import Collector
 
 from muse_jobs.errors import MuseError
@@ -76,14 +76,10 @@ def serve_metrics(host: str, port: int, probes: Mapping[str, Callable[[], bool]]
         return []
 
     try:
-        server = make_server(host, port, application, _Server, _QuietHandler)
+        server = make_server(host, port, application, ThreadingWSGIServer, _QuietHandler)
     except OSError as error:
         raise MuseError(f"cannot serve metrics on {host}:{port}: {error.strerror}") from error
     threading.Thread(target=server.serve_forever, daemon=True).start()
-
-
-class _Server(ThreadingMixIn, WSGIServer):
-    daemon_threads = True
 
 
 class _QuietHandler(WSGIRequestHandler):

@@ -1,10 +1,10 @@
 """`muse check-triton`: any Triton server beside the CPU runtime."""
 
-from collections.abc import Callable
 from contextlib import closing
 
 from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
 from tritonclient.utils import InferenceServerException
+from typer import echo
 
 from muse_jobs.client.connection import Tls
 from muse_jobs.errors import UnavailableError, first_line
@@ -16,23 +16,17 @@ _TIMEOUT_SECONDS = 10.0
 
 
 def check_server(
-    model: Model,
-    url: str,
-    trial: Trial,
-    *,
-    tls: Tls | None,
-    shared_memory: bool,
-    log: Callable[[str], None],
+    model: Model, url: str, trial: Trial, *, tls: Tls | None, shared_memory: bool
 ) -> bool:
     """Whether every network agreed with the CPU at every batch size."""
     with closing(TritonRuntime(model, url, tls=tls, shared_memory=shared_memory)) as runtime:
         version, devices = _describe(model, url, tls)
         comparisons = list(compare(model, runtime, trial))
         sharing = "with" if runtime.shares_memory else "without"
-    log(f"Triton {version} at {url}, {sharing} shared memory; the median of {trial.calls} calls")
-    log(table_of(comparisons, devices))
+    echo(f"Triton {version} at {url}, {sharing} shared memory; the median of {trial.calls} calls")
+    echo(table_of(comparisons, devices))
     failed = list(dict.fromkeys(each.network for each in comparisons if not each.passed))
-    log(f"differs from the CPU: {', '.join(failed)}" if failed else "agrees with the CPU")
+    echo(f"differs from the CPU: {', '.join(failed)}" if failed else "agrees with the CPU")
     return not failed
 
 

@@ -6,9 +6,7 @@ import subprocess
 import sys
 import sysconfig
 import venv
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 from muse_jobs.errors import MuseError
 
@@ -20,31 +18,16 @@ _NEWEST_PYTHON = (3, 12)
 _BACKEND = Path(__file__).with_name("backend.py")
 
 
-@dataclass(frozen=True)
 class Installation:
-    home: Path
-
-    @classmethod
-    def default(cls) -> Self:
-        return cls(
-            Path(os.environ.get("MUSE_TRITON_HOME") or Path(sys.prefix) / "triton").resolve()
-        )
-
-    @property
-    def _root(self) -> Path:
-        return self.home / f"lib/python{_PYTHON}/site-packages/pytriton/tritonserver"
-
-    @property
-    def _backend(self) -> Path:
-        return self._root / "backends/onnxruntime/model.py"
+    def __init__(self) -> None:
+        self.home = Path(os.environ.get("MUSE_TRITON_HOME") or f"{sys.prefix}/triton").resolve()
+        self._root = root = self.home / f"lib/python{_PYTHON}/site-packages/pytriton/tritonserver"
+        self._backend = root / "backends/onnxruntime/model.py"
+        self.command = [f"{root}/bin/tritonserver", f"--backend-directory={root}/backends"]
 
     @property
     def is_complete(self) -> bool:
         return self._backend.is_file() and self._backend.read_bytes() == _BACKEND.read_bytes()
-
-    @property
-    def command(self) -> list[str]:
-        return [f"{self._root}/bin/tritonserver", f"--backend-directory={self._root}/backends"]
 
     @property
     def environment(self) -> dict[str, str]:

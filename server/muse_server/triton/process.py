@@ -32,7 +32,7 @@ def local_triton(
 
     It keeps watching `repository`. With `tls`, it asks its callers for certificates too.
     """
-    installation = Installation.default()
+    installation = Installation()
     if not installation.is_complete:
         raise MuseError("Triton is not installed; run `muse install-triton`, or give --triton-url")
     disable_telemetry()
