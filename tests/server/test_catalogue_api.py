@@ -157,13 +157,16 @@ def test_a_stored_seeker_is_ranked_with_their_history_until_they_are_erased(clie
 def test_text_that_an_earlier_release_stored_is_read_back_and_stops_no_answer(client, database):
     texts = {"title": "\u0958" * 1_000, "text": "o" + "\u0301\u0323" * 24_000}
     stored = StoredSeeker(seeker=Seeker(seeker_id="early", **texts), gender="\u0301" * 200)
+    ad, its_own = Ad(ad_id="early", contract="early", **texts), Filter(contracts=["early"])
     with closing(Database.open(database)) as opened:
         SeekerStore(opened).upsert([stored])
-        AdStore(opened).upsert([Ad(ad_id="early", **texts)])
+        AdStore(opened).upsert([ad])
     client.record_events([Event(seeker_id="early", ad_id="early", kind="APPLIED")])
-    assert client.get_ads(["early"]) == [Ad(ad_id="early", **texts)]
+    assert client.get_ads(["early"]) == [ad]
     assert len(client.recommend_similar("early").matches) == 10
+    eventually(lambda: client.recommend(Seeker(), filter=its_own).matches)
     client.delete_ads(["early"])
+    eventually(lambda: not client.recommend(Seeker(), filter=its_own).matches)
     assert client.get_seekers(["early"]) == [stored]
     assert len(client.recommend(seeker_id="early", include_reasons=True).matches) == 10
     client.delete_seekers(["early"])
