@@ -41,7 +41,7 @@ def handlers_lent() -> Iterator[None]:
 
 
 def _unwind(number: int, frame: object) -> None:
-    if not _comes_of_interrupt(sys.exception()):  # A second one must not cut the tidying short.
+    if not _comes_of_interrupt(sys.exception()):  # A second one must not cut the clean-up short.
         raise KeyboardInterrupt
 
 

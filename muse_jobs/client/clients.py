@@ -7,16 +7,8 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, get_args
 
 import grpc
 
-from muse_jobs.client import calls
+from muse_jobs.client import calls, connection
 from muse_jobs.client.calls import Call
-from muse_jobs.client.connection import (
-    KEEPALIVE,
-    QUICK_RECONNECTS,
-    Tls,
-    bearer,
-    channel_credentials,
-    proxy_options,
-)
 from muse_jobs.errors import InvalidInputError, from_rpc_error
 
 ArgumentsP = ParamSpec("ArgumentsP")
@@ -47,8 +39,8 @@ _OPTIONS = [
     ("grpc.service_config", json.dumps(_SERVICE_CONFIG)),
     ("grpc.max_receive_message_length", -1),
     ("grpc.per_rpc_retry_buffer_size", 2 * _MAX_REQUEST_BYTES),  # A larger call is never retried.
-    *KEEPALIVE,
-    *QUICK_RECONNECTS,
+    *connection.KEEPALIVE,
+    *connection.QUICK_RECONNECTS,
 ]
 
 
@@ -61,12 +53,12 @@ class _Connection:
         *,
         timeout: float = 10.0,
         token: str | None = None,
-        tls: Tls | None = None,
+        tls: connection.Tls | None = None,
     ) -> None:
-        self._timeout, self._metadata = timeout, bearer(token)
-        options = _OPTIONS + proxy_options(target)
+        self._timeout, self._metadata = timeout, connection.bearer(token)
+        options = _OPTIONS + connection.proxy_options(target)
         self._channel = (
-            self._library.secure_channel(target, channel_credentials(tls), options)
+            self._library.secure_channel(target, connection.channel_credentials(tls), options)
             if tls
             else self._library.insecure_channel(target, options)
         )

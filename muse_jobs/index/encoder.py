@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -50,14 +51,14 @@ class Encoder:
 
     @classmethod
     def of(cls, model: Model, runtime: Runtime) -> Self:
-        card, titles = model.card, OccupationCoder.of(model, runtime)
-        return cls(model.featuriser, runtime, sum(card.facets.values()), card.uses_history, titles)
+        card, coder = model.card, OccupationCoder.of(model, runtime)
+        return cls(model.featuriser, runtime, sum(card.facets.values()), card.uses_history, coder)
 
     def index(self, ads: Table) -> Segment:
         return index_ads(self.occupation_coder(ads), self.featuriser, self.embed_ads)
 
     def embed_ads(self, ads: Features) -> Embeddings:
-        return in_batches(self._tower(AD_TOWER), ads, {})
+        return in_batches(partial(self._embed, AD_TOWER), ads, {})
 
     def queries(
         self,
@@ -81,7 +82,7 @@ class Encoder:
                 past_features = self.featuriser.featurise(past_ads, "ad")
                 past_vectors = self.embed_ads(past_features).vectors
         inputs = history_inputs(histories, past_vectors)
-        embeddings = in_batches(self._tower(SEEKER_TOWER), features, inputs)
+        embeddings = in_batches(partial(self._embed, SEEKER_TOWER), features, inputs)
         return build_queries(features, embeddings, histories, past_features, filters, days)
 
     def ad_queries(
@@ -92,11 +93,8 @@ class Encoder:
         histories = Histories.none(ads.size)
         return build_queries(features, self.embed_ads(features), histories, None, filters, days)
 
-    def _tower(self, network: str) -> Embed:
-        def embed(features: Features, extra: dict[str, Array]) -> Embeddings:
-            return Embeddings(**self.runtime.run(network, features.tower_inputs() | extra))
-
-        return embed
+    def _embed(self, tower: str, features: Features, extra: dict[str, Array]) -> Embeddings:
+        return Embeddings(**self.runtime.run(tower, features.tower_inputs() | extra))
 
 
 def history_inputs(histories: Histories, ad_vectors: Array) -> dict[str, Array]:

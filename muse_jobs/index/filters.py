@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -37,11 +37,14 @@ def in_reach(cosines: Doubles, remote: Mask, least: float, strict: bool) -> Mask
     return (cosines >= least if strict else ~(cosines < least)) | remote
 
 
+def in_reach_of_all(ads: Table) -> Mask:
+    return np.isnan(ads.numbers("latitude")) | (ads.numbers("remote") == 1)
+
+
 def latitude_bands(ads: Table) -> Integers:
     """Ads are sorted by band and longitude, so a radius can accept or reject whole blocks."""
-    latitudes = ads.numbers("latitude")
-    anywhere = np.isnan(latitudes) | (ads.numbers("remote") == 1)
-    return np.where(anywhere, _ANYWHERE_BAND, latitudes // _BAND_DEGREES).astype(np.int64)
+    bands = ads.numbers("latitude") // _BAND_DEGREES
+    return np.where(in_reach_of_all(ads), _ANYWHERE_BAND, bands).astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -52,14 +55,9 @@ class Labels:
     codes: Integers
 
     @classmethod
-    def of(cls, ads: Table, column: str) -> Self:
-        texts = [(text or "").encode() for text in ads.texts(column)]
+    def of(cls, ads: Table, column: str, key: Callable[[str], str] = str) -> Self:
+        texts = [key(text or "").encode() for text in ads.texts(column)]
         return cls.of_texts(np.array(texts, np.bytes_))
-
-    @classmethod
-    def of_keys(cls, ads: Table, column: str) -> Self:
-        keys = [category_key(text or "").encode() for text in ads.texts(column)]
-        return cls.of_texts(np.array(keys, np.bytes_))
 
     @classmethod
     def of_texts(cls, texts: Array) -> Self:
@@ -106,9 +104,9 @@ class FilterColumns:
             closes=ads.numbers("closes").astype(np.float32),
             wages=ads.numbers("wage"),
             ids=Labels.of(ads, "ad_id"),
-            regions=Labels.of_keys(ads, "region"),
-            contracts=Labels.of_keys(ads, "contract"),
-            occupations=Labels.of_keys(ads, "occupation"),
+            regions=Labels.of(ads, "region", category_key),
+            contracts=Labels.of(ads, "contract", category_key),
+            occupations=Labels.of(ads, "occupation", category_key),
             employers=_hashes(ads.texts("employer")),
         )
 

@@ -14,7 +14,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from muse_jobs.features.categories import category_key, first_spellings, usual_spellings
-from muse_jobs.numeric.arrays import Doubles, Mask
+from muse_jobs.index.filters import in_reach_of_all
+from muse_jobs.numeric.arrays import Doubles
 from muse_jobs.schema.table import Table
 
 DEFAULT_SHARD = "_default"
@@ -34,7 +35,7 @@ class Partitioning(BaseModel, frozen=True):
     @classmethod
     def of(cls, ads: Table, max_ads: int) -> Self:
         placeless = np.isnan(ads.numbers("latitude"))
-        anywhere = _in_reach_of_all(ads) & ~placeless.all()
+        anywhere = in_reach_of_all(ads) & ~placeless.all()
         names = usual_spellings(filter(None, ads.texts("region")))
         names |= first_spellings([DEFAULT_SHARD, ANYWHERE_SHARD])
         keys = defaultdict(list)
@@ -64,7 +65,7 @@ class Partitioning(BaseModel, frozen=True):
         """Each ad's shard. The ads of an unknown region join one of the existing shards."""
         cuts, names = self.cuts, first_spellings(sorted(self.cuts))
         spare = next(name for name in (DEFAULT_SHARD, ANYWHERE_SHARD, *cuts) if name in cuts)
-        anywhere = _in_reach_of_all(ads) & (ANYWHERE_SHARD in cuts)
+        anywhere = in_reach_of_all(ads) & (ANYWHERE_SHARD in cuts)
         homes = (
             ANYWHERE_SHARD if is_anywhere else names.get(category_key(region or ""), spare)
             for is_anywhere, region in zip(anywhere, ads.texts("region"), strict=True)
@@ -76,10 +77,6 @@ class Partitioning(BaseModel, frozen=True):
 
     def _name(self, region: str, part: int) -> str:
         return f"{region}/{part + 1}" if self.cuts[region] else region
-
-
-def _in_reach_of_all(ads: Table) -> Mask:
-    return np.isnan(ads.numbers("latitude")) | (ads.numbers("remote") == 1)
 
 
 def _keys(ads: Table) -> Doubles:

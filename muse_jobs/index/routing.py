@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel
 
-from muse_jobs.features.categories import category_keys
+from muse_jobs.features.categories import category_key, category_keys
 from muse_jobs.features.geography import KM_PER_DEGREE, cosine_of, occupied_cells, positions
 from muse_jobs.index.filters import Labels
 from muse_jobs.index.query import Query
@@ -42,7 +42,7 @@ class Coverage(BaseModel, frozen=True):
     @classmethod
     def of(cls, shard: str, ads: Table) -> Self:
         latitudes, longitudes = ads.numbers("latitude"), ads.numbers("longitude")
-        remote, regions = ads.numbers("remote") == 1, Labels.of_keys(ads, "region")
+        remote, regions = ads.numbers("remote") == 1, Labels.of(ads, "region", category_key)
 
         def cells(chosen: Mask) -> Cells:
             centres = occupied_cells(latitudes[chosen], longitudes[chosen], _CELL_DEGREES)

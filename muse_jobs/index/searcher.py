@@ -54,9 +54,8 @@ class Searcher:
         """Builds and calibrates an HNSW index, unless no query would use it."""
         if not self.needs_hnsw:
             return self
-        hnsw, overfetch, recall = build_calibrated(
-            self.segment.vectors, calibration_queries, CANDIDATES
-        )
+        vectors = self.segment.vectors
+        hnsw, overfetch, recall = build_calibrated(vectors, calibration_queries, CANDIDATES)
         if overfetch is None:
             return replace(self, hnsw_recall=recall)
         return replace(self, hnsw=hnsw, overfetch=overfetch, hnsw_recall=recall)
@@ -72,13 +71,12 @@ class Searcher:
 
         An ad that scores below its query's threshold may be left out.
         """
+        thresholds = thresholds or [-math.inf] * len(queries)
         return [
             best_of(self.scored(query, self.eligible(query)), query.cap)
             if query.cap
             else best_of(self.search_hnsw(query) or self._scan(query, threshold))
-            for query, threshold in zip(
-                queries, thresholds or [-math.inf] * len(queries), strict=True
-            )
+            for query, threshold in zip(queries, thresholds, strict=True)
         ]
 
     def scored(self, query: Query, rows: Integers) -> Hits:
@@ -105,9 +103,8 @@ class Searcher:
         ads = len(self.segment)
         sample = np.arange(0, ads, ads // _SAMPLE + 1)
         # A seeker's best ads are mostly near them, so a radius drops fewer of those than of all.
-        best = np.argsort(self.segment.quantised.upper_bounds(sample, query.vector))[
-            -_BEST_OF_SAMPLE:
-        ]
+        bounds = self.segment.quantised.upper_bounds(sample, query.vector)
+        best = np.argsort(bounds)[-_BEST_OF_SAMPLE:]
         passing = np.zeros(len(sample), np.bool_)
         passing[sample.searchsorted(self.eligible(query, sample))] = True
         if not passing[best].any():
@@ -124,19 +121,15 @@ class Searcher:
 def best_of(hits: Hits, cap: int = 0) -> Hits:
     """The best `CANDIDATES`, with ties settled by ad id, and at most `cap` of one employer."""
     segment, rows, scores = hits
+    ids, employers = segment.filter_columns.ids.codes, segment.filter_columns.employers
     if cap:
-        filter_columns = segment.filter_columns
-        best = best_under_cap(
-            scores, filter_columns.ids.codes[rows], filter_columns.employers[rows], cap
-        )
+        best = best_under_cap(scores, ids[rows], employers[rows], cap)
         return Hits(segment, rows[best], scores[best])
     if len(rows) <= CANDIDATES:
         return hits
     best = (scores >= cut_score(scores)).nonzero()[0]
     if len(best) > CANDIDATES:
-        best = best[
-            np.lexsort((segment.filter_columns.ids.codes[rows[best]], -scores[best]))[:CANDIDATES]
-        ]
+        best = best[np.lexsort((ids[rows[best]], -scores[best]))[:CANDIDATES]]
     return Hits(segment, rows[best], scores[best])
 
 

@@ -62,9 +62,8 @@ def segment_of(
 ) -> Segment:
     """For ads that are already in geographic order."""
     bags = features.skills, features.words, features.categorical
-    return Segment(
-        *embeddings, features.dense, *bags, filter_columns, QuantisedVectors.of(embeddings.vectors)
-    )
+    quantised = QuantisedVectors.of(embeddings.vectors)
+    return Segment(*embeddings, features.dense, *bags, filter_columns, quantised)
 
 
 def merged(parts: Sequence[tuple[Segment, Integers]]) -> Segment:

@@ -27,15 +27,14 @@ def write_manifest(folder: Path, kind: str, content: BaseModel, *, nested: bool 
     """Seals a finished folder. Unless `nested`, subfolders are left to their own manifests."""
     (folder / _NAME).unlink(missing_ok=True)  # A task that Ray runs again finds its own.
     paths = sorted(folder.rglob("*") if nested else folder.glob(f"*/{_NAME}"))
+    files = filter(Path.is_file, paths)
     fields = content.model_dump(mode="json")
     manifest = _Manifest(
         format_version=FORMAT_VERSION,
         kind=kind,
         content=fields,
         content_sha256=_content_checksum(fields),
-        files={
-            path.relative_to(folder).as_posix(): _checksum(path) for path in paths if path.is_file()
-        },
+        files={path.relative_to(folder).as_posix(): _checksum(path) for path in files},
     )
     (folder / _NAME).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
 

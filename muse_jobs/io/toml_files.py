@@ -13,18 +13,14 @@ SettingsSource = Path | Mapping[str, Any]
 """A TOML file, or a dictionary of the same shape."""
 
 
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except ValueError as error:
-        raise InvalidInputError(f"{path}: not valid TOML: {error}") from error
-
-
 def read_settings(source: SettingsSource) -> tuple[str, dict[str, Any]]:
     """What messages call the settings, and their content."""
-    if isinstance(source, Path):
-        return str(source), read_toml(source)
-    return "settings", dict(source)
+    if not isinstance(source, Path):
+        return "settings", dict(source)
+    try:
+        return str(source), tomllib.loads(source.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise InvalidInputError(f"{source}: not valid TOML: {error}") from error
 
 
 def first_problem(error: ValidationError, *section: str, depth: int | None = None) -> str:

@@ -9,7 +9,6 @@ import pyarrow.parquet as pq
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.files import written_aside
-from muse_jobs.io.tables.reading import require_suffix
 
 # A spreadsheet that expects semicolons or tabs ignores our quotes, and starts a cell after one of
 # those or after a line break.
@@ -18,7 +17,8 @@ _NEGATIVE_NUMBER = r"^-[0-9]+(\.[0-9]+)?$"
 
 
 def require_writable(path: Path, *inputs: Path | None) -> None:
-    require_suffix(path, (".parquet", ".csv"))
+    if not path.name.lower().endswith((".parquet", ".csv")):
+        raise InvalidInputError(f"{path}: a table's name must end in .parquet or .csv")
     if path.is_dir():
         raise InvalidInputError(f"{path}: --out must be a file, and this is a folder")
     if any(path.resolve() == each.resolve() for each in inputs if each):

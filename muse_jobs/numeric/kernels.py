@@ -55,15 +55,12 @@ def _compile(
     dispatcher = numba.njit(**options, nogil=True)(function)
     with suppress(RuntimeError):  # With nowhere to write, each process compiles for itself.
         dispatcher.enable_caching()
-    # A mapped array is read-only, and a writable one can stand in for it.
-    kinds = zip(inspect.signature(function).parameters, map(numba.typeof, arguments), strict=True)
-    dispatcher.compile(
-        tuple(
-            kind.copy(readonly=True)
-            if isinstance(kind, numba.types.Array) and name != "out"
-            else kind
-            for name, kind in kinds
-        )
-    )
+    kinds = []
+    for name, argument in zip(inspect.signature(function).parameters, arguments, strict=True):
+        kind = numba.typeof(argument)
+        # A mapped array is read-only, and a writable one can stand in for it.
+        is_input = isinstance(kind, numba.types.Array) and name != "out"
+        kinds.append(kind.copy(readonly=True) if is_input else kind)
+    dispatcher.compile(tuple(kinds))
     dispatcher.disable_compile()
     return dispatcher

@@ -44,22 +44,13 @@ gesucht, ab sofort, jornada completa, media jornada, jornada parcial, tiempo com
 tiempo parcial, indefinido, temporal, practicas, remoto, tempo pieno, tempo indeterminato,
 tempo determinato, voltijd, deeltijd, tijdelijk, bijbaan, heltid, deltid
 """
+_NO_OCCUPATION = """
+autre, desconocido, divers, inconnu, none, onbekend, other, otro, sans emploi, sonstiges, student,
+etudiant, unbekannt, unemployed, unknown
+"""
 _NOISE = frozenset(each.strip() for each in f"{_SENIORITY},{_CONTRACTS}".split(","))
 _TRADE_WORDS_TOO = frozenset({"contract", "stage"})
-_PLACEHOLDERS = frozenset(
-    {
-        "autre",
-        "desconocido",
-        "divers",
-        "inconnu",
-        "none",
-        "onbekend",
-        "other",
-        "otro",
-        "sans emploi",
-    }
-    | {"sonstiges", "student", "etudiant", "unbekannt", "unemployed", "unknown"}
-)
+_PLACEHOLDERS = frozenset(each.strip() for each in _NO_OCCUPATION.split(","))
 _LINKS = frozenset({"a", "at", "bei", "en", "im", "in", "near", "oder", "or", "ou", "sur", "te"})
 """Words that are dropped with the phrase after them, as in `à Lyon` and `en CDI`."""
 

@@ -52,11 +52,9 @@ class OccupationCoder:
         """Fills in the `occupation` of rows that have none, and adds any text embeddings."""
         columns = dict(table.columns)
         titles, codes = table.texts("title"), table.texts("occupation")
-        uncoded = list(
-            {title for title, code in zip(titles, codes, strict=True) if title and not code}
-        )
+        uncoded = {title for title, code in zip(titles, codes, strict=True) if title and not code}
         if uncoded and self.matcher:
-            matches = zip(uncoded, self.matcher.matches(uncoded), strict=True)
+            matches = zip(uncoded, self.matcher.matches(list(uncoded)), strict=True)
             found = {title: match.occupation for title, match in matches if match}
             columns["occupation"] = [
                 code or found.get(title or "") for title, code in zip(titles, codes, strict=True)
@@ -71,9 +69,8 @@ class OccupationCoder:
         assert self.encoder is not None
         texts = [text and text[:_TEXT_CHARACTERS] for text in texts]
         distinct = list({each for each in (*titles, *texts) if each})
-        vectors = (
-            dict(zip(distinct, self.encoder.encode(distinct), strict=True)) if distinct else {}
-        )
+        encoded = self.encoder.encode(distinct) if distinct else ()
+        vectors = dict(zip(distinct, encoded, strict=True))
         return [
             vectors.get(title or "", 0) + np.float32(_TEXT_WEIGHT) * vectors.get(text or "", 0)
             if title or text

@@ -100,12 +100,9 @@ class Matcher:
             best = np.flatnonzero(chances >= np.sort(chances)[-min(top, len(chances))])
             best = best[np.argsort(-chances[best], kind="stable")[:top]]
             chances[signals[row, :, 0] < self.calibration.least_score] = 0
+            scores = evidence.labels[row]
             yield [
-                Candidate(
-                    labels.occupations[each],
-                    labels.name(each, evidence.labels[row]),
-                    float(chances[each]),
-                )
+                Candidate(labels.occupations[each], labels.name(each, scores), float(chances[each]))
                 for each in best.tolist()
             ]
 

@@ -8,7 +8,6 @@ from enum import Enum
 
 from muse_jobs.schema.marks import MARKS_RULE, has_long_run, without_long_runs
 
-MAX_ITEMS = 256
 DEFAULT_SOURCE = "default"
 """The source of a file of ads that names none."""
 NO_BREAK_SPACE = "\u00a0"
@@ -43,7 +42,7 @@ class Column:
     high: float = 0.0
     length: int = 200
     """The most characters in the text, or in each item of the list."""
-    items: int = MAX_ITEMS
+    items: int = 256
     choices: tuple[str, ...] = ()
 
     @property

@@ -20,7 +20,7 @@ from muse_jobs.schema.columns import (
     day_number,
 )
 from muse_jobs.v1.catalogue_pb2 import StoredSeeker
-from muse_jobs.v1.records_pb2 import Ad, Seeker
+from muse_jobs.v1.records_pb2 import Seeker
 
 _DATE = re.compile(r"\d{4}-\d{2}-\d{2}")
 MessageT = TypeVar("MessageT", bound=Message)
@@ -62,11 +62,8 @@ class MessageReader:
 
 read_seeker = MessageReader(SEEKERS.columns)
 read_ad = MessageReader(ADS.columns)
-
-
-def read_stored_ad(message: Ad) -> dict[str, Any]:
-    """As `read_ad`, but what is past today's limits is cut, and nothing is refused."""
-    return read_ad.stored(message)
+read_stored_ad = read_ad.stored
+"""As `read_ad`, but what is past today's limits is cut, and nothing is refused."""
 
 
 def read_stored_seeker(message: Seeker | StoredSeeker) -> dict[str, Any]:

@@ -93,14 +93,13 @@ def find_file(folder: Path, schema: Schema) -> Path:
 
 def _described(table: TableSource, reading: Reading, schema: Schema) -> TrainingFile:
     filled = {column.name for column in reading.frame if is_filled(column).any()}
+    optional = (column.name for column in schema.columns if not column.required)
     return TrainingFile(
         settings=settings_for(schema),
         format=format_of(table),
         headers=list(reading.headers),
         unread=list(reading.ignored),
-        relied_on=[
-            each.name for each in schema.columns if each.name in filled and not each.required
-        ],
+        relied_on=[name for name in optional if name in filled],
     )
 
 

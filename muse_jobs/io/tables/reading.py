@@ -2,11 +2,9 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import polars as pl
 
-from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.tables.formats.blocks import ROW
 from muse_jobs.io.tables.opening import TableSource, open_table, path_of, reporting_failure
 from muse_jobs.io.tables.problems import Problem, Report, Source, fail
@@ -77,11 +75,6 @@ def check_table(given: TableSource, schema: Schema) -> int:
     ids = pl.concat(chunks) if chunks else pl.DataFrame({ROW: []})
     _check_whole(ids, schema, Source(path, ids[ROW]))
     return len(ids)
-
-
-def require_suffix(path: Path, suffixes: tuple[str, ...]) -> None:
-    if not path.name.lower().endswith(suffixes):
-        raise InvalidInputError(f"{path}: a table's name must end in {' or '.join(suffixes)}")
 
 
 def _check_whole(frame: pl.DataFrame, schema: Schema, source: Source) -> None:

@@ -14,7 +14,7 @@ def check(
 ) -> None:
     """List a dataset's errors, likely mistakes and gaps. Exit with 2 if it has errors."""
     from muse_jobs.cli.progress import progress_bar
-    from muse_training.datasets.validation.report import lines_of
+    from muse_training.datasets.validation.results import lines_of
     from muse_training.datasets.validation.run import check_dataset
     from muse_training.settings import load_settings
 

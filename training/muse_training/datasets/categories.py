@@ -18,16 +18,16 @@ def with_keys(frame: pl.DataFrame) -> pl.DataFrame:
 
 def in_usual_spelling(column: pl.Series) -> pl.Series:
     """For categories that a report names."""
-    spellings = usual_spellings(_items(column))
+    spellings = usual_spellings(known_items(column))
     return _mapped(column, lambda text: spellings[category_key(text)])
 
 
-def _items(column: pl.Series) -> pl.Series:
+def known_items(column: pl.Series) -> pl.Series:
     return (column.explode() if column.dtype == pl.List else column).drop_nulls()
 
 
 def _mapped(column: pl.Series, change: Callable[[str], str]) -> pl.Series:
-    if not (changes := {text: change(text) for text in _items(column).unique()}):
+    if not (changes := {text: change(text) for text in known_items(column).unique()}):
         return column
     if column.dtype == pl.List:
         return column.list.eval(pl.element().replace(changes)).list.unique(maintain_order=True)

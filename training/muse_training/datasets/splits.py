@@ -39,9 +39,8 @@ def choose_split(events: pl.DataFrame, settings: Settings) -> Split:
 
 def training_part(dataset: Dataset, split: Split) -> Dataset:
     """The dataset less its test events and, for a split by dates, less the ads of the future."""
-    if split.threshold is None or (
-        split.by != "seekers" and dataset.interactions["date"].has_nulls()
-    ):
+    lacks_dates = split.by != "seekers" and dataset.interactions["date"].has_nulls()
+    if split.threshold is None or lacks_dates:
         return dataset
     keys = split_keys(dataset.interactions, split.by)
     events, ads = dataset.interactions.filter(keys < split.threshold), dataset.ads

@@ -19,18 +19,10 @@ from muse_jobs.io.tables.dataset import Dataset, distinct_pairs
 from muse_jobs.model.folder import Split
 from muse_jobs.numeric.arrays import Array, Floats, Integers
 from muse_jobs.schema.table import Table
+from muse_training.datasets import splits
 from muse_training.datasets.categories import as_keys
 from muse_training.datasets.featuriser_fitting import SideInformation, fit_featuriser, fit_radius
 from muse_training.datasets.pairs import Pairs, histories_before
-from muse_training.datasets.splits import (
-    FEWEST_TO_HOLD_OUT,
-    choose_split,
-    pair_hashes,
-    split_keys,
-    split_kind,
-    threshold,
-    training_part,
-)
 from muse_training.settings import Settings
 
 _FEWEST_HIRES_TO_JUDGE = 150
@@ -99,8 +91,8 @@ def prepare_training_set(
     split: Split | None = None,
 ) -> TrainingSet:
     """Nothing that `split` holds out reaches the result. By default, the settings choose it."""
-    split = split or choose_split(dataset.interactions, settings)
-    dataset = training_part(dataset, split)
+    split = split or splits.choose_split(dataset.interactions, settings)
+    dataset = splits.training_part(dataset, split)
     pair_frame = distinct_pairs(dataset.interactions)
     seeker_frame = dataset.seekers.join(pair_frame, "seeker_id", how="semi", maintain_order="left")
     genders = np.full(len(seeker_frame), np.nan, np.float32)
@@ -143,7 +135,7 @@ def prepare_training_set(
         ),
         folds=_folds(pair_frame, settings),
         split=split.model_copy(update={"training_pairs": len(pairs)}),
-        pair_hashes=np.sort(pair_hashes(pair_frame)),
+        pair_hashes=np.sort(splits.pair_hashes(pair_frame)),
         genders=genders,
     )
 
@@ -170,7 +162,7 @@ def on_open_days(pairs: pl.DataFrame, ads: pl.DataFrame) -> pl.DataFrame:
         return pairs
     periods = ads.select("ad_id", "closes", first=pl.coalesce(pl.col("^opens$"), "closes"))
     days_open = (pl.col("closes") - pl.col("first")).dt.total_days() + 1
-    draws = pl.Series(pair_hashes(pairs) >> 32, dtype=pl.Int64)
+    draws = pl.Series(splits.pair_hashes(pairs) >> 32, dtype=pl.Int64)
     moved = pl.col("first") + pl.duration(days=pl.lit(draws) % days_open)
     return (
         pairs.join(periods, "ad_id", maintain_order="left")
@@ -195,18 +187,17 @@ def _embedded_ids(pairs: pl.DataFrame) -> list[str]:
     """The ads that get an id embedding: those with enough pairs, the most recently active first."""
     ads = pairs.group_by("ad_id").agg(pl.len(), pl.col("date").max())
     ads = ads.filter(pl.col("len") >= _FEWEST_PAIRS_TO_EMBED_AN_ID)
-    return ads.sort("date", "len", "ad_id", descending=True)["ad_id"][
-        :_MOST_ID_EMBEDDINGS
-    ].to_list()
+    ads = ads.sort("date", "len", "ad_id", descending=True)
+    return ads["ad_id"][:_MOST_ID_EMBEDDINGS].to_list()
 
 
 def _folds(pairs: pl.DataFrame, settings: Settings) -> Folds:
     split = settings.split
-    keys = split_keys(pairs, split_kind(pairs, split.by), f"roles {settings.seed}")
+    keys = splits.split_keys(pairs, splits.split_kind(pairs, split.by), f"roles {settings.seed}")
     reranker_from = validation_from = np.inf
-    if len(pairs) >= FEWEST_TO_HOLD_OUT:
-        reranker_from = threshold(keys, split.reranker_share + split.validation_share)
-        validation_from = threshold(keys, split.validation_share)
+    if len(pairs) >= splits.FEWEST_TO_HOLD_OUT:
+        reranker_from = splits.threshold(keys, split.reranker_share + split.validation_share)
+        validation_from = splits.threshold(keys, split.validation_share)
     return Folds(
         first_tier=np.flatnonzero(keys < reranker_from),
         reranker=np.flatnonzero((keys >= reranker_from) & (keys < validation_from)),

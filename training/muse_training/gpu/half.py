@@ -33,7 +33,8 @@ def write_half_model(model: Model, out: Path) -> Model:
     with new_folder(out) as draft:
         left_out = shutil.ignore_patterns(REPOSITORY, trained_pairs.INSIDE_FORMAT_1)
         shutil.copytree(model.folder, draft, ignore=left_out, dirs_exist_ok=True)
-        if (model.folder / trained_pairs.INSIDE_FORMAT_1).exists():  # Its probes are real seekers.
+        if (model.folder / trained_pairs.INSIDE_FORMAT_1).exists():
+            # In format 1, the calibration queries are real seekers.
             np.save(draft / CALIBRATION_FILE, synthetic_queries(model.calibration_queries))
         half = Model(draft, card)
         for network in model.networks:

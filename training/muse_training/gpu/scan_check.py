@@ -43,11 +43,11 @@ def check_scan(
 ) -> Iterator[ScanCheck]:
     """Checks the scan within `radius_km`, and then with no radius."""
     for radius in dict.fromkeys([radius_km, None]):
-        shards = (
+        searchers = (
             TorchSearcher(segment, radius, device=device),
             Searcher(segment, radius, method=SearchMethod.EXACT),
         )
-        searches = [partial(_search, shard, queries) for shard in shards]
+        searches = [partial(_search, searcher, queries) for searcher in searchers]
         with threadpool_limits(1):
             overlap, difference = agreement(*(search() for search in searches))
             times = [median_milliseconds(search, _PASSES) / len(queries) for search in searches]
@@ -76,6 +76,6 @@ def table_of(checks: Sequence[ScanCheck]) -> str:
     return "\n".join([header, *lines])
 
 
-def _search(shard: Searcher, queries: Sequence[Query]) -> list[Hits]:
+def _search(searcher: Searcher, queries: Sequence[Query]) -> list[Hits]:
     starts = range(0, len(queries), _BATCH)
-    return [found for start in starts for found in shard.search(queries[start : start + _BATCH])]
+    return [hits for start in starts for hits in searcher.search(queries[start : start + _BATCH])]

@@ -90,10 +90,8 @@ def _timed_fit(training_set: TrainingSet, settings: Settings, device: torch.devi
         last = time.perf_counter()
 
     trained = fit(training_set, settings, device=device, after_epoch=note)
-    seconds = time.perf_counter() - start
-    return Run(
-        trained, seconds, {stage: min(each) for stage, each in times.items() if len(each) > 1}
-    )
+    quickest = {stage: min(each) for stage, each in times.items() if len(each) > 1}
+    return Run(trained, time.perf_counter() - start, quickest)
 
 
 def _gradient_difference(

@@ -21,6 +21,8 @@ from muse_jobs.schema.columns import Column
 
 _MAX_SHEET_ROWS = 1_048_576
 _UNCOMPUTED = "has a formula that was never computed; open the file in a spreadsheet and save it"
+_PARSER_ERRORS = zipfile.BadZipFile, LookupError, OSError, SyntaxError, TypeError, ValueError
+"""openpyxl lets through whatever its parsers raise."""
 
 
 class _Header(NamedTuple):
@@ -82,15 +84,7 @@ def _opened(path: Path, *, computed: bool = True) -> Iterator[Any]:
                 for sheet in book.worksheets:  # Some writers state a size that is too small.
                     sheet.reset_dimensions()
                 yield book
-        # openpyxl lets through whatever its parsers raise.
-        except (
-            zipfile.BadZipFile,
-            LookupError,
-            OSError,
-            SyntaxError,
-            TypeError,
-            ValueError,
-        ) as error:
+        except _PARSER_ERRORS as error:
             raise UnreadableError(f"cannot be read as xlsx: {first_line(error)}") from error
 
 

@@ -94,9 +94,8 @@ class Demand:
         """Each step raises penalties with the log of demand, as in Sinkhorn's algorithm."""
         penalties = np.zeros(len(self.ad_ids), np.float32)
         for temperature in (each * self._span for each in _TEMPERATURES):
-            raised = penalties + 2 * temperature * np.log(
-                self._slots(penalties, temperature) + 1e-3
-            )
+            slots = self._slots(penalties, temperature)
+            raised = penalties + 2 * temperature * np.log(slots + 1e-3)
             penalties = _within_budget(raised, charge, charge * self._top_ads)
         return penalties
 

@@ -148,13 +148,10 @@ def _addresses(place: Node, notes: Notes) -> list[Address]:
 def _point(pair: Any) -> Point | None:
     """About one offer in a hundred has its latitude and longitude swapped."""
     point = point_of(pair)
-    if point and _in_mainland(point.longitude, point.latitude):
+    # Whether it would be in mainland France if swapped back.
+    if point and 41 <= point.longitude <= 51.5 and -5.5 <= point.latitude <= 10:
         raise UnreadableError("has its latitude and longitude swapped, so they are not used")
     return point
-
-
-def _in_mainland(latitude: float, longitude: float) -> bool:
-    return 41 <= latitude <= 51.5 and -5.5 <= longitude <= 10
 
 
 def _experience(offer: Node) -> Any:

@@ -72,7 +72,8 @@ def read(posting: Node, notes: Notes) -> Draft:
     identifier = notes.read("ad_id", _identifier, posting.get("identifier"))
     # An identifier or a link alone may belong to the employer, and not to the ad.
     content = [link, employer, title or posting.get("description"), *map(str, addresses)]
-    spare_id = _digest([identifier, link] if identifier and link else [identifier, *content])
+    identity = [identifier, link] if identifier and link else [identifier, *content]
+    spare_id = hashlib.sha256(ascii(identity).encode()).hexdigest()[:16]
     kinds = notes.read("contract", _items, posting.get("employmentType")) or []
     pay = {key: posting[key] for key in ("baseSalary", "salaryCurrency") if key in posting}
     return Draft(
@@ -113,10 +114,6 @@ def _identifier(value: Any) -> str | None:
     """A PropertyValue's `name` is the employer's, so it never stands in for the `value`."""
     first = next(iter(items_of(value)), None)
     return _plain_text(first.get("value") if isinstance(first, dict) else first)
-
-
-def _digest(content: list[Any]) -> str:
-    return hashlib.sha256(ascii(content).encode()).hexdigest()[:16]
 
 
 def _items(value: Any) -> list[str]:

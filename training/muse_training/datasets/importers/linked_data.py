@@ -3,7 +3,7 @@
 import html
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from muse_jobs.io.tables.problems import UnreadableError
 from muse_training.datasets.importers.documents import Node, items_of, text_of
@@ -22,10 +22,24 @@ def nodes_of_type(document: Any, kind: str, properties: frozenset[str]) -> Itera
     """
     nodes = list(_nodes(document))
     named = {each["@id"]: each for each in nodes if _id_of(each) and not _is_reference(each)}
+
+    def compact(value: Any, depth: int) -> Any:
+        if not isinstance(value, dict | list):
+            return value
+        if depth == 0:
+            return None
+        if isinstance(value, list):
+            return [compact(each, depth - 1) for each in value]
+        if "@value" in value:
+            return compact(value["@value"], depth - 1)
+        node = named.get(_id_of(value) or "", value) if _is_reference(value) else value
+        kept = ((term(key), inner) for key, inner in node.items() if term(key) in properties)
+        return {key: compact(inner, depth - 1) for key, inner in kept}
+
     for node in nodes:
         kinds = [term(str(each)) for each in items_of(node.get("@type"))]
         if kind in kinds and not _is_reference(node):
-            yield _Graph(named, properties).compact(node, _DEPTH)
+            yield compact(node, _DEPTH)
 
 
 def term(name: str) -> str:
@@ -77,21 +91,3 @@ def _id_of(node: Node) -> str | None:
 
 def _is_reference(node: Node) -> bool:
     return "@id" in node and node.keys() <= {"@id", "@type"}
-
-
-class _Graph(NamedTuple):
-    named: dict[str, Node]
-    properties: frozenset[str]
-
-    def compact(self, value: Any, depth: int) -> Any:
-        if not isinstance(value, dict | list):
-            return value
-        if depth == 0:
-            return None
-        if isinstance(value, list):
-            return [self.compact(each, depth - 1) for each in value]
-        if "@value" in value:
-            return self.compact(value["@value"], depth - 1)
-        node = self.named.get(_id_of(value) or "", value) if _is_reference(value) else value
-        kept = ((term(key), inner) for key, inner in node.items() if term(key) in self.properties)
-        return {key: self.compact(inner, depth - 1) for key, inner in kept}

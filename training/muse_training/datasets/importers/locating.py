@@ -64,11 +64,15 @@ class Locator:
 
     def _locate(self, address: Address, notes: Notes) -> Location:
         if self.places is None:
-            return _as_given(address, notes, "has no coordinates; give --places", address.region)
-        if self.country and address.country not in (None, self.country):
+            reason, region = "has no coordinates; give --places", address.region
+        elif self.country and address.country not in (None, self.country):
             reason = f"is outside {self.country}, and the table of places names no countries"
-            return _as_given(address, notes, reason)
-        return _looked_up(address, self.places, notes)
+            region = None
+        else:
+            return _looked_up(address, self.places, notes)
+        if address.point is None:
+            notes.add("place", reason, address)
+        return Location(address.point, region)
 
 
 def _looked_up(address: Address, places: Places, notes: Notes) -> Location:
@@ -87,9 +91,3 @@ def _looked_up(address: Address, places: Places, notes: Notes) -> Location:
         notes.add("place", reason, address)
         own = None
     return Location(own or town, places.region_of(address, own or town))
-
-
-def _as_given(address: Address, notes: Notes, reason: str, region: str | None = None) -> Location:
-    if address.point is None:
-        notes.add("place", reason, address)
-    return Location(address.point, region)

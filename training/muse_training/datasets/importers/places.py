@@ -44,14 +44,11 @@ _SCHEMA = Schema(
 )
 _KEYS = "code", "postal_code", "town", "department", "region", "country"
 _NORMALISATIONS = [
-    (re.compile(pattern), replacement)
-    for pattern, replacement in [
-        (r"[\W_]+", " "),
-        ("œ", "oe"),
-        (r"\bst(e?)\b", r"saint\1"),
-        (r" cedex\b.*", ""),
-        (r" 0?(\d\d?)(?:er|e|eme)?(?: arrondissement)?$", r" \1"),
-    ]
+    (re.compile(r"[\W_]+"), " "),
+    (re.compile("œ"), "oe"),
+    (re.compile(r"\bst(e?)\b"), r"saint\1"),
+    (re.compile(r" cedex\b.*"), ""),
+    (re.compile(r" 0?(\d\d?)(?:er|e|eme)?(?: arrondissement)?$"), r" \1"),
 ]
 
 

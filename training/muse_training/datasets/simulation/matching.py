@@ -113,12 +113,10 @@ class Searches:
     utilities: Doubles
     log_wages: Doubles
 
-    def choices(self, tilts: Doubles | float) -> Integers:
-        """The look that each seeker takes, when `tilts` penalises an ad's log wage."""
-        return (self.utilities - np.reshape(tilts, (-1, 1)) * self.log_wages).argmax(axis=1)
-
     def taken(self, values: Array, tilts: Doubles | float) -> Array:
-        return values[np.arange(len(values)), self.choices(tilts)]
+        """The value of the look that each seeker takes, when `tilts` penalises an ad's log wage."""
+        choices = (self.utilities - np.reshape(tilts, (-1, 1)) * self.log_wages).argmax(axis=1)
+        return values[np.arange(len(values)), choices]
 
 
 def search(

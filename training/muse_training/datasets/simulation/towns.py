@@ -55,10 +55,8 @@ class Towns:
     def commutes(self, homes: Integers, count: int, rng: np.random.Generator) -> Integers:
         """[homes, count]: towns to look for work in."""
         steps = (self.pull + np.arange(len(self))[:, None]).ravel()
-        drawn = steps.searchsorted(
-            homes[:, None] + rng.uniform(1e-9, 1 - 1e-9, (len(homes), count))
-        )
-        return self.neighbours.ravel()[drawn]
+        drawn = homes[:, None] + rng.uniform(1e-9, 1 - 1e-9, (len(homes), count))
+        return self.neighbours.ravel()[steps.searchsorted(drawn)]
 
 
 def coordinates(places: Doubles) -> tuple[Doubles, Doubles]:

@@ -10,9 +10,10 @@ from muse_jobs.io.tables.dataset import TABLES, Dataset, check_interactions, fin
 from muse_jobs.io.tables.problems import Problem, Report, Source, merged
 from muse_jobs.io.tables.reading import Reading, read_reporting
 from muse_jobs.schema.columns import Schema
-from muse_training.datasets.validation import mistakes, support
+from muse_training.datasets.validation import mistakes
 from muse_training.datasets.validation.names import likely_columns
 from muse_training.datasets.validation.results import Finding, Results, TableSummary
+from muse_training.datasets.validation.support import FACETS, filled_rows, share, supports
 from muse_training.settings import DataSettings
 
 
@@ -25,8 +26,7 @@ def check_dataset(folder: Path, settings: DataSettings) -> Results:
     check_interactions(events, {"seeker_id": seekers, "ad_id": ads})
     inspected = (mistakes.Inspected.of(each, warnings.append) for each in readings.values())
     mistakes.look_for_mistakes(*inspected, settings=settings)
-    dataset = Dataset(seekers.frame, ads.frame, events.frame)
-    known = support.FilledRows.of(dataset)
+    filled = filled_rows(Dataset(seekers.frame, ads.frame, events.frame))
     return Results(
         errors=list(map(Finding.of, merged(errors))),
         warnings=list(map(Finding.of, merged(warnings))),
@@ -35,8 +35,8 @@ def check_dataset(folder: Path, settings: DataSettings) -> Results:
             for schema, reading in readings.items()
             if reading.source.path != folder
         },
-        facets=known.support_for(support.FACETS),
-        pair_features=known.support_for(PAIR_FEATURE_NEEDS),
+        facets=supports(FACETS, *filled),
+        pair_features=supports(PAIR_FEATURE_NEEDS, *filled),
     )
 
 
@@ -55,6 +55,6 @@ def _summary(reading: Reading, schema: Schema) -> TableSummary:
     return TableSummary(
         file=str(reading.source.path),
         rows=len(frame),
-        filled={column.name: support.share(is_filled(column)) for column in frame},
+        filled={column.name: share(is_filled(column)) for column in frame},
         ignored=likely_columns(reading.ignored, absent),
     )

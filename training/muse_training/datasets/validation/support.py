@@ -4,8 +4,6 @@ Fitting the features would tell too, but takes minutes; a test checks that the t
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Self
 
 import polars as pl
 
@@ -17,44 +15,42 @@ from muse_training.datasets.featuriser_fitting import usual_skills
 from muse_training.datasets.validation.results import Support
 
 FACETS = {"skills": both("skills"), "geography": both("latitude"), "general": Needs()}
+FilledRows = Mapping[str, pl.Series]
+"""For each column of one side, the rows that have a value."""
 
 
-@dataclass(frozen=True)
-class FilledRows:
-    """For each side and column, the rows that have a value."""
+def filled_rows(dataset: Dataset) -> tuple[FilledRows, FilledRows]:
+    """Of the seekers, and of the ads."""
+    frames = dataset.seekers, dataset.ads
+    seekers, ads = sides = [{each.name: is_filled(each) for each in side} for side in frames]
+    if {"skills", "occupation"} <= ads.keys():  # An occupation brings its ads' usual skills.
+        usual = usual_skills(Table.from_frame(dataset.ads["occupation", "skills"]))
+        described = [occupation for occupation, skills in usual.items() if skills]
+        for known, frame in zip(sides, frames, strict=True):
+            if "occupation" in known:
+                inherits = as_keys(frame["occupation"]).is_in(described).fill_null(False)
+                known["skills"] = known.get("skills", inherits) | inherits
+    if "max_distance_km" in seekers:
+        seekers["max_distance_km"] &= seekers.get("latitude", False)
+    return seekers | _histories(dataset), ads
 
-    seekers: Mapping[str, pl.Series]
-    ads: Mapping[str, pl.Series]
 
-    @classmethod
-    def of(cls, dataset: Dataset) -> Self:
-        frames = dataset.seekers, dataset.ads
-        seekers, ads = sides = [{each.name: is_filled(each) for each in side} for side in frames]
-        if {"skills", "occupation"} <= ads.keys():  # An occupation brings its ads' usual skills.
-            usual = usual_skills(Table.from_frame(dataset.ads["occupation", "skills"]))
-            described = [occupation for occupation, skills in usual.items() if skills]
-            for known, frame in zip(sides, frames, strict=True):
-                if "occupation" in known:
-                    inherits = as_keys(frame["occupation"]).is_in(described).fill_null(False)
-                    known["skills"] = known.get("skills", inherits) | inherits
-        if "max_distance_km" in seekers:
-            seekers["max_distance_km"] &= seekers.get("latitude", False)
-        return cls(seekers | _histories(dataset), ads)
-
-    def support_for(self, features: Mapping[str, Needs]) -> dict[str, Support]:
-        return {name: self._support(needs) for name, needs in features.items()}
-
-    def _support(self, needs: Needs) -> Support:
-        seekers, ads = _with_any(self.seekers, needs.seekers), _with_any(self.ads, needs.ads)
+def supports(
+    features: Mapping[str, Needs], seeker_rows: FilledRows, ad_rows: FilledRows
+) -> dict[str, Support]:
+    def support(needs: Needs) -> Support:
+        seekers, ads = _with_any(seeker_rows, needs.seekers), _with_any(ad_rows, needs.ads)
         words = str(needs).replace("latitude", "coordinates")
         return Support(supported=seekers > 0 and ads > 0, seekers=seekers, ads=ads, needs=words)
+
+    return {name: support(needs) for name, needs in features.items()}
 
 
 def share(holds: pl.Series) -> float:
     return int(holds.sum()) / max(len(holds), 1)
 
 
-def _with_any(known: Mapping[str, pl.Series], names: tuple[str, ...]) -> float:
+def _with_any(known: FilledRows, names: tuple[str, ...]) -> float:
     present = {name: known[name] for name in names if name in known}
     if not present:
         return 0.0 if names else 1.0
