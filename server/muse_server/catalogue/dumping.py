@@ -12,7 +12,8 @@ import sqlalchemy as sa
 
 from muse_jobs.index.log_offset import LOG_OFFSET_FILE
 from muse_jobs.index.snapshot import ADS_FILE
-from muse_jobs.schema.columns import ADS, SEEKERS, Kind, Schema, day_number
+from muse_jobs.io.tables.parsing.cells import POLARS_TYPES
+from muse_jobs.schema.columns import ADS, SEEKERS, Schema, day_number
 from muse_jobs.schema.messages import read_stored_ad, read_stored_seeker
 from muse_jobs.v1.catalogue_pb2 import Event, StoredSeeker
 from muse_jobs.v1.records_pb2 import Ad
@@ -21,13 +22,6 @@ from muse_server.catalogue.ads import head_of
 from muse_server.catalogue.database import Database, day_of
 
 _ROWS_PER_CHUNK = 10_000
-_TYPES = {
-    Kind.TEXT: pl.String,
-    Kind.LIST: pl.List(pl.String),
-    Kind.NUMBER: pl.Float64,
-    Kind.FLAG: pl.Boolean,
-    Kind.DATE: pl.Date,
-}
 _EVENT_TYPES = dict.fromkeys(("request_id", "seeker_id", "ad_id", "kind"), pl.String) | {
     "time": pl.Datetime("us", "UTC"),
     "rating": pl.Float64,
@@ -100,7 +94,7 @@ def _write(
 
 
 def _types(table: Schema) -> dict[str, Any]:
-    return {column.name: _TYPES[column.kind] for column in table.columns}
+    return {column.name: POLARS_TYPES[column.kind] for column in table.columns}
 
 
 def _ad_row(

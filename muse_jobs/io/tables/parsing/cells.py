@@ -1,9 +1,18 @@
 """Text, lists, and yes or no."""
 
+from typing import Any
+
 import polars as pl
 
 from muse_jobs.schema.columns import Column, Kind
 
+POLARS_TYPES: dict[Kind, Any] = {
+    Kind.TEXT: pl.String,
+    Kind.LIST: pl.List(pl.String),
+    Kind.NUMBER: pl.Float64,
+    Kind.FLAG: pl.Boolean,
+    Kind.DATE: pl.Date,
+}
 _YES = ("true", "t", "yes", "y", "1", "1.0", "vrai", "oui", "o", "wahr", "ja", "j")
 _NO = ("false", "f", "no", "n", "0", "0.0", "faux", "non", "falsch", "nein")
 _FLAGS = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)

@@ -12,6 +12,7 @@ import polars as pl
 
 from muse_jobs.cli.progress import progress_bar
 from muse_jobs.errors import InvalidInputError
+from muse_jobs.io.tables.parsing.cells import POLARS_TYPES
 from muse_jobs.io.tables.problems import UnreadableError
 from muse_jobs.schema.columns import ADS, ID, Column, Kind
 from muse_training.datasets.importers.documents import documents
@@ -20,14 +21,6 @@ from muse_training.datasets.importers.locating import Locator
 from muse_training.datasets.importers.places import Places
 from muse_training.datasets.importers.report import Report, field_counts, problem_counts
 from muse_training.datasets.importers.wages import WageRules, WorkingTime
-
-_TYPES: dict[Kind, Any] = {
-    Kind.TEXT: pl.String,
-    Kind.LIST: pl.List(pl.String),
-    Kind.NUMBER: pl.Float64,
-    Kind.FLAG: pl.Boolean,
-    Kind.DATE: pl.Date,
-}
 
 
 class Format(Protocol):
@@ -122,7 +115,7 @@ def _column(column: Column, drafts: Sequence[Draft], values: Iterable[Any] | Non
         draft.notes.read(column.name, check, value)
         for draft, value in zip(drafts, values, strict=True)
     ]
-    return pl.Series(column.name, cells, _TYPES[column.kind], strict=False)
+    return pl.Series(column.name, cells, POLARS_TYPES[column.kind], strict=False)
 
 
 def _within_limits(column: Column, value: Any) -> Any:
