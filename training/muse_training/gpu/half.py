@@ -16,8 +16,8 @@ from muse_jobs.io.files import new_folder
 from muse_jobs.io.manifest import write_manifest
 from muse_jobs.model.folder import CALIBRATION_FILE, KIND, REPOSITORY, Model
 from muse_jobs.model.signature import RERANKERS
-from muse_training.calibration_queries import synthetic_queries
 from muse_training.datasets import trained_pairs
+from muse_training.models.calibration_queries import synthetic_queries
 
 _PRODUCTS = {"MatMul", "Gemm", "Einsum"}
 

@@ -15,9 +15,9 @@ from muse_jobs.model import folder as layout
 from muse_jobs.model.signature import AD_TOWER, ANY_LENGTH, SEEKER_TOWER, TITLE_ENCODER, Signature
 from muse_jobs.numeric.arrays import Floats
 from muse_jobs.text.encoder import NETWORK_FILE
-from muse_training.calibration_queries import synthetic_queries
 from muse_training.datasets.trained_pairs import keep_trained_pairs
 from muse_training.datasets.training_set import TrainingSet, audit_only
+from muse_training.models.calibration_queries import synthetic_queries
 from muse_training.models.muse import Muse, Tower
 from muse_training.models.onnx_export import to_onnx
 from muse_training.occupations.coding import OccupationCoding
