@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint proto reference
+.PHONY: setup demo test test-slow lint proto reference
 
 setup: .venv/installed
 
@@ -9,7 +9,10 @@ demo: setup
 	$(BIN)/muse demo
 
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
+
+test-slow: setup
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
 
 lint: setup
 	$(BIN)/ruff check .

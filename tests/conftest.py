@@ -3,22 +3,21 @@
 import os
 import socket
 from functools import partial
+from pathlib import Path
 
 import polars as pl
 import pytest
 import torch
-from filelock import FileLock
 from hypothesis import settings as hypothesis_settings
 from threadpoolctl import threadpool_limits
 
-from muse_jobs.io.files import written_aside
 from muse_jobs.io.tables.dataset import read_dataset
 from muse_jobs.model.folder import Model
 from muse_server.triton.process import local_triton
 from muse_training.datasets.training_set import prepare_training_set
 from muse_training.train.export import export_model
 from muse_training.train.stages import fit
-from tests.support import InProcess, quick_settings, simulate, write_shards
+from tests.support import InProcess, made_once, quick_settings, simulate, write_shards
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
@@ -36,17 +35,11 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 @pytest.fixture(scope="session")
 def common(tmp_path_factory):
-    """A folder that all of this run's workers see."""
+    """A folder that all of this run's workers see. `.ci/run` gives both of its runs the same."""
+    if given := os.environ.get("TEST_FIXTURES"):
+        return Path(given)
     own = tmp_path_factory.getbasetemp()
     return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
-
-
-def made_once(path, make):
-    with FileLock(path.with_suffix(".lock")):
-        if not path.exists():
-            with written_aside(path) as draft:
-                make(draft)
-    return path
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -63,8 +56,9 @@ def data(common):
 
 
 @pytest.fixture(scope="session")
-def small_data(tmp_path_factory):
-    return simulate(tmp_path_factory.mktemp("small"), seekers=2_500, ads=400, weeks=12)
+def small_data(common):
+    scenario = {"seekers": 2_500, "ads": 400, "weeks": 12}
+    return made_once(common / "small", lambda draft: simulate(draft, **scenario))
 
 
 @pytest.fixture(scope="session")
@@ -106,7 +100,7 @@ def model(trained, training_set, settings, common):
 
 @pytest.fixture(scope="session")
 def shards(model, open_ads, tmp_path_factory):
-    return write_shards(model, open_ads, tmp_path_factory.mktemp("shards"))
+    return write_shards(model, open_ads, tmp_path_factory.mktemp("release") / "shards")
 
 
 @pytest.fixture(scope="session")

@@ -10,12 +10,14 @@ from pathlib import Path
 import polars as pl
 import psutil
 import torch
+from filelock import FileLock
 from google.protobuf import text_format
 from tritonclient.grpc.model_config_pb2 import DataType, ModelConfig
 
 from muse_jobs.cli.processes import muse_command
 from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.methods import SearchMethod
+from muse_jobs.io.files import written_aside
 from muse_jobs.ranking.rankers import open_ranker
 from muse_jobs.recommender import Recommender
 from muse_jobs.schema.columns import day_number
@@ -37,6 +39,14 @@ def quick_settings(**changes):
     first_tier = {"epochs": 2, "refit_epochs": 1, "width": 32} | changes.pop("first_tier", {})
     reranker = {"epochs": 1, "blind_epochs": 1} | changes.pop("reranker", {})
     return load_settings(first_tier=first_tier, reranker=reranker, **changes)
+
+
+def made_once(path, make):
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            with written_aside(path) as draft:
+                make(draft)
+    return path
 
 
 def simulate(folder, **scenario):

@@ -3,10 +3,13 @@ import re
 import uuid
 
 import psutil
+import pytest
 
 from muse_server.triton.installation import Installation
 from tests.packaging.installs import Install, build_wheel
 from tests.support import survivors
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_demo_runs_from_the_wheel_shows_ten_ads_and_leaves_no_process(tmp_path):

@@ -15,7 +15,7 @@ from muse_jobs.cli.signals import INTERRUPTED
 from tests.server.harness import eventually
 from tests.support import family, survivors
 
-pytestmark = pytest.mark.faults
+pytestmark = pytest.mark.slow
 
 
 def stop(arguments, folder, number, when):

@@ -27,7 +27,7 @@ from muse_jobs.model.folder import Model
 from muse_jobs.schema.stored_names import StoredRecord, stored_name
 
 ADS_FILE = "ads.parquet"
-_EXPIRED = "expired"
+_EXPIRED, _EXPIRED_FILE = "expired", "rows.parquet"
 _SPARSE_PARTS = ("data", "indices", "indptr", "shape")
 
 
@@ -112,18 +112,18 @@ def write_expired_ads(folder: Path, ads: pl.DataFrame) -> None:
     """The rows of a file that its shards leave out, so that a sync still gets the whole file."""
     if len(ads):
         (folder / _EXPIRED).mkdir()
-        ads.write_parquet(folder / _EXPIRED / ADS_FILE)
+        ads.write_parquet(folder / _EXPIRED / _EXPIRED_FILE)
         write_manifest(folder / _EXPIRED, _EXPIRED, _ExpiredCard(ads=len(ads)))
 
 
 def read_source_file(folder: Path, listing: ShardList) -> pl.DataFrame:
     """The ads of the file that the shards were built from."""
     verify_snapshots(folder, listing)
-    parts = [entry.folder for entry in listing.shards.values()]
+    paths = [folder / entry.folder / ADS_FILE for entry in listing.shards.values()]
     if (folder / _EXPIRED).exists():
         read_manifest(folder / _EXPIRED, _EXPIRED, _ExpiredCard)
-        parts.append(_EXPIRED)
-    return pl.read_parquet([folder / part / ADS_FILE for part in parts], glob=False)
+        paths.append(folder / _EXPIRED / _EXPIRED_FILE)
+    return pl.read_parquet(paths, glob=False)
 
 
 def read_shard_list(folder: Path) -> ShardList:

@@ -63,7 +63,7 @@ def test_a_gateway_on_this_machine_is_not_called_through_a_proxy(dead_proxy, hos
     assert len(written) == 1
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_a_frozen_gateway_is_dropped_when_it_misses_a_ping(monkeypatch):
     """Left to itself, gRPC would wait a minute, and so past this deadline."""
     options = dict(clients._OPTIONS) | {"grpc.keepalive_time_ms": 1_000}

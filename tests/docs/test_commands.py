@@ -28,6 +28,8 @@ from tests.server.test_security import identity
 from tests.support import ROOT, as_csv
 from tests.titles.trades import trades, write_taxonomy
 
+pytestmark = pytest.mark.slow
+
 TUTORIAL, TRAINING, SERVING = (ROOT / f"docs/{n}.md" for n in ("tutorial", "training", "serving"))
 TUTORIAL_HEADERS = {"ad_id": "Reference", "wage": "Hourly pay"}
 

@@ -30,6 +30,7 @@ def trained_against(strength, data, folder):
     return folder
 
 
+@pytest.mark.slow
 def test_the_adversary_hides_gender_from_a_fresh_probe_and_keeps_recall(with_proxies, tmp_path):
     models = [f"--model={trained_against(n, with_proxies, tmp_path / f'{n}')}" for n in (10, 0)]
     options = "--outcome=wage", "--max-seekers=2000", "--out", tmp_path / "curve"

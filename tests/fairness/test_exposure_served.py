@@ -17,6 +17,8 @@ from muse_training.batch.workers import Pool, Request
 from tests.server.harness import Cluster, eventually, is_level
 from tests.support import TODAY, succeed, write_shards
 
+pytestmark = pytest.mark.slow
+
 COMPACTED = r'"compacted".*"shard": ?"([^"]+)"'
 
 TWINS = 'name = "twins"\narms.a.ranker = "muse2"\narms.b.ranker = "muse2"'

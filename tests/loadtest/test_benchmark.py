@@ -6,6 +6,8 @@ import pytest
 
 from tests.support import simulate, succeed, write_shards
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def work(model, tmp_path_factory):

@@ -19,6 +19,8 @@ from tests.loadtest.scripted import scripted, write_seekers
 from tests.server.harness import free_port
 from tests.support import TODAY, family, muse, succeed, survivors, write_shards
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "<script>alert(1)</script>"
 BRIEF = Pace(rate=20, duration=1, warm_up=0)
 

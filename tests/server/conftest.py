@@ -10,7 +10,7 @@ from muse_training.datasets.training_set import prepare_training_set
 from muse_training.train.export import export_model
 from muse_training.train.stages import fit
 from tests.server.postgres import Postgres, programs
-from tests.support import quick_settings, write_shards
+from tests.support import made_once, quick_settings, write_shards
 
 
 @pytest.fixture(scope="session")
@@ -42,9 +42,12 @@ def few_shards(model, few_ads, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def next_model(small_data, tmp_path_factory):
+def next_model(small_data, common):
     """Its vectors have another width than `model`'s."""
-    settings, folder = quick_settings(), tmp_path_factory.mktemp("next")
-    training_set = prepare_training_set(read_dataset(small_data), settings)
-    export_model(fit(training_set, settings), training_set, settings, folder)
-    return Model.open(folder)
+
+    def train(folder):
+        settings = quick_settings()
+        training_set = prepare_training_set(read_dataset(small_data), settings)
+        export_model(fit(training_set, settings), training_set, settings, folder)
+
+    return Model.open(made_once(common / "next-model", train))

@@ -17,7 +17,7 @@ from tests.server.harness import Cluster, Traffic, attempt, eventually, ids_of, 
 from tests.server.postgres import Postgres
 from tests.support import InProcess, write_shards
 
-pytestmark = pytest.mark.faults
+pytestmark = pytest.mark.slow
 IDS_PER_WRITER = 25
 
 

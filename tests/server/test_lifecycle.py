@@ -14,6 +14,8 @@ from muse_server.cluster.workers import Workers
 from tests.server.harness import Traffic, attempt, eventually, ids_of
 from tests.support import TODAY, InProcess, family, muse, refusal, survivors
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def release(model, few_shards, tmp_path):
@@ -38,7 +40,6 @@ def test_serve_takes_a_ranker_and_the_url_of_a_running_triton(
         client.recommend(Seeker())
 
 
-@pytest.mark.faults
 def test_serve_restarts_a_dead_child_and_leaves_none_when_killed_outright(release):
     options = "--shard-servers=1", "--replicas=2"
     with serving(*release, *options) as (process, address), Client(address, timeout=60) as client:
@@ -53,7 +54,6 @@ def test_serve_restarts_a_dead_child_and_leaves_none_when_killed_outright(releas
     assert survivors(processes) == []
 
 
-@pytest.mark.faults
 def test_serve_replaces_each_child_that_freezes_and_no_other(release):
     options = "--runtime=triton", "--shard-servers=1", "--replicas=2"
     with serving(*release, *options) as (process, address), Client(address, timeout=5) as client:
@@ -89,7 +89,6 @@ def both_serve(status):
     return [each.state == each.SERVING for each in status.shards[0].replicas] == [True, True]
 
 
-@pytest.mark.faults
 def test_a_dead_triton_is_unavailable_until_serve_has_restarted_it(release):
     with (
         serving(*release, "--runtime=triton", "--tier=2") as (process, address),
@@ -110,7 +109,6 @@ def test_a_dead_triton_is_unavailable_until_serve_has_restarted_it(release):
     assert survivors(processes) == []
 
 
-@pytest.mark.faults
 def test_a_damaged_snapshot_is_refused_by_name(model, shards, tmp_path):
     copy = shutil.copytree(shards, tmp_path / "shards")
     path = next(copy.glob("*/segment.vectors.npy"))

@@ -77,6 +77,7 @@ def test_ads_written_through_the_api_put_their_region_on_the_map(client):
     eventually(lambda: offered_in() == [False, False])
 
 
+@pytest.mark.slow
 def test_the_batch_command_keeps_to_regions_too(model, placed, tmp_path):
     seekers, ads, out = (tmp_path / name for name in ("seekers.csv", "ads.csv", "out.csv"))
     asking = [place | {"seeker_id": name} for name, (place, _) in OFFERED.items()]

@@ -12,7 +12,7 @@ from tests.server.harness import Cluster, attempt, eventually, free_port, servin
 from tests.server.test_observability import fetch
 from tests.support import muse
 
-pytestmark = pytest.mark.faults
+pytestmark = pytest.mark.slow
 
 
 def is_healthy(role, service=""):

@@ -29,7 +29,7 @@ from tests.server.harness import (
 )
 from tests.support import muse
 
-pytestmark = pytest.mark.faults
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture

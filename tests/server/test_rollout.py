@@ -18,7 +18,7 @@ from muse_server.cluster.rollout_store import RolloutStore
 from tests.server.harness import Cluster, Traffic, eventually, ids_of, serving_replicas
 from tests.support import TODAY, InProcess, muse, refusal, succeed, write_shards
 
-pytestmark = pytest.mark.faults
+pytestmark = pytest.mark.slow
 ANYONE = pl.DataFrame({"seeker_id": ["anyone"]})
 
 

@@ -92,7 +92,7 @@ def roles(model, few_shards, tls, tokens, tmp_path_factory):
         yield cluster.gateway([server], *options, MUSE_SHARD_TOKEN=TOKENS["read"]), server
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_a_missing_or_wrong_token_is_refused_on_every_call_but_health(roles, tls):
     gateway, server = roles
     public = methods_of(*(f"muse_jobs.v1.{name}Service" for name in SERVICES))

@@ -36,6 +36,7 @@ def catalogue(tmp_path):
     return tmp_path / "muse.sqlite"
 
 
+@pytest.mark.slow
 def test_serve_keeps_one_private_catalogue_and_leaves_it_whole(
     model, next_model, few_shards, few_ads, tmp_path
 ):

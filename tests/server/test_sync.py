@@ -154,7 +154,7 @@ def test_a_file_is_read_as_the_active_model_reads_or_else_must_keep_its_columns(
     assert "1 unchanged" in succeed(*command, "--settings", settings).stdout
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_a_killed_sync_loses_nothing_and_the_next_finishes_it(location, database, tmp_path):
     old = {f"{number}": "old" for number in range(20_000)}
     new = {f"{number}": "new" for number in range(5_000, 30_000)}
@@ -242,6 +242,7 @@ def test_trimming_erases_a_deleted_ad_that_its_file_still_cannot_bring_back(data
         SeekerStore(database).record([Event(kind=Event.SHOWN, seeker_id="s", ad_id="fraud")])
 
 
+@pytest.mark.slow
 def test_shards_that_leave_out_expired_ads_still_stand_for_the_whole_file(model, tmp_path):
     closes = pl.Series([date.today() - timedelta(1), None, None])
     for name, ad_ids in (("monday", "abc"), ("tuesday", "abd")):

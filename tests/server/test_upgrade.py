@@ -81,6 +81,7 @@ def test_a_dry_run_does_not_migrate_it(location, tmp_path):
         assert database.revision() == "1"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("days", "is_open"), [(58, True), (62, False)])
 def test_its_ads_lapse_counting_from_the_migration(tmp_path, days, is_open):
     copy = shutil.copytree(KEPT, tmp_path / "copy")
@@ -95,6 +96,7 @@ def test_its_ads_lapse_counting_from_the_migration(tmp_path, days, is_open):
     assert catalogue.stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.slow
 def test_text_that_it_took_and_todays_limits_refuse_stops_no_server_or_rebuild(tmp_path):
     copy = shutil.copytree(KEPT, tmp_path / "copy")
     model, catalogue = copy / "model", copy / "catalogue.sqlite"

@@ -19,7 +19,7 @@ from muse_jobs.schema.columns import ADS
 from tests.server.harness import eventually, ids_of
 from tests.support import succeed, write_shards
 
-pytestmark = pytest.mark.faults
+pytestmark = pytest.mark.slow
 OPEN_DAYS = 2
 
 

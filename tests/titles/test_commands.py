@@ -77,6 +77,7 @@ def test_evaluate_reads_answers_and_keeps_hostile_text_as_text(taxonomy, tmp_pat
     assert "<b>" not in page and page.count("&lt;b&gt;$x^$") == 2 and "<svg" in page
 
 
+@pytest.mark.slow
 def test_evaluate_holds_labels_out_or_searches_across_languages(taxonomy, tmp_path):
     compounds = write_compounds(tmp_path / "t.csv")
     numbers, _ = evaluated(tmp_path, "--taxonomy", compounds, "--matcher", "fuzzy")
@@ -87,6 +88,7 @@ def test_evaluate_holds_labels_out_or_searches_across_languages(taxonomy, tmp_pa
     assert 0.4 < numbers["overall"]["top_1"] < numbers["overall"]["top_5"]
 
 
+@pytest.mark.slow
 def test_the_benchmark_scores_both_encoders(taxonomy):
     figures = json.loads(succeed("titles", "benchmark", "--taxonomy", taxonomy).stdout)
     ours, theirs = (figures[name]["top_1"] for name in ("exported", "sentence_transformers"))

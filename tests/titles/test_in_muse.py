@@ -39,6 +39,8 @@ from tests.support import (
 )
 from tests.titles.trades import trades
 
+pytestmark = pytest.mark.slow
+
 
 def titled(table, pattern, language):
     table = table.join(trades()["code", language], left_on="occupation", right_on="code")
@@ -80,7 +82,8 @@ def ads():
 
 @pytest.fixture(scope="module")
 def local(titled_model, ads, tmp_path_factory):
-    return InProcess(titled_model, write_shards(titled_model, ads, tmp_path_factory.mktemp("s")))
+    folder = tmp_path_factory.mktemp("release") / "shards"
+    return InProcess(titled_model, write_shards(titled_model, ads, folder))
 
 
 @pytest.fixture(scope="module", params=["embedded", "triton"])

@@ -77,6 +77,7 @@ def as_a_guest():
     assert pools_before.items() <= pools().items()
 
 
+@pytest.mark.slow
 def test_frames_train_a_model_that_resumes_and_leaves_only_its_own_files(small_data, tmp_path):
     frames, out, lines = frames_of(small_data), tmp_path / "models/first", []
     data = api.Dataset(frames.seekers, frames.ads.rename({"wage": "pay"}), frames.interactions)

@@ -279,6 +279,7 @@ def test_every_command_that_reads_tables_takes_the_settings():
     assert list(without_settings(get_command(build_app()))) == []
 
 
+@pytest.mark.slow
 def test_recommend_on_ray_reads_mapped_files_as_the_clean_ones(
     model, in_process, seekers, open_ads, tmp_path
 ):

@@ -35,6 +35,8 @@ from tests.support import (
 )
 from tests.titles.trades import write_taxonomy
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def quick(tmp_path):

@@ -201,6 +201,7 @@ def test_the_page_stands_alone_and_keeps_users_text_as_text(results, tmp_path):
     assert re.findall(r"<td>(.*?)</td>", row) == [f"{share:.1%}" for share in shares]
 
 
+@pytest.mark.slow
 def test_the_gate_fails_a_worse_model_and_passes_a_better_one(model, data, tmp_path):
     worse = shutil.copytree(model.folder, tmp_path / "worse")
     (worse / "manifest.json").unlink()
@@ -241,6 +242,7 @@ def test_later_hires_of_trained_applications_are_counted_in_a_warning(dataset, m
     assert warnings[1].startswith("40 later hires are not scored")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("dated", [True, False])
 def test_no_system_beats_chance_on_random_hires_even_if_they_are_recorded_late(tmp_path, dated):

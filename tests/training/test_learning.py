@@ -42,6 +42,7 @@ def test_training_improves_the_ranking_of_held_out_pairs(trained, training_set, 
     assert_each_tier_gained(trained, training_set, settings)
 
 
+@pytest.mark.slow
 def test_the_papers_schedule_does_too(data):
     settings = quick_settings(
         preset="paper",
@@ -54,6 +55,7 @@ def test_the_papers_schedule_does_too(data):
     assert_each_tier_gained(trained, training_set, settings)
 
 
+@pytest.mark.slow
 def test_a_run_resumed_after_any_epoch_ends_where_an_unbroken_one_does(dataset):
     checkpoints = []
     unbroken = train(dataset, after_epoch=lambda _, state: checkpoints.append(copy.deepcopy(state)))
@@ -64,6 +66,7 @@ def test_a_run_resumed_after_any_epoch_ends_where_an_unbroken_one_does(dataset):
         assert resumed.validation == unbroken.validation
 
 
+@pytest.mark.slow
 def test_the_seed_changes_the_model_and_gender_does_not(dataset):
     shuffled = dataset.seekers.with_columns(pl.col("gender").shuffle(seed=0))
     reference = train(dataset)
@@ -126,6 +129,7 @@ def test_a_reranker_that_trails_the_first_tier_is_not_the_default(trained, train
     assert default == "muse0" == max(ndcg, key=ndcg.get)
 
 
+@pytest.mark.slow
 def test_ids_alone_and_three_interactions_make_a_model_that_answers(tmp_path):
     seekers, ads = pl.DataFrame({"seeker_id": ["s", "t"]}), pl.DataFrame({"ad_id": [*"abc"]})
     events = pl.DataFrame({"seeker_id": [*"stt"], "ad_id": [*"bbc"], "kind": "application"})

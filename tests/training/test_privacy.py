@@ -55,6 +55,7 @@ def new(people, tmp_path_factory):
     return train(people, tmp_path_factory.mktemp("new"))
 
 
+@pytest.mark.slow
 def test_a_model_holds_no_pair_and_nothing_that_only_two_seekers_have(new, people):
     held = b"".join(path.read_bytes() for path in new.folder.rglob("*") if path.is_file())
     hashes = pair_hashes(distinct_pairs(read_dataset(people).interactions))[:200]
@@ -78,6 +79,7 @@ def test_calibration_queries_are_no_seekers_and_suit_real_ones(model, in_process
     assert graph.calibrate(ads, real[:200], CANDIDATES)[0] <= overfetch <= 2
 
 
+@pytest.mark.slow
 def test_evaluation_needs_the_pairs_beside_the_model_whatever_its_name(new, people, tmp_path):
     moved = shutil.copytree(new.folder, tmp_path / "renamed")
     options = people, "--max-seekers", 50, "--out", tmp_path / "report"
@@ -105,6 +107,7 @@ def test_a_half_precision_copy_of_a_released_model_holds_no_pair_or_vector(tmp_p
     assert np.array_equal(read_trained_pairs(half), np.load(RELEASED / "trained_pairs.npy"))
 
 
+@pytest.mark.slow
 def test_age_moves_no_score_unless_the_settings_opt_in(new, people, tmp_path):
     seekers = pl.read_parquet(people / "seekers.parquet")[:5]
     ads = pl.read_parquet(people / "open_ads.parquet")
