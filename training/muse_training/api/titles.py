@@ -30,7 +30,7 @@ def match_titles(
     nulls, unless `top` asks for that many candidates. An encoder is fetched only with `download`.
     """
     from muse_training.occupations.building import FittedMatcher
-    from muse_training.occupations.matching import match_table
+    from muse_training.occupations.matching import match_chunks
     from muse_training.occupations.taxonomy import read_taxonomy
 
     if top is not None:
@@ -46,4 +46,4 @@ def match_titles(
             None if corrections is None else as_table("corrections", corrections),
             download=download,
         )
-    return match_table(fitted.matcher, asked, top)
+    return pl.concat(match_chunks(fitted.matcher, asked, top))

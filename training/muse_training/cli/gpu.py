@@ -16,9 +16,6 @@ from muse_jobs.cli.options import (
 )
 from muse_training.cli.options import DatasetFolder, NewFolder
 
-_MOST_THREADS = 8
-"""The CPU trains as a Ray Train worker would."""
-
 
 class Part(StrEnum):
     NETWORKS = "networks"
@@ -50,6 +47,7 @@ def check_gpu(
     from muse_jobs.schema.columns import ADS
     from muse_training.cluster.devices import require_gpu
     from muse_training.gpu.check import Checks
+    from muse_training.train.local import MOST_THREADS
 
     device, opened = require_gpu(), Model.open(model)
     with reading_for(opened):
@@ -57,7 +55,7 @@ def check_gpu(
         scanned = read_table(ads, ADS) if ads else tables.ads
     echo(f"{torch.cuda.get_device_name(device)}, torch {torch.__version__}")
     torch.set_flush_denormal(True)
-    torch.set_num_threads(min(usable_cores(), _MOST_THREADS))
+    torch.set_num_threads(min(usable_cores(), MOST_THREADS))
     checks = Checks(opened, device, echo)
     parts = {
         Part.NETWORKS: lambda: checks.networks(CudaRuntime(opened), Trial(calls, batch, tolerance)),

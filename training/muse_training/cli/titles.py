@@ -38,21 +38,23 @@ def match(
     settings: SettingsFile = None,
 ) -> None:
     """Write each title's occupation, or no match where none is likely enough."""
+    from muse_jobs.io.tables.reading import read_table
     from muse_jobs.io.writers import require_writable, table_writer
-    from muse_training import api
+    from muse_jobs.schema.columns import TITLES
+    from muse_training.occupations.building import FittedMatcher
+    from muse_training.occupations.matching import match_chunks
+    from muse_training.occupations.taxonomy import read_taxonomy
     from muse_training.settings import load_settings
 
     require_writable(out, source, taxonomy, corrections)
     given = {"matcher": matcher, "encoder": encoder, "languages": language, "threshold": threshold}
-    chosen = load_settings(settings, titles=given).model_dump()
-    found = api.match_titles(
-        source, taxonomy, top=top, corrections=corrections, download=True, settings=chosen
-    )
+    own, asked = load_settings(settings, titles=given).titles, read_table(source, TITLES)["title"]
+    fitted, confident = FittedMatcher.of(read_taxonomy(taxonomy), own, corrections), 0
     with table_writer(out) as write:
-        for chunk in found.drop("confident").iter_slices():
-            write(chunk)
-    asked = (found["rank"].fill_null(1) == 1).sum()
-    echo(f"{out}: {found['confident'].sum():,} of {asked:,} titles have a confident match")
+        for chunk in match_chunks(fitted.matcher, asked, top):
+            write(chunk.drop("confident"))
+            confident += len(chunk.filter("confident"))
+    echo(f"{out}: {confident:,} of {len(asked):,} titles have a confident match")
 
 
 @titles.command()

@@ -1,5 +1,7 @@
 """Matching a column of titles to occupations."""
 
+from collections.abc import Iterator
+
 import polars as pl
 
 from muse_jobs.cli.progress import progress_bar
@@ -18,10 +20,8 @@ _COLUMNS = {
 
 def candidates_of(matcher: Matcher, titles: pl.Series, top: int) -> dict[str, list[Candidate]]:
     """The `top` candidates of each distinct title."""
-    distinct, found = (
-        titles.drop_nulls().unique(maintain_order=True).to_list(),
-        dict[str, list[Candidate]](),
-    )
+    distinct = titles.drop_nulls().unique(maintain_order=True).to_list()
+    found: dict[str, list[Candidate]] = {}
     with progress_bar("Matching titles", len(distinct)) as advance:
         for start in range(0, len(distinct), _TITLES_PER_CHUNK):
             chunk = distinct[start : start + _TITLES_PER_CHUNK]
@@ -30,14 +30,18 @@ def candidates_of(matcher: Matcher, titles: pl.Series, top: int) -> dict[str, li
     return found
 
 
-def match_table(matcher: Matcher, titles: pl.Series, top: int | None) -> pl.DataFrame:
+def match_chunks(matcher: Matcher, titles: pl.Series, top: int | None) -> Iterator[pl.DataFrame]:
     """Every title gets a row, in order. Without `top`, only a confident candidate is listed."""
-    rows = []
-    for title, candidates in candidates_of(matcher, titles, top or 1).items():
-        accepted = matcher.accepted(candidates) is not None
-        for rank, each in enumerate(candidates if top or accepted else [], 1):
-            confident = accepted and rank == 1
-            rows.append((title, each.occupation, each.label, rank, each.confidence, confident))
-    found = pl.DataFrame(rows, _COLUMNS, orient="row")
-    table = titles.to_frame("title").join(found, "title", how="left", maintain_order="left_right")
-    return table.with_columns(pl.col("confident").fill_null(False))
+    found = candidates_of(matcher, titles, top or 1)
+    for start in range(0, max(len(titles), 1), _TITLES_PER_CHUNK):
+        rows: list[tuple[object, ...]] = []
+        for title in titles[start : start + _TITLES_PER_CHUNK]:
+            candidates = found.get(title, [])
+            accepted = matcher.accepted(candidates) is not None
+            listed = candidates if top or accepted else []
+            for rank, each in enumerate(listed, 1):
+                confident = accepted and rank == 1
+                rows.append((title, each.occupation, each.label, rank, each.confidence, confident))
+            if not listed:
+                rows.append((title, None, None, None, None, False))
+        yield pl.DataFrame(rows, _COLUMNS, orient="row")

@@ -46,8 +46,8 @@ def outcome_finding(of: Mapping[Source, Comparison], attribute: Attribute) -> st
     sentences = [_in_recommendations(recommended, attribute)]
     if recommended.controlled:
         sentences += [
-            _against(recommended.controlled, of[training_set], of[difference])
-            for training_set, difference in _MARKETS.items()
+            _against(recommended.controlled, of[market], of[difference])
+            for market, difference in _MARKETS.items()
         ]
     return " ".join(sentences)
 
@@ -79,11 +79,11 @@ def _undetected(gap: Gap, decimals: int) -> str:
     return interval(gap, decimals) + by_chance
 
 
-def _against(recommended: Gap, training_set: Comparison, difference: Comparison) -> str:
-    own, change = training_set.controlled, difference.controlled
+def _against(recommended: Gap, market: Comparison, difference: Comparison) -> str:
+    own, change = market.controlled, difference.controlled
     if own is None or change is None:
-        cause = _CAUSES[(training_set if own is None else difference).status]
-        return f"It could not be compared with {training_set.source}: {cause}."
+        cause = _CAUSES[(market if own is None else difference).status]
+        return f"It could not be compared with {market.source}: {cause}."
     wider = abs(recommended.value) > abs(own.value)
     if not change.detected:
         verdict = "the same seekers' recommendations cannot be told from them"
@@ -94,10 +94,10 @@ def _against(recommended: Gap, training_set: Comparison, difference: Comparison)
         verdict = "recommendations narrow it"
     else:
         verdict = "recommendations differ from them"
-    decimals = OUTCOMES[training_set.outcome].decimals
+    decimals = OUTCOMES[market.outcome].decimals
     size = (
         f"a controlled gap of {own.value:+.{decimals}f}"
         if own.detected
         else "no clear controlled gap"
     )
-    return f"{training_set.source.capitalize()} show {size}, and {verdict}."
+    return f"{market.source.capitalize()} show {size}, and {verdict}."
