@@ -55,23 +55,19 @@ NO_PENALTIES = Penalties(np.empty(0, "S1"), np.empty(0, np.float32))
 
 def penalised(ranker: Ranker, penalties: Penalties) -> Ranker:
     """With no penalties this is `ranker` itself, so the feature costs nothing while it is off."""
-    return _Penalised(ranker, penalties) if len(penalties) else ranker
+    return (
+        _Penalised(ranker.name, ranker.rank_term, ranker, penalties) if len(penalties) else ranker
+    )
 
 
 @dataclass(frozen=True)
 class _Penalised:
     """First-tier scores stay as they are, and so do the candidates and the rank term."""
 
+    name: str
+    rank_term: Floats
     ranker: Ranker
     penalties: Penalties
-
-    @property
-    def name(self) -> str:
-        return self.ranker.name
-
-    @property
-    def rank_term(self) -> Floats:
-        return self.ranker.rank_term
 
     def candidates(self, searches: Sequence[Search]) -> list[Candidates]:
         return [

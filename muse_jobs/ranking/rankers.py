@@ -1,7 +1,7 @@
 """Rankers: from queries to scored candidates, over the shards that one process holds."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -10,14 +10,7 @@ import numpy as np
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.features.pairs import pair_features
 from muse_jobs.index.query import Query
-from muse_jobs.index.searcher import (
-    CANDIDATES,
-    Hits,
-    Searcher,
-    best_of,
-    best_under_cap,
-    cut_score,
-)
+from muse_jobs.index.searcher import CANDIDATES, Hits, Searcher, best_of, best_under_cap, cut_score
 from muse_jobs.index.segment import Segment
 from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes import Runtime
@@ -108,19 +101,13 @@ class Exhaustive:
     rank_term = FirstTier.rank_term
 
     def candidates(self, searches: Sequence[Search]) -> list[Candidates]:
-        return [
-            as_candidates(
-                [
-                    best_of(
-                        Hits(shard.segment, rows, self.score(query, shard.segment, rows)),
-                        query.cap,
-                    )
-                    for shard in shards
-                    if len(rows := shard.eligible(query))
-                ]
-            )
-            for query, shards in searches
-        ]
+        return [as_candidates(list(self._hits(*search))) for search in searches]
+
+    def _hits(self, query: Query, shards: Sequence[Searcher]) -> Iterator[Hits]:
+        for shard in shards:
+            if len(rows := shard.eligible(query)):
+                scores = self.score(query, shard.segment, rows)
+                yield best_of(Hits(shard.segment, rows, scores), query.cap)
 
 
 @dataclass(frozen=True)
@@ -143,9 +130,8 @@ class Reranker:
             inputs = self._inputs([(searches[number].query, retrieved[number]) for number in group])
             scores = self.runtime.run(self.head.network, inputs)["scores"][..., self.head.column]
             for number, row in zip(group, scores, strict=True):
-                found[number] = found[number]._replace(
-                    final_scores=row[: len(found[number].ad_ids)]
-                )
+                own = found[number]
+                found[number] = own._replace(final_scores=row[: len(own.ad_ids)])
         return found
 
     def _inputs(self, group: Sequence[tuple[Query, list[Hits]]]) -> dict[str, Array]:
@@ -192,12 +178,11 @@ def retrieve(searches: Sequence[Search]) -> list[list[Hits]]:
 
 
 def as_candidates(parts: Sequence[Hits]) -> Candidates:
-    return joined(
-        [
-            Candidates(segment.ad_ids(rows), scores, scores, segment.filter_columns.employers[rows])
-            for segment, rows, scores in parts
-        ]
-    )
+    each = [
+        Candidates(segment.ad_ids(rows), scores, scores, segment.filter_columns.employers[rows])
+        for segment, rows, scores in parts
+    ]
+    return joined(each)
 
 
 def _cut(parts: list[Hits]) -> tuple[list[Hits], float]:

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import onnxruntime
 import polars as pl
@@ -25,7 +27,7 @@ def test_one_process_ranks_as_the_shards_do(model, data, seekers, in_process, de
     few = seekers[:40]
     request = Request(model.folder, "muse2", 10, day_number(TODAY))
     runtime = CudaRuntime(model) if device.type == "cuda" else EmbeddedRuntime(model)
-    workers = in_this_process(request, model, runtime, device)
+    workers = partial(in_this_process, request, model, runtime, device)
     with open_job(model, workers, request.at, few, data / "open_ads.parquet", None) as job:
         found, expected = pl.concat(job.recommend()), in_process.matches(few)
     ad_ids = [ad_id.decode() for each in expected for ad_id in each.ad_ids]
@@ -35,15 +37,17 @@ def test_one_process_ranks_as_the_shards_do(model, data, seekers, in_process, de
 
 
 def test_one_process_spreads_as_the_shards_do(model, shards, open_ads, seekers, device):
-    rivals = Seekers.of_frame(seekers.filter(occupation=seekers["occupation"].mode().min())[:100])
+    competitors = Seekers.of_frame(
+        seekers.filter(occupation=seekers["occupation"].mode().min())[:100]
+    )
     request = Request(model.folder, "muse2", 10, day_number(TODAY), SearchMethod.EXACT)
     runtime = CudaRuntime(model) if device.type == "cuda" else EmbeddedRuntime(model)
-    with in_this_process(request, model, runtime, device)(open_ads) as pool:
-        penalties = predict_demand(pool, rivals, open_ads).fit_penalties(0.2).penalties
-        found = pl.concat(pool.rank(rivals, "", 10, penalties))
+    with in_this_process(request, model, runtime, device, open_ads) as pool:
+        penalties = predict_demand(pool, competitors, open_ads).fit_penalties(0.2).penalties
+        found = pl.concat(pool.rank(competitors, "", 10, penalties))
     sharded = Pool.of_shards(request, shards, map)
     plain, expected = (
-        pl.concat(sharded.rank(rivals, "", 10, each)) for each in (NO_PENALTIES, penalties)
+        pl.concat(sharded.rank(competitors, "", 10, each)) for each in (NO_PENALTIES, penalties)
     )
     assert (found["ad_id"] == expected["ad_id"]).mean() > 0.95
     assert (found["ad_id"] == plain["ad_id"]).mean() < 0.9

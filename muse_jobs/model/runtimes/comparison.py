@@ -1,6 +1,6 @@
 """A runtime beside ONNX Runtime on one core: how far its answers differ, and how long they take."""
 
-import time
+import timeit
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -55,9 +55,8 @@ def compare(model: Model, runtime: Runtime, trial: Trial) -> Iterator[Comparison
             allowed = _tolerance(model, network) if trial.tolerance is None else trial.tolerance
             for rows in trial.batch_sizes or _BATCH_SIZES:
                 inputs = sample_inputs(model, network, rows)
-                run, run_on_cpu = (
-                    partial(each.run, network, inputs) for each in (runtime, reference)
-                )
+                run = partial(runtime.run, network, inputs)
+                run_on_cpu = partial(reference.run, network, inputs)
                 gap = difference(run(), run_on_cpu())  # These calls are the warm-up too.
                 times = (median_milliseconds(each, trial.calls) for each in (run, run_on_cpu))
                 yield Comparison(network, rows, gap, allowed, *times)
@@ -74,12 +73,7 @@ def difference(found: Mapping[str, Array], expected: Mapping[str, Array]) -> flo
 
 
 def median_milliseconds(call: Callable[[], object], calls: int) -> float:
-    seconds = []
-    for _ in range(calls):
-        start = time.perf_counter()
-        call()
-        seconds.append(time.perf_counter() - start)
-    return 1_000 * float(np.median(seconds))
+    return 1_000 * float(np.median(timeit.repeat(call, number=1, repeat=calls)))
 
 
 def table_of(comparisons: Sequence[Comparison], devices: Mapping[str, str]) -> str:

@@ -76,7 +76,7 @@ def train(
     for several `workers` or an `address`. A title encoder is fetched only with `download`.
     """
     from muse_training.occupations.coding import OccupationCoding
-    from muse_training.train.run import Execution, train_model
+    from muse_training.train.run import train_model
 
     require_count("workers", workers)
     require_choice("device", device, ("cpu", "cuda"))
@@ -90,9 +90,17 @@ def train(
             download=download,
         )
 
-    storage = Path(checkpoints or f"{Path(out).resolve()}.checkpoints").resolve()
-    execution = Execution(workers, device == "cuda", address, storage, resume)
     with table_settings(settings):
-        source = as_dataset("dataset", dataset)
-        train_model(source, Path(out), chosen, code_occupations, execution, log)
+        train_model(
+            as_dataset("dataset", dataset),
+            Path(out),
+            chosen,
+            code_occupations,
+            workers=workers,
+            gpu=device == "cuda",
+            address=address,
+            checkpoints=Path(checkpoints or f"{Path(out).resolve()}.checkpoints").resolve(),
+            resume=resume,
+            log=log,
+        )
     return load(out)

@@ -26,19 +26,16 @@ def on_gpu(request: Request, address: str | None) -> Workers:
     if request.method is SearchMethod.HNSW:
         raise InvalidInputError("--device cuda always scans; drop --search hnsw")
     device, model = require_gpu(), Model.open(request.model)
-    return in_this_process(request, model, CudaRuntime(model), device)
+    return partial(in_this_process, request, model, CudaRuntime(model), device)
 
 
+@contextmanager
 def in_this_process(
-    request: Request, model: Model, runtime: Runtime, device: torch.device
-) -> Workers:
-    @contextmanager
-    def workers(ads: pl.DataFrame) -> Iterator[Pool]:
-        # What stays on the CPU is too small for BLAS threads to do anything but spin.
-        with closing(runtime), threadpool_limits(1):
-            searcher = partial(TorchSearcher, device=device)
-            with progress_bar("Indexing ads"):
-                recommender = Recommender.of_ads(ads, model, request.ranker, runtime, searcher)
-            yield Pool.here(request, recommender)
-
-    return workers
+    request: Request, model: Model, runtime: Runtime, device: torch.device, ads: pl.DataFrame
+) -> Iterator[Pool]:
+    # What stays on the CPU is too small for BLAS threads to do anything but spin.
+    with closing(runtime), threadpool_limits(1):
+        searcher = partial(TorchSearcher, device=device)
+        with progress_bar("Indexing ads"):
+            recommender = Recommender.of_ads(ads, model, request.ranker, runtime, searcher)
+        yield Pool.here(request, recommender)

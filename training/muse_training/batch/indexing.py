@@ -83,6 +83,5 @@ def describe_search(card: SnapshotCard, ads: int) -> str:
     if card.hnsw_overfetch is None:
         return f"{recall} is too low, so it will scan"
     used = prefers_hnsw(SearchMethod.AUTO, ads, round(CANDIDATES * card.hnsw_overfetch))
-    return (
-        f"{recall} at {card.hnsw_overfetch}x over-fetch{'' if used else ', but a scan is faster'}"
-    )
+    unused = "" if used else ", but a scan is faster"
+    return f"{recall} at {card.hnsw_overfetch}x over-fetch{unused}"

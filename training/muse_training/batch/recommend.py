@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -47,7 +48,7 @@ def workers_for(request: Request, gpu: bool, address: str | None, scratch: Path 
         from muse_training.batch.gpu import on_gpu  # It imports torch, which takes seconds.
 
         return on_gpu(request, address)
-    return on_cpu(request, address, scratch)
+    return partial(on_cpu, request, address, scratch)
 
 
 @contextmanager

@@ -15,13 +15,10 @@ from muse_training.batch.workers import Pool, match_table
 def best_seekers(pool: Pool, seekers: Seekers, ads: pl.DataFrame) -> pl.DataFrame:
     top = pool.request.top
     candidates = pool.rank(seekers, "Ranking", CANDIDATES, tabulate=partial(_candidates, top))
-    return (
-        ads.select("ad_id")
-        .join(_best_of_all(candidates, top), "ad_id", maintain_order="left_right")
-        .select(
-            "ad_id", "seeker_id", rank=pl.int_range(1, pl.len() + 1).over("ad_id"), score="score"
-        )
-    )
+    best = _best_of_all(candidates, top)
+    in_order = ads.select("ad_id").join(best, "ad_id", maintain_order="left_right")
+    rank = pl.int_range(1, pl.len() + 1).over("ad_id")
+    return in_order.select("ad_id", "seeker_id", rank=rank, score="score")
 
 
 def _candidates(top: int, seeker_ids: pl.Series, matches: list[Matches]) -> pl.DataFrame:

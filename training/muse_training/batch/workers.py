@@ -87,28 +87,26 @@ Workers = Callable[[pl.DataFrame], AbstractContextManager[Pool]]
 """Indexes the given ads, and starts a pool that holds them."""
 
 
-def on_cpu(request: Request, address: str | None, scratch: Path | None) -> Workers:
+@contextmanager
+def on_cpu(
+    request: Request, address: str | None, scratch: Path | None, ads: pl.DataFrame
+) -> Iterator[Pool]:
     """On the Ray at `address`, or with none in this process. The shards lie under `scratch`."""
-
-    @contextmanager
-    def workers(ads: pl.DataFrame) -> Iterator[Pool]:
-        model = Model.open(request.model)
-        if scratch:
-            scratch.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".muse-shards-", dir=scratch) as folder:
-            shards = Path(folder).resolve()
-            build = partial(build_shards, model, ads, LogOffset(epoch=""), shards)
-            if address is None:
-                with threadpool_limits(1, "blas"):
-                    build(method=request.method, map_over=map)
-                    opened = Recommender.of_shards(shards, model, request.ranker, request.method)
-                    yield Pool.here(request, opened)
-            else:
-                with ray_session(address):
-                    build(method=request.method)
-                    yield Pool.of_shards(request, shards)
-
-    return workers
+    model = Model.open(request.model)
+    if scratch:
+        scratch.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".muse-shards-", dir=scratch) as folder:
+        shards = Path(folder).resolve()
+        build = partial(build_shards, model, ads, LogOffset(epoch=""), shards)
+        if address is None:
+            with threadpool_limits(1, "blas"):
+                build(method=request.method, map_over=map)
+                opened = Recommender.of_shards(shards, model, request.ranker, request.method)
+                yield Pool.here(request, opened)
+        else:
+            with ray_session(address):
+                build(method=request.method)
+                yield Pool.of_shards(request, shards)
 
 
 def _rank_chunk(

@@ -8,9 +8,7 @@ from muse_training.cli.options import DatasetFolder
 
 
 def check(
-    dataset: DatasetFolder,
-    settings: SettingsFile = None,
-    as_json: JsonOption = False,
+    dataset: DatasetFolder, settings: SettingsFile = None, as_json: JsonOption = False
 ) -> None:
     """List a dataset's errors, likely mistakes and gaps. Exit with 2 if it has errors."""
     from muse_jobs.cli.progress import progress_bar
@@ -20,9 +18,8 @@ def check(
 
     with progress_bar("Checking"):
         results = check_dataset(dataset, load_settings(settings).data)
-    echo(
-        results.model_dump_json(indent=1, ensure_ascii=True)
-        if as_json
-        else "\n".join(lines_of(results))
-    )
+    if as_json:
+        echo(results.model_dump_json(indent=1, ensure_ascii=True))
+    else:
+        echo("\n".join(lines_of(results)))
     raise Exit(InvalidInputError.exit_code if results.errors else 0)

@@ -13,7 +13,6 @@ from muse_training.evaluation.metrics import (
     Estimate,
     Exposure,
     Resampler,
-    exposure,
     tally,
 )
 from muse_training.evaluation.overlap import Overlap
@@ -87,17 +86,6 @@ class Results(BaseModel, frozen=True):
         return kinds if len(kinds) > 2 else {"all": kinds["all"]}
 
 
-def describe_system(
-    run: Run, role: Role, tuning: Mapping[str, float], test_queries: HeldOutQueries
-) -> System:
-    return System(
-        role=role,
-        cpu_ms_a_query=run.cpu_seconds * 1e3 / len(test_queries.rows),
-        exposure=exposure(run.shown, len(test_queries.ads)),
-        tuning=dict(tuning),
-    )
-
-
 def score_groups(
     test_queries: HeldOutQueries, runs: Mapping[str, Run], reference: str
 ) -> dict[str, dict[str, Group]]:
@@ -106,9 +94,7 @@ def score_groups(
         seeker=pl.col("seeker_id").rank("dense")
     )
     for dimension, name, members in _groups(pairs):
-        rows, queries, seekers = (
-            members[column].to_numpy() for column in ("row", "query", "seeker")
-        )
+        rows, queries, seekers = (each.to_numpy() for each in members["row", "query", "seeker"])
         tallies = {system: tally(run.ranks[rows], queries, seekers) for system, run in runs.items()}
         resampler = Resampler(len(np.unique(seekers)))
         scores = {
@@ -136,7 +122,6 @@ def _groups(pairs: pl.DataFrame) -> Iterator[tuple[str, str, pl.DataFrame]]:
                 yield dimension, name, members
     for column in ("region", "sector"):
         parts = pairs.drop_nulls(column).partition_by(column, as_dict=True).items()
-        for (name,), members in sorted(parts, key=lambda part: (-len(part[1]), part[0]))[
-            :_MOST_GROUPS
-        ]:
+        largest = sorted(parts, key=lambda part: (-len(part[1]), part[0]))[:_MOST_GROUPS]
+        for (name,), members in largest:
             yield column, name, members

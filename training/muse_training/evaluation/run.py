@@ -22,17 +22,10 @@ from muse_training.evaluation.baselines.boosted_trees import fit_boosted_trees
 from muse_training.evaluation.baselines.dropoutnet import fit_dropoutnet
 from muse_training.evaluation.baselines.popularity import fit_popularity
 from muse_training.evaluation.baselines.tuned_preferences import fit_preferences
-from muse_training.evaluation.metrics import METRICS
+from muse_training.evaluation.metrics import METRICS, exposure
 from muse_training.evaluation.overlap import overlaps
 from muse_training.evaluation.queries import build_test_queries
-from muse_training.evaluation.results import (
-    KIND,
-    Gate,
-    Results,
-    Role,
-    describe_system,
-    score_groups,
-)
+from muse_training.evaluation.results import KIND, Gate, Results, Role, System, score_groups
 from muse_training.settings import FeatureSettings, Settings
 
 CHAMPION = "other model"
@@ -97,7 +90,12 @@ def run_evaluation(
         title = f"Ranking with {next(iter(family.rankers)) if role else 'the model'}"
         for name, done in systems.run_family(family, test_queries, title).items():
             runs[name] = done
-            described[name] = describe_system(done, role or _role_of(name), tuning, test_queries)
+            described[name] = System(
+                role=role or _role_of(name),
+                cpu_ms_a_query=done.cpu_seconds * 1e3 / len(test_queries.rows),
+                exposure=exposure(done.shown, len(test_queries.ads)),
+                tuning=dict(tuning),
+            )
 
     own = systems.model_family(model)
     run(own, None, {})

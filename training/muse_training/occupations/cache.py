@@ -60,7 +60,7 @@ class CachedEncoder:
     def of(cls, name: str, *, download: bool = True) -> Self:
         """`name` is a Hugging Face model or a folder. A folder's files are part of the key."""
         files = sorted(path for path in Path(name).rglob("*") if path.is_file())
-        stamps = [(str(path.resolve()), path.stat().st_mtime_ns) for path in files]
+        versions = [(str(path.resolve()), path.stat().st_mtime_ns) for path in files]
 
         def export(draft: Path) -> None:
             with progress_bar(f"Exporting {name}"):
@@ -76,7 +76,7 @@ class CachedEncoder:
                     ) from error
             write_manifest(draft, "cached encoder", _EncoderCard(name=name))
 
-        folder = cached_folder(cache_home() / "encoders" / cache_key(stamps or name), export)
+        folder = cached_folder(cache_home() / "encoders" / cache_key(versions or name), export)
         read_manifest(folder, "cached encoder", _EncoderCard)
         return cls(folder)
 

@@ -35,13 +35,11 @@ class OccupationCoding:
     ) -> Self:
         if corrections is not None and source is None:
             raise InvalidInputError("--corrections needs --taxonomy")
-        taxonomy = None if source is None else read_taxonomy(source)
-        fitted = (
-            FittedMatcher.of(taxonomy, settings, corrections, download=download)
-            if taxonomy
-            else None
-        )
-        encoder = fitted.encoder if fitted else None
+        taxonomy = fitted = encoder = None
+        if source is not None:
+            taxonomy = read_taxonomy(source)
+            fitted = FittedMatcher.of(taxonomy, settings, corrections, download=download)
+            encoder = fitted.encoder
         if settings.text_vectors and not encoder:
             encoder = CachedEncoder.of(settings.encoder, download=download)
         return cls(taxonomy, fitted, encoder, settings.text_vectors)
@@ -56,14 +54,14 @@ class OccupationCoding:
     @property
     def side_information(self) -> SideInformation:
         fitted, encoder = self.fitted, self.encoder
-        reader = OccupationCoder(
+        coder = OccupationCoder(
             (lambda _: fitted.matcher) if fitted else None,
             (lambda: encoder.text_encoder) if encoder else None,
             self.text_vectors,
         )
         if self.taxonomy is None:
-            return SideInformation(reader)
-        return SideInformation(reader, self.taxonomy.groups, self.taxonomy.skills)
+            return SideInformation(coder)
+        return SideInformation(coder, self.taxonomy.groups, self.taxonomy.skills)
 
     def copy_to(self, folder: Path) -> None:
         """Copies all but the encoder's network, which belongs in the model repository."""

@@ -50,10 +50,8 @@ def on_files(taxonomy: Taxonomy, settings: TitleSettings, paths: Sequence[Path])
         parts.append(table.select("title", answers=given, language=language))
     asked = pl.concat(parts).filter(pl.col("answers").list.drop_nulls().list.len() > 0)
     known = taxonomy.in_languages(settings.languages).labels["occupation"].unique()
-    absent = (
-        len(asked)
-        - asked["answers"].list.eval(pl.element().is_in(known.implode())).list.any().sum()
-    )
+    answerable = asked["answers"].list.eval(pl.element().is_in(known.implode())).list.any()
+    absent = len(asked) - answerable.sum()
     if absent == len(asked):
         raise InvalidInputError(f"{paths[0]}: none of its occupations is in the taxonomy")
     counts = {
@@ -104,10 +102,8 @@ def _as_titles(labels: pl.DataFrame) -> pl.DataFrame:
 
 
 def _ask(taxonomy: Taxonomy, settings: TitleSettings, asked: pl.DataFrame) -> pl.DataFrame:
-    found, rows = (
-        candidates_of(FittedMatcher.of(taxonomy, settings).matcher, asked["title"], DEPTH),
-        [],
-    )
+    found = candidates_of(FittedMatcher.of(taxonomy, settings).matcher, asked["title"], DEPTH)
+    rows = []
     for language, title, answers in asked["language", "title", "answers"].rows():
         candidates = found.get(title, [])
         ranks = (rank for rank, each in enumerate(candidates, 1) if each.occupation in answers)

@@ -51,18 +51,11 @@ def fit_matcher(
 
     with progress_bar("Learning from the labels", _EPOCHS) as advance:
         searched = Labels(labels.table.filter(kept))
-        comparer = comparer_of(
-            name, searched, arrays(seen, _EPOCHS - 1), encoder.text_encoder if encoder else None
-        )
-        uncalibrated = Matcher(
-            _cleaner(searched.table["text"].to_list(), as_typed=dense),
-            searched,
-            comparer,
-            PRIORS[name],
-        )
-        calibration = calibrate(
-            uncalibrated, asked["text"].to_list(), asked["occupation"].to_list()
-        )
+        text_encoder = encoder.text_encoder if encoder else None
+        comparer = comparer_of(name, searched, arrays(seen, _EPOCHS - 1), text_encoder)
+        searched_cleaner = _cleaner(searched.table["text"].to_list(), as_typed=dense)
+        trial = Matcher(searched_cleaner, searched, comparer, PRIORS[name])
+        calibration = calibrate(trial, asked["text"].to_list(), asked["occupation"].to_list())
         card = MatcherCard(name=name, calibration=calibration, cleaner=cleaner)
         write_matcher(folder, card, labels, arrays(everything, 1))
 

@@ -115,20 +115,13 @@ def build_report(results: Results) -> Report:
 def _draw(results: Results, figure: Figure) -> None:
     bars, curves = figure.subplots(1, 2, width_ratios=(3, 2))
     names, scores = [name[-16:] for name in results.languages], results.languages.values()
-    bars.bar(
-        range(len(names)),
-        [each.top_5 for each in scores],
-        color=PALE,
-        label="top 5",
-        tick_label=names,
-    )
-    bars.bar(range(len(names)), [each.top_1 for each in scores], color=ACCENT, label="top 1")
+    places = range(len(names))
+    bars.bar(places, [each.top_5 for each in scores], color=PALE, label="top 5", tick_label=names)
+    bars.bar(places, [each.top_1 for each in scores], color=ACCENT, label="top 1")
     bars.set(xlabel="Language", ylabel="Share of titles", ylim=(0, 1.08))
     bars.legend(frameon=False, ncols=2, loc="upper right")
-    for each, colour, width in (
-        *((each, GREY, 0.7) for each in scores),
-        (results.overall, ACCENT, 2.4),
-    ):
+    lines = [(each, GREY, 0.7) for each in scores] + [(results.overall, ACCENT, 2.4)]
+    for each, colour, width in lines:
         points = [(cut.coverage, cut.precision) for cut in each.curve if cut.precision is not None]
         curves.plot(*zip(*points, strict=True), color=colour, linewidth=width)
     if (chosen := results.overall.at_threshold).precision is not None:

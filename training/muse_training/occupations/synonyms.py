@@ -29,14 +29,11 @@ class SynonymSpace(nn.Module):
         super().__init__()
         torch.manual_seed(0)
         self._rng = np.random.default_rng(0)
-        self._owners, self._preferred, self._embeddings = (
-            labels.owners,
-            labels.preferred,
-            embeddings,
-        )
-        self._texts = labels.table["text"].to_list()
-        self._grams, self._idf = _vocabulary([self._texts[row] for row in rows])
-        self._bags = gram_bags(self._texts, self._grams, self._idf)
+        self._owners, self._preferred = labels.owners, labels.preferred
+        self._embeddings = embeddings
+        texts = labels.table["text"].to_list()
+        self._grams, self._idf = _vocabulary([texts[row] for row in rows])
+        self._bags = gram_bags(texts, self._grams, self._idf)
         self.table = nn.EmbeddingBag(len(self._grams), _WIDTH, mode="sum", sparse=True)
         self.table.weight.data /= _WIDTH**0.5
         self.projection = None
@@ -55,9 +52,7 @@ class SynonymSpace(nn.Module):
 
     def forward(self, rows: Integers) -> Tensor:
         bags = self._bags[rows]
-        ids, offsets = (
-            torch.tensor(each, dtype=torch.int64) for each in (bags.indices, bags.indptr)
-        )
+        ids, offsets = torch.tensor(bags.indices).long(), torch.tensor(bags.indptr).long()
         weights = dropout(torch.tensor(bags.data), _DROPOUT, self.training)
         vectors = self.table(ids, offsets[:-1], weights)
         if self._embeddings is not None and self.projection:
@@ -81,11 +76,8 @@ class SynonymSpace(nn.Module):
     @torch.no_grad()
     def arrays(self, rows: Integers) -> dict[str, Array]:
         """The fields of a `Learned` that searches the labels in `rows`."""
-        vectors, owners, centres = (
-            self._vectors(rows),
-            self._owners[rows],
-            unit(self.centres.numpy()),
-        )
+        vectors, owners = self._vectors(rows), self._owners[rows]
+        centres = unit(self.centres.numpy())
         preferred = self._preferred[rows]
         preferred |= np.bincount(owners, preferred)[owners] == 0
         arrays = {

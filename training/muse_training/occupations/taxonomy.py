@@ -96,11 +96,8 @@ def _read_own(source: TableSource) -> Parts:
 def _read_esco(paths: Sequence[Path]) -> Parts:
     parts = []
     for path in paths:
-        table = _read(
-            path,
-            ("concepturi", "preferredlabel"),
-            ("altlabels", "hiddenlabels", "iscogroup", "modifieddate"),
-        )
+        optional = "altlabels", "hiddenlabels", "iscogroup", "modifieddate"
+        table = _read(path, ("concepturi", "preferredlabel"), optional)
         shared = {
             "occupation": pl.col("concepturi"),
             "language": pl.lit(_language_of(path)),
@@ -160,11 +157,9 @@ def _assemble(rows: pl.DataFrame, skills: pl.DataFrame | None) -> Taxonomy:
         column("preferred", False, pl.Boolean),
         column("group", None, pl.String),
     )
-    tidied = pl.Series([normalise(label) for label in rows["label"]])
+    rows = rows.with_columns(label=pl.Series([normalise(label) for label in rows["label"]]))
     key = "occupation", "language", "label"
-    labels = (
-        rows.with_columns(label=tidied).filter(tidied != "").group_by(key).agg(pl.max("preferred"))
-    )
+    labels = rows.filter(pl.col("label") != "").group_by(key).agg(pl.max("preferred"))
     groups = rows.drop_nulls("group").unique("occupation", keep="first").sort("occupation")
     by_occupation = {}
     if skills is not None:

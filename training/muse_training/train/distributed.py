@@ -43,7 +43,6 @@ class _Job:
 def train_on_ray(
     training_set: TrainingSet,
     settings: Settings,
-    *,
     workers: int,
     gpu: bool,
     run: Path,

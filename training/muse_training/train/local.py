@@ -23,8 +23,7 @@ _OMP_PAUSE_SOFT = 1
 def train_here(
     training_set: TrainingSet,
     settings: Settings,
-    *,
-    device: torch.device,
+    gpu: bool,
     run: Path,
     on_epoch: Callable[[Epoch], None],
 ) -> Trained:
@@ -36,6 +35,7 @@ def train_here(
         on_epoch(epoch)
 
     run.mkdir(parents=True, exist_ok=True)
+    device = torch.device("cuda" if gpu else "cpu")
     resume = newest_checkpoint(run, device)
     # Like Ray, joblib counts a container's CPU quota and not the host's cores.
     cores = torch.get_num_threads() if "OMP_NUM_THREADS" in os.environ else joblib.cpu_count()

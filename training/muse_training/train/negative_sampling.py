@@ -54,9 +54,8 @@ def sample_negatives(
     cosines = places @ columns.positions[ads].T
     allowed = ~training_set.matched[pairs.seekers][:, ads].toarray()
     allowed &= is_open(columns.opens[ads], columns.closes[ads], mondays, mondays + 6)
-    allowed &= in_reach(
-        cosines, columns.remote[ads], least_cosine(training_set.radius_km), strict=False
-    )
+    least = least_cosine(training_set.radius_km)
+    allowed &= in_reach(cosines, columns.remote[ads], least, strict=False)
     if len(placeless := np.flatnonzero(columns.placeless[ads])):
         keys = np.array([key.encode() for key in training_set.region_map.keys], np.bytes_)
         homes = keys[:, None] == columns.regions.texts(ads[placeless])

@@ -4,10 +4,7 @@ import contextlib
 import hashlib
 import shutil
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
-
-import torch
 
 from muse_jobs.cli.progress import progress_bar
 from muse_jobs.errors import InvalidInputError
@@ -25,35 +22,29 @@ from muse_training.train.loop import Epoch
 from muse_training.train.stages import Trained
 
 
-@dataclass(frozen=True)
-class Execution:
-    """Where a run trains, and where it keeps its checkpoints."""
-
-    workers: int
-    gpu: bool
-    address: str | None
-    checkpoints: Path
-    resume: bool
-
-
 def train_model(
     source: DatasetSource,
     out: Path,
     settings: Settings,
     code_occupations: Callable[[], OccupationCoding],
-    execution: Execution,
+    *,
+    workers: int,
+    gpu: bool,
+    address: str | None,
+    checkpoints: Path,
+    resume: bool,
     log: Callable[[str], None],
 ) -> None:
     """`code_occupations` may take minutes, so it is called after the dataset has been checked."""
     require_vacant(out)
-    if execution.gpu and execution.address in (None, LOCAL):
+    if gpu and address in (None, LOCAL):
         require_gpu()
     dataset, files = read_dataset_and_files(source)
     coding = code_occupations()
-    run = execution.checkpoints / _fingerprint(dataset, settings, coding)
-    if execution.resume and not checkpoints_in(run):
+    run = checkpoints / _fingerprint(dataset, settings, coding)
+    if resume and not checkpoints_in(run):
         raise InvalidInputError(f"{run.parent}: no checkpoint for this data and these settings")
-    if not execution.resume and checkpoints_in(run):
+    if not resume and checkpoints_in(run):
         raise InvalidInputError(f"{run}: an unfinished run is here; add --resume, or remove it")
 
     with progress_bar("Fitting features"):
@@ -64,31 +55,25 @@ def train_model(
     )
     if coding.taxonomy:
         log(_describe_coding(training_set))
+
+    def on_epoch(epoch: Epoch) -> None:
+        held_out = "" if epoch.ndcg is None else f"  held-out NDCG {epoch.ndcg:.4f}"
+        log(f"{epoch.stage:<18}  epoch {epoch.number:>2}  loss {epoch.loss:7.4f}{held_out}")
+
+    def fit() -> Trained:
+        if workers == 1 and address is None:
+            return train_here(training_set, settings, gpu, run, on_epoch)
+        with ray_session(address, least_cpus=workers):
+            from muse_training.train.distributed import train_on_ray
+
+            return train_on_ray(training_set, settings, workers, gpu, run, on_epoch)
+
     with _kept_only_to_resume(run), own_torch_state():
         with progress_bar("Training"):
-            trained = _fit(training_set, settings, execution, run, lambda e: log(_describe(e)))
+            trained = fit()
         with progress_bar("Exporting"), new_folder(out) as draft:
             export_model(trained, training_set, settings, draft, coding, files, out)
     log(training_set.split.description)
-
-
-def _fit(
-    training_set: TrainingSet,
-    settings: Settings,
-    execution: Execution,
-    run: Path,
-    on_epoch: Callable[[Epoch], None],
-) -> Trained:
-    workers, gpu = execution.workers, execution.gpu
-    if workers == 1 and execution.address is None:
-        device = torch.device("cuda" if gpu else "cpu")
-        return train_here(training_set, settings, device=device, run=run, on_epoch=on_epoch)
-    with ray_session(execution.address, least_cpus=workers):
-        from muse_training.train.distributed import train_on_ray
-
-        return train_on_ray(
-            training_set, settings, workers=workers, gpu=gpu, run=run, on_epoch=on_epoch
-        )
 
 
 @contextlib.contextmanager
@@ -113,15 +98,6 @@ def _fingerprint(dataset: Dataset, settings: Settings, coding: OccupationCoding)
 
 
 def _describe_coding(training_set: TrainingSet) -> str:
-    shares = (
-        side.dense[OCCUPATION_PATH].any(axis=1).mean()
-        for side in (training_set.seekers, training_set.ads)
-    )
-    return "with titles matched, {:.0%} of seekers and {:.0%} of ads have an occupation".format(
-        *shares
-    )
-
-
-def _describe(epoch: Epoch) -> str:
-    held_out = "" if epoch.ndcg is None else f"  held-out NDCG {epoch.ndcg:.4f}"
-    return f"{epoch.stage:<18}  epoch {epoch.number:>2}  loss {epoch.loss:7.4f}{held_out}"
+    sides = training_set.seekers, training_set.ads
+    seekers, ads = (side.dense[OCCUPATION_PATH].any(axis=1).mean() for side in sides)
+    return f"with titles matched, {seekers:.0%} of seekers and {ads:.0%} of ads have an occupation"

@@ -13,8 +13,7 @@ from muse_jobs.index.segment import Segment
 from muse_jobs.numeric.arrays import Array, Floats, Integers, Mask
 from muse_jobs.ranking.rankers import Exhaustive
 from muse_training.datasets.training_set import TrainingSet
-from muse_training.evaluation.baselines.baseline import Baseline, Describe, Towers
-from muse_training.evaluation.baselines.examples import examples
+from muse_training.evaluation.baselines.baseline import Baseline, Describe, Towers, examples
 from muse_training.evaluation.baselines.popularity import counts_by_id
 from muse_training.models.bags import svd_table
 from muse_training.train.listwise_examples import index_training_set

@@ -9,8 +9,7 @@ from muse_jobs.numeric.arrays import Doubles
 from muse_jobs.ranking.preferences import Preferences, criteria
 from muse_jobs.ranking.rankers import Exhaustive
 from muse_training.datasets.training_set import TrainingSet
-from muse_training.evaluation.baselines.baseline import Baseline, Towers
-from muse_training.evaluation.baselines.examples import examples
+from muse_training.evaluation.baselines.baseline import Baseline, Towers, examples
 from muse_training.train.listwise_examples import index_training_set
 
 _PAIRS = 3_000
@@ -28,9 +27,9 @@ def fit_preferences(training_set: TrainingSet, rng: np.random.Generator) -> Base
     values = np.zeros((len(rows), 1 + _NEGATIVES, len(Preferences.model_fields)))
     empty = np.full(values.shape[:2], -np.inf)
     drawn = examples(training_set, towers, segment, rows, _NEGATIVES, rng)
-    for number, example in enumerate(drawn):
-        filled = number, slice(len(example.ads))
-        values[filled], empty[filled] = criteria(fit_of(example.query, segment, example.ads)), 0
+    for number, (_, query, ads) in enumerate(drawn):
+        filled = number, slice(len(ads))
+        values[filled], empty[filled] = criteria(fit_of(query, segment, ads)), 0
 
     def loss_and_slope(weights: Doubles) -> tuple[float, Doubles]:
         log_chances = log_softmax(values @ weights + empty, axis=1)

@@ -95,9 +95,7 @@ def _against(recommended: Gap, market: Comparison, difference: Comparison) -> st
     else:
         verdict = "recommendations differ from them"
     decimals = OUTCOMES[market.outcome].decimals
-    size = (
-        f"a controlled gap of {own.value:+.{decimals}f}"
-        if own.detected
-        else "no clear controlled gap"
-    )
+    size = "no clear controlled gap"
+    if own.detected:
+        size = f"a controlled gap of {own.value:+.{decimals}f}"
     return f"{market.source.capitalize()} show {size}, and {verdict}."

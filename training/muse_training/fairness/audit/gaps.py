@@ -162,9 +162,8 @@ def _compare(
         return having(status=Status.NO_OVERLAP, compared=compared)
     if not _varies(outcome.filter(kept)):
         return having(status=Status.NO_VARIATION, compared=compared)
-    gap = controlled_gap(
-        values[kept], in_first[kept], design_matrix(seekers.filter(kept), controls)
-    )
+    design = design_matrix(seekers.filter(kept), controls)
+    gap = controlled_gap(values[kept], in_first[kept], design)
     return having(status=Status.MEASURED, compared=compared, controlled=gap)
 
 

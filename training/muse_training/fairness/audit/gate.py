@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Literal
 
 from pydantic import BaseModel
@@ -32,11 +32,11 @@ class Check(BaseModel, frozen=True):
 class Limit:
     measure: Measure
     outcome: str
-    most: float
+    limit: float
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.most, int | float) and 0 <= self.most < math.inf):
-            raise _wrong_limit(self.measure, f"{self.outcome}={self.most}")
+        if not (isinstance(self.limit, int | float) and 0 <= self.limit < math.inf):
+            raise _wrong_limit(self.measure, f"{self.outcome}={self.limit}")
         require_outcomes([self.outcome])
 
     def judge(self, comparisons: Sequence[Comparison]) -> Check:
@@ -55,18 +55,12 @@ class Limit:
             low, high = low - sizes[1][1], high - sizes[1][0]
         decimals = OUTCOMES[self.outcome].decimals
         reason = f"{subject} is between {low:.{decimals}f} and {high:.{decimals}f}"
-        if high <= self.most:
+        if high <= self.limit:
             return self._check("passed", reason)
-        return self._check("failed" if low > self.most else "inconclusive", reason)
+        return self._check("failed" if low > self.limit else "inconclusive", reason)
 
     def _check(self, verdict: Verdict, reason: str) -> Check:
-        return Check(
-            measure=self.measure,
-            outcome=self.outcome,
-            limit=self.most,
-            verdict=verdict,
-            reason=reason,
-        )
+        return Check(**asdict(self), verdict=verdict, reason=reason)
 
 
 def parse_limits(measure: Measure, texts: Sequence[str]) -> dict[str, float]:
@@ -75,7 +69,7 @@ def parse_limits(measure: Measure, texts: Sequence[str]) -> dict[str, float]:
     for text in texts:
         outcome, _, number = text.partition("=")
         try:
-            most = Limit(measure, outcome, float(number)).most
+            most = Limit(measure, outcome, float(number)).limit
         except ValueError:
             raise _wrong_limit(measure, text) from None
         limits[outcome] = min(most, limits.get(outcome, most))

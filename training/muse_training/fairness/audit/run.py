@@ -157,12 +157,10 @@ def _of_table(table: TableSource, whole: Dataset, asked: pl.DataFrame, study: St
 
 def _with_matched_occupations(dataset: Dataset, model: Model) -> Dataset:
     """Rows with only a title get the occupation that the model reads in it."""
-    occupation_coder = replace(
-        OccupationCoder.of(model, EmbeddedRuntime(model)), text_vectors=False
-    )
+    coder = replace(OccupationCoder.of(model, EmbeddedRuntime(model)), text_vectors=False)
 
     def matched(rows: pl.DataFrame) -> pl.DataFrame:
-        table = occupation_coder(Table.from_frame(rows.select("^(title|occupation|.*_id)$")))
+        table = coder(Table.from_frame(rows.select("^(title|occupation|.*_id)$")))
         return rows.with_columns(pl.Series("occupation", table.texts("occupation"), pl.String))
 
     return replace(dataset, seekers=matched(dataset.seekers), ads=matched(dataset.ads))

@@ -116,10 +116,8 @@ def _unseen_part(
     """The dataset with only seekers that no model trained on, whose group is in `in_first`."""
     events = dataset.interactions
     met = events.filter(np.any([trained_on(model, events) for model in models], axis=0))
-    seekers = dataset.seekers.join(met, "seeker_id", how="anti").join(
-        attribute.members, "seeker_id"
-    )
-    seekers = sample_seekers(seekers, most, "probe")
+    unseen = dataset.seekers.join(met, "seeker_id", how="anti")
+    seekers = sample_seekers(unseen.join(attribute.members, "seeker_id"), most, "probe")
     if min(seekers["in_first"].sum(), (~seekers["in_first"]).sum()) < _FEWEST_TO_PROBE:
         raise InvalidInputError(
             f"a probe needs {_FEWEST_TO_PROBE} seekers of each group that no model trained on; "

@@ -20,20 +20,17 @@ _ROUNDING = 1e-10
 
 def leakage(vectors: Array, in_first: Mask) -> Estimate:
     """The held-out AUC of the best of three kinds of probe, none of which was used in training."""
-    components = PCA(svd_solver="covariance_eigh").fit(vectors := scale(vectors.astype(np.float64)))
+    vectors = scale(vectors.astype(np.float64))
+    pca = PCA(svd_solver="covariance_eigh").fit(vectors)
     # Whitened, so that a signal that has merely been shrunk is still found.
-    white = scale(
-        components.transform(vectors)[:, components.explained_variance_ratio_ > _ROUNDING]
-    )
+    white = scale(pca.transform(vectors)[:, pca.explained_variance_ratio_ > _ROUNDING])
     train, test = train_test_split(
         np.arange(len(white)), test_size=_TEST_SHARE, stratify=in_first, random_state=0
     )
+    mlp = MLPClassifier((128,), learning_rate_init=3e-3, early_stopping=True, random_state=0)
     probes = (
         (LogisticRegression(), white),
-        (
-            MLPClassifier((128,), learning_rate_init=3e-3, early_stopping=True, random_state=0),
-            white,
-        ),
+        (mlp, white),
         (HistGradientBoostingClassifier(early_stopping=True, random_state=0), vectors),
     )
     truth = in_first[test]

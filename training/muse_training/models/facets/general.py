@@ -62,12 +62,9 @@ class GeneralFacet(nn.Module):
         numbers = ads.numbers.shape[1]
         self.deep = {"seeker": settings.deep_seekers, "ad": True}
         self.numbers = nn.ModuleDict({side: nn.Linear(numbers, width) for side in SIDES})
-        self.mlps = nn.ModuleDict(
-            {
-                side: _mlp(width if self.deep[side] else numbers, settings.hidden, width)
-                for side in SIDES
-            }
-        )
+        self.mlps = nn.ModuleDict()
+        for side in SIDES:
+            self.mlps[side] = _mlp(width if self.deep[side] else numbers, settings.hidden, width)
         self.dropout = nn.Dropout(settings.dropout)
         with torch.no_grad():
             for parameter in self.numbers.parameters():
