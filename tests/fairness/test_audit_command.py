@@ -46,6 +46,7 @@ def dataset():
     return segregated(0, size=2_000, occupations=10)
 
 
+@pytest.mark.slow
 def test_a_model_is_audited_and_an_unmet_limit_gives_the_exit_code(model, data, tmp_path):
     limits = "--outcome=segregation", "--max-gap=wage=0", "--max-seekers=2000"
     result = muse("audit", model.folder, data, "--out", tmp_path / "report", *limits)

@@ -11,6 +11,7 @@ from onnx.reference import ReferenceEvaluator
 from muse_jobs.io.tables.dataset import read_dataset
 from muse_jobs.model.runtimes.comparison import Trial, difference
 from muse_jobs.model.runtimes.cuda import CudaRuntime
+from muse_jobs.schema.stored_names import code_name, stored_name
 from muse_training.batch.gpu_scan import TorchSearcher
 from muse_training.gpu import training_check
 from muse_training.gpu.check import Checks
@@ -32,9 +33,10 @@ class ReferenceRuntime:
 
     def run(self, network, inputs):
         evaluator = ReferenceEvaluator(str(self.model.network_file(network)))
-        outputs = zip(evaluator.output_names, evaluator.run(None, dict(inputs)), strict=True)
+        stored = {stored_name(name): tensor for name, tensor in inputs.items()}
+        outputs = zip(evaluator.output_names, evaluator.run(None, stored), strict=True)
         scale = 1.01 if network == self.faulty_network else 1
-        return {name: scale * values for name, values in outputs}
+        return {code_name(name): scale * values for name, values in outputs}
 
 
 def test_every_part_of_the_check_passes_a_sound_device(model, small_data, device):

@@ -155,6 +155,7 @@ def test_each_link_takes_only_certificates_of_its_authority(roles, tls, tmp_path
                 client.recommend(Seeker())
 
 
+@pytest.mark.slow
 def test_serve_secures_every_link_inside_tritons_too(model, few_shards, tls, tokens, tmp_path):
     options = *flags(tls), f"--tokens={tokens}", "--database", tmp_path / "muse.sqlite"
     with serving(model.folder, few_shards, *options, "--runtime=triton", "--at", TODAY) as served:

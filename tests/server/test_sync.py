@@ -99,6 +99,7 @@ def test_a_file_replaces_its_own_sources_ads_and_nothing_else(location, database
     assert every_row(database) == before
 
 
+@pytest.mark.slow
 def test_a_file_that_would_halve_the_open_ads_needs_force(tmp_path):
     path, location = tmp_path / "ads.csv", tmp_path / "muse.sqlite"
     command = "catalogue", "sync", "--database", location, "--ads", path

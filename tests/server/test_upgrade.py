@@ -47,6 +47,7 @@ def write_as_the_last_release(database, ad):
         connection.execute(OLD_UPSERT, {"ad_id": ad.ad_id, **row})
 
 
+@pytest.mark.slow
 def test_it_answers_as_it_did(location, tmp_path):
     then = answers_of(KEPT)
     with served(KEPT, tmp_path, then["day"], then["position"], location) as ask:

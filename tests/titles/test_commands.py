@@ -40,6 +40,7 @@ def test_a_blank_title_keeps_its_row_and_the_input_is_never_overwritten(taxonomy
     assert "would overwrite" in refusal(*command, "--out", tmp_path / "in.csv")
 
 
+@pytest.mark.slow
 def test_bad_input_is_one_line_and_no_output(files, tmp_path):
     out = "--out", tmp_path / "out.csv"
     (tmp_path / "encoder").mkdir()

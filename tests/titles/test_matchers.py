@@ -22,6 +22,10 @@ from muse_training.occupations.taxonomy import read_taxonomy
 from muse_training.settings import TitleSettings
 from tests.titles.trades import trades, write_compounds, write_taxonomy
 
+MATCHERS = [
+    pytest.param(name, marks=[pytest.mark.slow] * name.needs_encoder) for name in MatcherName
+]
+
 
 def build(path, name="hybrid", corrections=None, **options):
     own = TitleSettings(matcher=name, **options)
@@ -32,7 +36,7 @@ def jobs(matcher, *titles):
     return [each and each.occupation.removeprefix("urn:job:") for each in matcher.matches(titles)]
 
 
-@pytest.fixture(scope="module", params=list(MatcherName))
+@pytest.fixture(scope="module", params=MATCHERS)
 def matcher(request, taxonomy):
     return build(taxonomy, request.param)
 
@@ -62,7 +66,9 @@ def test_the_mess_around_a_title_changes_nothing(matcher, plain, messy):
     assert noisy == clean
 
 
-@pytest.mark.parametrize("name", ["hybrid", "lexical", "fuzzy"])
+@pytest.mark.parametrize(
+    "name", [pytest.param("hybrid", marks=pytest.mark.slow), "lexical", "fuzzy"]
+)
 def test_a_typing_error_does_not_decide_the_match(taxonomy, name):
     found = build(taxonomy, name).candidates(["electrican", "pharmacits", "Krankenpflger"], 1)
     assert [each[0].occupation[8:] for each in found] == ["electrician", "pharmacist", "nurse"]
@@ -116,6 +122,7 @@ def test_a_generic_word_is_no_confident_match_for_the_one_occupation_that_lists_
     assert jobs(build(tmp_path / "t.csv", "lexical"), "teacher", "don") == [None, "0"]
 
 
+@pytest.mark.slow
 def test_a_label_of_several_occupations_is_shared_unless_one_prefers_it(tmp_path):
     rows = "1,waiter,1", "1,server,0", "2,host,1", "2,server,0", "2,waiter,0", "3,cook,1"
     (tmp_path / "t.csv").write_text("\n".join(["occupation,label,preferred", *rows]))
@@ -125,12 +132,14 @@ def test_a_label_of_several_occupations_is_shared_unless_one_prefers_it(tmp_path
     assert "server" not in build(tmp_path / "t.csv", "dense").labels.table["text"]
 
 
+@pytest.mark.slow
 def test_dense_keeps_an_acronym_that_the_taxonomy_lacks_unless_all_is_in_capitals(taxonomy):
     cleaner = build(taxonomy, "dense").cleaner
     assert cleaner("Senior ICT Trainer, CDI") == "ICT trainer"
     assert cleaner("ICT TRAINER") == cleaner("Ict trainer") == "ict trainer"
 
 
+@pytest.mark.slow
 def test_the_encoder_reads_a_language_that_the_taxonomy_lacks(tmp_path):
     english, table = write_taxonomy(tmp_path / "en.parquet", ["en"]), trades()
 
@@ -186,6 +195,7 @@ def test_corrections_win_and_can_deny_a_match(taxonomy, tmp_path):
             build(taxonomy, "lexical", path)
 
 
+@pytest.mark.slow
 def test_the_export_agrees_with_sentence_transformers_padded_or_not():
     texts = [*trades()["fr"], *trades()["de"], "ممرض", "très long " * 200]
     encoder = CachedEncoder.of(DEFAULT_ENCODER).text_encoder
@@ -201,6 +211,7 @@ def test_the_export_agrees_with_sentence_transformers_padded_or_not():
     assert encoder.network(padded)["vectors"][0] @ found[0] > 0.999
 
 
+@pytest.mark.slow
 def test_only_labels_not_seen_before_are_encoded(monkeypatch):
     encoder, encoded, encode = CachedEncoder.of(DEFAULT_ENCODER), [], TextEncoder.encode
     first = encoder.label_vectors(["one label", "another label"])

@@ -66,6 +66,7 @@ def recall(results, system, cutoff=10, kind="all"):
     return results.groups["kind"][kind].systems[system].metrics[f"recall@{cutoff}"].value
 
 
+@pytest.mark.slow
 def test_only_untrained_pairs_are_scored_and_the_rest_are_warned_of(results, dataset, cut_off):
     pairs = distinct_pairs(dataset.interactions)
     later = pairs.filter(pl.col("date") >= cut_off)
@@ -105,6 +106,7 @@ def test_a_separate_test_folder_with_history_is_the_same_test(dataset, model, cu
     assert apart.events.sort("query", "ad_id").equals(together.events.sort("query", "ad_id"))
 
 
+@pytest.mark.slow
 def test_recall_and_overlap_are_those_of_the_sharded_path(results, dataset, model, tmp_path):
     pairs, test_queries = distinct_pairs(dataset.interactions), queries_of(dataset, model)
     served = InProcess(model, write_shards(model, dataset.ads, tmp_path, SearchMethod.EXACT))
@@ -139,6 +141,7 @@ def test_overlap_counts_no_padding_and_no_query_without_ads():
     )
 
 
+@pytest.mark.slow
 def test_every_baseline_learns_even_when_it_is_cut_short(results):
     floor = recall(results, "popularity", 20)
     assert recall(results, "dropoutnet", 20) > floor
@@ -149,6 +152,7 @@ def test_every_baseline_learns_even_when_it_is_cut_short(results):
     assert Preferences(**results.systems["preferences, tuned"].tuning).occupation > 1
 
 
+@pytest.mark.slow
 def test_muse_leads_its_first_tier_and_the_baselines_that_run_at_full_strength(results):
     """XGBoost and DropoutNet are cut short here, so a lead over them would prove nothing."""
     assert recall(results, "muse2") > recall(results, "muse0")
@@ -157,6 +161,7 @@ def test_muse_leads_its_first_tier_and_the_baselines_that_run_at_full_strength(r
         assert systems[name].lead_of_reference["recall@10"].low > 0
 
 
+@pytest.mark.slow
 def test_each_facet_is_scored_alone_and_removed(results):
     scores = results.groups["kind"]["all"].systems
     for facet in ("skills", "geography", "general"):
@@ -180,6 +185,7 @@ def test_the_preference_weights_decide_the_order(in_process, seekers, open_ads):
     assert best(occupation=1)["occupation"].is_in(seeker["occupation"].to_list()).any()
 
 
+@pytest.mark.slow
 def test_the_page_stands_alone_and_keeps_users_text_as_text(results, tmp_path):
     regions = {HOSTILE: results.groups["region"]["region-01"]}
     hostile = results.model_copy(
