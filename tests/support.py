@@ -140,6 +140,9 @@ def obeys(ad, seeker, filters, fitted_radius_km, today, far=()):
     def listed(name, wanted):
         return not wanted or plain(ad.get(name) or "") in map(plain, wanted)
 
+    full_time = ad.get("full_time")
+    if full_time is None and ad.get("hours") is not None:
+        full_time = ad["hours"] >= 30
     radius = fitted_radius_km if filters.max_distance_km is None else filters.max_distance_km
     if radius is None or seeker.get("latitude") is None or ad.get("remote"):
         near = True
@@ -151,6 +154,7 @@ def obeys(ad, seeker, filters, fitted_radius_km, today, far=()):
         near
         and (today is None or (ad.get("opens") or today) <= today <= (ad.get("closes") or today))
         and (filters.min_wage is None or ad.get("wage") is None or ad["wage"] >= filters.min_wage)
+        and filters.full_time in (None, full_time)
         and listed("region", filters.regions)
         and listed("contract", filters.contracts)
         and listed("occupation", filters.occupations)

@@ -25,6 +25,7 @@ NUMBERS = {
     "age": False,
     "remote": False,
     "executive": False,
+    "full_time": False,
 }
 # In these two, a term that several columns give takes its weight from the last.
 WORDS = {"text": 0.5, "title": 1.0}

@@ -10,12 +10,14 @@ from muse_jobs.features.bags import Categories
 from muse_jobs.features.categories import category_key
 from muse_jobs.features.geography import positions
 from muse_jobs.features.terms import occupation_path
-from muse_jobs.numeric.arrays import Array
+from muse_jobs.numeric.arrays import Array, Floats
 from muse_jobs.schema.stored_names import stored_name
 from muse_jobs.schema.table import Table
 
 SET_BITS = 64
 OTHER_OCCUPATIONS = 4
+_LEAST_FULL_TIME_HOURS = 30
+"""As the OECD counts it."""
 OCCUPATION_PATH = stored_name("occupation_path")
 """Snapshots store the names of the fields."""
 _COPIED = ("wage", "hours", "education", "experience_months", "max_distance_km", "remote", "opens")
@@ -31,6 +33,7 @@ DENSE = np.dtype(
         ("other_occupations", "<u4", OTHER_OCCUPATIONS),
         *((name, "<f4") for name in _COPIED),
         ("last_active", "<f4"),  # The day of a seeker's latest event.
+        ("full_time", "<f4"),
     ]
 )
 
@@ -49,6 +52,7 @@ def dense_features(table: Table, sets: SetVocabularies, groups: Mapping[str, str
     dense["last_active"] = np.nan
     for name in _COPIED:
         dense[name] = table.numbers(name)
+    dense["full_time"] = full_time_of(table.numbers("full_time"), table.numbers("hours"))
     dense["contracts"] = _bits(contracts_of(table), sets.contracts)
     dense["languages"] = _bits(table.lists("languages"), sets.languages)
     dense["licences"] = _bits(table.lists("licences"), sets.licences)
@@ -72,6 +76,12 @@ def with_current_fields(stored: Array) -> Array:
         elif DENSE[name].base.kind == "f":
             dense[name] = np.nan
     return dense
+
+
+def full_time_of(stated: Array, hours: Array) -> Floats:
+    """1 or 0 as stated, or else as the hours show. NaN if both are unknown."""
+    shown = np.where(np.isnan(hours), np.nan, hours >= _LEAST_FULL_TIME_HOURS)
+    return np.where(np.isnan(stated), shown, stated).astype(np.float32)
 
 
 def contracts_of(table: Table) -> list[Sequence[str]]:

@@ -52,6 +52,7 @@ class Fit(NamedTuple):
     wage_gap: Annotated[Array, both("wage")]
     wage_met: Annotated[Array, both("wage")]
     hours_fit: Annotated[Array, both("hours")]
+    full_time_met: Annotated[Array, Needs(("hours",), ("full_time", "hours"))]
     past_words: Annotated[Array, Needs((HISTORY,), ("title", "text"))]
     """The mean cosine between the ad's words and those of the seeker's past ads."""
     past_categorical: Annotated[Array, Needs((HISTORY,), _AD_CATEGORIES)]
@@ -203,6 +204,7 @@ def _compare(
         wage = _log1p(ad["wage"]) - log_wage
         fit["wage_gap"], fit["wage_met"] = np.maximum(np.minimum(wage * 4, 3), -3), _reached(wage)
         fit["hours_fit"] = 1 / (1 + abs(ad["hours"] - seeker["hours"]) / 5)
+        fit["full_time_met"] = 1 - 2 * abs(ad["full_time"] - seeker["full_time"])
 
         fit["past_words"] = past_words[number]
         fit["past_categorical"] = past_categorical[number]

@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from muse_jobs.features.categories import category_key, category_keys
+from muse_jobs.features.dense import full_time_of
 from muse_jobs.features.geography import cosine_of, positions
 from muse_jobs.index.query import Query
 from muse_jobs.numeric.arrays import Array, Doubles, Integers, Mask
@@ -86,6 +87,7 @@ class FilterColumns:
     opens: Array
     closes: Array
     wages: Doubles
+    full_time: Array
     ids: Labels
     regions: Labels
     contracts: Labels
@@ -103,6 +105,7 @@ class FilterColumns:
             opens=ads.numbers("opens").astype(np.float32),
             closes=ads.numbers("closes").astype(np.float32),
             wages=ads.numbers("wage"),
+            full_time=full_time_of(ads.numbers("full_time"), ads.numbers("hours")),
             ids=Labels.of(ads, "ad_id"),
             regions=Labels.of(ads, "region", category_key),
             contracts=Labels.of(ads, "contract", category_key),
@@ -145,6 +148,8 @@ class FilterColumns:
         ):
             if wanted:
                 rows = rows[labels.among(category_keys(wanted), rows)]
+        if filters.full_time is not None:
+            rows = rows[self.full_time[rows] == filters.full_time]
         if filters.excluded_ad_ids:
             rows = rows[~self.ids.among(filters.excluded_ad_ids, rows)]
         return rows

@@ -19,6 +19,7 @@ class QueryFilter:
     min_wage: float | None = None
     occupations: tuple[str, ...] = ()
     excluded_ad_ids: tuple[str, ...] = ()
+    full_time: bool | None = None
 
     def excluding(self, ad_ids: Sequence[str]) -> "QueryFilter":
         return replace(self, excluded_ad_ids=(*self.excluded_ad_ids, *ad_ids)) if ad_ids else self

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import tempfile
+from collections.abc import Mapping
 from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, get_type_hints
@@ -13,7 +14,7 @@ from pydantic import BaseModel
 from scipy.sparse import csr_array
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.features.dense import with_current_fields
+from muse_jobs.features.dense import full_time_of, with_current_fields
 from muse_jobs.index.conversion import with_category_keys
 from muse_jobs.index.hnsw import HnswIndex
 from muse_jobs.index.log_offset import LogOffset
@@ -160,8 +161,7 @@ def read_snapshot_card(folder: Path) -> SnapshotCard:
 def open_snapshot(folder: Path, model: Model, method: SearchMethod) -> Searcher:
     """If `method` needs an HNSW index and the snapshot has none, one is built in memory."""
     card = read_snapshot_card(folder)
-    stored = load_arrays(Segment, folder, "segment")
-    segment = replace(stored, dense=with_current_fields(stored.dense))
+    segment = stored = _load_segment(folder)
     if not card.has_category_keys:
         segment = with_category_keys(stored, folder / ADS_FILE, model)
     searcher = Searcher(segment, model.card.radius_km, method)
@@ -173,6 +173,18 @@ def open_snapshot(folder: Path, model: Model, method: SearchMethod) -> Searcher:
     if card.hnsw_overfetch and searcher.needs_hnsw:
         return replace(searcher, hnsw=HnswIndex.load(folder))
     return searcher
+
+
+def _load_segment(folder: Path) -> Segment:
+    """An older snapshot lacks some dense features, and the filter column for full time."""
+    dense_name = f"segment.{stored_name('dense')}"
+    dense = load_arrays(None, folder, dense_name)
+    known = {dense_name: (current := with_current_fields(dense))}
+    if "full_time" not in dense.dtype.names:
+        name = f"segment.{stored_name('filter_columns')}.full_time"
+        known[name] = full_time_of(current["full_time"], current["hours"])
+    segment: Segment = load_arrays(Segment, folder, "segment", known)
+    return segment
 
 
 def memory_mapped(segment: Segment) -> Segment:
@@ -196,14 +208,17 @@ def save_arrays(value: Any, folder: Path, name: str) -> None:
             save_arrays(inner, folder, f"{name}.{stored_name(part)}")
 
 
-def load_arrays(kind: Any, folder: Path, name: str) -> Any:
+def load_arrays(kind: Any, folder: Path, name: str, known: Mapping[str, Any] | None = None) -> Any:
+    """The arrays that are `known`, by name, are not read."""
+    if known and name in known:
+        return known[name]
     if kind is csr_array:
         *arrays, shape = (load_arrays(None, folder, f"{name}.{part}") for part in _SPARSE_PARTS)
         return csr_array(tuple(arrays), shape=tuple(shape))
     if isinstance(kind, type) and is_dataclass(kind):
         types, values = get_type_hints(kind), {}
         for part in (field.name for field in fields(kind) if field.default is not None):
-            values[part] = load_arrays(types[part], folder, f"{name}.{stored_name(part)}")
+            values[part] = load_arrays(types[part], folder, f"{name}.{stored_name(part)}", known)
         return kind(**values)
     # A plain view: the memmap subclass slows every operation on it.
     return np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r"))

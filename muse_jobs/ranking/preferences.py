@@ -39,15 +39,15 @@ def criteria(fit: Fit) -> Floats:
     mobility = np.where(
         np.isnan(fit.distance_ratio), fit.nearness / 2.5, 0.7 + 1.5 * fit.distance_ratio
     )
-    met = fit.contract_met, fit.education_met, fit.experience_met
-    contract, education, experience = ((each + 1) / 2 for each in met)
+    met = fit.contract_met, fit.education_met, fit.experience_met, fit.full_time_met
+    contract, education, experience, full_time = ((each + 1) / 2 for each in met)
     values = {
         "occupation": np.where(fit.other_occupation, np.fmax(similarity, 0.75), similarity),
         "mobility": np.where(fit.remote == 1, 1, mobility),
         "skills": fit.skills_covered,
         "wage": 1 + fit.wage_gap,
         "contract": contract,
-        "hours": fit.hours_fit,
+        "hours": np.where(np.isnan(fit.hours_fit), full_time, fit.hours_fit),
         "education": education,
         "experience": experience,
         # An ad that names none requires none.

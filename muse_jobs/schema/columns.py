@@ -150,6 +150,7 @@ ADS = Schema(
         Column("employer"),
         Column("remote", Kind.FLAG),
         Column("executive", Kind.FLAG),
+        Column("full_time", Kind.FLAG),
         Column("opens", Kind.DATE),
         Column("closes", Kind.DATE),
     ),

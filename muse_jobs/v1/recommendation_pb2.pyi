@@ -80,20 +80,22 @@ class RecommendSimilarRequest(_message.Message):
     def __init__(self, ad_id: _Optional[str] = ..., page_size: _Optional[int] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., page_token: _Optional[str] = ..., max_ads_per_employer: _Optional[int] = ..., ad_mask: _Optional[_Union[_field_mask_pb2.FieldMask, _Mapping]] = ..., require_complete: _Optional[bool] = ...) -> None: ...
 
 class Filter(_message.Message):
-    __slots__ = ("max_distance_km", "regions", "contracts", "min_wage", "occupations", "excluded_ad_ids")
+    __slots__ = ("max_distance_km", "regions", "contracts", "min_wage", "occupations", "excluded_ad_ids", "full_time")
     MAX_DISTANCE_KM_FIELD_NUMBER: _ClassVar[int]
     REGIONS_FIELD_NUMBER: _ClassVar[int]
     CONTRACTS_FIELD_NUMBER: _ClassVar[int]
     MIN_WAGE_FIELD_NUMBER: _ClassVar[int]
     OCCUPATIONS_FIELD_NUMBER: _ClassVar[int]
     EXCLUDED_AD_IDS_FIELD_NUMBER: _ClassVar[int]
+    FULL_TIME_FIELD_NUMBER: _ClassVar[int]
     max_distance_km: float
     regions: _containers.RepeatedScalarFieldContainer[str]
     contracts: _containers.RepeatedScalarFieldContainer[str]
     min_wage: float
     occupations: _containers.RepeatedScalarFieldContainer[str]
     excluded_ad_ids: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, max_distance_km: _Optional[float] = ..., regions: _Optional[_Iterable[str]] = ..., contracts: _Optional[_Iterable[str]] = ..., min_wage: _Optional[float] = ..., occupations: _Optional[_Iterable[str]] = ..., excluded_ad_ids: _Optional[_Iterable[str]] = ...) -> None: ...
+    full_time: bool
+    def __init__(self, max_distance_km: _Optional[float] = ..., regions: _Optional[_Iterable[str]] = ..., contracts: _Optional[_Iterable[str]] = ..., min_wage: _Optional[float] = ..., occupations: _Optional[_Iterable[str]] = ..., excluded_ad_ids: _Optional[_Iterable[str]] = ..., full_time: _Optional[bool] = ...) -> None: ...
 
 class PastAd(_message.Message):
     __slots__ = ("ad", "date")

@@ -49,7 +49,7 @@ class Seeker(_message.Message):
     def __init__(self, seeker_id: _Optional[str] = ..., title: _Optional[str] = ..., occupation: _Optional[str] = ..., skills: _Optional[_Iterable[str]] = ..., text: _Optional[str] = ..., latitude: _Optional[float] = ..., longitude: _Optional[float] = ..., wage: _Optional[float] = ..., hours: _Optional[float] = ..., education: _Optional[float] = ..., qualification: _Optional[str] = ..., experience_months: _Optional[float] = ..., languages: _Optional[_Iterable[str]] = ..., licences: _Optional[_Iterable[str]] = ..., tags: _Optional[_Iterable[str]] = ..., other_occupations: _Optional[_Iterable[str]] = ..., contracts: _Optional[_Iterable[str]] = ..., max_distance_km: _Optional[float] = ..., age: _Optional[float] = ...) -> None: ...
 
 class Ad(_message.Message):
-    __slots__ = ("ad_id", "title", "occupation", "skills", "text", "latitude", "longitude", "wage", "hours", "education", "qualification", "experience_months", "languages", "licences", "tags", "contract", "region", "employer", "remote", "executive", "opens", "closes")
+    __slots__ = ("ad_id", "title", "occupation", "skills", "text", "latitude", "longitude", "wage", "hours", "education", "qualification", "experience_months", "languages", "licences", "tags", "contract", "region", "employer", "remote", "executive", "opens", "closes", "full_time")
     AD_ID_FIELD_NUMBER: _ClassVar[int]
     TITLE_FIELD_NUMBER: _ClassVar[int]
     OCCUPATION_FIELD_NUMBER: _ClassVar[int]
@@ -72,6 +72,7 @@ class Ad(_message.Message):
     EXECUTIVE_FIELD_NUMBER: _ClassVar[int]
     OPENS_FIELD_NUMBER: _ClassVar[int]
     CLOSES_FIELD_NUMBER: _ClassVar[int]
+    FULL_TIME_FIELD_NUMBER: _ClassVar[int]
     ad_id: str
     title: str
     occupation: str
@@ -94,4 +95,5 @@ class Ad(_message.Message):
     executive: bool
     opens: str
     closes: str
-    def __init__(self, ad_id: _Optional[str] = ..., title: _Optional[str] = ..., occupation: _Optional[str] = ..., skills: _Optional[_Iterable[str]] = ..., text: _Optional[str] = ..., latitude: _Optional[float] = ..., longitude: _Optional[float] = ..., wage: _Optional[float] = ..., hours: _Optional[float] = ..., education: _Optional[float] = ..., qualification: _Optional[str] = ..., experience_months: _Optional[float] = ..., languages: _Optional[_Iterable[str]] = ..., licences: _Optional[_Iterable[str]] = ..., tags: _Optional[_Iterable[str]] = ..., contract: _Optional[str] = ..., region: _Optional[str] = ..., employer: _Optional[str] = ..., remote: _Optional[bool] = ..., executive: _Optional[bool] = ..., opens: _Optional[str] = ..., closes: _Optional[str] = ...) -> None: ...
+    full_time: bool
+    def __init__(self, ad_id: _Optional[str] = ..., title: _Optional[str] = ..., occupation: _Optional[str] = ..., skills: _Optional[_Iterable[str]] = ..., text: _Optional[str] = ..., latitude: _Optional[float] = ..., longitude: _Optional[float] = ..., wage: _Optional[float] = ..., hours: _Optional[float] = ..., education: _Optional[float] = ..., qualification: _Optional[str] = ..., experience_months: _Optional[float] = ..., languages: _Optional[_Iterable[str]] = ..., licences: _Optional[_Iterable[str]] = ..., tags: _Optional[_Iterable[str]] = ..., contract: _Optional[str] = ..., region: _Optional[str] = ..., employer: _Optional[str] = ..., remote: _Optional[bool] = ..., executive: _Optional[bool] = ..., opens: _Optional[str] = ..., closes: _Optional[str] = ..., full_time: _Optional[bool] = ...) -> None: ...

@@ -43,10 +43,12 @@ RULES = st.builds(
     min_wage=WAGES,
     occupations=SOME_LABELS,
     excluded_ad_ids=st.lists(st.integers(0, 40).map(str), max_size=5).map(tuple),
+    full_time=maybe(st.booleans()),
 )
 FIELDS = st.fixed_dictionaries(
     {"region": maybe(LABELS), "contract": maybe(LABELS), "occupation": maybe(LABELS)}
     | {"remote": maybe(st.booleans()), "wage": WAGES, "opens": DAYS, "closes": DAYS}
+    | {"full_time": maybe(st.booleans()), "hours": maybe(st.sampled_from([29.5, 30.0]))}
 )
 
 

@@ -10,6 +10,7 @@ from muse_jobs.features.history import MAX_PAST_ADS, Histories
 from muse_jobs.features.pairs import PAIR_FEATURES, fit_of, pair_features
 from muse_jobs.index.query import Query
 from muse_jobs.index.segment import Embeddings, index_ads
+from muse_jobs.ranking.preferences import Preferences
 from muse_jobs.schema.table import Table
 from muse_training.datasets.featuriser_fitting import SideInformation, fit_featuriser, fit_radius
 from muse_training.settings import Settings
@@ -27,6 +28,7 @@ SEEKER = PARIS | {
     "languages": ["fr", "en"],
     "licences": ["B"],
     "wage": 12.0,
+    "hours": 35.0,
     "max_distance_km": 30,
 }
 GOOD = PARIS | {
@@ -40,6 +42,7 @@ GOOD = PARIS | {
     "languages": ["fr"],
     "licences": ["B"],
     "wage": 12.0,
+    "hours": 39.0,
 }
 POOR = LYON | {
     "ad_id": "poor",
@@ -51,6 +54,7 @@ POOR = LYON | {
     "languages": ["fr", "de"],
     "licences": ["C"],
     "wage": 11.0,
+    "full_time": False,
 }
 
 
@@ -80,7 +84,7 @@ def fit(featuriser, seeker, ad):
 def test_a_good_ad_meets_every_criterion_and_a_poor_one_none(featuriser):
     good, poor = fit(featuriser, SEEKER, GOOD), fit(featuriser, SEEKER, POOR)
     criteria = [name for name in good if name.endswith("_met")]
-    assert len(criteria) == 10
+    assert len(criteria) == 11
     assert {good[name] for name in criteria} == {1}
     assert {poor[name] for name in criteria} == {-1}
     assert (good["skills_covered"], poor["skills_covered"]) == pytest.approx((1, 1 / 4))
@@ -92,6 +96,13 @@ def test_what_one_side_does_not_say_is_neither_met_nor_missed(featuriser):
     blank = fit(featuriser, SEEKER, {"ad_id": "blank"})
     assert all(math.isnan(blank[name]) for name in blank if name.endswith("_met"))
     assert not pair_features(*pair(featuriser, {}, {"ad_id": "blank"}), PAIR_FEATURES).any()
+
+
+def test_part_time_counts_where_the_hours_are_unknown(featuriser):
+    ads = [{"full_time": False}, {"full_time": True}, {"ad_id": "blank"}]
+    scores = [Preferences().score(*pair(featuriser, {"hours": 20.0}, ad))[0] for ad in ads]
+    assert scores[0] > scores[2] > scores[1]
+    assert [fit(featuriser, {"hours": 35.0}, ad)["full_time_met"] for ad in ads[:2]] == [-1, 1]
 
 
 def test_occupations_share_a_domain_and_a_sector_by_their_codes(featuriser):

@@ -3,6 +3,7 @@
 import shutil
 
 import numpy as np
+import polars as pl
 import pytest
 from google.protobuf import text_format
 from tritonclient.grpc.model_config_pb2 import ModelConfig
@@ -10,6 +11,10 @@ from tritonclient.grpc.model_config_pb2 import ModelConfig
 from muse_jobs import InvalidInputError
 from muse_jobs.features.columns import CATEGORICAL, TOWER_COLUMNS, WORDS, Category
 from muse_jobs.features.dense import DENSE, with_current_fields
+from muse_jobs.index.encoder import Encoder
+from muse_jobs.index.methods import SearchMethod
+from muse_jobs.index.query import QueryFilter
+from muse_jobs.index.snapshot import ADS_FILE, open_shards
 from muse_jobs.io.manifest import write_manifest
 from muse_jobs.model.folder import KIND, Model
 from muse_jobs.model.runtimes import MAX_BATCH
@@ -58,7 +63,7 @@ def test_a_model_does_not_read_a_column_that_was_added_after_it(kept, monkeypatc
     for name, columns in later.items():
         monkeypatch.setitem(TOWER_COLUMNS, name, columns)
     old = Model.open(kept.folder).featuriser
-    new = old.model_copy(update={"columns": TOWER_COLUMNS})
+    new = old.model_copy(update={"columns": old.columns | later})
     table = Table.from_rows([{"summary": "baker", "dialects": ["French"]}])
     found = (each.featurise(table, "seeker") for each in (old, new))
     assert [(each.words.nnz, each.categorical.nnz) for each in found] == [(0, 0), (1, 1)]
@@ -69,6 +74,17 @@ def test_a_dense_feature_that_a_snapshot_lacks_is_unknown(kept):
     current = with_current_fields(dense[[name for name in DENSE.names if name != "hours"]])
     assert current.dtype == DENSE and current["wage"] == 12 and np.isnan(current["hours"])
     assert with_current_fields(dense) is dense
+
+
+def test_an_older_snapshot_tells_full_time_by_the_hours(kept):
+    shards = kept.folder.with_name("shards")
+    ((_, shard),) = open_shards(shards, kept, SearchMethod.EXACT)
+    ads = pl.read_parquet(shards / "000-region-01" / ADS_FILE)
+    anyone = Table.from_rows([{}])
+    encoder = Encoder.of(kept, EmbeddedRuntime(kept))
+    (query,) = encoder.queries(anyone, [QueryFilter(full_time=False)], [None])
+    found = {each.decode() for each in shard.segment.ad_ids(shard.eligible(query))}
+    assert found and found == set(ads.filter(pl.col("hours") < 30)["ad_id"])
 
 
 def test_a_model_with_features_that_this_release_lacks_asks_for_an_upgrade(kept, tmp_path):

@@ -68,6 +68,7 @@ def test_a_whole_offer(read):
         "employer": "Ty Krampouez",
         "remote": None,
         "executive": False,
+        "full_time": None,
         "opens": date(2026, 2, 3),
         "closes": None,
     }

@@ -62,6 +62,7 @@ def test_a_whole_posting(read):
         "region": "Bretagne",
         "employer": "Corderie",
         "remote": True,
+        "full_time": True,
         "opens": date(2026, 2, 3),
         "closes": date(2026, 3, 1),
     }

@@ -98,6 +98,7 @@ def test_no_filter_is_broken_and_none_shortens_an_answer_needlessly(client, ads,
         filters = QueryFilter(
             max_distance_km=rng.choice([None, 5.0, 40.0, 400.0]),
             min_wage=rng.choice([None, 13.0, 19.5]),
+            full_time=rng.choice([None, None, True, False]),
             regions=some("region", 3),
             contracts=some("contract", 1),
             occupations=some("occupation", 20),

@@ -28,6 +28,7 @@ MAX_EXPLAINED = 100
 _FILTER_COLUMNS = {
     "max_distance_km": MAX_DISTANCE,
     "min_wage": replace(WAGE, name="min_wage"),
+    "full_time": Column("full_time", Kind.FLAG),
 } | {
     name: Column(name, Kind.LIST, items=MAX_FILTER_ITEMS)
     for name in ("regions", "contracts", "occupations", "excluded_ad_ids")

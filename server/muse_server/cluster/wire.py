@@ -45,7 +45,7 @@ def pack_query(query: Query, **address: Any) -> shard_pb2.Query:
 
 def unpack_query(packed: shard_pb2.Query) -> Query:
     filters = {
-        field.name: value if isinstance(value, float) else tuple(value)
+        field.name: value if isinstance(value, float | bool) else tuple(value)
         for field, value in packed.filter.ListFields()
     }
     return Query(

@@ -101,6 +101,7 @@ def _tabulate(drafts: Sequence[Draft], rules: WageRules, locator: Locator) -> pl
         "region": (region for _, region in locations),
         "wage": (_wage(draft, rules) for draft in drafts),
         "hours": (draft.time and rules.weekly_hours(draft.time) for draft in drafts),
+        "full_time": (draft.time and draft.time.full_time for draft in drafts),
         "closes": map(_closes, drafts),
     }
     return pl.DataFrame(

@@ -99,6 +99,7 @@ def _ads(rows: Array, start: int, outcome: Outcome, rng: np.random.Generator) ->
         employer=_ids("employer-", rows["employer"]),
         remote=pl.Series(rows["remote"]),
         executive=pl.Series(outcome.jobs.education[rows["job"]] >= 6),
+        full_time=pl.Series(rows["hours"] >= 35),
         opens=_dates(rows["opens"]),
         closes=_dates(rows["closes"]),
     )

@@ -32,6 +32,7 @@ _ALSO_CALLED = {
     "employer": "company entreprise employeur arbeitgeber firma",
     "remote": "teletravail homeoffice",
     "executive": "cadre fuhrungskraft",
+    "full_time": "temps_plein vollzeit",
     "opens": "start_date date_posted published date_creation date_publication beginn",
     "closes": "end_date valid_through expires date_fin date_cloture ende",
     "kind": "type event event_type action art",
