@@ -17,6 +17,15 @@ PLACES = """code,postal_code,town,department,region,latitude,longitude
 75056,75001|75002,Paris,75,Île-de-France,48.86,2.35
 75108,75008,Paris 8e Arrondissement,75,Île-de-France,48.87,2.31
 """
+POSTING = {"@context": "https://schema.org", "@type": "JobPosting", "title": "Rigger"}
+
+
+def salary(currency="EUR", **value):
+    return {"@type": "MonetaryAmount", "currency": currency, "value": value}
+
+
+def at(**address):
+    return {"@type": "Place", "address": {"@type": "PostalAddress", **address}}
 
 
 def write(path, document):
@@ -29,9 +38,13 @@ def imported(source, folder, document, places=None, **options):
     table = folder / "places.csv"
     table.write_text(places or "", encoding="utf-8")
     files = [write(folder / "ads.json", document)]
-    ads, report = import_ads(source, files, table if places else None, **options)
-    ads.write_parquet(folder / "ads.parquet")
-    return read_table(folder / "ads.parquet", ADS).to_dicts(), report
+    return from_files(source, files, table if places else None, **options)
+
+
+def from_files(source, files, places=None, **options):
+    out = files[0].with_name("ads.parquet")
+    report = import_ads(source, files, out, places, **options)
+    return read_table(out, ADS).to_dicts(), report
 
 
 def reasons(report, field):

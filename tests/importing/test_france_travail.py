@@ -125,6 +125,54 @@ def test_a_doubtful_wage_is_reported_with_its_words(read, label, hours, reason):
     assert report.fields["wage"].model_dump() == {"read": 0, "unread": 1, "absent": 0}
 
 
+@pytest.mark.parametrize(
+    ("comment", "wage"),
+    [
+        ("48 - 52 k€ brut annuel", 27.47),
+        ("2000€ brut/mois", 13.19),
+        ("13,40 €/heure", 13.40),
+        ("Entre 48K et 52K€ bruts par an selon profil", 27.47),
+        ("Salaire mensuel : 2 000,00 euros + tickets restaurant 9€/jour", 13.19),
+        ("2100 € brut mensuel sur 13 mois", 15),
+        ("2100€/mois + 13ème mois", 15),
+        ("À partir de 13.40€ de l'heure", 13.40),
+        ("Taux horaire 13,40 EUR", 13.40),
+        ("1600€ net/mois", None),
+        ("Prime de 800€ par mois", None),
+        ("Tickets restaurant 9€/jour", None),
+        ("SMIC + 10%", None),
+        ("Jusqu'à 2500€ par mois", None),
+        ("12 € - 35h", None),
+        ("2000€/mois selon profil, pour 39h", None),
+        ("35-40 k€", None),
+        ("Selon profil", None),
+    ],
+)
+def test_pay_in_the_comment(read, comment, wage):
+    ad, report = read(salaire={"commentaire": comment}, dureeTravailLibelle="35H")
+    assert (ad["wage"], report.fields["wage"].unread) == (wage, wage is None)
+
+
+def test_the_comment_counts_only_where_the_label_has_no_amount(read):
+    labels = "Horaire de 15 Euros", "Annuel de"
+    ads = [read(salaire={"libelle": each, "commentaire": "13 €/h"})[0] for each in labels]
+    assert [ad["wage"] for ad in ads] == [15, 13]
+
+
+def test_part_time_with_no_hours_is_kept(read):
+    ad, _ = read(dureeTravailLibelle="temps partiel\nTravail en journée")
+    assert (ad["full_time"], ad["hours"]) == (False, None)
+
+
+@pytest.mark.parametrize(
+    "place", [{"commune": "01053"}, {"codePostal": "01000"}, {"libelle": "01 - BOURG EN BRESSE"}]
+)
+def test_a_table_of_places_may_have_lost_its_leading_zeros(read, place):
+    table = "code,postal_code,lat,lon,town,department,region\n"
+    ad, _ = read(f"{table}1053,1000,46.2,5.25,Bourg-en-Bresse,1,84\n", lieuTravail=place)
+    assert place_of(ad) == (46.2, 5.25, "84")
+
+
 def test_hours_that_a_wage_assumes_are_reported_and_not_written(read):
     ad, report = read(salaire={"libelle": "Annuel de 36400 Euros"})
     assert (ad["wage"], ad["hours"]) == (20, None)

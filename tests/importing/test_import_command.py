@@ -13,8 +13,7 @@ from muse_jobs.io.tables.reading import read_table
 from muse_jobs.model.folder import Model
 from muse_jobs.schema.columns import ADS
 from muse_training.datasets.importers import france_travail, job_posting
-from muse_training.datasets.importers.run import import_ads
-from tests.importing.support import PLACES, imported, write
+from tests.importing.support import PLACES, from_files, imported, write
 from tests.promises.asking import FORMATS
 from tests.support import InProcess, write_shards
 
@@ -81,8 +80,8 @@ def test_csv_holds_the_same_table_and_json_is_all_that_is_printed(offers, tmp_pa
 def test_every_way_to_save_offers_gives_the_same_table(offers, tmp_path, files):
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
-    ads, _ = import_ads(france_travail, [tmp_path / name for name in files])
-    assert ads.equals(import_ads(france_travail, [offers])[0])
+    ads, _ = from_files(france_travail, [tmp_path / name for name in files])
+    assert ads == from_files(france_travail, [offers])[0]
 
 
 def test_text_that_no_command_would_take_is_reported_and_its_ad_is_kept(tmp_path):
@@ -106,8 +105,8 @@ def test_a_file_with_no_ad_is_named(offers, tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("cut.jsonl", LINES[:-10], "cut.jsonl: not valid JSON: .* line 5"),
-        ("deep.json", b"[" * 100_000, "deep.json: not valid JSON"),
+        ("cut.jsonl", LINES[:30], "cut.jsonl, ad 1 is not valid JSON"),
+        ("deep.json", b'{"a":' * 5_000, "deep.json, ad 1 is not valid JSON"),
         ("cut.json.gz", gzip.compress(LINES)[:-10], "not a whole gzip file"),
         ("huge.json.gz", gzip.compress(b" " * 2**25 + LINES), "huge.json.gz: unpacks to more than"),
         ("latin.json", '"é"'.encode("latin-1"), "not UTF-8"),
@@ -150,9 +149,11 @@ def test_a_wrong_table_of_places_is_refused(tmp_path, table, cause):
 KEYS = """description dateCreation lieuTravail entreprise salaire competences formations permis
 langues experienceLibelle dureeTravailLibelle qualificationCode secteurActivite typeContrat
 identifier title datePosted validThrough baseSalary jobLocation hiringOrganization employmentType
-workHours skills occupationalCategory experienceRequirements educationRequirements industry"""
+workHours skills occupationalCategory experienceRequirements educationRequirements industry
+dateModified jobLocationType dureeTravailLibelleConverti dateActualisation"""
 INNER_KEYS = """libelle code exigence niveauLibelle commune latitude longitude nom name value @id
-@value minValue maxValue unitText currency address geo postalCode addressCountry"""
+@value minValue maxValue unitText currency address geo postalCode addressCountry addressLocality
+addressRegion commentaire codeValue inCodeSet"""
 ODDITIES = [None, True, 0, -1, 20, 1e300, 10**400, float("nan"), "", " ", "\ud83d", "\0", "x" * 300]
 ODDITIES += ["o" + "\u0301" * 31, "\u0958" * 150, "&#x301;<b>" * 31, "&#" + "1" * 5_000]
 
@@ -175,7 +176,6 @@ def test_no_value_loses_an_ad_or_spoils_the_table(source, places, tmp_path):
         for number in range(500)
     ]
     (tmp_path / "ads.json").write_text(json.dumps(records))
-    ads, report = import_ads(source, [tmp_path / "ads.json"], places)
-    ads.write_parquet(tmp_path / "ads.parquet")
-    assert read_table(tmp_path / "ads.parquet", ADS).equals(ads)
+    ads, report = from_files(source, [tmp_path / "ads.json"], places)
+    assert pl.read_parquet(tmp_path / "ads.parquet").to_dicts() == ads
     assert json.loads(report.model_dump_json())["ads"] == 500

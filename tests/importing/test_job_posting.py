@@ -3,26 +3,7 @@ from datetime import date
 import pytest
 
 from muse_training.datasets.importers import job_posting
-from tests.importing.support import PLACES, imported, place_of, reasons
-
-POSTING = {"@context": "https://schema.org", "@type": "JobPosting", "title": "Rigger"}
-
-
-def salary(currency="EUR", **value):
-    return {"@type": "MonetaryAmount", "currency": currency, "value": value}
-
-
-def at(**address):
-    return {"@type": "Place", "address": {"@type": "PostalAddress", **address}}
-
-
-@pytest.fixture
-def read(tmp_path):
-    def one_posting(places=None, options=None, **fields):
-        (ad,), report = imported(job_posting, tmp_path, POSTING | fields, places, **options or {})
-        return ad, report
-
-    return one_posting
+from tests.importing.support import PLACES, POSTING, at, imported, place_of, reasons, salary
 
 
 def test_a_whole_posting(read):
@@ -46,7 +27,7 @@ def test_a_whole_posting(read):
         experienceRequirements={"monthsOfExperience": 0},
     )
     assert {name: value for name, value in ad.items() if value is not None} == {
-        "ad_id": "41",
+        "ad_id": "corderie:41",
         "title": "Rigger & splicer",
         "occupation": "49-9096.00",
         "skills": ["Splicing", "Knots (bends, hitches)", "Climbing"],

@@ -8,12 +8,12 @@ import polars as pl
 from muse_jobs.io.tables.normalising import mapped, normalised, without_oversized
 from muse_jobs.io.tables.parsing.cells import flags, lists
 from muse_jobs.io.tables.parsing.notation import Notation
+from muse_jobs.io.tables.parsing.placeholders import WORD_FOR_UNKNOWN
 from muse_jobs.io.tables.problems import Problem, Source
 from muse_jobs.io.tables.settings import TableSettings, remedy
 from muse_jobs.schema.columns import NUL_RULE, Column, Kind, Schema, day_number
 from muse_jobs.schema.marks import MARKS_RULE, MAY_HAVE_LONG_RUN, has_long_run
 
-WORD_FOR_UNKNOWN = r"(?i)^(?:n/?a|n/?c|null|none|nan|\\N|-+|\?|k\.\s?A\.)$"
 _SPREADSHEET_ERROR = (
     r"^#(?:N/A|NV|REF!|BEZUG!|VALUE!|VALEUR!|WERT!|DIV/0!|NAME\?|NOM\?|NUM!|NOMBRE!|ZAHL!)$"
 )

@@ -21,7 +21,7 @@ def import_(
         FormatName, Argument(metavar="FORMAT", help="france-travail or job-posting.")
     ],
     files: Annotated[
-        list[Path], Argument(metavar="FILES...", help="JSON or JSON Lines, gzipped or not.")
+        list[Path], Argument(metavar="FILES...", help="JSON, JSON Lines or HTML, gzipped or not.")
     ],
     out: Annotated[Path, Option(help="The .parquet or .csv file to write.")],
     places: Annotated[
@@ -42,7 +42,7 @@ def import_(
     as_json: JsonOption = False,
 ) -> None:
     """Make an ads table from France Travail's offers or schema.org postings."""
-    from muse_jobs.io.writers import require_writable, table_writer
+    from muse_jobs.io.writers import require_writable
     from muse_training.datasets.importers import france_travail, job_posting
     from muse_training.datasets.importers.run import import_ads
 
@@ -51,16 +51,15 @@ def import_(
         raise InvalidInputError(f"--currency must be three letters, such as EUR, not {currency!r}")
     if wage_range and not 0 < wage_range[0] < wage_range[1]:
         raise InvalidInputError("--wage-range must be two wages above zero, the lower first")
-    ads, report = import_ads(
+    report = import_ads(
         france_travail if source is FormatName.FRANCE_TRAVAIL else job_posting,
         files,
+        out,
         places,
         currency=currency and currency.upper(),
         full_time_hours=full_time_hours,
         wage_range=wage_range,
     )
-    with table_writer(out) as write:
-        write(ads)
     if as_json:
         echo(report.model_dump_json(indent=2))
         return

@@ -1,4 +1,4 @@
-"""Dates in figures, or with the month's name in English, French or German."""
+"""Dates in figures, or with the month's name in English, French, German, Dutch or Spanish."""
 
 import re
 from datetime import date
@@ -6,21 +6,21 @@ from datetime import date
 import polars as pl
 
 _MONTH_NAMES = (
-    "january jan janvier janv januar jänner jän",
-    "february feb février févr fév fevrier fevr fev februar",
-    "march mar mars märz mär mrz maerz",
-    "april apr avril avr",
-    "may mai",
-    "june jun juin juni",
-    "july jul juillet juil juli",
-    "august aug août aout",
-    "september sep sept septembre",
-    "october oct octobre oktober okt",
-    "november nov novembre",
-    "december dec décembre déc decembre dezember dez",
+    "january jan janvier janv januar jänner jän januari enero ene",
+    "february feb février févr fév fevrier fevr fev februar februari febrero",
+    "march mar mars märz mär mrz maerz maart mrt marzo",
+    "april apr avril avr abril abr",
+    "may mai mei mayo",
+    "june jun juin juni junio",
+    "july jul juillet juil juli julio",
+    "august aug août aout augustus agosto ago",
+    "september sep sept septembre septiembre",
+    "october oct octobre oktober okt octubre",
+    "november nov novembre noviembre",
+    "december dec décembre déc decembre dezember dez diciembre dic",
 )
 _MONTHS = {name: month for month, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
-_TIME = r"(?:(?:t|,?\s+)\d{1,2}[:h]\d\d.*)?"
+_TIME = r"(?:(?:t|,?\s+(?:(?:at|à|um|om|a las|-) )?)\d{1,2}[:h]\d\d.*)?"
 _WEEKDAY = r"(?:[^\W\d]+\.?,?\s+)??"
 _DAY = r"(?P<day>\d{1,2})(?:\.|er|st|nd|rd|th)?"
 _MONTH = r"(?P<month>[^\W\d]+)\.?"
@@ -30,7 +30,7 @@ _CLEAR = [
     for pattern in (
         r"(?P<year>\d{4})([-/.])(?P<month>\d{1,2})\2(?P<day>\d{1,2})",
         r"(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)",
-        rf"{_WEEKDAY}{_DAY}[\s/-]*{_MONTH},?[\s/-]*{_YEAR}",
+        rf"{_WEEKDAY}{_DAY}(?: de | of |[\s/-]*){_MONTH}(?: del? |,?[\s/-]*){_YEAR}",
         rf"{_WEEKDAY}{_MONTH}\s+{_DAY},?\s+{_YEAR}",
     )
 ]
@@ -52,7 +52,7 @@ def date_readings(text: pl.Series, *, short_years: bool = False) -> tuple[pl.Ser
     others = text.filter(iso.is_null()).drop_nulls().unique()
     if others.is_empty():
         return iso, iso
-    both = [_readings(each.lower(), short_years) for each in others]
+    both = [readings_of_date(each, short_years) for each in others]
     day_first, month_first = (
         iso.fill_null(text.replace_strict(others, pl.Series(days, dtype=pl.Date), default=None))
         for days in zip(*both, strict=True)
@@ -60,7 +60,9 @@ def date_readings(text: pl.Series, *, short_years: bool = False) -> tuple[pl.Ser
     return day_first, month_first
 
 
-def _readings(text: str, short_years: bool) -> tuple[date | None, date | None]:
+def readings_of_date(text: str, short_years: bool = False) -> tuple[date | None, date | None]:
+    """As `date_readings`, for one date."""
+    text = text.lower()
     if found := _EITHER_WAY.fullmatch(text):
         year, one, other = found.group("year", "one", "other")
         return _date(year, other, one, short_years), _date(year, one, other, short_years)

@@ -14,14 +14,13 @@ import polars as pl
 from muse_jobs.io.tables.formats.blocks import Format
 from muse_jobs.io.tables.headers import Wanted
 from muse_jobs.io.tables.parsing.dates import date_readings
+from muse_jobs.io.tables.parsing.numbers import number_readings
 from muse_jobs.io.tables.problems import Source
 from muse_jobs.io.tables.settings import remedy
 from muse_jobs.schema.columns import Column, Kind
 
 _UNCLEAR = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 """1.234 is one and a bit, or a thousand times that."""
-_CURRENCY = r"^[€$£]\s*|\s*[€$£]$"
-_GAP = r"\s'\u2019"
 _MARKS = (".", ",")
 _ORDERS = ("day-first", "month-first")
 
@@ -37,7 +36,7 @@ class Notation:
         plain = text.cast(pl.Float64, strict=False)
         if plain.count() == text.count() and not text.str.contains(_UNCLEAR).any():
             return plain
-        point, comma = _number_readings(text)
+        point, comma = number_readings(text)
         point = point.fill_null(plain)  # NaN and infinity, which the range refuses.
         unclear = point != comma
         if not unclear.any():
@@ -84,24 +83,10 @@ class Notation:
             if column.kind is Kind.DATE:
                 ways, (one, other) = _ORDERS, date_readings(text)
             elif not self.format.has_numbers:
-                ways, (one, other) = _MARKS, _number_readings(text)
+                ways, (one, other) = _MARKS, number_readings(text)
             else:
                 continue
             for way, own, alternative in zip(ways, (one, other), (other, one), strict=True):
                 if (own.is_not_null() & alternative.is_null()).any():
                     shown[column.name].add(way)
         return shown
-
-
-def _number_readings(text: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """Parses with a decimal point, and with a decimal comma. Each is null where it fails."""
-    text = text.str.replace(_CURRENCY, "").str.replace("\u2212", "-", literal=True)
-    return _with_mark(text, ".", ","), _with_mark(text, ",", ".")
-
-
-def _with_mark(text: pl.Series, mark: str, grouping: str) -> pl.Series:
-    between = f"[{grouping}{_GAP}]"
-    whole = rf"\d*|[1-9]\d{{0,2}}(?:{between}\d{{3}})+"
-    number = text.str.extract(rf"^[+-]?(?:{whole})(?:[{mark}]\d*)?(?:[eE][+-]?\d+)?$", 0)
-    digits = number.str.replace_all(between, "").str.replace(mark, ".", literal=True)
-    return digits.cast(pl.Float64, strict=False)

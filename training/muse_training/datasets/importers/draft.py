@@ -3,14 +3,15 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from datetime import date
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from muse_jobs.io.tables.problems import Example, Problem, UnreadableError
-from muse_training.datasets.importers.places import Address
-from muse_training.datasets.importers.wages import Pay, WorkingTime
+from muse_jobs.io.tables.problems import UnreadableError
+from muse_training.datasets.importers.addresses import Address
+from muse_training.datasets.importers.values import Day
+from muse_training.datasets.importers.wages import Pay
+from muse_training.datasets.importers.working_time import WorkingTime, weekly_hours
 
 _EXAMPLE_CHARACTERS = 120
 
@@ -23,12 +24,12 @@ class Notes:
 
     path: Path
     row: int
-    problems: list[Problem] = field(default_factory=list)
+    problems: dict[tuple[str, str], str] = field(default_factory=dict)
+    """By field and rule, the first value that broke it."""
 
     def add(self, field: str, rule: str, found: Any) -> None:
         text = json.dumps(found, ensure_ascii=False, default=_plain)[:_EXAMPLE_CHARACTERS]
-        example = Example(self.row, text.encode(errors="replace").decode())
-        self.problems.append(Problem(self.path, rule, field, (example,)))
+        self.problems.setdefault((field, rule), text.encode(errors="replace").decode())
 
     def read(self, field: str, parse: Callable[[Any], ValueT], value: Any) -> ValueT | None:
         """The parsed value. If it cannot be parsed, the problem is noted and the result is None."""
@@ -39,19 +40,28 @@ class Notes:
             return None
 
 
+class Residence(NamedTuple):
+    """Where a remote job's applicants must live."""
+
+    states: set[str]
+    written: str
+
+
 @dataclass(frozen=True, slots=True)
 class Draft:
-    """Fields that are named after a column of the ads table go into it as they are."""
+    """Fields that are named after a column of the ads table go into it, once dates are settled."""
 
     notes: Notes
     ad_id: str | None
     spare_id: str | None = None
     """Tells apart different ads to which the source gives one id."""
+    site: str | None = None
     updated: str = ""
     """Text that sorts in order of time."""
     pay: Pay | None = None
-    time: WorkingTime | None = None
+    time: WorkingTime = field(default_factory=WorkingTime)
     addresses: Sequence[Address] = ()
+    residence: Residence | None = None
     title: str | None = None
     occupation: str | None = None
     skills: list[str] | None = None
@@ -66,8 +76,23 @@ class Draft:
     employer: str | None = None
     remote: bool | None = None
     executive: bool | None = None
-    opens: date | None = None
-    closes: date | None = None
+    opens: Day | None = None
+    closes: Day | None = None
+
+
+def time_of(
+    written: Any, words_in: Callable[[Any], str], kinds: set[bool], notes: Notes
+) -> WorkingTime:
+    """From an ad's hours as `written`, and the result of `kinds_in`."""
+    full_time = next(iter(kinds)) if len(kinds) == 1 else None
+    try:
+        hours = weekly_hours(words_in(written), full_time)
+    except UnreadableError as error:
+        notes.add("hours", str(error), written)
+        return WorkingTime(None, full_time, has_unread_hours=True)
+    if hours is None and full_time is False:
+        notes.add("hours", "is part time, with no hours", written)
+    return WorkingTime(hours, full_time)
 
 
 def _plain(value: Any) -> float | str:

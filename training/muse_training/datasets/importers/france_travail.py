@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from muse_jobs.io.tables.problems import UnreadableError
-from muse_jobs.schema.marks import without_long_runs
-from muse_training.datasets.importers.documents import (
+from muse_training.datasets.importers.addresses import Address, Point
+from muse_training.datasets.importers.documents import Fault, documents
+from muse_training.datasets.importers.draft import Draft, Notes, time_of
+from muse_training.datasets.importers.locating import point_of
+from muse_training.datasets.importers.pay_sentences import stated_in
+from muse_training.datasets.importers.values import (
     Node,
     day_of,
     items_of,
@@ -16,10 +20,8 @@ from muse_training.datasets.importers.documents import (
     text_of,
     words_of,
 )
-from muse_training.datasets.importers.draft import Draft, Notes
-from muse_training.datasets.importers.locating import point_of
-from muse_training.datasets.importers.places import Address, Point
-from muse_training.datasets.importers.wages import AMOUNT, Pay, Period, WorkingTime, amount_of
+from muse_training.datasets.importers.wages import AMOUNT, Pay, Period, amount_of, with_extra_months
+from muse_training.datasets.importers.working_time import WorkingTime, kinds_in
 
 FULL_TIME_HOURS = 35.0
 
@@ -28,8 +30,8 @@ _PAY = re.compile(
     rf"(?:(?P<period>\w+) )?de (?P<low>{AMOUNT}) ?(?:euros?|€)"
     rf"(?: a (?P<high>{AMOUNT}) ?(?:euros?|€))?(?: sur (?P<months>{AMOUNT}) mois)?(?: - .*)?"
 )
-_MOST_PAYMENTS = 16
-_HOURS = re.compile(r"(?:temps [a-z]+\W+)?(\d+(?:[.,]\d+)?) ?h(\d*)")
+_CONDITIONS = re.compile(r"(?:travail|autre|possibilite|horaires)\b.*")
+"""What follows the hours, as in `35H Travail posté (2x8)`."""
 _DURATION = re.compile(r"(?:experience \w+ de )?(\d+(?:[.,]\d+)?) (an|mois)")
 _ISCED = {
     "aucune formation": 0,
@@ -50,13 +52,19 @@ _PARIS = {"75": "75056"}
 """The one department that is a single commune."""
 
 
-def records(document: Any) -> Iterator[Any]:
+def records(path: Path) -> Iterator[Any]:
     """The offers in a page of results, in a list of pages or of offers, or in one offer."""
-    for each in items_of(document):
-        if isinstance(each, dict) and "resultats" in each:
-            yield from items_of(each["resultats"])
-        else:
-            yield each
+    for document in documents(path):
+        if isinstance(document, Fault):
+            yield document
+            continue
+        for each in items_of(document.value):
+            is_object = isinstance(each, dict)
+            if is_object and "resultats" in each:
+                yield from items_of(each["resultats"])
+            # Other parts are a page's filters, or what is left of a broken offer.
+            elif not document.is_part or (is_object and each.keys() & {"id", "intitule"}):
+                yield each
 
 
 def read(record: Any, notes: Notes) -> Draft:
@@ -70,7 +78,7 @@ def read(record: Any, notes: Notes) -> Draft:
     return Draft(
         notes,
         ad_id,
-        updated=str(offer.get("dateActualisation") or ""),
+        updated=ascii(offer.get("dateActualisation") or ""),
         pay=notes.read("wage", _pay, offer.get("salaire")),
         time=_time(offer, notes),
         addresses=_addresses(notes.read("place", node_of, offer.get("lieuTravail")) or {}, notes),
@@ -93,42 +101,38 @@ def read(record: Any, notes: Notes) -> Draft:
 
 def _pay(value: Any) -> Pay | None:
     salary = node_of(value)
-    written = salary.get("libelle") or salary.get("commentaire")
-    if not (words := words_of(written)):
+    label, comment = words_of(salary.get("libelle")), salary.get("commentaire")
+    if not re.search(r"\d", label) and (words := words_of(comment)):
+        return _pay_in_comment(words, comment)
+    if not label:
         return None
-    if not (found := _PAY.fullmatch(words)):
-        known = re.search(r"\d", words)
+    if not (found := _PAY.fullmatch(label)):
+        known = re.search(r"\d", label)
         raise UnreadableError("is not in the API's wording" if known else "has no amount")
     if (period := _PERIODS.get(found["period"])) is None:
         raise UnreadableError("has no period")
-    # A year's pay includes a 13th month, so a month's must too. Other counts are ignored.
-    months = amount_of(found["months"] or "12")
-    bonus = months / 12 if period is Period.MONTH and 12 < months <= _MOST_PAYMENTS else 1
-    low, high = amount_of(found["low"]), amount_of(found["high"] or "0")
-    return Pay(low * bonus, (high or low) * bonus, period, "EUR", written)
+    months = amount_of(found["months"] or "12") if period is Period.MONTH else 12
+    low, high = (with_extra_months(amount_of(found[end] or "0"), months) for end in ("low", "high"))
+    return Pay(low, high or low, period, "EUR", salary["libelle"])
+
+
+def _pay_in_comment(words: str, written: Any) -> Pay:
+    low, high, periods, currencies = stated_in(words)
+    if len(periods) != 1:
+        raise UnreadableError("has two periods" if periods else "has no period")
+    if len(currencies) > 1:
+        raise UnreadableError("has two currencies")
+    return Pay(low, high, periods.pop(), next(iter(currencies), "EUR"), written)
 
 
 def _time(offer: Node, notes: Notes) -> WorkingTime:
     written = offer.get("dureeTravailLibelle")
-    words = words_of(without_long_runs(f"{offer.get('dureeTravailLibelleConverti')} {written}"))
-    full_time = False if "temps partiel" in words else "temps plein" in words or None
-    time = notes.read("hours", _hours, written)
-    if time is None:  # The hours were unreadable, so do not assume the usual full time.
-        return WorkingTime(full_time=None if full_time else full_time)
-    if time.hours is None and full_time is False:
-        notes.add("hours", "is part time, with no hours", written)
-    return replace(time, full_time=full_time)
+    labels = str(offer.get("dureeTravailLibelleConverti")), str(written)
+    return time_of(written, _hours_in, kinds_in(labels), notes)
 
 
-def _hours(value: Any) -> WorkingTime:
-    if not (found := _HOURS.match(words_of(value))):
-        return WorkingTime()
-    hours, minutes = found.groups()
-    if minutes and (len(minutes) != 2 or int(minutes) > 59):
-        raise UnreadableError("is not hours and minutes")
-    if re.match(r" ?(/ ?|par )(jour|mois|an)", found.string[found.end() :]):
-        raise UnreadableError("is not by the week")
-    return WorkingTime(round(float(hours.replace(",", ".")) + int(minutes or 0) / 60, 2))
+def _hours_in(label: Any) -> str:
+    return _CONDITIONS.sub("", words_of(label))
 
 
 def _addresses(place: Node, notes: Notes) -> list[Address]:

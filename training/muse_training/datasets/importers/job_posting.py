@@ -1,20 +1,28 @@
 """schema.org's JobPosting."""
 
-import hashlib
 import re
 from collections.abc import Iterator
-from datetime import date
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+from muse_jobs.io.tables.parsing.placeholders import is_placeholder
 from muse_jobs.io.tables.problems import UnreadableError
 from muse_training.datasets.importers import salaries
-from muse_training.datasets.importers.documents import Node, day_of, items_of, text_of
-from muse_training.datasets.importers.draft import Draft, Notes
+from muse_training.datasets.importers.addresses import Address, address_of
+from muse_training.datasets.importers.countries import states_in
+from muse_training.datasets.importers.documents import Fault
+from muse_training.datasets.importers.draft import Draft, Notes, Residence, time_of
 from muse_training.datasets.importers.linked_data import name_of, nodes_of_type, one, term
 from muse_training.datasets.importers.locating import point_of
-from muse_training.datasets.importers.places import Address, country_code
-from muse_training.datasets.importers.wages import WorkingTime
+from muse_training.datasets.importers.posting_ids import identity_of
+from muse_training.datasets.importers.values import Day, Node, day_of, items_of, words_of
+from muse_training.datasets.importers.working_time import (
+    WorkingTime,
+    kinds_in,
+    mentions_hours,
+    without_kinds,
+)
 
 FULL_TIME_HOURS = 40.0
 
@@ -23,11 +31,11 @@ _PROPERTIES = salaries.PROPERTIES | {
     *("datePosted", "dateModified", "validThrough", "employmentType", "workHours"),
     *("jobLocation", "jobLocationType", "geo", "latitude", "longitude", "address"),
     *("addressLocality", "postalCode", "addressRegion", "addressCountry"),
-    *("occupationalCategory", "codeValue", "termCode", "skills", "industry"),
+    *("occupationalCategory", "codeValue", "termCode", "inCodeSet", "inDefinedTermSet"),
+    *("skills", "industry", "applicantLocationRequirements"),
     *("educationRequirements", "credentialCategory", "educationalLevel"),
     *("experienceRequirements", "monthsOfExperience"),
 }
-_FULL_TIME = {"FULLTIME": True, "TEMPSPLEIN": True, "PARTTIME": False, "TEMPSPARTIEL": False}
 _CONTRACTS = {
     "PERMANENT": "permanent",
     "TEMPORARY": "temporary",
@@ -39,9 +47,6 @@ _CONTRACTS = {
     "OTHER": None,
 }
 _NUMBER = r"\d{1,4}(?:[.,]\d+)?"
-_HOURS = re.compile(
-    rf"({_NUMBER}) ?(?:h|hrs?|hours?|heures)?(?: ?(?:/ ?|per |a |par )(?:week|semaine)| weekly)?"
-)
 _DURATION = re.compile(
     rf"(?:at least |minimum (?:of )?)?({_NUMBER})(?:\+| ?(?:-|to) ?\d+)? ?(year|an|month|mois)s?\b"
 )
@@ -56,34 +61,40 @@ _ISCED = {
     "phd": 8,
 }
 _CREDENTIAL = re.compile(rf"({'|'.join(_ISCED)})(?:['\u2019]?s)?(?: degree| diploma)?")
-_CODE = re.compile(r"(?:[A-Z]\d{4}|\d[\d.-]*\d)(?=$|[\s:,])|https?://\S+")
-_ADDRESS = re.compile(r"(?:.*, )?(\d{4,5}) ([^,]+)(?:, ([^,]+))?")
+_OWN_SHAPE = re.compile(
+    r"(?:[A-N]\d{4}|\d\d-\d{4}(?:\.\d\d)?|\d{4}(?:\.\d\d?)+)(?=$|[\s:,])"
+    r"|https?://(?:data\.europa\.eu/esco|(?:www\.)?onet(?:online|center)\.org)/\S+"
+)
+"""The codes of ROME, SOC, O*NET and ESCO, which no site's menu has."""
+_CLASSIFICATION = re.compile(
+    r"\b(?:isco|citp|ciuo|esco|soc|o\W?net|onetcenter|rome|pcs|kldb|brc|cno|noc|anzsco)(?![a-z])"
+    r"(?:[ -]?(?:08|88|v?1\.\d|20\d\d(?=\W+\d))\b)?\W*|classification of occupations",
+    re.IGNORECASE,
+)
+_NUMERIC_CODE = re.compile(r"\d[\d.-]*\d(?=$|[\s:,])")
 
 
-def records(document: Any) -> Iterator[Node]:
-    return nodes_of_type(document, "JobPosting", _PROPERTIES)
+def records(path: Path) -> Iterator[Node | Fault]:
+    return nodes_of_type(path, "JobPosting", _PROPERTIES)
 
 
 def read(posting: Node, notes: Notes) -> Draft:
-    title = notes.read("title", name_of, posting.get("title") or posting.get("name"))
+    title = notes.read("title", name_of, items_of(posting.get("title")) or posting.get("name"))
     employer = notes.read("employer", name_of, posting.get("hiringOrganization"))
     addresses = notes.read("place", partial(_addresses, notes), posting.get("jobLocation")) or []
-    link = notes.read("ad_id", _plain_text, posting.get("url"))
-    identifier = notes.read("ad_id", _identifier, posting.get("identifier"))
-    # An identifier or a link alone may belong to the employer, and not to the ad.
-    content = [link, employer, title or posting.get("description"), *map(str, addresses)]
-    identity = [identifier, link] if identifier and link else [identifier, *content]
-    spare_id = hashlib.sha256(ascii(identity).encode()).hexdigest()[:16]
+    content = [title or posting.get("description"), *map(str, addresses)]
     kinds = notes.read("contract", _items, posting.get("employmentType")) or []
     pay = {key: posting[key] for key in ("baseSalary", "salaryCurrency") if key in posting}
+    remote = notes.read("remote", _remote, posting.get("jobLocationType"))
+    areas = posting.get("applicantLocationRequirements") if remote or not addresses else None
     return Draft(
         notes,
-        identifier or link or spare_id,
-        spare_id,
-        updated=str(posting.get("dateModified") or posting.get("datePosted") or ""),
+        *identity_of(posting, employer, content, notes),
+        updated=_updated(posting.get("dateModified") or posting.get("datePosted")),
         pay=notes.read("wage", salaries.pay_of, pay),
-        time=_time(posting.get("workHours"), kinds, notes),
+        time=_time(posting.get("workHours"), kinds, title, notes),
         addresses=addresses,
+        residence=notes.read("remote", _residence, areas),
         title=title,
         occupation=notes.read("occupation", _occupation, posting.get("occupationalCategory")),
         skills=notes.read("skills", _items, posting.get("skills")),
@@ -95,25 +106,22 @@ def read(posting: Node, notes: Notes) -> Draft:
         tags=notes.read("tags", _industries, posting.get("industry")),
         contract=notes.read("contract", _contract, kinds),
         employer=employer,
-        remote=notes.read("remote", _remote, posting.get("jobLocationType")),
+        remote=remote,
         opens=notes.read("opens", _day, posting.get("datePosted")),
         closes=notes.read("closes", _day, posting.get("validThrough")),
     )
 
 
-def _plain_text(value: Any) -> str | None:
-    value = one(value)
-    return text_of(value.get("@id") if isinstance(value, dict) else value)
-
-
-def _day(value: Any) -> date | None:
+def _day(value: Any) -> Day | None:
     return day_of(one(value))
 
 
-def _identifier(value: Any) -> str | None:
-    """A PropertyValue's `name` is the employer's, so it never stands in for the `value`."""
-    first = next(iter(items_of(value)), None)
-    return _plain_text(first.get("value") if isinstance(first, dict) else first)
+def _updated(value: Any) -> str:
+    try:
+        day = _day(value)
+    except UnreadableError:
+        return ""
+    return f"{day.day_first or day.month_first} {day.written}" if day else ""
 
 
 def _items(value: Any) -> list[str]:
@@ -121,7 +129,7 @@ def _items(value: Any) -> list[str]:
     names = [name for each in items_of(value) if (name := name_of(each, "termCode"))]
     if isinstance(value, str) and names:
         names = re.split(r"[,;\n](?![^()]{0,100}\))", names[0])
-    return [name for each in names if (name := each.strip(" •*"))]
+    return [name for each in names if (name := each.strip(" •*")) and not is_placeholder(name)]
 
 
 def _industries(value: Any) -> list[str]:
@@ -133,26 +141,32 @@ def _normalised(kind: str) -> str:
 
 
 def _contract(kinds: list[str]) -> str | None:
-    others = [each for each in kinds if _normalised(each) not in _FULL_TIME]
+    others = filter(None, (without_kinds(term(each)) for each in kinds if not _is_hours(each)))
     return one([_CONTRACTS.get(_normalised(each), each) for each in others])
 
 
-def _time(written: Any, kinds: list[str], notes: Notes) -> WorkingTime:
-    stated = {_FULL_TIME[kind] for kind in map(_normalised, kinds) if kind in _FULL_TIME}
-    hours = notes.read("hours", _hours, written)
-    if stated == {False} and not items_of(written):
-        notes.add("hours", "is part time, with no hours", kinds)
-    if hours is None and items_of(written):  # Do not assume full time for unreadable hours.
-        stated.discard(True)
-    return WorkingTime(hours, stated.pop() if len(stated) == 1 else None)
+def _is_hours(kind: str) -> bool:
+    return mentions_hours(kind) or "%" in kind
 
 
-def _hours(value: Any) -> float | None:
-    if not (text := name_of(value)):
-        return None
-    if not (found := _HOURS.fullmatch(text.casefold())):
+def _time(written: Any, kinds: list[str], title: str | None, notes: Notes) -> WorkingTime:
+    written = items_of(written) or list(filter(_is_hours, kinds))
+    texts = [each for each in written if isinstance(each, str)]
+    stated = kinds_in([*kinds, *texts]) or kinds_in([title or ""])
+    return time_of(written[0] if len(written) == 1 else written or None, _hours_in, stated, notes)
+
+
+def _hours_in(value: Any) -> str:
+    return words_of(", ".join(map(_quantity, items_of(value))))
+
+
+def _quantity(value: Any) -> str:
+    if not isinstance(value, dict) or value.get("name"):
+        return name_of(value) or ""
+    ends = [name_of(value.get(key)) for key in ("minValue", "maxValue")]
+    if not (amount := name_of(value.get("value")) or (all(ends) and "{}-{}".format(*ends))):
         raise UnreadableError("is not a number of hours a week")
-    return WorkingTime(float(found[1].replace(",", "."))).hours
+    return f"{amount} {name_of(value, 'unitText', 'unitCode') or ''}"
 
 
 def _remote(value: Any) -> bool | None:
@@ -162,13 +176,45 @@ def _remote(value: Any) -> bool | None:
     return bool(kinds) or None
 
 
+def _residence(value: Any) -> Residence | None:
+    names = [name for each in items_of(value) if (name := _area(each))]
+    if not names:
+        return None
+    parts = (
+        re.split(r"[,;/|()&]| (?:or|and) |\b(?:only|remote)\b", each, flags=re.I) for each in names
+    )
+    states = [
+        states_in(name) or set().union(*map(states_in, own))
+        for name, own in zip(names, parts, strict=True)
+    ]
+    if not all(states):
+        raise UnreadableError("is for residents of a place that is not known")
+    return Residence(set().union(*states), ", ".join(names))
+
+
+def _area(value: Any) -> str | None:
+    postal = one(value.get("address")) if isinstance(value, dict) else None
+    return name_of(value, "addressCountry") or name_of(postal, "addressCountry")
+
+
 def _occupation(value: Any) -> str | None:
-    """Only a code is kept. Where an ad has none, the model's matcher codes its title."""
-    names = [name for each in items_of(value) if (name := name_of(each, "codeValue", "termCode"))]
-    codes = [found[0] for name in names if (found := _CODE.match(name))]
-    if names and not codes:
-        raise UnreadableError("is not a code")
+    """Only a classification's code is kept. Where an ad has none, the model codes its title."""
+    names = [name_of(each, "codeValue", "termCode") or "" for each in items_of(value)]
+    codes = list(filter(None, map(_code, names, items_of(value))))
+    if any(names) and not codes:
+        raise UnreadableError("is not a code of a known classification")
     return one(codes)
+
+
+def _code(name: str, category: Any) -> str | None:
+    """A bare number counts only if its classification is named."""
+    named = _CLASSIFICATION.match(name)
+    rest = name[named.end() :] if named else name
+    if not named and isinstance(category, dict):
+        sets = [category.get(key) for key in ("inCodeSet", "inDefinedTermSet")]
+        named = _CLASSIFICATION.search(str(sets))
+    found = _OWN_SHAPE.match(rest) or (named and _NUMERIC_CODE.match(rest))
+    return found[0] if found else None
 
 
 def _education(value: Any) -> float | None:
@@ -191,8 +237,14 @@ def _months(value: Any) -> float | None:
 
 
 def _addresses(notes: Notes, value: Any) -> list[Address]:
-    addresses = (_address(place, notes) for place in items_of(value))
-    return [each for each in dict.fromkeys(addresses) if each != Address()]
+    """An address that is only a country adds nothing to a finer one in that country."""
+    addresses = dict.fromkeys(_address(place, notes) for place in items_of(value))
+    finer = {each.country for each in addresses if not each.is_only_a_country}
+    return [
+        each
+        for each in addresses
+        if not each.is_only_a_country or (each.country and not finer & {None, each.country})
+    ]
 
 
 def _address(value: Any, notes: Notes) -> Address:
@@ -200,19 +252,10 @@ def _address(value: Any, notes: Notes) -> Address:
     postal = one(place.get("address")) or place
     geo = spot if isinstance(spot := one(place.get("geo")), dict) else place
     point = notes.read("place", point_of, (geo.get("latitude"), geo.get("longitude")))
-    if isinstance(postal, dict):
-        keys = "postalCode", "addressLocality", "addressRegion", "addressCountry"
-        postal_code, town, region, country = (name_of(postal.get(key)) for key in keys)
-    else:
-        line, region = name_of(postal) or "", None
-        found = _ADDRESS.fullmatch(line[:500])
-        postal_code, town, country = found.groups() if found else (None, line or None, None)
-    country = country and country_code(country)
-    department = _department(postal_code) if postal_code and country == "FR" else None
-    return Address(point, None, postal_code, town, department, region, country)
-
-
-def _department(postal_code: str) -> str | None:
-    """A French postal code starts with the department, except for Corsica's two departments."""
-    found = re.fullmatch(r"(9[78]\d)\d\d|(?!20)(\d\d)\d{3}", postal_code)
-    return (found[1] or found[2]) if found else None
+    if not isinstance(postal, dict):
+        return address_of(point, name_of(postal))
+    keys = "addressLocality", "postalCode", "addressRegion", "addressCountry"
+    locality, postal_code, region, country = (name_of(postal.get(key)) for key in keys)
+    if postal.get("addressRegion") == "NC" and "US" in states_in(country or ""):
+        region = "NC"  # North Carolina, and not `non communiqué`.
+    return address_of(point, locality, postal_code, region, country)

@@ -1,45 +1,45 @@
 """JSON-LD as sites write it, with no contexts fetched."""
 
-import html
+import pickle
 import re
-from collections.abc import Iterator
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, suppress
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from muse_jobs.io.tables.problems import UnreadableError
-from muse_training.datasets.importers.documents import Node, items_of, text_of
+from muse_training.datasets.importers.documents import Document, Fault, documents
+from muse_training.datasets.importers.markup import plain_text
+from muse_training.datasets.importers.values import Node, items_of, text_of
 
-_VOCABULARY = re.compile(r"^(?:https?://schema\.org/|schema:)")
+_VOCABULARY = re.compile(r"^(?:https?://(?:www\.)?schema\.org/|schema:)", re.IGNORECASE)
 _DEPTH = 10
 """Enough to reach a country's name through lists. It ends a cycle of references."""
-_LINE_END = re.compile(r"<(?:br|/?(?:p|div|li|[uo]l|h\d|t[rdh]))\b[^<>]*>", re.IGNORECASE)
-_TAG = re.compile(r"</?[a-zA-Z][^<>]*>")
 
 
-def nodes_of_type(document: Any, kind: str, properties: frozenset[str]) -> Iterator[Node]:
+def nodes_of_type(path: Path, kind: str, properties: Iterable[str]) -> Iterator[Node | Fault]:
     """Each such node at any depth, with its references followed.
 
-    Only `properties` are kept: an employer may refer back to each of its thousand postings.
+    Only `properties` are kept, whatever their capitals: an employer may refer back to each of its
+    thousand postings.
     """
-    nodes = list(_nodes(document))
-    named = {each["@id"]: each for each in nodes if _id_of(each) and not _is_reference(each)}
+    spellings = {_key(name): name for name in properties}
+    with closing(_NamedInParts(path, kind)) as elsewhere:
+        for document in documents(path):
+            if isinstance(document, Fault):
+                yield document
+                continue
+            nodes = list(_nodes(document.value))
+            named = dict(_named(nodes))
 
-    def compact(value: Any, depth: int) -> Any:
-        if not isinstance(value, dict | list):
-            return value
-        if depth == 0:
-            return None
-        if isinstance(value, list):
-            return [compact(each, depth - 1) for each in value]
-        if "@value" in value:
-            return compact(value["@value"], depth - 1)
-        node = named.get(_id_of(value) or "", value) if _is_reference(value) else value
-        kept = ((term(key), inner) for key, inner in node.items() if term(key) in properties)
-        return {key: compact(inner, depth - 1) for key, inner in kept}
+            def find(name: str, named: Node = named, own: Document = document) -> Node | None:
+                return named.get(name) or (elsewhere.get(name) if own.is_part else None)
 
-    for node in nodes:
-        kinds = [term(str(each)) for each in items_of(node.get("@type"))]
-        if kind in kinds and not _is_reference(node):
-            yield compact(node, _DEPTH)
+            for node in nodes:
+                if _is_a(kind, node) and not _is_reference(node):
+                    yield _compact(node, spellings, find, _DEPTH)
 
 
 def term(name: str) -> str:
@@ -60,18 +60,74 @@ def name_of(value: Any, *keys: str) -> str | None:
     if isinstance(value, dict):
         given = (value.get(key) for key in (*keys, "name"))
         value = one(next(filter(items_of, given), None))
-    # Markup is often escaped twice: once as HTML, and once more for the page around the script.
-    markup = _LINE_END.sub("\n", _unescaped(text_of(value) or ""))
-    lines = _unescaped(_TAG.sub("", markup)).splitlines()
     # Check the text again: markup can encode combining marks, or hide a run of them.
-    return text_of("\n".join(" ".join(line.split()) for line in lines if line.strip()))
+    return text_of(plain_text(text)) if (text := text_of(value)) else None
 
 
-def _unescaped(markup: str) -> str:
-    try:
-        return html.unescape(markup)
-    except ValueError as error:
-        raise UnreadableError("has a character reference of thousands of digits") from error
+class _NamedInParts:
+    """What one part of a large document may refer to in another. Read to disk, once needed."""
+
+    def __init__(self, path: Path, skipped_kind: str) -> None:
+        self._path, self._skipped_kind = path, skipped_kind
+        self._database, self._is_read = sqlite3.connect(""), False
+
+    def get(self, name: str) -> Node | None:
+        if not self._is_read:
+            self._read()
+        row = self._database.execute(
+            "SELECT node FROM nodes WHERE id = ?", [ascii(name)]
+        ).fetchone()
+        return pickle.loads(row[0]) if row and row[0] else None
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _read(self) -> None:
+        self._is_read = True
+        self._database.execute("CREATE TABLE nodes (id PRIMARY KEY, node)")
+        parts = (each for each in documents(self._path) if isinstance(each, Document))
+        nodes = (node for each in parts if each.is_part for node in _nodes(each.value))
+        for name, node in _named(each for each in nodes if not _is_a(self._skipped_kind, each)):
+            with suppress(RecursionError):  # An id that two different nodes have names neither.
+                self._database.execute(
+                    "INSERT INTO nodes VALUES (?, ?) "
+                    "ON CONFLICT (id) DO UPDATE SET node = NULL WHERE node != excluded.node",
+                    (ascii(name), pickle.dumps(node)),
+                )
+
+
+def _compact(
+    value: Any, spellings: dict[str, str], find: Callable[[str], Node | None], depth: int
+) -> Any:
+    if not isinstance(value, dict | list):
+        return value
+    if depth == 0:
+        return None
+    if isinstance(value, list):
+        return [_compact(each, spellings, find, depth - 1) for each in value]
+    if "@value" in value:
+        return _compact(value["@value"], spellings, find, depth - 1)
+    kept: Node = {}
+    for key, inner in ((_is_reference(value) and find(value["@id"])) or value).items():
+        name = spellings.get(_key(key))
+        if name and (name not in kept or not items_of(kept[name]) or (key == name and inner)):
+            kept[name] = _compact(inner, spellings, find, depth - 1)
+    return kept
+
+
+@lru_cache(maxsize=1_024)
+def _key(name: str) -> str:
+    return re.sub(r"[\s_-]", "", term(name)).casefold()
+
+
+def _is_a(kind: str, node: Node) -> bool:
+    kinds = (
+        each
+        for key, own in node.items()
+        if _key(key) in ("@type", "type")
+        for each in items_of(own)
+    )
+    return any(isinstance(each, str) and _key(each) == _key(kind) for each in kinds)
 
 
 def _nodes(document: Any) -> Iterator[Node]:
@@ -85,9 +141,11 @@ def _nodes(document: Any) -> Iterator[Node]:
             waiting += reversed(value)
 
 
-def _id_of(node: Node) -> str | None:
-    return node["@id"] if isinstance(node.get("@id"), str) else None
+def _named(nodes: Iterable[Node]) -> Iterator[tuple[str, Node]]:
+    for node in nodes:
+        if isinstance(node.get("@id"), str) and not _is_reference(node):
+            yield node["@id"], node
 
 
 def _is_reference(node: Node) -> bool:
-    return "@id" in node and node.keys() <= {"@id", "@type"}
+    return isinstance(node.get("@id"), str) and node.keys() <= {"@id", "@type"}

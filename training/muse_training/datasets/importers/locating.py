@@ -1,21 +1,13 @@
 """Where an ad is, from its own coordinates and its address."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from statistics import multimode
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from muse_jobs.io.tables.problems import UnreadableError
-from muse_training.datasets.importers.documents import number_of
+from muse_training.datasets.importers.addresses import Address, Point
 from muse_training.datasets.importers.draft import Draft, Notes
-from muse_training.datasets.importers.places import (
-    Address,
-    Places,
-    Point,
-    are_within,
-    centre_of,
-    only,
-)
+from muse_training.datasets.importers.places import Places, are_within, centre_of, only
+from muse_training.datasets.importers.values import coordinate_of
 
 _FROM_ITS_TOWN_KM = 30
 
@@ -27,7 +19,7 @@ class Location(NamedTuple):
 
 def point_of(pair: Sequence[object]) -> Point | None:
     """Zeros count as unknown, because sites that have no coordinates write them."""
-    latitude, longitude = map(number_of, pair)
+    latitude, longitude = map(coordinate_of, pair)
     if not latitude and not longitude:
         return None
     if latitude is None or longitude is None or abs(latitude) > 90 or abs(longitude) > 180:
@@ -35,44 +27,29 @@ def point_of(pair: Sequence[object]) -> Point | None:
     return Point(latitude, longitude)
 
 
-@dataclass(frozen=True)
-class Locator:
-    places: Places | None
-    country: str | None = None
-    """The country that the table of places is assumed to cover, if it names none."""
+def located(draft: Draft, places: Places | None) -> Location:
+    notes = draft.notes
+    found = [
+        _looked_up(each, places, notes) if places else _as_written(each, notes)
+        for each in draft.addresses
+    ]
+    if not found:
+        return Location()
+    written = "; ".join(map(str, draft.addresses))
+    points = [each.point for each in found if each.point]
+    point = None
+    if len(points) == len(found) and (point := centre_of(points)) is None:
+        notes.add("place", "is several places, far apart", written)
+    region = only(each.region for each in found)
+    if region is None and places:
+        notes.add("region", "fits no one region of the table of places", written)
+    return Location(point, region)
 
-    @classmethod
-    def fitted(cls, places: Places | None, drafts: Sequence[Draft]) -> Self:
-        if places is None or places.names_countries:
-            return cls(places)
-        named = (each.country for draft in drafts for each in draft.addresses if each.country)
-        return cls(places, min(multimode(named), default=None))
 
-    def locate(self, draft: Draft) -> Location:
-        found = [self._locate(address, draft.notes) for address in draft.addresses]
-        if not found:
-            return Location()
-        written = "; ".join(map(str, draft.addresses))
-        points = [each.point for each in found if each.point]
-        point = None
-        if len(points) == len(found) and (point := centre_of(points)) is None:
-            draft.notes.add("place", "is several places, far apart", written)
-        region = only(each.region for each in found)
-        if region is None and self.places:
-            draft.notes.add("region", "fits no one region of the table of places", written)
-        return Location(point, region)
-
-    def _locate(self, address: Address, notes: Notes) -> Location:
-        if self.places is None:
-            reason, region = "has no coordinates; give --places", address.region
-        elif self.country and address.country not in (None, self.country):
-            reason = f"is outside {self.country}, and the table of places names no countries"
-            region = None
-        else:
-            return _looked_up(address, self.places, notes)
-        if address.point is None:
-            notes.add("place", reason, address)
-        return Location(address.point, region)
+def _as_written(address: Address, notes: Notes) -> Location:
+    if address.point is None:
+        notes.add("place", "has no coordinates; give --places", address)
+    return Location(address.point, address.region)
 
 
 def _looked_up(address: Address, places: Places, notes: Notes) -> Location:

@@ -1,14 +1,19 @@
 """What `muse import` prints: how much of each field was read, and why the rest was not."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
 
-import polars as pl
 from pydantic import BaseModel
 
-from muse_jobs.io.tables.problems import Problem, by_rule
-from muse_training.datasets.importers.draft import Draft
+from muse_jobs.schema.columns import ADS
+from muse_training.datasets.importers.draft import Notes
 
+_FIELDS = {
+    column.name: "place" if column.name == "latitude" else column.name
+    for column in ADS.columns
+    if column.name not in ("ad_id", "longitude")
+}
 _EXAMPLES = 3
 
 
@@ -53,38 +58,49 @@ class Report(BaseModel, frozen=True):
             yield from (f"  {name}" for name in self.files_without_ads[:_EXAMPLES])
 
 
-def field_counts(ads: pl.DataFrame, drafts: Sequence[Draft]) -> dict[str, FieldCount]:
-    """`drafts` has one draft for each row of `ads`."""
-    faulty = [{each.column for each in draft.notes.problems} for draft in drafts]
-    counts = {}
-    for column in ads.drop("ad_id", "longitude").rename({"latitude": "place"}):
-        unread = int((column.is_null() & pl.Series(column.name in each for each in faulty)).sum())
-        absent = column.null_count() - unread
-        counts[column.name] = FieldCount(read=column.count(), unread=unread, absent=absent)
-    return counts
+class Tally:
+    def __init__(self) -> None:
+        self.records = self.ads = 0
+        self._read, self._unread = Counter[str](), Counter[str]()
+        self._problems = Counter[tuple[str, str]]()
+        self._examples = defaultdict[tuple[str, str], dict[str, Example]](dict)
 
+    def add(self, notes: Notes, ad: Mapping[str, Any] | None) -> None:
+        """A record that was left out has no `ad`, and shows only the reason for that."""
+        self.records += 1
+        if ad:
+            self.ads += 1
+            read = {field for name, field in _FIELDS.items() if ad[name] is not None}
+            self._read.update(read)
+            self._unread.update({field for field, _ in notes.problems} - read)
+        for (field, rule), found in notes.problems.items():
+            if ad or field == "ad":
+                self._problems[field, rule] += 1
+                if len(examples := self._examples[field, rule]) < _EXAMPLES:
+                    source, ad_id = f"{notes.path}, ad {notes.row}", ad["ad_id"] if ad else None
+                    examples.setdefault(found, Example(source=source, ad_id=ad_id, found=found))
 
-def problem_counts(kept: Sequence[Draft], found: Sequence[Draft]) -> list[ProblemCount]:
-    """A rule counts once for each ad. A record that was left out shows only the reason for that."""
-    in_table = {draft.notes for draft in kept}
-    problems = (
-        problem
-        for draft in found
-        for problem in {each.statement: each for each in draft.notes.problems}.values()
-        if draft.notes in in_table or problem.column == "ad"
-    )
-    ids = {(draft.notes.path, draft.notes.row): draft.ad_id for draft in kept}
-    counts = (_count(group, ids) for group in by_rule(problems, across_files=True))
-    return sorted(counts, key=lambda each: (each.field, -each.ads))
+    def first_problem(self) -> str | None:
+        for (_, rule), examples in self._examples.items():
+            return f"{next(iter(examples.values())).source} {rule}"
+        return None
 
-
-def _count(group: Sequence[Problem], ids: Mapping[tuple[Path, int], str | None]) -> ProblemCount:
-    """The examples are the first few values that differ."""
-    examples: dict[str, Example] = {}
-    for problem in group:
-        path, row, found = problem.path, problem.examples[0].row, problem.examples[0].value or ""
-        if len(examples) < _EXAMPLES and found not in examples:
-            ad_id = ids.get((path, row))
-            examples[found] = Example(source=f"{path}, ad {row}", ad_id=ad_id, found=found)
-    field, reason = group[0].column or "", group[0].rule
-    return ProblemCount(field=field, reason=reason, ads=len(group), examples=[*examples.values()])
+    def report(self, currency: str | None, files_without_ads: list[str]) -> Report:
+        counts = ((field, self._read[field], self._unread[field]) for field in _FIELDS.values())
+        problems = (
+            ProblemCount(
+                field=key[0], reason=key[1], ads=ads, examples=[*self._examples[key].values()]
+            )
+            for key, ads in self._problems.items()
+        )
+        return Report(
+            records=self.records,
+            ads=self.ads,
+            currency=currency,
+            fields={
+                field: FieldCount(read=read, unread=unread, absent=self.ads - read - unread)
+                for field, read, unread in counts
+            },
+            problems=sorted(problems, key=lambda each: (each.field, -each.ads)),
+            files_without_ads=files_without_ads,
+        )

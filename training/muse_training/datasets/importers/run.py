@@ -1,9 +1,8 @@
 """An import: from files of records to a report and an ads table, with each ad once."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
-from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
@@ -14,19 +13,26 @@ from muse_jobs.cli.progress import progress_bar
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.tables.parsing.cells import POLARS_TYPES
 from muse_jobs.io.tables.problems import UnreadableError
+from muse_jobs.io.writers import table_writer
 from muse_jobs.schema.columns import ADS, ID, Column, Kind
-from muse_training.datasets.importers.documents import documents
+from muse_training.datasets.importers.documents import Fault
 from muse_training.datasets.importers.draft import Draft, Notes
-from muse_training.datasets.importers.locating import Locator
+from muse_training.datasets.importers.locating import located
 from muse_training.datasets.importers.places import Places
-from muse_training.datasets.importers.report import Report, field_counts, problem_counts
-from muse_training.datasets.importers.wages import WageRules, WorkingTime
+from muse_training.datasets.importers.report import Report, Tally
+from muse_training.datasets.importers.spool import Spool
+from muse_training.datasets.importers.survey import Survey
+from muse_training.datasets.importers.wages import WageRules
+
+_ROWS_PER_CHUNK = 2_048
+_TYPES = {column.name: POLARS_TYPES[column.kind] for column in ADS.columns}
 
 
 class Format(Protocol):
     FULL_TIME_HOURS: float
 
-    def records(self, document: Any, /) -> Iterator[Any]: ...
+    def records(self, path: Path, /) -> Iterator[Any]:
+        """With a `Fault` for each that does not parse."""
 
     def read(self, record: Any, notes: Notes, /) -> Draft: ...
 
@@ -34,89 +40,91 @@ class Format(Protocol):
 def import_ads(
     source: Format,
     files: Sequence[Path],
+    out: Path,
     places: Path | None = None,
     *,
     currency: str | None = None,
     full_time_hours: float | None = None,
     wage_range: tuple[float, float] | None = None,
-) -> tuple[pl.DataFrame, Report]:
+) -> Report:
     gazetteer = Places.read(places) if places else None
-    found, files_without_ads = [], []
-    with progress_bar("Importing ads", len(files) + 1) as advance:
+    survey, tally, files_without_ads = Survey(), Tally(), []
+    with (
+        progress_bar("Importing ads", len(files) + 1) as advance,
+        closing(Spool()) as spool,
+        table_writer(out) as write,
+    ):
         for path in files:
-            drafts = _read_drafts(path, source)
-            found += drafts
-            files_without_ads += [] if drafts else [str(path)]
+            row = 0
+            for row, record in enumerate(source.records(path), 1):
+                survey.add(draft := _draft_of(record, source, Notes(path, row)))
+                spool.add(draft)
+            files_without_ads += [] if row else [str(path)]
             advance(1)
-        if not (kept := _latest_of_each(found)):
-            reason = f"none in {files[0]}"
-            if found:
-                first = found[0].notes
-                reason = f"{first.path}, ad {first.row} {first.problems[0].rule}"
-            raise InvalidInputError(f"found no ads in this format: {reason}")
-        pays = [draft.pay for draft in kept if draft.pay]
         hours = full_time_hours or source.FULL_TIME_HOURS
-        rules = WageRules.fitted(pays, hours, currency, wage_range)
-        ads = _tabulate(kept, rules, Locator.fitted(gazetteer, kept))
-    return ads, Report(
-        records=len(found),
-        ads=len(ads),
-        currency=rules.currency,
-        fields=field_counts(ads, kept),
-        problems=problem_counts(kept, found),
-        files_without_ads=files_without_ads,
-    )
+        rules = WageRules.fitted(survey.pays, hours, currency, wage_range)
+        states, rows = gazetteer.states if gazetteer else survey.states(), []
+        for draft in spool.latest():
+            is_kept = draft.ad_id and _is_open_to(states, draft)
+            ad = _row_of(draft, survey, rules, gazetteer) if is_kept else None
+            tally.add(draft.notes, ad)
+            rows += [ad] if ad else []
+            if len(rows) == _ROWS_PER_CHUNK:
+                write(pl.DataFrame(rows, _TYPES))
+                rows.clear()
+        if rows:
+            write(pl.DataFrame(rows, _TYPES))
+        if not tally.ads:
+            reason = tally.first_problem() or f"none in {files[0]}"
+            raise InvalidInputError(f"found no ads in this format: {reason}")
+    return tally.report(rules.currency, files_without_ads)
 
 
-def _read_drafts(path: Path, source: Format) -> list[Draft]:
-    records = (record for document in documents(path) for record in source.records(document))
-    return [source.read(record, Notes(path, row)) for row, record in enumerate(records, 1)]
+def _draft_of(record: Any, source: Format, notes: Notes) -> Draft:
+    if isinstance(record, Fault):
+        notes.add("ad", *record)
+        return Draft(notes, None)
+    try:
+        draft = source.read(record, notes)
+    except RecursionError:
+        notes.add("ad", "is nested too deeply", None)
+        return Draft(notes, None)
+    if draft.spare_id:  # That stands in for an id which is too long.
+        return draft
+    return replace(draft, ad_id=notes.read("ad", partial(_within_limits, ID), draft.ad_id))
 
 
-def _latest_of_each(drafts: Sequence[Draft]) -> list[Draft]:
-    """Keeps each ad's latest version. Pages overlap while ads are added, and sites reuse ids."""
-    spares = defaultdict(set)
-    for draft in drafts:
-        spares[draft.ad_id].add(draft.spare_id)
-    latest: dict[str, Draft] = {}
-    for draft in drafts:
-        if draft.spare_id and (len(spares[draft.ad_id]) > 1 or len(draft.ad_id or "") > ID.length):
-            reason = "is too long or shared by different ads, so a hash is used"
-            draft.notes.add("ad_id", reason, draft.ad_id)
-            draft = replace(draft, ad_id=draft.spare_id)
-        if not (ad_id := draft.notes.read("ad", partial(_within_limits, ID), draft.ad_id)):
-            continue
-        if earlier := latest.get(ad_id):
-            older, draft = (draft, earlier) if draft.updated < earlier.updated else (earlier, draft)
-            older.notes.add("ad", "is repeated, so its latest version is used", ad_id)
-        latest[ad_id] = draft
-    return list(latest.values())
+def _is_open_to(states: set[str], draft: Draft) -> bool:
+    if not draft.residence or draft.residence.states & states:
+        return True
+    draft.notes.add("ad", "is remote for residents of another country", draft.residence.written)
+    return False
 
 
-def _tabulate(drafts: Sequence[Draft], rules: WageRules, locator: Locator) -> pl.DataFrame:
-    locations = [locator.locate(draft) for draft in drafts]
-    worked_out: dict[str, Iterable[Any]] = {
-        "latitude": (point and point.latitude for point, _ in locations),
-        "longitude": (point and point.longitude for point, _ in locations),
-        "region": (region for _, region in locations),
-        "wage": (_wage(draft, rules) for draft in drafts),
-        "hours": (draft.time and rules.weekly_hours(draft.time) for draft in drafts),
-        "full_time": (draft.time and draft.time.full_time for draft in drafts),
-        "closes": map(_closes, drafts),
+def _row_of(
+    draft: Draft, survey: Survey, rules: WageRules, places: Places | None
+) -> dict[str, Any]:
+    point, region = located(draft, places)
+    opens, closes = survey.date_of(draft, "opens"), survey.date_of(draft, "closes")
+    if opens and closes and closes < opens:
+        draft.notes.add("closes", "is before the ad opens", closes)
+        closes = None
+    worked_out = {
+        "latitude": point and point.latitude,
+        "longitude": point and point.longitude,
+        "region": region,
+        "wage": _wage(draft, rules),
+        "hours": rules.weekly_hours(draft.time),
+        "full_time": draft.time.full_time,
+        "opens": opens,
+        "closes": closes,
     }
-    return pl.DataFrame(
-        [_column(column, drafts, worked_out.get(column.name)) for column in ADS.columns]
-    )
-
-
-def _column(column: Column, drafts: Sequence[Draft], values: Iterable[Any] | None) -> pl.Series:
-    values = values or (getattr(draft, column.name) for draft in drafts)
-    check = partial(_within_limits, column)
-    cells = [
-        draft.notes.read(column.name, check, value)
-        for draft, value in zip(drafts, values, strict=True)
-    ]
-    return pl.Series(column.name, cells, POLARS_TYPES[column.kind], strict=False)
+    row = {}
+    for column in ADS.columns:
+        name = column.name
+        value = worked_out[name] if name in worked_out else getattr(draft, name)
+        row[name] = draft.notes.read(name, partial(_within_limits, column), value)
+    return row
 
 
 def _within_limits(column: Column, value: Any) -> Any:
@@ -138,7 +146,7 @@ def _within_limits(column: Column, value: Any) -> Any:
 
 
 def _wage(draft: Draft, rules: WageRules) -> float | None:
-    pay, time = draft.pay, draft.time or WorkingTime()
+    pay, time = draft.pay, draft.time
     if pay is None:
         return None
     wage = draft.notes.read("wage", lambda _: rules.hourly(pay, time), pay.written)
@@ -146,10 +154,3 @@ def _wage(draft: Draft, rules: WageRules) -> float | None:
         reason = f"comes with no hours, so {rules.full_time_hours:g} a week are used"
         draft.notes.add("wage", reason, pay.written)
     return wage
-
-
-def _closes(draft: Draft) -> date | None:
-    if draft.opens and draft.closes and draft.closes < draft.opens:
-        draft.notes.add("closes", "is before the ad opens", draft.closes)
-        return None
-    return draft.closes

@@ -1,16 +1,18 @@
 """Pay by the hour, day, week, month or year, as an hourly wage."""
 
-import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
-from statistics import median, multimode
 from typing import NamedTuple, Self
 
+import numpy as np
+
+from muse_jobs.io.tables.parsing.numbers import readings_of_number
 from muse_jobs.io.tables.problems import UnreadableError
+from muse_training.datasets.importers.working_time import WorkingTime
 
 AMOUNT = r"\d{1,3}(?:[\s,.']\d{3}){1,3}(?:[.,]\d\d?)?(?!\d)|\d{1,12}(?:[.,]\d{1,9})?"
-_GROUPED = re.compile(r"(\d{1,3}(?:[\s,.']\d{3})+)(?:[.,](\d\d?))?")
 
 DOLLARS = {"USD", "CAD", "AUD", "NZD"}
 _LIKE_THE_EURO = {"EUR", "GBP", "CHF", "$", *DOLLARS}
@@ -18,7 +20,7 @@ _PLAUSIBLE_IN_EUROS = 3.0, 120.0
 """From a young apprentice's wage, to just below a year's minimum wage mistaken for a month's."""
 _FROM_THE_MEDIAN = 6
 _WIDEST_RANGE = 4
-_MOST_HOURS = 84
+_MOST_PAYMENTS = 16
 
 
 class Period(Enum):
@@ -30,16 +32,6 @@ class Period(Enum):
 
 
 _WEEKS = {Period.WEEK: 1, Period.MONTH: 52 / 12, Period.YEAR: 52}
-
-
-@dataclass(frozen=True)
-class WorkingTime:
-    hours: float | None = None
-    full_time: bool | None = None
-
-    def __post_init__(self) -> None:
-        if self.hours is not None and not 1 <= self.hours <= _MOST_HOURS:
-            raise UnreadableError(f"is not from 1 to {_MOST_HOURS} hours a week")
 
 
 class Pay(NamedTuple):
@@ -57,9 +49,14 @@ class Pay(NamedTuple):
 
 def amount_of(text: str) -> float:
     """Parses a match of `AMOUNT`. Three digits after a comma or a point are thousands."""
-    if grouped := _GROUPED.fullmatch(text):
-        return float(re.sub(r"\D", "", grouped[1]) + "." + (grouped[2] or "0"))
-    return float(text.replace(",", "."))
+    if not (readings := readings_of_number(text)):
+        raise UnreadableError("is not an amount or a range")
+    return readings[-1]
+
+
+def with_extra_months(monthly: float, payments: float) -> float:
+    """A year's pay includes a 13th month, so a month's must too. Other counts are ignored."""
+    return monthly * payments / 12 if 12 < payments <= _MOST_PAYMENTS else monthly
 
 
 @dataclass(frozen=True)
@@ -74,27 +71,32 @@ class WageRules:
     @classmethod
     def fitted(
         cls,
-        pays: Sequence[Pay],
+        pays: Mapping[tuple[str | None, Period, float], int],
         full_time_hours: float,
         currency: str | None,
         plausible: tuple[float, float] | None,
     ) -> Self:
-        """Whatever the user did not give is inferred from the ads."""
-        commonest = multimode(pay.currency for pay in pays if pay.currency)
-        chosen = currency or min(commonest, default=None)
+        """Whatever the user did not give is inferred from the ads' `Survey`."""
+        currencies = Counter[str]()
+        for (own, _, _), count in pays.items():
+            currencies.update({own: count} if own else {})
+        chosen = currency or max(sorted(currencies), key=currencies.__getitem__, default=None)
         if plausible is None and chosen in _LIKE_THE_EURO:
             plausible = _PLAUSIBLE_IN_EUROS
         lows = [
-            pay.low / _hours_in(pay.period, full_time_hours, full_time_hours)
-            for pay in pays
-            if (pay.currency or currency) == chosen
+            (low / _hours_in(period, full_time_hours, full_time_hours), count)
+            for (own, period, low), count in pays.items()
+            if (own or currency) == chosen
         ]
         if plausible is None and chosen and lows:
-            plausible = median(lows) / _FROM_THE_MEDIAN, median(lows) * _FROM_THE_MEDIAN
+            wages, counts = np.array(lows).T
+            median = float(np.quantile(wages, 0.5, weights=counts, method="inverted_cdf"))
+            plausible = median / _FROM_THE_MEDIAN, median * _FROM_THE_MEDIAN
         return cls(full_time_hours, chosen, plausible, currency is not None)
 
     def weekly_hours(self, time: WorkingTime) -> float | None:
-        return time.hours or (self.full_time_hours if time.full_time else None)
+        is_usual = time.full_time and not time.has_unread_hours
+        return time.hours or (self.full_time_hours if is_usual else None)
 
     def hourly(self, pay: Pay, time: WorkingTime) -> float:
         """The hourly wage at the middle of the range."""
@@ -105,6 +107,8 @@ class WageRules:
             raise UnreadableError(f"is not in {self.currency}")
         if pay.needs_hours and time.hours is None and time.full_time is False:
             raise UnreadableError("is for part time, with no hours")
+        if pay.needs_hours and time.has_unread_hours:
+            raise UnreadableError("is for hours that cannot be read")
         hours = _hours_in(pay.period, time.hours or self.full_time_hours, self.full_time_hours)
         low, high = pay.low / hours, pay.high / hours
         assert self.plausible is not None

@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 
 from muse_jobs.features.categories import category_keys
 from muse_jobs.features.geography import EARTH_RADIUS_KM, positions
-from muse_jobs.io.tables.checks import WORD_FOR_UNKNOWN
+from muse_jobs.io.tables.parsing.placeholders import WORD_FOR_UNKNOWN
 from muse_jobs.io.tables.problems import Problem, Report, Source
 from muse_jobs.io.tables.reading import Reading
 from muse_jobs.numeric.arrays import Doubles
