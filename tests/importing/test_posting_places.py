@@ -12,6 +12,7 @@ COMMUNES = """code,nom,departement,region,lat,lon
 38544,Vienne,38,84,45.52,4.88
 10387,Troyes,10,44,48.3,4.08
 57241,Fribourg,57,44,48.77,6.86
+31232,Grenade,31,76,43.76,1.28
 95527,Roissy-en-France,95,11,49.0,2.51
 """
 """As INSEE lists them: with numbers for regions, and no postal codes or countries."""
@@ -51,6 +52,7 @@ def town(name, region=None, postal_code=None, country=None):
         (town("Saint-Denis de la Réunion", None, None, "FR"), REUNION),
         (town("Saint-Denis", "Île-de-France"), NEAR_PARIS),
         (town("Saint-Denis, Seine-Saint-Denis"), NEAR_PARIS),
+        (town("Grenade", None, "31330"), (43.76, 1.28, "76")),
         (town("Roissy en France"), (49.0, 2.51, "11")),
         (town(None, "Pays de la Loire"), (None, None, "52")),
     ],

@@ -3,7 +3,8 @@
 import re
 
 _WORDS = (
-    r"n[./]? ?[acd]\.?|null|nil|none|nan|undefined|\\N|[-\u2013\u2014_]+|\?+|\.{3}|\{\{.*\}\}",
+    r"n[./]? ?[ac]\.?|n[./] ?d\.?|null|nil|none|nan|undefined|\\N",
+    r"[-\u2013\u2014_]+|\?+|\.{3}|\{\{.*\}\}",
     r"unavailable|unknown|unspecified|undisclosed|tb[acd]|to be (?:announced|confirmed|determined)",
     r"not[ _](?:applicable|available|disclosed|given|provided|set|specified|stated)",
     r"inconnue?|indisponible|néant|sans objet",

@@ -78,13 +78,15 @@ def address_of(
     last = _LAST_WORD.search(parts[-1]) if len(parts) == 1 else None
     if last and country_named(last[1]) and not states_in(parts[0]):
         parts = [parts[0][: last.start()], last[1]]
-    # Two letters after a town are as often a state of the US as a country.
-    if parts and country_named(parts[-1]) and (len(parts[-1]) > 2 or len(parts) != 2):
+    country = country and country_code(country)
+    code = country_named(parts[-1]) if parts else None
+    if len(parts) == 1 and (postal_code or region or country not in (None, code)):
+        code = None  # A town may have a country's name, as Grenade has.
+    if code and (len(parts[-1]) > 2 or len(parts) != 2):  # `Paris, IL` is not in Israel.
         named = parts.pop()
-        country, region = country or named, region or (named if french_departments(named) else None)
+        country, region = country or code, region or (named if french_departments(named) else None)
     if len(parts) > 1 and parts[0][0].isdigit():  # As in `69 - Lyon`.
         parts.reverse()
     town, *areas = parts or [None]
     region = region or next((each for each in areas if each and states_in(each)), None)
-    country = country and country_code(country)
     return Address(point, None, postal_code, town, None, region, country, None, locality)

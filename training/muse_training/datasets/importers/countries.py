@@ -95,7 +95,7 @@ def _translations(domain: str) -> list[gettext.NullTranslations]:
 
 @cache
 def _countries() -> dict[str, str]:
-    codes = {}
+    codes: dict[str, str] = {}
     for country in pycountry.countries:
         for field in ("name", "official_name", "common_name"):
             if name := dict(country).get(field):

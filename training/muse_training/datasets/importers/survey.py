@@ -24,8 +24,10 @@ class Survey:
     def add(self, draft: Draft) -> None:
         if pay := draft.pay:
             self.pays[pay.currency, pay.period, float(f"{pay.low:.3g}")] += 1
-        self._located.update(state_of(each.country) for each in draft.addresses if each.country)
-        self._required.update(draft.residence.states if draft.residence else ())
+        if draft.residence:
+            self._required.update(draft.residence.states)
+        else:
+            self._located.update(state_of(each.country) for each in draft.addresses if each.country)
         if shown := _orders_shown(draft):
             self._day_first[draft.notes.path, draft.site] |= shown
 
@@ -42,7 +44,7 @@ class Survey:
             return None
         if None in day or day.day_first == day.month_first:
             return day.day_first or day.month_first
-        orders = _orders_shown(draft) or self._day_first.get((draft.notes.path, draft.site), ())
+        orders = _orders_shown(draft) or self._day_first.get((draft.notes.path, draft.site), set())
         if len(orders) == 1:
             return day.day_first if True in orders else day.month_first
         draft.notes.add(field, "could have the day or the month first", day.written)
