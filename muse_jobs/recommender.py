@@ -24,7 +24,6 @@ from muse_jobs.index.searcher import CANDIDATES, Searcher
 from muse_jobs.index.snapshot import open_shards
 from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes import Runtime
-from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.ranking.backend import Backend, Found, LocalShards
 from muse_jobs.ranking.cut import Cut
 from muse_jobs.ranking.merge import Matches, continued, merge
@@ -56,7 +55,7 @@ class Recommender:
         searcher: Callable[..., Searcher] = Searcher,
     ) -> Self:
         """Indexes the ads in this process's memory. With no `ranker`, it is the model's default."""
-        runtime = runtime or EmbeddedRuntime(model)
+        runtime = runtime or _embedded(model)
         encoder = Encoder.of(model, runtime)
         chosen = open_ranker(ranker_name(model, name=ranker), model, runtime)
         return cls(encoder, index_in_memory(ads, encoder, model.card.radius_km, searcher), chosen)
@@ -70,7 +69,7 @@ class Recommender:
         method: SearchMethod = SearchMethod.AUTO,
     ) -> Self:
         """Maps a folder of shards into this process, without its congestion penalties."""
-        runtime = EmbeddedRuntime(model)
+        runtime = _embedded(model)
         chosen = open_ranker(ranker_name(model, name=ranker), model, runtime)
         shards = LocalShards(open_shards(folder, model, method), model.card.radius_km)
         return cls(Encoder.of(model, runtime), shards, chosen)
@@ -151,6 +150,13 @@ def index_in_memory(
     table = Table.from_frame(ads)
     shard = searcher(encoder.index(table), radius_km)
     return LocalShards([(Coverage.of(DEFAULT_SHARD, table), shard)], radius_km)
+
+
+def _embedded(model: Model) -> Runtime:
+    """Imported late, so that a server that uses Triton never loads ONNX Runtime."""
+    from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
+
+    return EmbeddedRuntime(model)
 
 
 def _run_now(steps: Coroutine[Any, Any, ResultT]) -> ResultT:

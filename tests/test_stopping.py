@@ -60,7 +60,7 @@ def test_recommend_is_stopped_with_its_table_begun(model, data, tmp_path):
 
 def test_serve_is_stopped_while_its_gateway_starts(model, shards, tmp_path):
     arguments = "serve", model.folder, shards, "--port=0", "--shard-servers=1", "--database=ads"
-    assert stop(arguments, tmp_path, signal.SIGINT, has_child(" gateway ")) == 0
+    assert stop(arguments, tmp_path, signal.SIGINT, has_child("roles gateway")) == 0
 
 
 def test_the_demo_is_stopped_with_its_dataset_begun(tmp_path):
