@@ -168,6 +168,7 @@ TAXONOMY = Schema(
         Column("language"),
         Column("preferred", Kind.FLAG),
         Column("group"),
+        Column("description", length=50_000),
         Column("skills", Kind.LIST),
     ),
 )
