@@ -18,11 +18,11 @@ _SHORTEST_TO_CORRECT = 7
 """A shorter word is too often one letter from another: `Maler` and `maker`, `Bauer` and `baker`."""
 _INTACT = (_SHORTEST_TO_CORRECT - 1) // 2
 """One typing error leaves this many letters as they were, at the word's start or at its end."""
-_MOST_CHARACTERS = 2_000
+MOST_CHARACTERS = 2_000
 """Twice the longest title. Normalising turns some ligatures into 18 characters."""
 
 _SEPARATOR = re.compile(r"\s[-/]|-\s|[\u2013\u2014|,;:(\[]")
-_GENDERS = re.compile(
+GENDERS = re.compile(
     r"\b[hfmwvkžn](?:\s?[/|\\-]\s?(?:[hfmwvkžndxi]|nb|div|divers)){1,3}\b"
     r"|\b(?:hf|fh|mwd|wmd|gn)\b|\ball genders?\b|\bhomme ?/ ?femme\b",
     re.IGNORECASE,
@@ -71,8 +71,8 @@ class Cleaner(BaseModel, frozen=True):
     """For the reference method: no typing error is corrected, and an acronym keeps its capitals."""
 
     def __call__(self, title: str) -> str:
-        text = normalise(title)[:_MOST_CHARACTERS]
-        text = gendered_forms(normalise(_AMOUNTS.sub(" ", _GENDERS.sub(" ", text))))[0]
+        text = normalise(title)[:MOST_CHARACTERS]
+        text = gendered_forms(normalise(_AMOUNTS.sub(" ", GENDERS.sub(" ", text))))[0]
         parts = [words(part) for part in _SEPARATOR.split(text.lower())]
         typed, ends = list(chain(*parts)), set(accumulate(map(len, parts))) - {0}
         keys = list(map(key_of, typed))

@@ -6,8 +6,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 from rapidfuzz import fuzz, process
+from scipy.sparse import csr_array
 
 from muse_jobs.numeric.arrays import Array, Floats
+from muse_jobs.occupations.parsing import Title
 from muse_jobs.text.encoder import TextEncoder
 from muse_jobs.text.ngrams import gram_bags
 from muse_jobs.text.normalising import folded
@@ -23,7 +25,7 @@ class Evidence(NamedTuple):
 
 
 class Comparer(Protocol):
-    def compare(self, titles: Sequence[str]) -> Evidence: ...
+    def compare(self, titles: Sequence[Title]) -> Evidence: ...
 
 
 class Fuzzy:
@@ -32,8 +34,8 @@ class Fuzzy:
     def __init__(self, labels: Sequence[str]) -> None:
         self._labels = list(map(_sorted_words, labels))
 
-    def compare(self, titles: Sequence[str]) -> Evidence:
-        asked = list(map(_sorted_words, titles))
+    def compare(self, titles: Sequence[Title]) -> Evidence:
+        asked = [_sorted_words(title.whole) for title in titles]
         return Evidence(process.cdist(asked, self._labels, scorer=fuzz.ratio) / np.float32(100))
 
 
@@ -44,16 +46,16 @@ class Dense:
     encoder: TextEncoder
     labels: Floats
 
-    def compare(self, titles: Sequence[str]) -> Evidence:
-        return Evidence(self.encoder.encode(titles) @ self.labels.T)
+    def compare(self, titles: Sequence[Title]) -> Evidence:
+        return Evidence(self.encoder.encode([title.whole for title in titles]) @ self.labels.T)
 
 
 @dataclass(frozen=True)
 class Learned:
     """Cosines in a space where a taxonomy's synonyms were drawn together.
 
-    A text's vector is the sum of its n-grams' rows and, in the hybrid, of a projection of the
-    encoder's vector. Unknown n-grams add nothing, so a foreign title is matched by the encoder.
+    A text's vector is the sum of its n-grams' rows. A `hybrid` matcher of format 1 adds a
+    projection of the encoder's vector.
     """
 
     grams: Array
@@ -73,18 +75,23 @@ class Learned:
     frozen_centres: Floats | None = None
     """[occupations, encoder's width]: the mean of the encoder's vectors of its labels."""
 
-    def compare(self, titles: Sequence[str]) -> Evidence:
-        bags = gram_bags(titles, self.grams, self.idf)
+    def compare(self, titles: Sequence[Title]) -> Evidence:
+        texts = [title.whole for title in titles]
+        bags = gram_bags(texts, self.grams, self.idf)
         vectors, frozen = bags @ self.table, list[Floats]()
         if self.encoder:
             assert self.projection is not None and self.frozen_centres is not None
-            embeddings = self.encoder.encode(titles)
+            embeddings = self.encoder.encode(texts)
             vectors += embeddings @ self.projection[:-1] + self.projection[-1]
             frozen.append(embeddings @ self.frozen_centres.T)
         vectors = unit(vectors)
         isolation = np.broadcast_to(-self.crowding, (len(titles), len(self.crowding)))
         signals = vectors @ self.centres.T, vectors @ self.preferred.T, isolation, *frozen
-        return Evidence(vectors @ self.labels.T, signals, 1 - (bags * bags).sum(axis=1))
+        return Evidence(vectors @ self.labels.T, signals, strangeness_of(bags))
+
+
+def strangeness_of(bags: csr_array) -> Floats:
+    return 1 - (bags * bags).sum(axis=1)
 
 
 def unit(vectors: Floats) -> Floats:

@@ -8,16 +8,15 @@ import numpy as np
 from pydantic import BaseModel
 from scipy.special import softmax
 
-from muse_jobs.numeric.arrays import Doubles, Floats
+from muse_jobs.numeric.arrays import Doubles, Floats, Mask
 from muse_jobs.occupations.cleaning import Cleaner
 from muse_jobs.occupations.comparers import Comparer, Evidence
 from muse_jobs.occupations.labels import Labels
+from muse_jobs.occupations.parsing import Parser, Title
 from muse_jobs.text.normalising import folded
 
 DEFAULT_THRESHOLD = 0.5
-_SCORES_PER_BATCH = 20_000_000
-_TRUST_IN_A_LABEL = 0.98
-"""When a title is itself a label, the share of confidence that goes to that label's occupations."""
+_SCORES_PER_BATCH = 5_000_000
 _LEAD_OF_A_PREFERRED_LABEL = 3.0
 _MOST_OCCUPATIONS_OF_A_WORD = 25
 """A word in more occupations' labels is generic: ESCO lists `teacher` for a politics lecturer."""
@@ -35,25 +34,42 @@ class Calibration(BaseModel, frozen=True):
 
     weights: tuple[float, ...]
     """For each of `signals_of`."""
+    strange_weights: tuple[float, ...] | None = None
+    """A title moves from `weights` to these as its n-grams get stranger."""
     none: float
     none_if_strange: float = 0.0
+    none_if_no_trade: float = 0.0
     least_score: float = -1.0
     """An occupation whose closest label scores under this gets no confidence."""
+    trust_in_a_label: float = 0.98
+    """When a title is itself a label, the share of confidence that goes to its occupations."""
 
-    def logits(self, signals: Floats, strangeness: Floats | float) -> Doubles:
+    def logits(self, signals: Floats, strangeness: Floats, no_trade: Mask) -> Doubles:
         """[titles, occupations + 1]"""
-        none = np.broadcast_to(self.none + self.none_if_strange * strangeness, len(signals))
-        return np.column_stack([signals @ np.array(self.weights), none])
+        strange = strangeness[:, None]
+        weights = (1 - strange) * self.weights + strange * (self.strange_weights or self.weights)
+        none = self.none + self.none_if_strange * strangeness + self.none_if_no_trade * no_trade
+        scores = (signals @ weights[..., None].astype(np.float32))[..., 0]
+        return np.column_stack([scores, none.astype(np.float64)])
 
 
-def signals_of(evidence: Evidence, labels: Labels) -> Floats:
-    """[titles, occupations, signals], starting with the score of the closest label."""
-    return np.stack([labels.best(evidence.labels), *evidence.occupations], axis=-1)
+def signals_of(
+    evidence: Evidence, labels: Labels, titles: Sequence[Title]
+) -> tuple[Floats, Floats, Mask]:
+    """What `Calibration.logits` takes.
+
+    The signals are [titles, occupations, signals], starting with the score of the closest label.
+    """
+    signals = np.stack([labels.best(evidence.labels), *evidence.occupations], axis=1)
+    strangeness = np.broadcast_to(np.float32(evidence.strangeness), len(titles))
+    no_trade = np.array([not title.names_a_trade for title in titles])
+    return signals.transpose(0, 2, 1), strangeness, no_trade
 
 
 @dataclass(frozen=True)
 class Matcher:
     cleaner: Cleaner
+    parser: Parser | None
     labels: Labels
     comparer: Comparer
     calibration: Calibration
@@ -63,17 +79,22 @@ class Matcher:
 
     def candidates(self, titles: Sequence[str], top: int) -> list[list[Candidate]]:
         """Best first, whatever their confidence. A title with no letter has none."""
-        cleaned = {title: self.cleaner(title) for title in set(titles)}
-        texts = [text for text in set(cleaned.values()) if any(map(str.isalpha, text))]
-        texts.sort(key=len)  # The encoder batches texts of one length.
+        parsed = {title: self.parse(title) for title in set(titles)}
+        texts = [each for each in set(parsed.values()) if any(map(str.isalpha, each.whole))]
+        texts.sort(key=lambda each: len(each.whole))  # The encoder batches texts of one length.
         step = max(1, _SCORES_PER_BATCH // len(self.labels.table))
-        found: dict[str, list[Candidate]] = {}
+        found: dict[Title, list[Candidate]] = {}
         for batch in (texts[start : start + step] for start in range(0, len(texts), step)):
             found.update(zip(batch, self._rank(batch, top), strict=True))
         return [
-            self._corrected(title, cleaned[title], found.get(cleaned[title], []))[:top]
+            self._corrected(title, parsed[title].whole, found.get(parsed[title], []))[:top]
             for title in titles
         ]
+
+    def parse(self, title: str) -> Title:
+        if self.parser:
+            return self.parser(title, self.cleaner, self.labels.rows_by_key)
+        return Title(cleaned := self.cleaner(title), cleaned)
 
     def matches(self, titles: Sequence[str]) -> list[Candidate | None]:
         return [self.accepted(found) for found in self.candidates(titles, 1)]
@@ -83,19 +104,21 @@ class Matcher:
         confidence = found[0].confidence if found else 0
         return found[0] if confidence and confidence >= self.threshold else None
 
-    def _rank(self, texts: Sequence[str], top: int) -> Iterator[list[Candidate]]:
-        evidence, labels = self.comparer.compare(texts), self.labels
-        signals = signals_of(evidence, labels)
-        for row, logits in enumerate(self.calibration.logits(signals, evidence.strangeness)):
+    def _rank(self, titles: Sequence[Title], top: int) -> Iterator[list[Candidate]]:
+        evidence, labels = self.comparer.compare(titles), self.labels
+        signals, strangeness, no_trade = signals_of(evidence, labels, titles)
+        trust = self.calibration.trust_in_a_label
+        for row, logits in enumerate(self.calibration.logits(signals, strangeness, no_trade)):
+            key = folded(titles[row].whole)
             chances = softmax(logits)[:-1]
-            if same := labels.rows_by_key.get(folded(texts[row])):
+            if same := labels.rows_by_key.get(key):
                 owners, preferred = labels.owners[same], labels.preferred[same]
                 shares = softmax(logits[owners] + _LEAD_OF_A_PREFERRED_LABEL * preferred)
                 evidence.labels[row, same] = 1
-                chances *= 1 - _TRUST_IN_A_LABEL
-                np.add.at(chances, owners, _TRUST_IN_A_LABEL * shares)
+                chances *= 1 - trust
+                np.add.at(chances, owners, trust * shares)
                 if not preferred.any():
-                    users = labels.occupations_by_word.get(folded(texts[row]), 1)
+                    users = labels.occupations_by_word.get(key, 1)
                     chances *= min(1, _MOST_OCCUPATIONS_OF_A_WORD / users)
             best = np.flatnonzero(chances >= np.sort(chances)[-min(top, len(chances))])
             best = best[np.argsort(-chances[best], kind="stable")[:top]]
@@ -106,8 +129,8 @@ class Matcher:
                 for each in best.tolist()
             ]
 
-    def _corrected(self, title: str, cleaned: str, found: list[Candidate]) -> list[Candidate]:
-        for key in map(folded, (title, cleaned) if self.corrections else ()):
+    def _corrected(self, title: str, parsed: str, found: list[Candidate]) -> list[Candidate]:
+        for key in map(folded, (title, self.cleaner(title), parsed) if self.corrections else ()):
             if key in self.corrections:
                 if (given := self.corrections[key]) is None:
                     return []

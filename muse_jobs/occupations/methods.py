@@ -12,3 +12,8 @@ class MatcherName(StrEnum):
     @property
     def needs_encoder(self) -> bool:
         return self in (MatcherName.HYBRID, MatcherName.DENSE)
+
+    @property
+    def learns(self) -> bool:
+        """The other two are reference methods, which take labels and titles as they come."""
+        return self in (MatcherName.HYBRID, MatcherName.LEXICAL)

@@ -10,9 +10,11 @@ from pydantic import BaseModel
 from muse_jobs.numeric.arrays import Array
 from muse_jobs.occupations.cleaning import Cleaner
 from muse_jobs.occupations.comparers import Comparer, Dense, Fuzzy, Learned
+from muse_jobs.occupations.hybrid import Hybrid
 from muse_jobs.occupations.labels import Labels
 from muse_jobs.occupations.matcher import Calibration, Candidate, Matcher
 from muse_jobs.occupations.methods import MatcherName
+from muse_jobs.occupations.parsing import Parser
 from muse_jobs.text.encoder import TextEncoder
 
 CHOICES_FILE = "choices.json"
@@ -23,6 +25,7 @@ class MatcherCard(BaseModel, frozen=True):
     name: MatcherName
     calibration: Calibration
     cleaner: Cleaner
+    parser: Parser | None = None
 
 
 class Choices(BaseModel, frozen=True):
@@ -55,7 +58,13 @@ def read_matcher(
     }
     comparer = comparer_of(card.name, labels, arrays, encoder if card.name.needs_encoder else None)
     return Matcher(
-        card.cleaner, labels, comparer, card.calibration, choices.threshold, choices.corrections
+        card.cleaner,
+        card.parser,
+        labels,
+        comparer,
+        card.calibration,
+        choices.threshold,
+        choices.corrections,
     )
 
 
@@ -67,4 +76,6 @@ def comparer_of(
     if name is MatcherName.DENSE:
         assert encoder is not None
         return Dense(encoder, **arrays)
+    if encoder and "joint_table" in arrays:
+        return Hybrid.of(encoder, labels, arrays)
     return Learned(encoder=encoder, **arrays)

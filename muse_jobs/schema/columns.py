@@ -176,6 +176,9 @@ TITLES = Schema("titles", (TYPED_TITLE,), keeps_blank_rows=True)
 CORRECTIONS = Schema(
     "corrections", (replace(TITLE, required=True), Column("occupation", needs_header=True))
 )
+CODED_TITLES = Schema(
+    "coded_titles", (replace(TITLE, needs_header=True), Column("occupation", needs_header=True))
+)
 
 
 def day_number(day: date) -> int:

@@ -15,6 +15,7 @@ from muse_jobs.model.runtimes import MAX_BATCH
 from muse_jobs.numeric.arrays import Array, Floats
 
 DEFAULT_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+HYBRID_ENCODER = "ibm-granite/granite-embedding-107m-multilingual"
 NETWORK_FILE = "model.onnx"
 _TOKENS_PER_CALL = 512
 """Few enough for the activations to stay in cache."""

@@ -90,7 +90,7 @@ def _train(dataset, scratch, folder):
     settings = quick_settings(seed=_SEED, **_SETTINGS)
     # At full size, a matcher's towns and its table of grams take a megabyte each.
     with (
-        patch("muse_training.occupations.fitting._places", lambda: {"grandville": 60_000}),
+        patch("muse_training.occupations.vocabulary._places", lambda: {"grandville": 60_000}),
         patch("muse_training.occupations.synonyms._WIDTH", 8),
     ):
         coding = OccupationCoding.of(scratch / "t.parquet", scratch / "fixes.csv", settings.titles)

@@ -11,7 +11,7 @@ from muse_jobs.io.toml_files import SettingsSource, first_problem, read_settings
 from muse_jobs.occupations.matcher import DEFAULT_THRESHOLD
 from muse_jobs.occupations.methods import MatcherName
 from muse_jobs.ranking.preferences import Preferences
-from muse_jobs.text.encoder import DEFAULT_ENCODER
+from muse_jobs.text.encoder import DEFAULT_ENCODER, HYBRID_ENCODER
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -54,13 +54,19 @@ class FeatureSettings(Section):
 
 class TitleSettings(Section):
     matcher: MatcherName = MatcherName.HYBRID  # How titles are compared with the taxonomy's labels.
-    encoder: Annotated[str, Field(min_length=1)] = DEFAULT_ENCODER
-    """A sentence-transformers model's name or folder. One that needs a prompt is refused."""
+    encoder: Annotated[str, Field(min_length=1)] | None = None
+    """A sentence-transformers model's name or folder. One that needs a prompt is refused. The
+    default is IBM's Granite for `hybrid`, and else the reference method's multilingual MiniLM."""
     languages: list[str] = []  # The languages whose labels are kept. By default, all are.
     threshold: Annotated[float, Field(ge=0, le=1)] = DEFAULT_THRESHOLD  # The least confidence.
     text_vectors: bool = False
     """Whether the general facet reads the encoder's vector of the title, plus half that of the
     text. This needs no taxonomy. It is off because every request would then run the encoder."""
+
+    @property
+    def encoder_name(self) -> str:
+        default = HYBRID_ENCODER if self.matcher is MatcherName.HYBRID else DEFAULT_ENCODER
+        return self.encoder or default
 
 
 class StageSettings(Section):

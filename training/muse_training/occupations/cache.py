@@ -22,7 +22,7 @@ from muse_jobs.model.runtimes.embedded import OnnxNetwork
 from muse_jobs.numeric.arrays import Floats
 from muse_jobs.text.encoder import NETWORK_FILE, TextEncoder
 
-_RECIPE = 2
+_RECIPE = 3
 """Raise it when an export or a fit changes, so that older entries are not used."""
 _LABELS_PER_FILE = 10_000
 

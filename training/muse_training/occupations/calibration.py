@@ -1,6 +1,6 @@
-"""Turning similarities into chances, on labels that the matcher has not seen."""
+"""Turning similarities into chances, on titles that the matcher has not seen."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,15 +8,21 @@ import polars as pl
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from muse_jobs.numeric.arrays import Doubles, Mask
+from muse_jobs.numeric.arrays import Doubles, Floats, Integers, Mask
 from muse_jobs.occupations.matcher import Calibration, Matcher, signals_of
 from muse_jobs.occupations.methods import MatcherName
+from muse_jobs.occupations.parsing import Title
 from muse_jobs.text.normalising import folded, gendered_forms
 
 # Used when a taxonomy has few synonyms to hold out. Those that use the encoder were fitted
 # to samples of 80 to 400 ESCO occupations, asked in their language, in another and in gibberish.
 PRIORS = {
-    MatcherName.HYBRID: Calibration(weights=(3, 1, 2.5, 6.5, 9.5), none=4, none_if_strange=6),
+    MatcherName.HYBRID: Calibration(
+        weights=(3, 1, 0.5, 1, 1, 1, 2, 1, 0.5, 1, 1, 1, 1, 1, 1, 1, 0.5),
+        strange_weights=(1, 1, 0.5, 1, 1, 1, 4, 2, 0.5, 1, 1, 6, 1, 1, 1, 1, 0.5),
+        none=4,
+        none_if_strange=6,
+    ),
     MatcherName.DENSE: Calibration(weights=(17.5,), none=12.5),
     MatcherName.LEXICAL: Calibration(weights=(8, 4, 2, 6), none=4.5, none_if_strange=4),
     MatcherName.FUZZY: Calibration(weights=(23,), none=16.5, least_score=0.85),
@@ -26,6 +32,8 @@ _STEM_LETTERS = 5
 _SHARE_ABSENT = 0.05
 _SHARE_GIBBERISH = 0.05
 _BATCH = 100
+_RIVALS = 100
+"""A fit sees this many of the best occupations, and as many others that stand for the rest."""
 
 
 class HeldOut(NamedTuple):
@@ -54,58 +62,93 @@ def hold_out(labels: pl.DataFrame, text: str, most: int, seed: int) -> HeldOut:
     return HeldOut(asked, ~rows["row"].is_in(gone.implode()).to_numpy())
 
 
-def calibrate(matcher: Matcher, titles: Sequence[str], occupations: Sequence[str]) -> Calibration:
-    """Maximum likelihood, drawn towards `matcher.calibration`. No signal may count against.
+class Examples(NamedTuple):
+    """Titles with the occupations that compete for each. The right one comes first."""
 
-    To give `none` its meaning, a few titles lose their occupation and a few are made gibberish.
-    """
-    rng, labels, prior = np.random.default_rng(0), matcher.labels, matcher.calibration
+    signals: Floats
+    strangeness: Floats
+    no_trade: Mask
+    offsets: Floats
+    """[titles, occupations]: the log of how many occupations each stands for."""
+    answers: Integers
+    """0, or -1 where the answer is none."""
+
+
+def examples_of(
+    matcher: Matcher, titles: Iterable[str], occupations: Iterable[str | None]
+) -> Examples | None:
+    """To give `none` its meaning, a few titles lose their occupation and a few are gibberish."""
+    rng, labels = np.random.default_rng(0), matcher.labels
+    places = {code: place for place, code in enumerate(labels.occupations)}
+    # A title that is also a label is settled without the calibration.
     asked = [
-        (matcher.cleaner(title), labels.occupations.index(occupation))
-        for title, occupation in zip(titles, occupations, strict=True)
+        (parsed, places.get(code or "", -1))
+        for title, code in zip(titles, occupations, strict=True)
+        if (parsed := matcher.parse(title)).whole and folded(parsed.whole) not in labels.rows_by_key
     ]
-    # A title that is also another occupation's label is settled without the calibration.
-    asked = [(text, own) for text, own in asked if text and folded(text) not in labels.rows_by_key]
-    if not asked:
-        return prior
-    texts, answers = [text for text, _ in asked], np.array([own for _, own in asked])
-    absent, gibberish = (
-        rng.random(len(texts)) < share for share in (_SHARE_ABSENT, _SHARE_GIBBERISH)
+    letters = sorted({letter for title, _ in asked for letter in title.whole})
+    for row in np.flatnonzero(rng.random(len(asked)) < _SHARE_GIBBERISH):
+        text = "".join(rng.choice(letters, rng.integers(5, 20)))
+        asked[row] = Title(text, text, names_a_trade=not matcher.parser), -1
+    parts = [
+        _examples(matcher, asked[start : start + _BATCH], rng)
+        for start in range(0, len(asked), _BATCH)
+    ]
+    return Examples(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
+
+
+def _examples(
+    matcher: Matcher, asked: list[tuple[Title, int]], rng: np.random.Generator
+) -> Examples:
+    titles, answers = [title for title, _ in asked], np.array([answer for _, answer in asked])
+    signals, *rest = signals_of(matcher.comparer.compare(titles), matcher.labels, titles)
+    logits = matcher.calibration.logits(signals, *rest)[:, :-1]
+    logits[answers >= 0, answers[answers >= 0]] = np.inf
+    order = np.argsort(-logits, axis=1)
+    tail = rng.permutation(np.arange(_RIVALS, order.shape[1]))
+    chosen = np.hstack([order[:, :_RIVALS], order[:, tail[:_RIVALS]]])
+    offsets = np.zeros(chosen.shape, np.float32)
+    offsets[:, _RIVALS:] = np.log(max(len(tail) / _RIVALS, 1))
+    absent = (answers >= 0) & (rng.random(len(asked)) < _SHARE_ABSENT)
+    offsets[absent, 0] = -np.inf
+    strangeness, no_trade = rest
+    signals = np.take_along_axis(signals, chosen[..., None], axis=1)
+    return Examples(
+        signals, strangeness, no_trade, offsets, np.where(absent | (answers < 0), -1, 0)
     )
-    letters = sorted(set("".join(texts)))
-    for row in np.flatnonzero(gibberish):
-        texts[row] = "".join(rng.choice(letters, rng.integers(5, 20)))
-    parts, strange = [], []
-    for start in range(0, len(texts), _BATCH):
-        evidence = matcher.comparer.compare(texts[start : start + _BATCH])
-        parts.append(signals_of(evidence, labels))
-        strange.append(np.broadcast_to(evidence.strangeness, len(parts[-1])))
-    signals, strangeness = np.concatenate(parts), np.concatenate(strange)
-    signals[absent, answers[absent]] = -1
-    right = np.arange(len(texts)), np.where(absent | gibberish, -1, answers)
-    start_values = np.array([*prior.weights, prior.none, prior.none_if_strange])
+
+
+def calibrate(examples: Examples | None, prior: Calibration) -> Calibration:
+    """Maximum likelihood, drawn towards `prior`. No signal may count against."""
+    if examples is None:
+        return prior
+    signals, strangeness, no_trade, offsets, answers = examples
+    count, right = len(prior.weights), (np.arange(len(answers)), answers)
+    nones = prior.none, prior.none_if_strange, prior.none_if_no_trade
+    start = np.array([*nones, *prior.weights, *(prior.strange_weights or ())])
+    shares = [1 - strangeness, strangeness] if prior.strange_weights else [np.ones(len(answers))]
 
     def calibration_of(values: Doubles) -> Calibration:
-        *weights, none, strange = values.tolist()
-        return Calibration(
-            weights=weights, none=none, none_if_strange=strange, least_score=prior.least_score
-        )
+        none, if_strange, if_no_trade, *weights = values.tolist()
+        fitted = {"none": none, "none_if_strange": if_strange, "none_if_no_trade": if_no_trade}
+        fitted |= {"weights": tuple(weights[:count])}
+        return prior.model_copy(update=fitted | {"strange_weights": tuple(weights[count:]) or None})
 
     def loss_and_slope(values: Doubles) -> tuple[float, Doubles]:
-        log_chances = log_softmax(calibration_of(values).logits(signals, strangeness), axis=1)
+        logits = calibration_of(values).logits(signals, strangeness, no_trade)
+        logits[:, :-1] += offsets
+        log_chances = log_softmax(logits, axis=1)
         errors = np.exp(log_chances)
         errors[right] -= 1
-        slope = [
-            *np.tensordot(errors[:, :-1], signals),
-            errors[:, -1].sum(),
-            errors[:, -1] @ strangeness,
-        ]
-        drift = (values - start_values) / _PRIOR_SPREAD
+        by_title = (errors[:, None, :-1].astype(np.float32) @ signals)[:, 0]
+        of_none = errors[:, -1] @ np.column_stack([np.ones(len(answers)), strangeness, no_trade])
+        slope = np.concatenate([of_none, *(share @ by_title for share in shares)])
+        drift = (values - start) / _PRIOR_SPREAD
         return drift @ drift / 2 - log_chances[right].sum(), slope + drift / _PRIOR_SPREAD
 
-    bounds = [(1, None), *[(0, None)] * (len(prior.weights) - 1), (None, None), (0, None)]
+    bounds = [(None, None), (None, None), (0, None), (1, None), *[(0, None)] * (len(start) - 4)]
     return calibration_of(
-        minimize(loss_and_slope, start_values, jac=True, bounds=bounds, tol=1e-5).x.round(3)
+        minimize(loss_and_slope, start, jac=True, bounds=bounds, tol=1e-7).x.round(3)
     )
 
 

@@ -8,130 +8,117 @@ from torch.nn.functional import cross_entropy, dropout, normalize
 
 from muse_jobs.numeric.arrays import Array, Floats, Integers
 from muse_jobs.occupations.comparers import unit
-from muse_jobs.occupations.labels import Labels
-from muse_jobs.text.ngrams import gram_bags, gram_checksums
+from muse_jobs.text.ngrams import gram_checksums
 
 _WIDTH = 256
+"""With no encoder. Else the width is the encoder's."""
+_HIDDEN = 1_024
 _MOST_GRAMS = 200_000
 _BATCH = 512
 _FEWEST_STEPS = 16
 _NEIGHBOURS = 8
-_SHARPNESS = 12.0
-_DROPOUT = 0.3
-_ENCODER_WEIGHT = 0.7
+_GRAM_DROPOUT, _EMBEDDING_DROPOUT = 0.35, 0.2
+_GRAMS_BESIDE_AN_ENCODER = 0.3
+"""The length of a text's n-gram vector at the start, when its embedding's is 1."""
 
 
 class SynonymSpace(nn.Module):
-    """`comparers.Learned`, trained to tell each label's occupation by its cosine with a centre."""
+    """Trained to tell each label's occupation by its cosine with that occupation's centre.
 
-    def __init__(self, labels: Labels, embeddings: Floats | None, rows: Integers) -> None:
-        """`embeddings` are the encoder's vectors of the labels. It starts from `rows` alone."""
+    A label's vector is the sum of its n-grams' rows, of a residual MLP over its embedding, or of
+    both. The MLP starts as the identity, so a small taxonomy leaves the encoder as it was.
+    """
+
+    def __init__(
+        self, owners: Integers, bags: csr_array | None, embeddings: Floats | None, rows: Integers
+    ) -> None:
+        """The centres start from the labels in `rows`."""
         super().__init__()
         torch.manual_seed(0)
         self._rng = np.random.default_rng(0)
-        self._owners, self._preferred = labels.owners, labels.preferred
-        self._embeddings = embeddings
-        texts = labels.table["text"].to_list()
-        self._grams, self._idf = _vocabulary([texts[row] for row in rows])
-        self._bags = gram_bags(texts, self._grams, self._idf)
-        self.table = nn.EmbeddingBag(len(self._grams), _WIDTH, mode="sum", sparse=True)
-        self.table.weight.data /= _WIDTH**0.5
-        self.projection = None
+        self._owners, self._bags, self._embeddings = owners, bags, embeddings
+        width = _WIDTH if embeddings is None else embeddings.shape[1]
+        self._sharpness, self._rate = (12.0, 3e-3) if embeddings is None else (10.0, 2e-3)
+        self._optimisers: list[torch.optim.Optimizer] = []
+        dense: list[nn.Parameter] = []
         if embeddings is not None:
-            self._whitening = _whitening(embeddings[rows], self._owners[rows])
-            self.projection = nn.Linear(embeddings.shape[1], _WIDTH, bias=False)
-            nn.init.orthogonal_(self.projection.weight, _ENCODER_WEIGHT)
-        self.centres = nn.Parameter(torch.tensor(_centres(self._vectors(rows), self._owners[rows])))
-        dense = [{"params": [self.centres], "lr": 3e-3}]
-        if self.projection:
-            dense.append({"params": list(self.projection.parameters()), "lr": 1e-3})
-        self._optimisers = (
-            torch.optim.SparseAdam(self.table.parameters(), 3e-3),
-            torch.optim.Adam(dense),
-        )
+            self.linear = nn.Parameter(torch.eye(width))
+            self.hidden = nn.Linear(width, _HIDDEN)
+            self.output = nn.Parameter(torch.zeros(_HIDDEN, width))
+            dense += [self.linear, *self.hidden.parameters(), self.output]
+        if bags is not None:
+            self.table = nn.EmbeddingBag(bags.shape[1], width, mode="sum", sparse=True)
+            length = 1 if embeddings is None else _GRAMS_BESIDE_AN_ENCODER
+            self.table.weight.data *= length / width**0.5
+            self._optimisers.append(torch.optim.SparseAdam(self.table.parameters(), self._rate))
+        self.centres = nn.Parameter(torch.tensor(centres_of(self.vectors(rows), owners[rows])))
+        self._optimisers.append(torch.optim.Adam([self.centres, *dense], self._rate, fused=True))
 
     def forward(self, rows: Integers) -> Tensor:
-        bags = self._bags[rows]
-        ids, offsets = torch.tensor(bags.indices).long(), torch.tensor(bags.indptr).long()
-        weights = dropout(torch.tensor(bags.data), _DROPOUT, self.training)
-        vectors = self.table(ids, offsets[:-1], weights)
-        if self._embeddings is not None and self.projection:
-            whitened = torch.tensor(
-                self._embeddings[rows] @ self._whitening[:-1] + self._whitening[-1]
-            )
-            vectors = vectors + self.projection(dropout(whitened, _DROPOUT, self.training))
-        return normalize(vectors)
+        parts = []
+        if self._bags is not None:
+            bags = self._bags[rows]
+            ids, offsets = torch.tensor(bags.indices).long(), torch.tensor(bags.indptr).long()
+            weights = dropout(torch.tensor(bags.data), _GRAM_DROPOUT, self.training)
+            parts.append(self.table(ids, offsets[:-1], weights))
+        if self._embeddings is not None:
+            given = dropout(torch.tensor(self._embeddings[rows]), _EMBEDDING_DROPOUT, self.training)
+            scale = given.shape[1] ** 0.5  # The MLP sees components of about 1.
+            parts += [given @ self.linear, self.hidden(given * scale).relu() @ self.output / scale]
+        return normalize(torch.stack(parts).sum(0))
 
-    def learn(self, rows: Integers) -> None:
-        """One epoch."""
+    def learn(self, rows: Integers, *, is_last: bool) -> None:
+        """One epoch. In the last, the MLP's learning rate falls to zero."""
         self.train()
-        steps = max(-(-len(rows) // _BATCH), min(_FEWEST_STEPS, len(rows)))
-        for batch in np.array_split(self._rng.permutation(rows), steps):
-            logits = _SHARPNESS * self(batch) @ normalize(self.centres).T
+        steps = -(-len(rows) // _BATCH)
+        if self._embeddings is None:
+            steps = max(steps, min(_FEWEST_STEPS, len(rows)))
+        for step, batch in enumerate(np.array_split(self._rng.permutation(rows), steps)):
+            if is_last and self._embeddings is not None:
+                self._optimisers[-1].param_groups[0]["lr"] = self._rate * (1 - step / steps)
+            logits = self._sharpness * self(batch) @ normalize(self.centres).T
             self.zero_grad()
             cross_entropy(logits, torch.tensor(self._owners[batch])).backward()
             for optimiser in self._optimisers:
                 optimiser.step()
 
     @torch.no_grad()
-    def arrays(self, rows: Integers) -> dict[str, Array]:
-        """The fields of a `Learned` that searches the labels in `rows`."""
-        vectors, owners = self._vectors(rows), self._owners[rows]
-        centres = unit(self.centres.numpy())
-        preferred = self._preferred[rows]
-        preferred |= np.bincount(owners, preferred)[owners] == 0
-        arrays = {
-            "grams": self._grams,
-            "idf": self._idf,
-            "table": self.table.weight.numpy(),
-            "labels": vectors,
-            "centres": centres,
-            "preferred": _centres(vectors[preferred], owners[preferred]),
-            "crowding": _crowding(centres),
-        }
-        if self._embeddings is not None and self.projection:
-            arrays["projection"] = self._whitening @ self.projection.weight.numpy().T
-            arrays["frozen_centres"] = _centres(self._embeddings[rows], owners)
-        return arrays
-
-    @torch.no_grad()
-    def _vectors(self, rows: Integers) -> Floats:
+    def vectors(self, rows: Integers) -> Floats:
         batches = np.array_split(rows, -(-len(rows) // 10_000))
         return np.concatenate([self.eval()(batch).numpy() for batch in batches])
 
+    @property
+    def learned_centres(self) -> Floats:
+        return unit(self.centres.detach().numpy())
 
-def _vocabulary(texts: list[str]) -> tuple[Array, Floats]:
+    @torch.no_grad()
+    def weights(self) -> dict[str, Array]:
+        """By the names that the comparers give them."""
+        weights = {} if self._bags is None else {"table": self.table.weight}
+        if self._embeddings is not None:
+            offset = self.hidden.bias / len(self.linear) ** 0.5
+            hidden = torch.vstack([self.hidden.weight.T, offset])
+            weights |= {"linear": self.linear, "hidden": hidden, "output": self.output}
+        return {name: each.detach().numpy() for name, each in weights.items()}
+
+
+def gram_vocabulary(texts: list[str]) -> tuple[Array, Floats]:
+    """The commonest n-grams, sorted, and their IDF."""
     grams, counts = np.unique(gram_checksums(texts)[0], return_counts=True)
     kept = np.sort(np.argsort(-counts, kind="stable")[:_MOST_GRAMS])
     return grams[kept], (1 + np.log((1 + len(texts)) / (1 + counts[kept]))).astype(np.float32)
 
 
-def _means(vectors: Floats, owners: Integers) -> Floats:
-    shares = 1 / np.bincount(owners).astype(np.float32)[owners]
-    return csr_array((shares, (owners, np.arange(len(owners))))) @ vectors
+def centres_of(vectors: Floats, owners: Integers, count: int | None = None) -> Floats:
+    """The direction of each owner's mean; zero for an owner with no vector."""
+    members = np.ones(len(owners), np.float32), (owners, np.arange(len(owners)))
+    return unit(csr_array(members, (count or owners.max() + 1, len(owners))) @ vectors)
 
 
-def _centres(vectors: Floats, owners: Integers) -> Floats:
-    return unit(_means(vectors, owners))
-
-
-def _crowding(centres: Floats) -> Floats:
+def crowding_of(centres: Floats) -> Floats:
     """The mean cosine with the nearest other centres (Conneau et al., ICLR 2018)."""
     nearest = [
         np.sort(block @ centres.T)[:, -_NEIGHBOURS - 1 : -1].sum(axis=1) / _NEIGHBOURS
         for block in np.array_split(centres, -(-len(centres) // 1_000))
     ]
     return np.concatenate(nearest)
-
-
-def _whitening(vectors: Floats, owners: Integers) -> Floats:
-    """An affine map that shrinks the directions in which synonyms differ, such as language.
-
-    Its last row is the offset. With few synonyms it only centres. Results have a length near 1.
-    """
-    spread = vectors - _means(vectors, owners)[owners]
-    variances, axes = np.linalg.eigh(spread.T.astype(np.float64) @ spread)
-    matrix = axes / np.sqrt(variances + 0.1 * variances.mean() + 0.2)
-    mean = vectors.sum(axis=0) / (len(vectors) + 10)
-    matrix /= np.linalg.norm((vectors - mean) @ matrix.astype(np.float32), axis=1).mean()
-    return np.vstack([matrix, -mean @ matrix]).astype(np.float32)

@@ -1,5 +1,6 @@
 """A taxonomy of occupations and skills, from our own table or from an ESCO or ROME download."""
 
+import hashlib
 import tempfile
 import zipfile
 import zlib
@@ -40,6 +41,15 @@ class Taxonomy:
     """These two have `skill` in place of `occupation`."""
     groups: dict[str, str]
     skills: dict[str, list[str]]
+
+    @property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for part in vars(self).values():
+            digest.update(
+                (part.write_csv() if isinstance(part, pl.DataFrame) else repr(part)).encode()
+            )
+        return digest.hexdigest()
 
     def in_languages(self, languages: Sequence[str]) -> Self:
         """Keeps the occupations' labels in these languages. An empty list keeps them all."""

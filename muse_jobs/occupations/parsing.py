@@ -1,0 +1,112 @@
+"""Finding the part of a title that names the trade, among agencies, references and slang."""
+
+import re
+from collections.abc import Container
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from muse_jobs.occupations.cleaning import GENDERS, MOST_CHARACTERS, Cleaner
+from muse_jobs.text.normalising import (
+    folded,
+    gendered_forms,
+    is_gender_pair,
+    joined,
+    key_of,
+    normalise,
+    words,
+)
+
+WHOLE_PART = "^"
+"""Before a phrase of the glossary that counts only when it stands alone."""
+_LONGEST_PHRASE = 5
+_MOST_PAIRS = 3
+
+_REFERENCE = re.compile(r"(?<!\w)#\w+|\b(?:ref|réf)\b\W{0,3}\w*\d\w*|\b[a-z]{1,8}\d{3,}\w*")
+_DOTTED_ENDING = re.compile(r"(?<=\w\w)(?:[.·-]|\s?\()(?:[eé]e|e\.?s|ie|ffe|ère|se)\)?(?![\w'])")
+_BETWEEN_PARTS = re.compile(r"\s-|-\s|[\u2013\u2014|,;:()\[\]@!]| (?:at|chez|bei|bij|recrute) ")
+_WITHIN_A_PART = re.compile(r"/| (?:or|ou|oder|cum|to|for|pour|für|para|voor) ")
+_ENDS_A_NAME = frozenset(
+    """
+    ag, agency, bhd, bv, co, company, conseil, conseils, consulting, corp, emploi, ett, gmbh, group,
+    groupe, inc, interim, jobs, kg, learning, limited, llc, ltd, nv, partners, personal,
+    personaldienstleistungen, personalservice, personnel, plc, recruiting, recruitment, recrutement,
+    rh, sa, sarl, sas, sl, solutions, staffing, talent, talents, uitzendbureau, zeitarbeit
+    """.replace(",", " ").split()
+)
+_STARTS_A_NAME = frozenset({"agence", "cabinet", "groupe", "grupo", "sarl", "sas", "societe"})
+_ARTICLES = frozenset({"an", "ein", "eine", "een", "un", "una", "une"})
+
+
+class Title(NamedTuple):
+    whole: str
+    main: str
+    """The first part that names a trade, or else the whole. Both are cleaned."""
+    names_a_trade: bool = True
+
+
+class Parser(BaseModel, frozen=True):
+    """Words and phrases are folded, as in `Cleaner`."""
+
+    trades: frozenset[str]
+    """The words that name a trade, such as `driver`, unlike `bus`."""
+    generic: frozenset[str]
+    """Those of them that say little alone, such as `manager`."""
+    glossary: dict[str, str]
+    """Abbreviations and slang, with the taxonomy's words for them. Noise has none."""
+
+    def __call__(self, title: str, clean: Cleaner, labels: Container[str]) -> Title:
+        """A title that is one of the folded `labels` is left whole."""
+        text = _in_one_gender(normalise(title)[:MOST_CHARACTERS].lower())
+        if folded(plain := clean(text.replace("/", " "))) in labels:
+            return Title(plain, plain)
+        written = _BETWEEN_PARTS.split(text)
+        parts = list(map(self._rewritten, written))
+        keys = [folded(clean(part.replace("/", " "))).split() for part in parts]
+        main = next(
+            (place for place, own in enumerate(keys) if self.trades.intersection(own)), None
+        )
+        if main is not None and not self.generic.issuperset(keys[main]):
+            parts = [
+                ""
+                if place != main and self._is_a_name(written[place], own, clean)
+                else parts[place]
+                for place, own in enumerate(keys)
+            ]
+        whole = clean(" | ".join(parts).replace("/", " "))
+        if main is None:
+            return Title(whole, whole, names_a_trade=False)
+        pieces = (clean(self._rewritten(each)) for each in _WITHIN_A_PART.split(written[main]))
+        named = (each for each in pieces if self.trades.intersection(folded(each).split()))
+        return Title(whole, next(named, whole))
+
+    def _rewritten(self, part: str) -> str:
+        return "/".join(self._with_glossary(words(each)) for each in part.split("/"))
+
+    def _with_glossary(self, typed: list[str]) -> str:
+        keys = list(map(key_of, typed))
+        if (alone := self.glossary.get(WHOLE_PART + " ".join(keys))) is not None:
+            return alone
+        kept, start = list[str](), int(len(keys) > 1 and keys[0] in _ARTICLES)
+        while start < len(keys):
+            stops = range(min(start + _LONGEST_PHRASE, len(keys)), start, -1)
+            stop = next((end for end in stops if " ".join(keys[start:end]) in self.glossary), None)
+            new = words(self.glossary[" ".join(keys[start:stop])]) if stop else [typed[start]]
+            kept += [word for word in new if not (stop and word in (*kept, *typed[stop:]))]
+            start = stop or start + 1
+        return joined(kept)
+
+    def _is_a_name(self, part: str, cleaned: list[str], clean: Cleaner) -> bool:
+        """An employer's or an agency's: it is marked as one, or the taxonomy has no word of it."""
+        keys = [key for key in folded(part).split() if not key.isdigit()]
+        if len(keys) > 1 and (keys[0] in _STARTS_A_NAME or not _ENDS_A_NAME.isdisjoint(keys[1:])):
+            return self.trades.isdisjoint(set(cleaned) - _ENDS_A_NAME) or keys[-1] in _ENDS_A_NAME
+        return not any(key in clean.spellings for key in cleaned)
+
+
+def _in_one_gender(text: str) -> str:
+    """A mark such as `H/F` ends a part, since an agency's name often follows it."""
+    text = _DOTTED_ENDING.sub("", GENDERS.sub(" | ", _REFERENCE.sub(" ", text)))
+    for _ in range(_MOST_PAIRS):
+        text = gendered_forms(text, is_gender_pair)[0]
+    return normalise(text)
