@@ -1,0 +1,1 @@
+"""From the text of an ad or a CV to the skills of a taxonomy."""
