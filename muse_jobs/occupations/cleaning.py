@@ -68,7 +68,8 @@ class Cleaner(BaseModel, frozen=True):
     """Phrases that are kept because a label has them: a droppable phrase with its neighbour, as in
     `stage manager`, or a whole label of droppable words, such as `intern`."""
     as_typed: bool = False
-    """For the reference method: no typing error is corrected, and an acronym keeps its capitals."""
+    """No typing error is corrected, and an acronym keeps its capitals. An encoder knows words that
+    the taxonomy lacks, such as `toitures`, which would become `voitures`."""
 
     def __call__(self, title: str) -> str:
         text = normalise(title)[:MOST_CHARACTERS]

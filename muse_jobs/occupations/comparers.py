@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from muse_jobs.numeric.arrays import Array, Floats
 from muse_jobs.occupations.parsing import Title
-from muse_jobs.text.encoder import TextEncoder
+from muse_jobs.text.encoder import TextEncoder, unit
 from muse_jobs.text.ngrams import gram_bags
 from muse_jobs.text.normalising import folded
 
@@ -92,10 +92,6 @@ class Learned:
 
 def strangeness_of(bags: csr_array) -> Floats:
     return 1 - (bags * bags).sum(axis=1)
-
-
-def unit(vectors: Floats) -> Floats:
-    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + np.float32(1e-9))
 
 
 def _sorted_words(text: str) -> str:

@@ -8,13 +8,14 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from muse_jobs.numeric.arrays import Array, Floats
-from muse_jobs.occupations.comparers import Evidence, strangeness_of, unit
+from muse_jobs.occupations.comparers import Evidence, strangeness_of
 from muse_jobs.occupations.labels import Labels
 from muse_jobs.occupations.parsing import Title
-from muse_jobs.text.encoder import TextEncoder
+from muse_jobs.text.encoder import TextEncoder, unit
 from muse_jobs.text.ngrams import gram_bags
 
 SPACES = "joint", "semantic"
+SPARSE_PARTS = "data", "indices", "indptr"
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class Hybrid:
     semantic: Space
     grams: Array
     idf: Floats
+    postings: csr_array
+    """[grams, labels]: the labels' own TF-IDF, which gives a rare word its full weight."""
     mean: Floats
     """Of the encoder's vectors. It is taken from each, since all titles share much of it."""
     context: Floats
@@ -57,11 +60,14 @@ class Hybrid:
     @classmethod
     def of(cls, encoder: TextEncoder, labels: Labels, arrays: Mapping[str, Array]) -> Self:
         """A space's arrays have its name before theirs, as in `joint_table`."""
-        own: dict[str, dict[str, Array]] = {space: {} for space in (*SPACES, "")}
+        own: dict[str, dict[str, Array]] = {space: {} for space in (*SPACES, "postings", "")}
         for name, array in arrays.items():
             space, _, field = name.rpartition("_")
             own[space][field] = array
-        return cls(encoder, labels, Space(**own["joint"]), Space(**own["semantic"]), **own[""])
+        parts = (own["postings"][name] for name in SPARSE_PARTS)
+        postings = csr_array(tuple(parts), (len(arrays["grams"]), len(labels.table)))
+        spaces = Space(**own["joint"]), Space(**own["semantic"])
+        return cls(encoder, labels, *spaces, postings=postings, **own[""])
 
     def compare(self, titles: Sequence[Title]) -> Evidence:
         texts = list(dict.fromkeys(text for title in titles for text in (title.whole, title.main)))
@@ -78,5 +84,6 @@ class Hybrid:
         # Measured from the best, so that a taxonomy with no context has the same confidences.
         context = embeddings[whole] @ self.context.T
         signals += [self.labels.best(label_scores[1]), context - context.max(1, keepdims=True)]
+        signals.append(self.labels.best((bags[whole] @ self.postings).toarray()))
         signals += [np.broadcast_to(prior, context.shape) for prior in self.priors]
         return Evidence(label_scores[0], tuple(signals), strangeness_of(bags)[whole])

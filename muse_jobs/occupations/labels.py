@@ -1,5 +1,7 @@
 """The labels that a matcher searches, grouped by occupation."""
 
+import sys
+from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +10,8 @@ import numpy as np
 import polars as pl
 
 from muse_jobs.numeric.arrays import Floats, Integers, Mask
+
+_MOST_COMPLETIONS = 20
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,18 @@ class Labels:
         """How many occupations have the word in some label."""
         uses = self.table.select("occupation", pl.col("key").str.split(" ")).explode("key")
         return dict(uses.group_by("key").agg(pl.col("occupation").n_unique()).rows())
+
+    @cached_property
+    def _sorted_keys(self) -> list[str]:
+        return sorted(self.rows_by_key)
+
+    def starting_with(self, start: str) -> str | None:
+        """A label whose key starts so, if all such labels are of one occupation."""
+        keys = self._sorted_keys
+        found = keys[bisect_left(keys, start) : bisect_left(keys, start + chr(sys.maxunicode))]
+        rows = [row for key in found[:_MOST_COMPLETIONS] for row in self.rows_by_key[key]]
+        is_clear = len(found) <= _MOST_COMPLETIONS and len(set(self.owners[rows])) == 1
+        return self.table["text"][rows[0]] if is_clear and start.count(" ") >= 2 else None
 
     def best(self, scores: Floats) -> Floats:
         """From [titles, labels] to the highest of each occupation."""

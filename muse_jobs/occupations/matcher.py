@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel
 from scipy.special import softmax
 
-from muse_jobs.numeric.arrays import Doubles, Floats, Mask
+from muse_jobs.numeric.arrays import Doubles, Floats
 from muse_jobs.occupations.cleaning import Cleaner
 from muse_jobs.occupations.comparers import Comparer, Evidence
 from muse_jobs.occupations.labels import Labels
@@ -44,7 +44,7 @@ class Calibration(BaseModel, frozen=True):
     trust_in_a_label: float = 0.98
     """When a title is itself a label, the share of confidence that goes to its occupations."""
 
-    def logits(self, signals: Floats, strangeness: Floats, no_trade: Mask) -> Doubles:
+    def logits(self, signals: Floats, strangeness: Floats, no_trade: Floats) -> Doubles:
         """[titles, occupations + 1]"""
         strange = strangeness[:, None]
         weights = (1 - strange) * self.weights + strange * (self.strange_weights or self.weights)
@@ -55,14 +55,15 @@ class Calibration(BaseModel, frozen=True):
 
 def signals_of(
     evidence: Evidence, labels: Labels, titles: Sequence[Title]
-) -> tuple[Floats, Floats, Mask]:
+) -> tuple[Floats, Floats, Floats]:
     """What `Calibration.logits` takes.
 
     The signals are [titles, occupations, signals], starting with the score of the closest label.
     """
     signals = np.stack([labels.best(evidence.labels), *evidence.occupations], axis=1)
     strangeness = np.broadcast_to(np.float32(evidence.strangeness), len(titles))
-    no_trade = np.array([not title.names_a_trade for title in titles])
+    # That no word names a trade says little of a title in another language.
+    no_trade = [not title.names_a_trade for title in titles] * (1 - strangeness) ** 2
     return signals.transpose(0, 2, 1), strangeness, no_trade
 
 
@@ -93,7 +94,7 @@ class Matcher:
 
     def parse(self, title: str) -> Title:
         if self.parser:
-            return self.parser(title, self.cleaner, self.labels.rows_by_key)
+            return self.parser(title, self.cleaner, self.labels)
         return Title(cleaned := self.cleaner(title), cleaned)
 
     def matches(self, titles: Sequence[str]) -> list[Candidate | None]:

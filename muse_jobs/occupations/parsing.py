@@ -1,12 +1,13 @@
 """Finding the part of a title that names the trade, among agencies, references and slang."""
 
 import re
-from collections.abc import Container
+from itertools import pairwise
 from typing import NamedTuple
 
 from pydantic import BaseModel
 
 from muse_jobs.occupations.cleaning import GENDERS, MOST_CHARACTERS, Cleaner
+from muse_jobs.occupations.labels import Labels
 from muse_jobs.text.normalising import (
     folded,
     gendered_forms,
@@ -20,12 +21,19 @@ from muse_jobs.text.normalising import (
 WHOLE_PART = "^"
 """Before a phrase of the glossary that counts only when it stands alone."""
 _LONGEST_PHRASE = 5
-_MOST_PAIRS = 3
+_MOST_PAIRS = 2
+_SHORTEST_CUT_TITLE = 60
+"""Feeds cut long titles short, France Travail's at 65 characters."""
 
 _REFERENCE = re.compile(r"(?<!\w)#\w+|\b(?:ref|réf)\b\W{0,3}\w*\d\w*|\b[a-z]{1,8}\d{3,}\w*")
-_DOTTED_ENDING = re.compile(r"(?<=\w\w)(?:[.·-]|\s?\()(?:[eé]e|e\.?s|ie|ffe|ère|se)\)?(?![\w'])")
+_ENDING = r"[eé]?e|e\.?s|ie|[flnrst]{1,2}e|[eè]res?|iere"
+_FEMININE_ENDING = re.compile(
+    rf"(?<=\w\w)(?:\s?\((?:{_ENDING})\)|(?:[.·]|\s?/)(?:{_ENDING})(?![\w']))"
+)
 _BETWEEN_PARTS = re.compile(r"\s-|-\s|[\u2013\u2014|,;:()\[\]@!]| (?:at|chez|bei|bij|recrute) ")
-_WITHIN_A_PART = re.compile(r"/| (?:or|ou|oder|cum|to|for|pour|für|para|voor) ")
+_WITHIN_A_PART = re.compile(r"/| (?:or|ou|oder|cum|for|pour|für|para|voor) ")
+_DANGLING = re.compile(r"(?: (?:and|or|in|for|et|ou|en|de|à|und))+$")
+_BEFORE_A_SUPERIOR = re.compile(r" (?:to|du|au|des|del) ")
 _ENDS_A_NAME = frozenset(
     """
     ag, agency, bhd, bv, co, company, conseil, conseils, consulting, corp, emploi, ett, gmbh, group,
@@ -55,12 +63,15 @@ class Parser(BaseModel, frozen=True):
     glossary: dict[str, str]
     """Abbreviations and slang, with the taxonomy's words for them. Noise has none."""
 
-    def __call__(self, title: str, clean: Cleaner, labels: Container[str]) -> Title:
-        """A title that is one of the folded `labels` is left whole."""
+    def __call__(self, title: str, clean: Cleaner, labels: Labels) -> Title:
+        """A title that is a label, or a long one's start, is left whole."""
         text = _in_one_gender(normalise(title)[:MOST_CHARACTERS].lower())
-        if folded(plain := clean(text.replace("/", " "))) in labels:
+        plain = clean(text.replace("/", " "))
+        if folded(plain) in labels.rows_by_key:
             return Title(plain, plain)
-        written = _BETWEEN_PARTS.split(text)
+        if len(title) >= _SHORTEST_CUT_TITLE and (label := labels.starting_with(folded(plain))):
+            return Title(label, label)
+        written = list(map(self._without_superior, _BETWEEN_PARTS.split(text)))
         parts = list(map(self._rewritten, written))
         keys = [folded(clean(part.replace("/", " "))).split() for part in parts]
         main = next(
@@ -73,12 +84,20 @@ class Parser(BaseModel, frozen=True):
                 else parts[place]
                 for place, own in enumerate(keys)
             ]
-        whole = clean(" | ".join(parts).replace("/", " "))
+        whole = _DANGLING.sub("", clean(" | ".join(parts).replace("/", " ")))
         if main is None:
             return Title(whole, whole, names_a_trade=False)
         pieces = (clean(self._rewritten(each)) for each in _WITHIN_A_PART.split(written[main]))
         named = (each for each in pieces if self.trades.intersection(folded(each).split()))
         return Title(whole, next(named, whole))
+
+    def _without_superior(self, part: str) -> str:
+        """An adviser to the mayor is no mayor."""
+        own, *rest = _BEFORE_A_SUPERIOR.split(part, maxsplit=1)
+        names_two = rest and all(
+            self.trades.intersection(folded(each).split()) for each in (own, *rest)
+        )
+        return own if names_two else part
 
     def _rewritten(self, part: str) -> str:
         return "/".join(self._with_glossary(words(each)) for each in part.split("/"))
@@ -106,7 +125,12 @@ class Parser(BaseModel, frozen=True):
 
 def _in_one_gender(text: str) -> str:
     """A mark such as `H/F` ends a part, since an agency's name often follows it."""
-    text = _DOTTED_ENDING.sub("", GENDERS.sub(" | ", _REFERENCE.sub(" ", text)))
+    text = _FEMININE_ENDING.sub(" ", GENDERS.sub(" | ", _REFERENCE.sub(" ", text)))
+    text = gendered_forms(text, is_gender_pair)[0].replace("/", " / ")
     for _ in range(_MOST_PAIRS):
         text = gendered_forms(text, is_gender_pair)[0]
-    return normalise(text)
+    typed = text.split()  # As in `cuisinier cuisinière`, a pair may have no slash.
+    repeats = (one.isalpha() and is_gender_pair(one, other) for one, other in pairwise(typed))
+    return " ".join(
+        word for word, repeat in zip(typed, (False, *repeats), strict=False) if not repeat
+    )

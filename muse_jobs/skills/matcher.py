@@ -1,35 +1,80 @@
 """Texts in, skills with a confidence out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from muse_jobs.skills.sentences import sentences_of, stems_of
+import numpy as np
+from pydantic import BaseModel
+from scipy.special import expit
+
+from muse_jobs.numeric.arrays import Floats
+from muse_jobs.skills.sentences import sentences_of
+from muse_jobs.skills.signals import Meaning, Wording
+
+_MOST_SKILLS = 60
 
 
 class FoundSkill(NamedTuple):
     skill: str
     label: str
     confidence: float
+    """The chance that the text names this skill."""
     sentence: str
+    """The one that shows it best."""
+
+
+class Weights(BaseModel, frozen=True):
+    """A logistic regression, from a sentence's signals to the chance that it names a skill."""
+
+    signals: tuple[float, ...]
+    lead: float = 0.0
+    """For a score's distance from the sentence's best, since synonyms of a skill score well too."""
+    offset: float
+    threshold: float = 0.4
 
 
 @dataclass(frozen=True)
 class SkillMatcher:
-    labels: list[tuple[str, str]]
-
-    def candidates(self, texts: Sequence[str], top: int) -> list[list[FoundSkill]]:
-        return [found[:top] for found in self.find(texts)]
+    codes: Sequence[str]
+    names: Sequence[str]
+    wording: Wording
+    meaning: Meaning | None
+    weights: Weights
 
     def find(self, texts: Sequence[str]) -> list[list[FoundSkill]]:
+        """The confident skills of each text, best first."""
         return [
-            list(
-                {
-                    skill: FoundSkill(skill, label, 0.9, sentence)
-                    for sentence in sentences_of(text)
-                    for skill, label in self.labels
-                    if f" {' '.join(stems_of(label))} " in f" {' '.join(stems_of(sentence))} "
-                }.values()
+            [each for each in found if each.confidence >= self.weights.threshold]
+            for found in self.candidates(texts, _MOST_SKILLS)
+        ]
+
+    def candidates(self, texts: Sequence[str], top: int) -> list[list[FoundSkill]]:
+        """Best first, whatever their confidence. A text with no letter has none."""
+        return [self._best(sentences_of(text), top) for text in texts]
+
+    def signals(self, sentences: Sequence[str]) -> Iterator[Floats]:
+        """[signals, skills] for each sentence."""
+        meanings = self.meaning.compare(sentences) if self.meaning else iter(())
+        for sentence in sentences:
+            wording = self.wording.mentions(sentence), self.wording.overlaps(sentence)
+            yield np.vstack([*wording, next(meanings)] if self.meaning else wording)
+
+    def _best(self, sentences: Sequence[str], top: int) -> list[FoundSkill]:
+        if not sentences:
+            return []
+        weights = np.array(self.weights.signals, np.float32)
+        scores = np.stack([weights @ signals for signals in self.signals(sentences)])
+        scores += self.weights.lead * (scores - scores.max(axis=1, keepdims=True))
+        # Rounded, so that the order does not depend on how the sums were vectorised.
+        best = (scores.max(axis=0) + self.weights.offset).round(3)
+        chosen = np.flatnonzero(
+            best >= np.partition(best, -min(top, len(best)))[-min(top, len(best))]
+        )
+        chosen = chosen[np.argsort(-best[chosen], kind="stable")[:top]]
+        return [
+            FoundSkill(
+                self.codes[skill], self.names[skill], float(expit(best[skill])), sentences[row]
             )
-            for text in texts
+            for skill, row in zip(chosen.tolist(), scores[:, chosen].argmax(axis=0), strict=True)
         ]

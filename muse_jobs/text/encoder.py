@@ -60,3 +60,7 @@ class TextEncoder:
 
         vectors = np.concatenate(list((self.threads.map if self.threads else map)(run, batches)))
         return vectors[np.argsort(np.concatenate(batches))]
+
+
+def unit(vectors: Floats) -> Floats:
+    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + np.float32(1e-9))

@@ -12,10 +12,21 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError, field_valid
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.toml_files import SettingsSource, first_problem, read_settings
-from muse_jobs.schema.columns import ADS, CODED_TITLES, CORRECTIONS, INTERACTIONS, SEEKERS, TAXONOMY, Schema
+from muse_jobs.schema.columns import (
+    ADS,
+    CODED_TITLES,
+    CORRECTIONS,
+    INTERACTIONS,
+    SEEKERS,
+    TAXONOMY,
+    Schema,
+)
 
 SECTION = "tables"
-_FIXED = {schema.name: schema for schema in (SEEKERS, ADS, INTERACTIONS, TAXONOMY, CORRECTIONS, CODED_TITLES)}
+_FIXED = {
+    schema.name: schema
+    for schema in (SEEKERS, ADS, INTERACTIONS, TAXONOMY, CORRECTIONS, CODED_TITLES)
+}
 _TABLES = (*_FIXED, "titles", "recommendations", "events", "places")
 
 

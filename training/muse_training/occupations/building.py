@@ -17,7 +17,13 @@ from muse_jobs.occupations.matcher import Candidate, Matcher
 from muse_jobs.occupations.stored import Choices, read_matcher
 from muse_jobs.schema.columns import CODED_TITLES, CORRECTIONS
 from muse_jobs.text.normalising import folded
-from muse_training.occupations.cache import CachedEncoder, cache_home, cache_key, cached_folder
+from muse_training.occupations.cache import (
+    CachedEncoder,
+    cache_home,
+    cache_key,
+    cached_folder,
+    forget_unused,
+)
 from muse_training.occupations.taxonomy import Taxonomy
 from muse_training.settings import TitleSettings
 
@@ -63,6 +69,7 @@ class FittedMatcher:
         inputs = taxonomy.fingerprint, sorted(settings.languages), counts.write_csv()
         key = cache_key(settings.matcher.value, encoder and encoder.folder.name, *inputs)
         folder = cached_folder(cache_home() / "matchers" / key, fit)
+        forget_unused(folder.parent)
         read_manifest(folder, _KIND, _Entry)
         return cls(folder, encoder, Choices(threshold=settings.threshold, corrections=corrected))
 

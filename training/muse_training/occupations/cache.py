@@ -1,7 +1,10 @@
 """What is slow to make and safe to delete: exported encoders, and the vectors of labels."""
 
+import contextlib
 import hashlib
 import os
+import shutil
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -25,6 +28,7 @@ from muse_jobs.text.encoder import NETWORK_FILE, TextEncoder
 _RECIPE = 3
 """Raise it when an export or a fit changes, so that older entries are not used."""
 _LABELS_PER_FILE = 10_000
+_DAYS_KEPT = 14
 
 
 def cache_home() -> Path:
@@ -45,7 +49,17 @@ def cached_folder(folder: Path, build: Callable[[Path], None]) -> Path:
         except OSError:
             if not folder.is_dir():  # Else another process has just built the same.
                 raise
+    with contextlib.suppress(OSError):  # The cache may be read-only.
+        folder.touch()
     return folder
+
+
+def forget_unused(parent: Path) -> None:
+    """A service that learns from its ads fits a new matcher each time that it trains."""
+    for entry in parent.iterdir():
+        with contextlib.suppress(OSError):
+            if time.time() - entry.stat().st_mtime > _DAYS_KEPT * 86_400:
+                shutil.rmtree(entry)
 
 
 class _EncoderCard(BaseModel):

@@ -10,23 +10,9 @@ from scipy.special import log_softmax
 
 from muse_jobs.numeric.arrays import Doubles, Floats, Integers, Mask
 from muse_jobs.occupations.matcher import Calibration, Matcher, signals_of
-from muse_jobs.occupations.methods import MatcherName
 from muse_jobs.occupations.parsing import Title
 from muse_jobs.text.normalising import folded, gendered_forms
 
-# Used when a taxonomy has few synonyms to hold out. Those that use the encoder were fitted
-# to samples of 80 to 400 ESCO occupations, asked in their language, in another and in gibberish.
-PRIORS = {
-    MatcherName.HYBRID: Calibration(
-        weights=(3, 1, 0.5, 1, 1, 1, 2, 1, 0.5, 1, 1, 1, 1, 1, 1, 1, 0.5),
-        strange_weights=(1, 1, 0.5, 1, 1, 1, 4, 2, 0.5, 1, 1, 6, 1, 1, 1, 1, 0.5),
-        none=4,
-        none_if_strange=6,
-    ),
-    MatcherName.DENSE: Calibration(weights=(17.5,), none=12.5),
-    MatcherName.LEXICAL: Calibration(weights=(8, 4, 2, 6), none=4.5, none_if_strange=4),
-    MatcherName.FUZZY: Calibration(weights=(23,), none=16.5, least_score=0.85),
-}
 _PRIOR_SPREAD = 4.0
 _STEM_LETTERS = 5
 _SHARE_ABSENT = 0.05
@@ -67,7 +53,7 @@ class Examples(NamedTuple):
 
     signals: Floats
     strangeness: Floats
-    no_trade: Mask
+    no_trade: Floats
     offsets: Floats
     """[titles, occupations]: the log of how many occupations each stands for."""
     answers: Integers
@@ -119,7 +105,7 @@ def _examples(
 
 
 def calibrate(examples: Examples | None, prior: Calibration) -> Calibration:
-    """Maximum likelihood, drawn towards `prior`. No signal may count against."""
+    """Maximum likelihood, drawn towards `prior`. A closer label never counts against."""
     if examples is None:
         return prior
     signals, strangeness, no_trade, offsets, answers = examples
@@ -146,7 +132,8 @@ def calibrate(examples: Examples | None, prior: Calibration) -> Calibration:
         drift = (values - start) / _PRIOR_SPREAD
         return drift @ drift / 2 - log_chances[right].sum(), slope + drift / _PRIOR_SPREAD
 
-    bounds = [(None, None), (None, None), (0, None), (1, None), *[(0, None)] * (len(start) - 4)]
+    bounds: list[tuple[float | None, None]] = [(None, None), (None, None), (0, None), (1, None)]
+    bounds += [(None if prior.strange_weights else 0, None)] * (len(start) - len(bounds))
     return calibration_of(
         minimize(loss_and_slope, start, jac=True, bounds=bounds, tol=1e-7).x.round(3)
     )

@@ -15,8 +15,9 @@ from muse_jobs.occupations.methods import MatcherName
 from muse_jobs.occupations.stored import MatcherCard, comparer_of, write_matcher
 from muse_jobs.text.normalising import folded, gendered_forms, joined, words
 from muse_training.occupations.cache import CachedEncoder
-from muse_training.occupations.calibration import PRIORS, calibrate, examples_of, hold_out
+from muse_training.occupations.calibration import calibrate, examples_of, hold_out
 from muse_training.occupations.learners import HybridLearner, Learner, LexicalLearner
+from muse_training.occupations.priors import prior_of
 from muse_training.occupations.taxonomy import Taxonomy
 from muse_training.occupations.vocabulary import fit_cleaner, fit_parser
 
@@ -62,9 +63,11 @@ def fit_matcher(
                     name, searched, arrays(seen), encoder and encoder.text_encoder
                 )
                 known = _card(name, searched.table.filter(coded=0))
-                trial = Matcher(known.cleaner, known.parser, searched, comparer, PRIORS[name])
+                trial = Matcher(known.cleaner, known.parser, searched, comparer, card.calibration)
                 examples = examples_of(trial, *asked["title", "occupation"])
-                card = card.model_copy(update={"calibration": calibrate(examples, PRIORS[name])})
+                card = card.model_copy(
+                    update={"calibration": calibrate(examples, card.calibration)}
+                )
             for space in learner.spaces if learner else ():
                 space.learn(everything if is_last else seen, is_last=is_last)
             advance(1)
@@ -77,8 +80,8 @@ def fit_matcher(
 def _card(name: MatcherName, labels: pl.DataFrame) -> MatcherCard:
     return MatcherCard(
         name=name,
-        calibration=PRIORS[name],
-        cleaner=fit_cleaner(labels["text"].to_list(), as_typed=name is MatcherName.DENSE),
+        calibration=prior_of(name, labels["language"]),
+        cleaner=fit_cleaner(labels["text"].to_list(), as_typed=name.needs_encoder),
         parser=fit_parser(labels) if name.learns else None,
     )
 
@@ -101,7 +104,7 @@ def _as_labels(coded: pl.DataFrame, card: MatcherCard, labels: Labels) -> pl.Dat
     counts, written = Counter[tuple[str, str]](), dict[str, str]()
     commonest = coded.sort("coded", descending=True, maintain_order=True).head(_MOST_CODED_TITLES)
     for title, occupation, count in commonest["title", "occupation", "coded"].rows():
-        if card.parser and (text := card.parser(title, card.cleaner, labels.rows_by_key).whole):
+        if card.parser and (text := card.parser(title, card.cleaner, labels).whole):
             counts[occupation, text] += count
             written.setdefault(text, title)
     rows = pl.DataFrame(

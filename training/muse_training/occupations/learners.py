@@ -1,6 +1,5 @@
 """Learning the arrays of the `lexical` and `hybrid` comparers."""
 
-from importlib.resources import files
 from typing import Protocol
 
 import numpy as np
@@ -8,18 +7,15 @@ import polars as pl
 from scipy.special import softmax
 
 from muse_jobs.numeric.arrays import Array, Floats, Integers
-from muse_jobs.occupations.comparers import unit
-from muse_jobs.occupations.hybrid import SPACES, Space
+from muse_jobs.occupations.hybrid import SPACES, SPARSE_PARTS, Space
 from muse_jobs.occupations.labels import Labels
+from muse_jobs.text.encoder import unit
 from muse_jobs.text.ngrams import gram_bags
 from muse_training.occupations.cache import CachedEncoder
-from muse_training.occupations.synonyms import (
-    SynonymSpace,
-    centres_of,
-    crowding_of,
-    gram_vocabulary,
-)
+from muse_training.occupations.centres import centres_of, crowding_of
+from muse_training.occupations.synonyms import SynonymSpace, gram_vocabulary
 from muse_training.occupations.taxonomy import Taxonomy
+from muse_training.occupations.vocabulary import common_names
 
 _DESCRIPTIONS_PER_OCCUPATION = 2
 _SHARPNESS_OF_COMMON_JOBS = 14.0
@@ -59,13 +55,13 @@ class HybridLearner:
     ) -> None:
         self._labels, texts = labels, labels.table["text"].to_list()
         self._grams, self._idf = gram_vocabulary([texts[row] for row in rows])
-        self._common = _common_jobs(set(labels.table["language"]))
+        self._common = common_names("jobs", set(labels.table["language"]))
         embeddings = encoder.label_vectors([*texts, *self._common])
         self._mean = embeddings.mean(axis=0)
         embeddings = unit(embeddings - self._mean)
         own, self._common_embeddings = np.split(embeddings, [len(texts)])
-        bags = gram_bags(texts, self._grams, self._idf)
-        self.spaces = [SynonymSpace(labels.owners, each, own, rows) for each in (bags, None)]
+        self._bags = gram_bags(texts, self._grams, self._idf)
+        self.spaces = [SynonymSpace(labels.owners, each, own, rows) for each in (self._bags, None)]
         self._context = _context(taxonomy, labels, encoder)
         groups = [taxonomy.groups.get(code, code) for code in labels.occupations]
         self._groups = np.unique(groups, return_inverse=True)[1]
@@ -74,6 +70,8 @@ class HybridLearner:
         owners, searched = self._labels.owners[rows], Labels(self._labels.table[rows])
         bags = gram_bags(self._common, self._grams, self._idf)
         arrays = {"grams": self._grams, "idf": self._idf, "mean": self._mean}
+        postings = self._bags[rows].T.tocsr()
+        arrays |= {f"postings_{name}": getattr(postings, name) for name in SPARSE_PARTS}
         priors, common = list[Floats](), list[Floats]()
         for name, learned in zip(SPACES, self.spaces, strict=True):
             vectors = learned.vectors(rows)
@@ -98,13 +96,6 @@ def _preferred_centres(vectors: Floats, labels: Labels, rows: Integers) -> Float
     owners, preferred = labels.owners[rows], labels.preferred[rows]
     preferred |= np.bincount(owners, preferred)[owners] == 0
     return centres_of(vectors[preferred], owners[preferred])
-
-
-def _common_jobs(languages: set[str]) -> list[str]:
-    """Real titles mostly name common jobs, whereas a taxonomy lists rare ones just as fully."""
-    lines = (files(__package__) / "common_jobs.txt").read_text(encoding="utf-8").splitlines()
-    in_french = "fr" in languages and "en" not in languages
-    return [line.split("; ")[in_french] for line in lines if not line.startswith("#")]
 
 
 def _context(taxonomy: Taxonomy, labels: Labels, encoder: CachedEncoder) -> Floats:

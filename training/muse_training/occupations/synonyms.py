@@ -4,11 +4,12 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, dropout, normalize
+from torch.nn.functional import cross_entropy, dropout, embedding_bag, normalize
 
 from muse_jobs.numeric.arrays import Array, Floats, Integers
-from muse_jobs.occupations.comparers import unit
+from muse_jobs.text.encoder import unit
 from muse_jobs.text.ngrams import gram_checksums
+from muse_training.occupations.centres import centres_of
 
 _WIDTH = 256
 """With no encoder. Else the width is the encoder's."""
@@ -16,7 +17,6 @@ _HIDDEN = 1_024
 _MOST_GRAMS = 200_000
 _BATCH = 512
 _FEWEST_STEPS = 16
-_NEIGHBOURS = 8
 _GRAM_DROPOUT, _EMBEDDING_DROPOUT = 0.35, 0.2
 _GRAMS_BESIDE_AN_ENCODER = 0.3
 """The length of a text's n-gram vector at the start, when its embedding's is 1."""
@@ -47,7 +47,7 @@ class SynonymSpace(nn.Module):
             self.output = nn.Parameter(torch.zeros(_HIDDEN, width))
             dense += [self.linear, *self.hidden.parameters(), self.output]
         if bags is not None:
-            self.table = nn.EmbeddingBag(bags.shape[1], width, mode="sum", sparse=True)
+            self.table = nn.Embedding(bags.shape[1], width, sparse=True)
             length = 1 if embeddings is None else _GRAMS_BESIDE_AN_ENCODER
             self.table.weight.data *= length / width**0.5
             self._optimisers.append(torch.optim.SparseAdam(self.table.parameters(), self._rate))
@@ -58,9 +58,15 @@ class SynonymSpace(nn.Module):
         parts = []
         if self._bags is not None:
             bags = self._bags[rows]
-            ids, offsets = torch.tensor(bags.indices).long(), torch.tensor(bags.indptr).long()
+            # Each n-gram is fetched once, which makes the sparse gradient several times smaller.
+            ids, places = torch.tensor(bags.indices).long().unique(return_inverse=True)
             weights = dropout(torch.tensor(bags.data), _GRAM_DROPOUT, self.training)
-            parts.append(self.table(ids, offsets[:-1], weights))
+            offsets = torch.tensor(bags.indptr[:-1]).long()
+            parts.append(
+                embedding_bag(
+                    places, self.table(ids), offsets, mode="sum", per_sample_weights=weights
+                )
+            )
         if self._embeddings is not None:
             given = dropout(torch.tensor(self._embeddings[rows]), _EMBEDDING_DROPOUT, self.training)
             scale = given.shape[1] ** 0.5  # The MLP sees components of about 1.
@@ -107,18 +113,3 @@ def gram_vocabulary(texts: list[str]) -> tuple[Array, Floats]:
     grams, counts = np.unique(gram_checksums(texts)[0], return_counts=True)
     kept = np.sort(np.argsort(-counts, kind="stable")[:_MOST_GRAMS])
     return grams[kept], (1 + np.log((1 + len(texts)) / (1 + counts[kept]))).astype(np.float32)
-
-
-def centres_of(vectors: Floats, owners: Integers, count: int | None = None) -> Floats:
-    """The direction of each owner's mean; zero for an owner with no vector."""
-    members = np.ones(len(owners), np.float32), (owners, np.arange(len(owners)))
-    return unit(csr_array(members, (count or owners.max() + 1, len(owners))) @ vectors)
-
-
-def crowding_of(centres: Floats) -> Floats:
-    """The mean cosine with the nearest other centres (Conneau et al., ICLR 2018)."""
-    nearest = [
-        np.sort(block @ centres.T)[:, -_NEIGHBOURS - 1 : -1].sum(axis=1) / _NEIGHBOURS
-        for block in np.array_split(centres, -(-len(centres) // 1_000))
-    ]
-    return np.concatenate(nearest)

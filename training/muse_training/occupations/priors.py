@@ -1,0 +1,54 @@
+"""The calibration that each matcher starts from. docs/results.md says how `hybrid`'s was fitted."""
+
+import polars as pl
+
+from muse_jobs.occupations.matcher import Calibration
+from muse_jobs.occupations.methods import MatcherName
+
+# Each signal of `Hybrid.compare`, in order, with its weight for a familiar title and for a strange
+# one: first with English labels, which the encoder reads best, and then with others. A learned
+# centre and a mean are nearly the same, so their weights offset each other.
+_HYBRID = {
+    "joint: closest label": (3.8, -0.5, 5.3, 1.7),
+    "joint: mean": (-6.0, -0.8, -1.8, -1.9),
+    "joint: preferred labels": (0.8, 3.1, 1.4, 2.5),
+    "joint: group": (-1.9, 0.9, 0.8, 1.4),
+    "joint: learned centre": (8.7, -1.6, 7.2, -2.3),
+    "joint: main part": (0.0, 2.8, 0.6, 1.6),
+    "semantic: mean": (4.9, 2.1, 6.1, 0.1),
+    "semantic: preferred labels": (2.8, 2.0, -0.2, 2.5),
+    "semantic: group": (3.0, 0.8, 0.7, 2.8),
+    "semantic: learned centre": (-6.8, 3.6, -5.8, 5.8),
+    "semantic: main part": (2.1, 5.0, 0.0, 0.0),
+    "semantic: closest label": (4.1, 9.5, 0.4, 6.7),
+    "context": (3.0, 3.0, 2.0, 3.0),
+    "closest label by TF-IDF": (0.6, 4.4, 0.1, 3.9),
+    "joint: isolation": (-2.4, -2.0, 2.2, -5.1),
+    "semantic: isolation": (6.5, 3.2, 0.8, 6.8),
+    "a common job": (2.0, 0.0, 0.2, 0.0),
+    "often coded": (0.6, 0.6, 0.6, 0.6),
+}
+_IN_ENGLISH, _IN_OTHERS = (
+    Calibration(
+        weights=tuple(row[column] for row in _HYBRID.values()),
+        strange_weights=tuple(row[column + 1] for row in _HYBRID.values()),
+        none=none,
+        none_if_strange=if_strange,
+        none_if_no_trade=1.4,
+        trust_in_a_label=0.9,
+    )
+    for column, none, if_strange in ((0, 2.8, 7.5), (2, 5.8, 4.5))
+)
+# These matter only where a taxonomy has few synonyms to hold out.
+_OTHER_MATCHERS = {
+    MatcherName.DENSE: Calibration(weights=(17.5,), none=12.5),
+    MatcherName.LEXICAL: Calibration(weights=(8, 4, 2, 6), none=4.5, none_if_strange=4),
+    MatcherName.FUZZY: Calibration(weights=(23,), none=16.5, least_score=0.85),
+}
+
+
+def prior_of(name: MatcherName, languages: pl.Series) -> Calibration:
+    """`languages` has one for each label."""
+    if name is not MatcherName.HYBRID:
+        return _OTHER_MATCHERS[name]
+    return _IN_ENGLISH if "en" in languages.mode() else _IN_OTHERS
