@@ -26,7 +26,7 @@ from muse_jobs.v1.recommendation_pb2 import (
     RecommendResponse,
 )
 from muse_jobs.v1.records_pb2 import Ad, Seeker
-from muse_jobs.v1.titles_pb2 import Occupation, TitleMatch
+from muse_jobs.v1.titles_pb2 import Occupation, Skill, SkillsMatch, TitleMatch
 
 __all__ = [
     "Ad",
@@ -48,6 +48,8 @@ __all__ = [
     "RecommendRequest",
     "RecommendResponse",
     "Seeker",
+    "Skill",
+    "SkillsMatch",
     "StoredSeeker",
     "TitleMatch",
     "Tls",

@@ -27,7 +27,14 @@ from muse_jobs.v1.recommendation_pb2 import (
 )
 from muse_jobs.v1.recommendation_pb2_grpc import RecommendationServiceStub
 from muse_jobs.v1.records_pb2 import Ad, Seeker
-from muse_jobs.v1.titles_pb2 import BatchMatchTitlesRequest, MatchTitleRequest, TitleMatch
+from muse_jobs.v1.titles_pb2 import (
+    BatchMatchSkillsRequest,
+    BatchMatchTitlesRequest,
+    MatchSkillsRequest,
+    MatchTitleRequest,
+    SkillsMatch,
+    TitleMatch,
+)
 from muse_jobs.v1.titles_pb2_grpc import TitleServiceStub
 
 STUBS = RecommendationServiceStub, TitleServiceStub, CatalogueServiceStub, AdminServiceStub
@@ -116,6 +123,21 @@ def match_titles(titles: Iterable[str], *, candidate_count: int = 0) -> Call[lis
     """`match_title` for up to 256 titles in one call."""
     request = BatchMatchTitlesRequest(
         titles=_listed(titles, "titles"), candidate_count=candidate_count
+    )
+    return Call(request, _items("matches"))
+
+
+def match_skills(text: str, *, candidate_count: int = 0) -> Call[SkillsMatch]:
+    """The skills that the text shows, each with its sentence."""
+    return Call(MatchSkillsRequest(text=text, candidate_count=candidate_count))
+
+
+def match_skills_batch(
+    texts: Iterable[str], *, candidate_count: int = 0
+) -> Call[list[SkillsMatch]]:
+    """`match_skills` for up to 16 texts in one call."""
+    request = BatchMatchSkillsRequest(
+        texts=_listed(texts, "texts"), candidate_count=candidate_count
     )
     return Call(request, _items("matches"))
 

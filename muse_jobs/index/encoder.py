@@ -55,7 +55,8 @@ class Encoder:
         return cls(model.featuriser, runtime, sum(card.facets.values()), card.uses_history, coder)
 
     def index(self, ads: Table) -> Segment:
-        return index_ads(self.occupation_coder(ads), self.featuriser, self.embed_ads)
+        coder = self.occupation_coder
+        return index_ads(coder(ads), self.featuriser, self.embed_ads, coder.skills is not None)
 
     def embed_ads(self, ads: Features) -> Embeddings:
         return in_batches(partial(self._embed, AD_TOWER), ads, {})

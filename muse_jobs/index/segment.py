@@ -1,7 +1,7 @@
 """A segment: the vectors, features and filter columns of some ads, computed once."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy.sparse import csr_array, vstack
 
 from muse_jobs.features.featuriser import Features, Featuriser
 from muse_jobs.index.filters import FilterColumns, Labels, latitude_bands
+from muse_jobs.index.indexed_skills import IndexedSkills
 from muse_jobs.index.quantisation import QuantisedVectors
 from muse_jobs.numeric.arrays import Array, Floats, Integers
 from muse_jobs.schema.table import Table
@@ -37,6 +38,8 @@ class Segment:
     quantised: QuantisedVectors
     sources: Labels | None = None
     """In a shard server, for each ad with no closing day: the source whose syncs keep it open."""
+    inferred_skills: IndexedSkills | None = None
+    """Set if the model has a skill matcher."""
 
     def __len__(self) -> int:
         return len(self.vectors)
@@ -50,11 +53,15 @@ def geographic_order(ads: Table) -> Integers:
 
 
 def index_ads(
-    ads: Table, featuriser: Featuriser, embed: Callable[[Features], Embeddings]
+    ads: Table,
+    featuriser: Featuriser,
+    embed: Callable[[Features], Embeddings],
+    infers_skills: bool = False,
 ) -> Segment:
     ads = ads.take(geographic_order(ads).tolist())
     features = featuriser.featurise(ads, "ad")
-    return segment_of(features, embed(features), FilterColumns.of(ads))
+    segment = segment_of(features, embed(features), FilterColumns.of(ads))
+    return replace(segment, inferred_skills=IndexedSkills.of(ads)) if infers_skills else segment
 
 
 def segment_of(
@@ -79,6 +86,8 @@ def merged(parts: Sequence[tuple[Segment, Integers]]) -> Segment:
             return None
         if isinstance(first, Labels):
             return Labels.of_texts(np.concatenate([each.texts(own) for each, own in chosen])[order])
+        if isinstance(first, IndexedSkills):
+            return IndexedSkills.merged(list(chosen), order)
         if isinstance(first, csr_array):
             return vstack([each[own] for each, own in chosen], format="csr")[order]
         if isinstance(first, FilterColumns):

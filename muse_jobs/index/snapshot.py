@@ -17,6 +17,7 @@ from muse_jobs.errors import InvalidInputError
 from muse_jobs.features.dense import full_time_of, with_current_fields
 from muse_jobs.index.conversion import with_category_keys
 from muse_jobs.index.hnsw import HnswIndex
+from muse_jobs.index.indexed_skills import IndexedSkills
 from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.index.partitioning import Partitioning
@@ -29,6 +30,7 @@ from muse_jobs.schema.stored_names import StoredRecord, stored_name
 
 ADS_FILE = "ads.parquet"
 _EXPIRED, _EXPIRED_FILE = "expired", "rows.parquet"
+_INFERRED_SKILLS = "segment.inferred_skills"
 _SPARSE_PARTS = ("data", "indices", "indptr", "shape")
 
 
@@ -162,6 +164,9 @@ def open_snapshot(folder: Path, model: Model, method: SearchMethod) -> Searcher:
     """If `method` needs an HNSW index and the snapshot has none, one is built in memory."""
     card = read_snapshot_card(folder)
     segment = stored = _load_segment(folder)
+    if model.card.skill_matcher:
+        inferred = load_arrays(IndexedSkills, folder, _INFERRED_SKILLS)
+        segment = replace(segment, inferred_skills=inferred)
     if not card.has_category_keys:
         segment = with_category_keys(stored, folder / ADS_FILE, model)
     searcher = Searcher(segment, model.card.radius_km, method)
@@ -189,9 +194,11 @@ def _load_segment(folder: Path) -> Segment:
 
 def memory_mapped(segment: Segment) -> Segment:
     """Moves a segment to temporary files, which are freed when the last query is done with it."""
-    with tempfile.TemporaryDirectory(prefix="muse-segment-") as folder:
-        save_arrays(replace(segment, sources=None), Path(folder), "segment")
-        return replace(load_arrays(Segment, Path(folder), "segment"), sources=segment.sources)
+    with tempfile.TemporaryDirectory(prefix="muse-segment-") as name:
+        save_arrays(replace(segment, sources=None), folder := Path(name), "segment")
+        inferred = segment.inferred_skills and load_arrays(IndexedSkills, folder, _INFERRED_SKILLS)
+        mapped = load_arrays(Segment, folder, "segment")
+        return replace(mapped, sources=segment.sources, inferred_skills=inferred)
 
 
 def save_arrays(value: Any, folder: Path, name: str) -> None:

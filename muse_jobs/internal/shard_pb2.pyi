@@ -102,3 +102,29 @@ class Candidates(_message.Message):
     employers: bytes
     stale: bool
     def __init__(self, ad_ids: _Optional[bytes] = ..., id_bytes: _Optional[int] = ..., first_scores: _Optional[bytes] = ..., final_scores: _Optional[bytes] = ..., employers: _Optional[bytes] = ..., stale: _Optional[bool] = ...) -> None: ...
+
+class GetInferredSkillsRequest(_message.Message):
+    __slots__ = ("release_id", "digests")
+    RELEASE_ID_FIELD_NUMBER: _ClassVar[int]
+    DIGESTS_FIELD_NUMBER: _ClassVar[int]
+    release_id: str
+    digests: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, release_id: _Optional[str] = ..., digests: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class GetInferredSkillsResponse(_message.Message):
+    __slots__ = ("skills",)
+    class Skills(_message.Message):
+        __slots__ = ("codes",)
+        CODES_FIELD_NUMBER: _ClassVar[int]
+        codes: _containers.RepeatedScalarFieldContainer[str]
+        def __init__(self, codes: _Optional[_Iterable[str]] = ...) -> None: ...
+    class SkillsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: int
+        value: GetInferredSkillsResponse.Skills
+        def __init__(self, key: _Optional[int] = ..., value: _Optional[_Union[GetInferredSkillsResponse.Skills, _Mapping]] = ...) -> None: ...
+    SKILLS_FIELD_NUMBER: _ClassVar[int]
+    skills: _containers.MessageMap[int, GetInferredSkillsResponse.Skills]
+    def __init__(self, skills: _Optional[_Mapping[int, GetInferredSkillsResponse.Skills]] = ...) -> None: ...

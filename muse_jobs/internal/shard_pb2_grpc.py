@@ -45,6 +45,11 @@ class ShardServiceStub:
                 request_serializer=muse__jobs_dot_internal_dot_shard__pb2.SearchRequest.SerializeToString,
                 response_deserializer=muse__jobs_dot_internal_dot_shard__pb2.SearchResponse.FromString,
                 _registered_method=True)
+        self.GetInferredSkills = channel.unary_unary(
+                '/muse_jobs.internal.ShardService/GetInferredSkills',
+                request_serializer=muse__jobs_dot_internal_dot_shard__pb2.GetInferredSkillsRequest.SerializeToString,
+                response_deserializer=muse__jobs_dot_internal_dot_shard__pb2.GetInferredSkillsResponse.FromString,
+                _registered_method=True)
 
 
 class ShardServiceServicer:
@@ -66,6 +71,13 @@ class ShardServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetInferredSkills(self, request, context):
+        """Returns the skills that were inferred for some ads' texts when they were indexed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ShardServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -78,6 +90,11 @@ def add_ShardServiceServicer_to_server(servicer, server):
                     servicer.Search,
                     request_deserializer=muse__jobs_dot_internal_dot_shard__pb2.SearchRequest.FromString,
                     response_serializer=muse__jobs_dot_internal_dot_shard__pb2.SearchResponse.SerializeToString,
+            ),
+            'GetInferredSkills': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetInferredSkills,
+                    request_deserializer=muse__jobs_dot_internal_dot_shard__pb2.GetInferredSkillsRequest.FromString,
+                    response_serializer=muse__jobs_dot_internal_dot_shard__pb2.GetInferredSkillsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -135,6 +152,33 @@ class ShardService:
             '/muse_jobs.internal.ShardService/Search',
             muse__jobs_dot_internal_dot_shard__pb2.SearchRequest.SerializeToString,
             muse__jobs_dot_internal_dot_shard__pb2.SearchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetInferredSkills(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/muse_jobs.internal.ShardService/GetInferredSkills',
+            muse__jobs_dot_internal_dot_shard__pb2.GetInferredSkillsRequest.SerializeToString,
+            muse__jobs_dot_internal_dot_shard__pb2.GetInferredSkillsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -23,6 +23,7 @@ FEATURES_FILE = "features.json"
 RANK_TERMS_FILE = "rank_terms.npz"
 CALIBRATION_FILE = "probes.npy"
 TITLES_FOLDER = "titles"
+SKILLS_FOLDER = "skills"
 TOKENIZER_FILE = "tokenizer.json"
 
 
@@ -59,6 +60,8 @@ class ModelCard(BaseModel, frozen=True):
     uses_history: bool
     has_taxonomy: bool
     has_encoder: bool
+    skill_matcher: str | None = None
+    """Its id, if the model has one. Matchers with the same id find the same skills."""
     default_ranker: str
     validation: dict[str, float]
     """Each ranker's NDCG on the pairs that training held out."""

@@ -27,6 +27,8 @@ def reading_for(*models: Model, also_read: Collection[str] = ()) -> AbstractCont
 
 def _expectation(model: Model, schema: Schema, also_read: Collection[str]) -> Expectation:
     stand_ins = {"occupation": "title"} if model.card.has_taxonomy else {}
+    if model.card.skill_matcher:
+        stand_ins["skills"] = "text"
     if trained := model.card.tables.get(schema.name):
         return Expectation(schema, trained, stand_ins, also_read)
     # A model in format 1 recorded no files. Its words may be from titles, from texts or from both.

@@ -1,20 +1,24 @@
-"""The occupation coder: occupations from titles, and text embeddings, in training and serving."""
+"""The occupation coder: occupations from titles, skills from texts, and text embeddings."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from muse_jobs.features.featuriser import TEXT_EMBEDDING
-from muse_jobs.model.folder import TITLES_FOLDER, Model
+from muse_jobs.features.inferred_skills import SkillInference
+from muse_jobs.model.folder import SKILLS_FOLDER, TITLES_FOLDER, Model
 from muse_jobs.model.runtimes import Runtime
 from muse_jobs.model.signature import TITLE_ENCODER
 from muse_jobs.numeric.arrays import Floats
 from muse_jobs.occupations.matcher import Matcher
 from muse_jobs.occupations.stored import read_matcher
 from muse_jobs.schema.table import Table
+from muse_jobs.skills.matcher import SkillMatcher
+from muse_jobs.skills.stored import read_skill_matcher
 from muse_jobs.text.encoder import TextEncoder
 
 _TEXT_WEIGHT = 0.5
@@ -24,11 +28,14 @@ _TEXT_CHARACTERS = 2_000
 
 @dataclass(frozen=True)
 class OccupationCoder:
-    """The matcher and the encoder load on first use. With neither, a table is left as it is."""
+    """The matchers and the encoder load on first use. With none, a table is left as it is."""
 
     open_matcher: Callable[[TextEncoder | None], Matcher] | None = None
     open_encoder: Callable[[], TextEncoder] | None = None
+    """Both matchers call it, and must get the same encoder."""
     text_vectors: bool = False
+    skills_folder: Path | None = None
+    skill_matcher_id: str | None = None
 
     @classmethod
     def of(cls, model: Model, runtime: Runtime) -> Self:
@@ -36,8 +43,10 @@ class OccupationCoder:
         network = partial(runtime.run, TITLE_ENCODER)
         return cls(
             partial(read_matcher, folder) if card.has_taxonomy else None,
-            partial(TextEncoder.open, folder, network) if card.has_encoder else None,
+            cache(partial(TextEncoder.open, folder, network)) if card.has_encoder else None,
             model.featuriser.text_width > 0,
+            model.folder / SKILLS_FOLDER if card.skill_matcher else None,
+            card.skill_matcher,
         )
 
     @cached_property
@@ -48,9 +57,28 @@ class OccupationCoder:
     def encoder(self) -> TextEncoder | None:
         return self.open_encoder() if self.open_encoder else None
 
+    @cached_property
+    def open_skill_matcher(self) -> Callable[[], SkillMatcher]:
+        """It does not refer to the coder, so an old release is freed without a collection."""
+        folder, encoder = self.skills_folder, self.open_encoder
+        assert folder is not None
+        return cache(lambda: read_skill_matcher(folder, encoder() if encoder else None))
+
+    @cached_property
+    def skills(self) -> SkillInference | None:
+        if self.skill_matcher_id is None:
+            return None
+        matcher = self.open_skill_matcher
+        return SkillInference(
+            self.skill_matcher_id, lambda text: [each.skill for each in matcher().find([text])[0]]
+        )
+
+    def with_skills(self, table: Table) -> Table:
+        return self.skills.fill(table) if self.skills else table
+
     def __call__(self, table: Table) -> Table:
-        """Fills in the `occupation` of rows that have none, and adds any text embeddings."""
-        columns = dict(table.columns)
+        """Fills in the `occupation` and `skills` of rows with none, and adds text embeddings."""
+        columns = dict(self.with_skills(table).columns)
         titles, codes = table.texts("title"), table.texts("occupation")
         uncoded = {title for title, code in zip(titles, codes, strict=True) if title and not code}
         if uncoded and self.matcher:

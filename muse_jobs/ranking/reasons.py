@@ -1,7 +1,8 @@
 """Reasons for a match: the facets' shares of its first-tier score, and the criteria that it meets.
 
-Criteria are judged on the records as written. Pair features would not do: they drop rare values,
-add default skills and round to float32. The `Reasons` message documents each field.
+Criteria are judged on the records as written, with the skills inferred for a side that lists none.
+Pair features would not do: they drop rare values, add default skills and round to float32. The
+`Reasons` message documents each field.
 """
 
 import math
@@ -14,6 +15,7 @@ import numpy as np
 
 from muse_jobs.features.categories import category_key, category_keys, first_spellings
 from muse_jobs.features.geography import EARTH_RADIUS_KM, positions
+from muse_jobs.features.inferred_skills import INFERRED_SKILLS
 from muse_jobs.index.encoder import Encoder
 from muse_jobs.numeric.arrays import Doubles, Floats
 from muse_jobs.schema.table import Table
@@ -72,15 +74,23 @@ class Requirements:
     asked: list[str]
     in_common: list[str]
     lacking: list[str]
+    ad_inferred: bool
+    seeker_inferred: bool
 
     @classmethod
-    def of(cls, asked: Sequence[str], listed: Sequence[str]) -> Self:
+    def of(
+        cls,
+        asked: Sequence[str],
+        listed: Sequence[str],
+        ad_inferred: bool = False,
+        seeker_inferred: bool = False,
+    ) -> Self:
         asked, held = list(first_spellings(asked).values()), category_keys(listed)
         if not (asked and held):
-            return cls(Verdict.UNKNOWN, asked, [], [])
+            return cls(Verdict.UNKNOWN, asked, [], [], ad_inferred, seeker_inferred)
         in_common = [item for item in asked if category_key(item) in held]
         lacking = [item for item in asked if category_key(item) not in held]
-        return cls(Verdict.of(not lacking), asked, in_common, lacking)
+        return cls(Verdict.of(not lacking), asked, in_common, lacking, ad_inferred, seeker_inferred)
 
 
 @dataclass(frozen=True)
@@ -104,22 +114,22 @@ class Explainer:
         """One row a pair in each argument. `vectors` are those of the seekers' queries."""
         if not ads.size:
             return []
+        coder = self.encoder.occupation_coder
+        seekers, ads = coder.with_skills(seekers), coder(ads)
+        inferred = (map(bool, side.lists(INFERRED_SKILLS)) for side in (ads, seekers))
         km, max_km = _known(_kilometres(seekers, ads)), _known(seekers.numbers("max_distance_km"))
         columns = (
             self._facet_scores(vectors, ads),
             map(Distance.of, km, max_km, (ads.numbers("remote") == 1).tolist()),
             map(Wage.of, _known(ads.numbers("wage")), _known(seekers.numbers("wage"))),
-            map(Requirements.of, ads.lists("skills"), seekers.lists("skills")),
+            map(Requirements.of, ads.lists("skills"), seekers.lists("skills"), *inferred),
             map(Contract.of, ads.texts("contract"), seekers.lists("contracts")),
             map(Requirements.of, ads.lists("licences"), seekers.lists("licences")),
         )
         return [Reasons(math.fsum(row[0].values()), *row) for row in zip(*columns, strict=True)]
 
     def _facet_scores(self, vectors: Floats, ads: Table) -> list[dict[str, float]]:
-        encoder = self.encoder
-        embedded = encoder.embed_ads(
-            encoder.featuriser.featurise(encoder.occupation_coder(ads), "ad")
-        )
+        embedded = self.encoder.embed_ads(self.encoder.featuriser.featurise(ads, "ad"))
         products = embedded.vectors.astype(np.float64) * vectors
         starts = np.cumsum([0, *self.facets.values()])[:-1]
         scores = np.add.reduceat(products, starts, axis=1)

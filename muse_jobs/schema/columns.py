@@ -106,6 +106,8 @@ MAX_DISTANCE = Column("max_distance_km", Kind.NUMBER, high=40_000)
 DATE = Column("date", Kind.DATE)
 TITLE = Column("title", length=1_000)
 TYPED_TITLE = replace(TITLE, needs_header=True, verbatim=True)
+SKILLS = Column("skills", Kind.LIST)
+TEXT = Column("text", length=50_000)
 GENDER = Column("gender")
 ID = Column("id", required=True)
 _SEEKER_ID = replace(ID, name="seeker_id")
@@ -113,8 +115,8 @@ _AD_ID = replace(ID, name="ad_id")
 _BOTH_SIDES = (
     TITLE,
     Column("occupation"),
-    Column("skills", Kind.LIST),
-    Column("text", length=50_000),
+    SKILLS,
+    TEXT,
     Column("latitude", Kind.NUMBER, low=-90, high=90, never_thousands=True),
     Column("longitude", Kind.NUMBER, low=-180, high=180, never_thousands=True),
     WAGE,

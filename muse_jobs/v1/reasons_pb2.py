@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1amuse_jobs/v1/reasons.proto\x12\x0cmuse_jobs.v1\"\xa2\x07\n\x07Reasons\x12\x18\n\x10\x66irst_tier_score\x18\x01 \x01(\x01\x12<\n\x0c\x66\x61\x63\x65t_scores\x18\x02 \x03(\x0b\x32&.muse_jobs.v1.Reasons.FacetScoresEntry\x12\x30\n\x08\x64istance\x18\x03 \x01(\x0b\x32\x1e.muse_jobs.v1.Reasons.Distance\x12(\n\x04wage\x18\x04 \x01(\x0b\x32\x1a.muse_jobs.v1.Reasons.Wage\x12\x32\n\x06skills\x18\x05 \x01(\x0b\x32\".muse_jobs.v1.Reasons.Requirements\x12\x30\n\x08\x63ontract\x18\x06 \x01(\x0b\x32\x1e.muse_jobs.v1.Reasons.Contract\x12\x34\n\x08licences\x18\x07 \x01(\x0b\x32\".muse_jobs.v1.Reasons.Requirements\x1a\x82\x01\n\x08\x44istance\x12.\n\x07verdict\x18\x01 \x01(\x0e\x32\x1d.muse_jobs.v1.Reasons.Verdict\x12\x0f\n\x02km\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x13\n\x06max_km\x18\x03 \x01(\x01H\x01\x88\x01\x01\x12\x0e\n\x06remote\x18\x04 \x01(\x08\x42\x05\n\x03_kmB\t\n\x07_max_km\x1ax\n\x04Wage\x12.\n\x07verdict\x18\x01 \x01(\x0e\x32\x1d.muse_jobs.v1.Reasons.Verdict\x12\x14\n\x07offered\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x13\n\x06wanted\x18\x03 \x01(\x01H\x01\x88\x01\x01\x42\n\n\x08_offeredB\t\n\x07_wanted\x1a[\n\x08\x43ontract\x12.\n\x07verdict\x18\x01 \x01(\x0e\x32\x1d.muse_jobs.v1.Reasons.Verdict\x12\x0f\n\x07offered\x18\x02 \x01(\t\x12\x0e\n\x06wanted\x18\x03 \x03(\t\x1aq\n\x0cRequirements\x12.\n\x07verdict\x18\x01 \x01(\x0e\x32\x1d.muse_jobs.v1.Reasons.Verdict\x12\r\n\x05\x61sked\x18\x02 \x03(\t\x12\x11\n\tin_common\x18\x03 \x03(\t\x12\x0f\n\x07lacking\x18\x04 \x03(\t\x1a\x32\n\x10\x46\x61\x63\x65tScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"D\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x07\n\x03MET\x10\x01\x12\n\n\x06MISSED\x10\x02\x12\x0b\n\x07UNKNOWN\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1amuse_jobs/v1/reasons.proto\x12\x0cmuse_jobs.v1\"\xd1\x07\n\x07Reasons\x12\x18\n\x10\x66irst_tier_score\x18\x01 \x01(\x01\x12<\n\x0c\x66\x61\x63\x65t_scores\x18\x02 \x03(\x0b\x32&.muse_jobs.v1.Reasons.FacetScoresEntry\x12\x30\n\x08\x64istance\x18\x03 \x01(\x0b\x32\x1e.muse_jobs.v1.Reasons.Distance\x12(\n\x04wage\x18\x04 \x01(\x0b\x32\x1a.muse_jobs.v1.Reasons.Wage\x12\x32\n\x06skills\x18\x05 \x01(\x0b\x32\".muse_jobs.v1.Reasons.Requirements\x12\x30\n\x08\x63ontract\x18\x06 \x01(\x0b\x32\x1e.muse_jobs.v1.Reasons.Contract\x12\x34\n\x08licences\x18\x07 \x01(\x0b\x32\".muse_jobs.v1.Reasons.Requirements\x1a\x82\x01\n\x08\x44istance\x12.\n\x07verdict\x18\x01 \x01(\x0e\x32\x1d.muse_jobs.v1.Reasons.Verdict\x12\x0f\n\x02km\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x13\n\x06max_km\x18\x03 \x01(\x01H\x01\x88\x01\x01\x12\x0e\n\x06remote\x18\x04 \x01(\x08\x42\x05\n\x03_kmB\t\n\x07_max_km\x1ax\n\x04Wage\x12.\n\x07verdict\x18\x01 \x01(\x0e\x32\x1d.muse_jobs.v1.Reasons.Verdict\x12\x14\n\x07offered\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x13\n\x06wanted\x18\x03 \x01(\x01H\x01\x88\x01\x01\x42\n\n\x08_offeredB\t\n\x07_wanted\x1a[\n\x08\x43ontract\x12.\n\x07verdict\x18\x01 \x01(\x0e\x32\x1d.muse_jobs.v1.Reasons.Verdict\x12\x0f\n\x07offered\x18\x02 \x01(\t\x12\x0e\n\x06wanted\x18\x03 \x03(\t\x1a\x9f\x01\n\x0cRequirements\x12.\n\x07verdict\x18\x01 \x01(\x0e\x32\x1d.muse_jobs.v1.Reasons.Verdict\x12\r\n\x05\x61sked\x18\x02 \x03(\t\x12\x11\n\tin_common\x18\x03 \x03(\t\x12\x0f\n\x07lacking\x18\x04 \x03(\t\x12\x13\n\x0b\x61\x64_inferred\x18\x05 \x01(\x08\x12\x17\n\x0fseeker_inferred\x18\x06 \x01(\x08\x1a\x32\n\x10\x46\x61\x63\x65tScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"D\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x07\n\x03MET\x10\x01\x12\n\n\x06MISSED\x10\x02\x12\x0b\n\x07UNKNOWN\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,17 +34,17 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_REASONS_FACETSCORESENTRY']._loaded_options = None
   _globals['_REASONS_FACETSCORESENTRY']._serialized_options = b'8\001'
   _globals['_REASONS']._serialized_start=45
-  _globals['_REASONS']._serialized_end=975
+  _globals['_REASONS']._serialized_end=1022
   _globals['_REASONS_DISTANCE']._serialized_start=393
   _globals['_REASONS_DISTANCE']._serialized_end=523
   _globals['_REASONS_WAGE']._serialized_start=525
   _globals['_REASONS_WAGE']._serialized_end=645
   _globals['_REASONS_CONTRACT']._serialized_start=647
   _globals['_REASONS_CONTRACT']._serialized_end=738
-  _globals['_REASONS_REQUIREMENTS']._serialized_start=740
-  _globals['_REASONS_REQUIREMENTS']._serialized_end=853
-  _globals['_REASONS_FACETSCORESENTRY']._serialized_start=855
-  _globals['_REASONS_FACETSCORESENTRY']._serialized_end=905
-  _globals['_REASONS_VERDICT']._serialized_start=907
-  _globals['_REASONS_VERDICT']._serialized_end=975
+  _globals['_REASONS_REQUIREMENTS']._serialized_start=741
+  _globals['_REASONS_REQUIREMENTS']._serialized_end=900
+  _globals['_REASONS_FACETSCORESENTRY']._serialized_start=902
+  _globals['_REASONS_FACETSCORESENTRY']._serialized_end=952
+  _globals['_REASONS_VERDICT']._serialized_start=954
+  _globals['_REASONS_VERDICT']._serialized_end=1022
 # @@protoc_insertion_point(module_scope)

@@ -49,16 +49,20 @@ class Reasons(_message.Message):
         wanted: _containers.RepeatedScalarFieldContainer[str]
         def __init__(self, verdict: _Optional[_Union[Reasons.Verdict, str]] = ..., offered: _Optional[str] = ..., wanted: _Optional[_Iterable[str]] = ...) -> None: ...
     class Requirements(_message.Message):
-        __slots__ = ("verdict", "asked", "in_common", "lacking")
+        __slots__ = ("verdict", "asked", "in_common", "lacking", "ad_inferred", "seeker_inferred")
         VERDICT_FIELD_NUMBER: _ClassVar[int]
         ASKED_FIELD_NUMBER: _ClassVar[int]
         IN_COMMON_FIELD_NUMBER: _ClassVar[int]
         LACKING_FIELD_NUMBER: _ClassVar[int]
+        AD_INFERRED_FIELD_NUMBER: _ClassVar[int]
+        SEEKER_INFERRED_FIELD_NUMBER: _ClassVar[int]
         verdict: Reasons.Verdict
         asked: _containers.RepeatedScalarFieldContainer[str]
         in_common: _containers.RepeatedScalarFieldContainer[str]
         lacking: _containers.RepeatedScalarFieldContainer[str]
-        def __init__(self, verdict: _Optional[_Union[Reasons.Verdict, str]] = ..., asked: _Optional[_Iterable[str]] = ..., in_common: _Optional[_Iterable[str]] = ..., lacking: _Optional[_Iterable[str]] = ...) -> None: ...
+        ad_inferred: bool
+        seeker_inferred: bool
+        def __init__(self, verdict: _Optional[_Union[Reasons.Verdict, str]] = ..., asked: _Optional[_Iterable[str]] = ..., in_common: _Optional[_Iterable[str]] = ..., lacking: _Optional[_Iterable[str]] = ..., ad_inferred: _Optional[bool] = ..., seeker_inferred: _Optional[bool] = ...) -> None: ...
     class FacetScoresEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]

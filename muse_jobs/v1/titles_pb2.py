@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19muse_jobs/v1/titles.proto\x12\x0cmuse_jobs.v1\";\n\x11MatchTitleRequest\x12\r\n\x05title\x18\x01 \x01(\t\x12\x17\n\x0f\x63\x61ndidate_count\x18\x02 \x01(\x05\"B\n\x17\x42\x61tchMatchTitlesRequest\x12\x0e\n\x06titles\x18\x01 \x03(\t\x12\x17\n\x0f\x63\x61ndidate_count\x18\x02 \x01(\x05\"E\n\x18\x42\x61tchMatchTitlesResponse\x12)\n\x07matches\x18\x01 \x03(\x0b\x32\x18.muse_jobs.v1.TitleMatch\"h\n\nTitleMatch\x12,\n\noccupation\x18\x01 \x01(\x0b\x32\x18.muse_jobs.v1.Occupation\x12,\n\ncandidates\x18\x02 \x03(\x0b\x32\x18.muse_jobs.v1.Occupation\"=\n\nOccupation\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12\x12\n\nconfidence\x18\x03 \x01(\x02\x32\xba\x01\n\x0cTitleService\x12G\n\nMatchTitle\x12\x1f.muse_jobs.v1.MatchTitleRequest\x1a\x18.muse_jobs.v1.TitleMatch\x12\x61\n\x10\x42\x61tchMatchTitles\x12%.muse_jobs.v1.BatchMatchTitlesRequest\x1a&.muse_jobs.v1.BatchMatchTitlesResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19muse_jobs/v1/titles.proto\x12\x0cmuse_jobs.v1\";\n\x11MatchTitleRequest\x12\r\n\x05title\x18\x01 \x01(\t\x12\x17\n\x0f\x63\x61ndidate_count\x18\x02 \x01(\x05\"B\n\x17\x42\x61tchMatchTitlesRequest\x12\x0e\n\x06titles\x18\x01 \x03(\t\x12\x17\n\x0f\x63\x61ndidate_count\x18\x02 \x01(\x05\"E\n\x18\x42\x61tchMatchTitlesResponse\x12)\n\x07matches\x18\x01 \x03(\x0b\x32\x18.muse_jobs.v1.TitleMatch\"h\n\nTitleMatch\x12,\n\noccupation\x18\x01 \x01(\x0b\x32\x18.muse_jobs.v1.Occupation\x12,\n\ncandidates\x18\x02 \x03(\x0b\x32\x18.muse_jobs.v1.Occupation\"=\n\nOccupation\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12\x12\n\nconfidence\x18\x03 \x01(\x02\";\n\x12MatchSkillsRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x17\n\x0f\x63\x61ndidate_count\x18\x02 \x01(\x05\"A\n\x17\x42\x61tchMatchSkillsRequest\x12\r\n\x05texts\x18\x01 \x03(\t\x12\x17\n\x0f\x63\x61ndidate_count\x18\x02 \x01(\x05\"F\n\x18\x42\x61tchMatchSkillsResponse\x12*\n\x07matches\x18\x01 \x03(\x0b\x32\x19.muse_jobs.v1.SkillsMatch\"[\n\x0bSkillsMatch\x12#\n\x06skills\x18\x01 \x03(\x0b\x32\x13.muse_jobs.v1.Skill\x12\'\n\ncandidates\x18\x02 \x03(\x0b\x32\x13.muse_jobs.v1.Skill\"J\n\x05Skill\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12\x12\n\nconfidence\x18\x03 \x01(\x02\x12\x10\n\x08sentence\x18\x04 \x01(\t2\xe9\x02\n\x0cTitleService\x12G\n\nMatchTitle\x12\x1f.muse_jobs.v1.MatchTitleRequest\x1a\x18.muse_jobs.v1.TitleMatch\x12\x61\n\x10\x42\x61tchMatchTitles\x12%.muse_jobs.v1.BatchMatchTitlesRequest\x1a&.muse_jobs.v1.BatchMatchTitlesResponse\x12J\n\x0bMatchSkills\x12 .muse_jobs.v1.MatchSkillsRequest\x1a\x19.muse_jobs.v1.SkillsMatch\x12\x61\n\x10\x42\x61tchMatchSkills\x12%.muse_jobs.v1.BatchMatchSkillsRequest\x1a&.muse_jobs.v1.BatchMatchSkillsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,6 +41,16 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TITLEMATCH']._serialized_end=347
   _globals['_OCCUPATION']._serialized_start=349
   _globals['_OCCUPATION']._serialized_end=410
-  _globals['_TITLESERVICE']._serialized_start=413
-  _globals['_TITLESERVICE']._serialized_end=599
+  _globals['_MATCHSKILLSREQUEST']._serialized_start=412
+  _globals['_MATCHSKILLSREQUEST']._serialized_end=471
+  _globals['_BATCHMATCHSKILLSREQUEST']._serialized_start=473
+  _globals['_BATCHMATCHSKILLSREQUEST']._serialized_end=538
+  _globals['_BATCHMATCHSKILLSRESPONSE']._serialized_start=540
+  _globals['_BATCHMATCHSKILLSRESPONSE']._serialized_end=610
+  _globals['_SKILLSMATCH']._serialized_start=612
+  _globals['_SKILLSMATCH']._serialized_end=703
+  _globals['_SKILL']._serialized_start=705
+  _globals['_SKILL']._serialized_end=779
+  _globals['_TITLESERVICE']._serialized_start=782
+  _globals['_TITLESERVICE']._serialized_end=1143
 # @@protoc_insertion_point(module_scope)

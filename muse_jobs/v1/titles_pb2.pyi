@@ -45,3 +45,45 @@ class Occupation(_message.Message):
     label: str
     confidence: float
     def __init__(self, code: _Optional[str] = ..., label: _Optional[str] = ..., confidence: _Optional[float] = ...) -> None: ...
+
+class MatchSkillsRequest(_message.Message):
+    __slots__ = ("text", "candidate_count")
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    CANDIDATE_COUNT_FIELD_NUMBER: _ClassVar[int]
+    text: str
+    candidate_count: int
+    def __init__(self, text: _Optional[str] = ..., candidate_count: _Optional[int] = ...) -> None: ...
+
+class BatchMatchSkillsRequest(_message.Message):
+    __slots__ = ("texts", "candidate_count")
+    TEXTS_FIELD_NUMBER: _ClassVar[int]
+    CANDIDATE_COUNT_FIELD_NUMBER: _ClassVar[int]
+    texts: _containers.RepeatedScalarFieldContainer[str]
+    candidate_count: int
+    def __init__(self, texts: _Optional[_Iterable[str]] = ..., candidate_count: _Optional[int] = ...) -> None: ...
+
+class BatchMatchSkillsResponse(_message.Message):
+    __slots__ = ("matches",)
+    MATCHES_FIELD_NUMBER: _ClassVar[int]
+    matches: _containers.RepeatedCompositeFieldContainer[SkillsMatch]
+    def __init__(self, matches: _Optional[_Iterable[_Union[SkillsMatch, _Mapping]]] = ...) -> None: ...
+
+class SkillsMatch(_message.Message):
+    __slots__ = ("skills", "candidates")
+    SKILLS_FIELD_NUMBER: _ClassVar[int]
+    CANDIDATES_FIELD_NUMBER: _ClassVar[int]
+    skills: _containers.RepeatedCompositeFieldContainer[Skill]
+    candidates: _containers.RepeatedCompositeFieldContainer[Skill]
+    def __init__(self, skills: _Optional[_Iterable[_Union[Skill, _Mapping]]] = ..., candidates: _Optional[_Iterable[_Union[Skill, _Mapping]]] = ...) -> None: ...
+
+class Skill(_message.Message):
+    __slots__ = ("code", "label", "confidence", "sentence")
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    CONFIDENCE_FIELD_NUMBER: _ClassVar[int]
+    SENTENCE_FIELD_NUMBER: _ClassVar[int]
+    code: str
+    label: str
+    confidence: float
+    sentence: str
+    def __init__(self, code: _Optional[str] = ..., label: _Optional[str] = ..., confidence: _Optional[float] = ..., sentence: _Optional[str] = ...) -> None: ...

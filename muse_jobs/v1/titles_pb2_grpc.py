@@ -26,12 +26,12 @@ if _version_not_supported:
 
 
 class TitleServiceStub:
-    """Matches job titles, as typed in any language, to the occupations of the model's taxonomy.
-    Every call needs the `read` scope.
+    """Matches job titles, as typed in any language, to the occupations of the model's taxonomy, and
+    texts to its skills. Every call needs the `read` scope.
 
     Errors:
     INVALID_ARGUMENT     the message names the field
-    FAILED_PRECONDITION  the model was trained without a taxonomy
+    FAILED_PRECONDITION  the model was trained without a taxonomy or, for skills, infers none
     RESOURCE_EXHAUSTED   the queue is full; retry later
     UNAVAILABLE          the encoder's Triton did not answer; retry
     """
@@ -52,15 +52,25 @@ class TitleServiceStub:
                 request_serializer=muse__jobs_dot_v1_dot_titles__pb2.BatchMatchTitlesRequest.SerializeToString,
                 response_deserializer=muse__jobs_dot_v1_dot_titles__pb2.BatchMatchTitlesResponse.FromString,
                 _registered_method=True)
+        self.MatchSkills = channel.unary_unary(
+                '/muse_jobs.v1.TitleService/MatchSkills',
+                request_serializer=muse__jobs_dot_v1_dot_titles__pb2.MatchSkillsRequest.SerializeToString,
+                response_deserializer=muse__jobs_dot_v1_dot_titles__pb2.SkillsMatch.FromString,
+                _registered_method=True)
+        self.BatchMatchSkills = channel.unary_unary(
+                '/muse_jobs.v1.TitleService/BatchMatchSkills',
+                request_serializer=muse__jobs_dot_v1_dot_titles__pb2.BatchMatchSkillsRequest.SerializeToString,
+                response_deserializer=muse__jobs_dot_v1_dot_titles__pb2.BatchMatchSkillsResponse.FromString,
+                _registered_method=True)
 
 
 class TitleServiceServicer:
-    """Matches job titles, as typed in any language, to the occupations of the model's taxonomy.
-    Every call needs the `read` scope.
+    """Matches job titles, as typed in any language, to the occupations of the model's taxonomy, and
+    texts to its skills. Every call needs the `read` scope.
 
     Errors:
     INVALID_ARGUMENT     the message names the field
-    FAILED_PRECONDITION  the model was trained without a taxonomy
+    FAILED_PRECONDITION  the model was trained without a taxonomy or, for skills, infers none
     RESOURCE_EXHAUSTED   the queue is full; retry later
     UNAVAILABLE          the encoder's Triton did not answer; retry
     """
@@ -79,6 +89,20 @@ class TitleServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def MatchSkills(self, request, context):
+        """Finds the skills that one text shows, such as an ad or a CV.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def BatchMatchSkills(self, request, context):
+        """Does what MatchSkills does, for several texts.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_TitleServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -92,6 +116,16 @@ def add_TitleServiceServicer_to_server(servicer, server):
                     request_deserializer=muse__jobs_dot_v1_dot_titles__pb2.BatchMatchTitlesRequest.FromString,
                     response_serializer=muse__jobs_dot_v1_dot_titles__pb2.BatchMatchTitlesResponse.SerializeToString,
             ),
+            'MatchSkills': grpc.unary_unary_rpc_method_handler(
+                    servicer.MatchSkills,
+                    request_deserializer=muse__jobs_dot_v1_dot_titles__pb2.MatchSkillsRequest.FromString,
+                    response_serializer=muse__jobs_dot_v1_dot_titles__pb2.SkillsMatch.SerializeToString,
+            ),
+            'BatchMatchSkills': grpc.unary_unary_rpc_method_handler(
+                    servicer.BatchMatchSkills,
+                    request_deserializer=muse__jobs_dot_v1_dot_titles__pb2.BatchMatchSkillsRequest.FromString,
+                    response_serializer=muse__jobs_dot_v1_dot_titles__pb2.BatchMatchSkillsResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'muse_jobs.v1.TitleService', rpc_method_handlers)
@@ -101,12 +135,12 @@ def add_TitleServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class TitleService:
-    """Matches job titles, as typed in any language, to the occupations of the model's taxonomy.
-    Every call needs the `read` scope.
+    """Matches job titles, as typed in any language, to the occupations of the model's taxonomy, and
+    texts to its skills. Every call needs the `read` scope.
 
     Errors:
     INVALID_ARGUMENT     the message names the field
-    FAILED_PRECONDITION  the model was trained without a taxonomy
+    FAILED_PRECONDITION  the model was trained without a taxonomy or, for skills, infers none
     RESOURCE_EXHAUSTED   the queue is full; retry later
     UNAVAILABLE          the encoder's Triton did not answer; retry
     """
@@ -155,6 +189,60 @@ class TitleService:
             '/muse_jobs.v1.TitleService/BatchMatchTitles',
             muse__jobs_dot_v1_dot_titles__pb2.BatchMatchTitlesRequest.SerializeToString,
             muse__jobs_dot_v1_dot_titles__pb2.BatchMatchTitlesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MatchSkills(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/muse_jobs.v1.TitleService/MatchSkills',
+            muse__jobs_dot_v1_dot_titles__pb2.MatchSkillsRequest.SerializeToString,
+            muse__jobs_dot_v1_dot_titles__pb2.SkillsMatch.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def BatchMatchSkills(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/muse_jobs.v1.TitleService/BatchMatchSkills',
+            muse__jobs_dot_v1_dot_titles__pb2.BatchMatchSkillsRequest.SerializeToString,
+            muse__jobs_dot_v1_dot_titles__pb2.BatchMatchSkillsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -78,3 +78,12 @@ def test_what_is_not_overload_is_not_refused(arrivals, again_until):
     _, waits = waits_of(arrivals, again_until=again_until)
     assert len(waits) >= len(arrivals)
     assert np.isfinite(waits).all()
+
+
+def test_a_request_that_waits_aside_leaves_its_place_to_another():
+    admission = Admission(1, TARGET)
+    with admission.place():
+        with admission.aside():
+            admission.require_room()
+        with pytest.raises(OverloadedError):
+            admission.require_room()

@@ -17,7 +17,7 @@ from muse_server.catalogue import copying, dumping, schema
 from muse_server.catalogue.ads import AdStore
 from muse_server.catalogue.database import Database, DatabaseError, now
 from muse_server.catalogue.records import WriteKey
-from muse_server.catalogue.seekers import SeekerStore
+from muse_server.catalogue.seekers import KeptSkills, SeekerStore
 from tests.server.harness import follow
 from tests.support import refusal
 
@@ -138,13 +138,28 @@ def test_a_profile_has_the_latest_applications_and_all_that_was_dealt_with(ads, 
     people.record([event(*each) for each in zip(kinds, "abcde", range(5), strict=True)])
     people.record([event(Event.HIRED, "b", 30), event(Event.APPLIED, "c", 99)])
     ads.delete(["c"])
-    seeker, history, left_out = people.profile("s", 2)
+    seeker, history, left_out, _ = people.profile("s", 2)
     assert seeker.title == "Baker"
     assert [(each.ad.ad_id, each.date) for each in history] == [
         ("b", "1970-01-02"),
         ("c", "1970-01-03"),
     ]
     assert sorted(left_out) == list("abcd")
+
+
+def test_inferred_skills_last_as_long_as_the_seeker_is_unchanged(people):
+    before, after, kept = stored("s", text="old"), stored("s", text="new"), KeptSkills("m", ["a"])
+    people.upsert([before])
+    message = people.row("s").message
+    people.keep_skills("s", message, kept)
+    people.upsert([before])
+    assert people.profile("s", 1).kept == kept
+    people.upsert([after])
+    people.keep_skills("s", message, kept)
+    assert people.row("s") == (after.SerializeToString(), None)
+    people.delete(["s"])
+    people.keep_skills("s", after.SerializeToString(), kept)
+    assert people.row("s") is None
 
 
 def test_events_are_stored_all_or_none_and_go_with_their_seeker(database, ads, people):

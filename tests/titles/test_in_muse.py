@@ -185,12 +185,10 @@ def test_a_matcher_that_fails_to_load_is_an_error_only_for_those_who_need_it(loc
 
 
 def test_a_model_with_no_taxonomy_says_so(model, shards):
-    with (
-        serving(model.folder, shards) as (_, address),
-        Client(address) as client,
-        pytest.raises(FailedPreconditionError, match="--taxonomy"),
-    ):
-        client.match_title("cook")
+    with serving(model.folder, shards) as (_, address), Client(address) as client:
+        for match in (client.match_title, client.match_skills):
+            with pytest.raises(FailedPreconditionError, match="--taxonomy"):
+                match("cook")
 
 
 def test_text_vectors_are_served_as_trained_and_read_unseen_languages(uncoded, ads, tmp_path):

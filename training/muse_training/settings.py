@@ -59,6 +59,9 @@ class TitleSettings(Section):
     default is IBM's Granite for `hybrid`, and else the reference method's multilingual MiniLM."""
     languages: list[str] = []  # The languages whose labels are kept. By default, all are.
     threshold: Annotated[float, Field(ge=0, le=1)] = DEFAULT_THRESHOLD  # The least confidence.
+    infer_skills: bool = True
+    """Whether an ad or a seeker with a text and no skills gets those that the text shows. This
+    needs a taxonomy with skills."""
     text_vectors: bool = False
     """Whether the general facet reads the encoder's vector of the title, plus half that of the
     text. This needs no taxonomy. It is off because every request would then run the encoder."""

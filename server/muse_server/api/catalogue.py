@@ -18,6 +18,7 @@ from muse_server.catalogue.database import now
 from muse_server.catalogue.records import Records, WriteKey
 from muse_server.catalogue.seekers import RATINGS
 from muse_server.gateway.async_catalogue import AsyncCatalogue, Stores
+from muse_server.gateway.seeker_skills import SeekerSkills
 
 MAX_BATCH = 1_000
 DEFAULT_LIST_SIZE = 100
@@ -38,8 +39,8 @@ def _seekers(stores: Stores) -> Records[v1.StoredSeeker]:
 
 
 class CatalogueServicer:
-    def __init__(self, catalogue: AsyncCatalogue) -> None:
-        self._catalogue = catalogue
+    def __init__(self, catalogue: AsyncCatalogue, seeker_skills: SeekerSkills) -> None:
+        self._catalogue, self._seeker_skills = catalogue, seeker_skills
 
     @rpc("write")
     async def UpsertAd(self, request: v1.UpsertAdRequest, context: Context) -> Empty:
@@ -81,7 +82,7 @@ class CatalogueServicer:
     @rpc("write")
     async def UpsertSeeker(self, request: v1.UpsertSeekerRequest, context: Context) -> Empty:
         seekers = [_checked_seeker(request.seeker, "seeker")]
-        return await self._write(lambda stores: stores.seekers.upsert, seekers, request, context)
+        return await self._write_seekers(seekers, request, context)
 
     @rpc("write")
     async def BatchUpsertSeekers(
@@ -89,7 +90,7 @@ class CatalogueServicer:
     ) -> Empty:
         seekers = _each(request.seekers, "seekers", _checked_seeker)
         _require_distinct([each.seeker.seeker_id for each in seekers], "seekers")
-        return await self._write(lambda stores: stores.seekers.upsert, seekers, request, context)
+        return await self._write_seekers(seekers, request, context)
 
     @rpc("seekers")
     async def GetSeeker(self, request: v1.GetSeekerRequest, context: Context) -> v1.StoredSeeker:
@@ -127,6 +128,13 @@ class CatalogueServicer:
         await self._catalogue.write(
             lambda stores: stores.seekers.record(events), seconds_left(context)
         )
+        return Empty()
+
+    async def _write_seekers(
+        self, seekers: list[v1.StoredSeeker], request: Any, context: Context
+    ) -> Empty:
+        await self._write(lambda stores: stores.seekers.upsert, seekers, request, context)
+        self._seeker_skills.note_written(seekers)
         return Empty()
 
     async def _write(

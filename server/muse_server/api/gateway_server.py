@@ -20,7 +20,7 @@ from muse_server.gateway.async_catalogue import AsyncCatalogue
 from muse_server.gateway.release_manager import ReleaseManager
 from muse_server.gateway.request_handler import RequestHandler
 from muse_server.gateway.rollout import Rollouts
-from muse_server.gateway.title_batcher import TitleBatcher
+from muse_server.gateway.seeker_skills import SeekerSkills
 from muse_server.options import SHARD_TOKEN_VARIABLE, GatewayOptions, ServerSettings
 
 
@@ -39,11 +39,12 @@ async def _serve(
     experiment = Experiment.read(options.experiment) if options.experiment else None
     releases = ReleaseManager(model, pool, host.runtimes, options)
     admission = Admission(options.max_requests, options.latency_target_ms / 1e3)
-    handler = RequestHandler(releases, catalogue, admission, experiment)
+    seeker_skills = SeekerSkills(releases, catalogue)
+    handler = RequestHandler(releases, catalogue, seeker_skills, admission, experiment)
     servicers = {
         "muse_jobs.v1.RecommendationService": RecommendationServicer(handler),
-        "muse_jobs.v1.TitleService": TitleServicer(TitleBatcher(releases)),
-        "muse_jobs.v1.CatalogueService": CatalogueServicer(catalogue),
+        "muse_jobs.v1.TitleService": TitleServicer(releases),
+        "muse_jobs.v1.CatalogueService": CatalogueServicer(catalogue, seeker_skills),
         "muse_jobs.v1.AdminService": AdminServicer(
             releases, Rollouts(releases, catalogue, handler)
         ),
@@ -52,7 +53,8 @@ async def _serve(
     tasks = [asyncio.create_task(pool.discover())]
     try:
         await releases.start()
-        tasks += map(asyncio.create_task, (releases.follow(), host.serve(servicers)))
+        jobs = releases.follow(), seeker_skills.run(), host.serve(servicers)
+        tasks += map(asyncio.create_task, jobs)
         # A gateway that has stopped following the cluster must end, not go on with old routes.
         (ended, *_), _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         ended.result()

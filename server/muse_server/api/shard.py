@@ -13,6 +13,7 @@ from muse_server.shard.release_manager import ReleaseManager
 from muse_server.telemetry import metrics, traces
 
 _BATCHES_WAITING = 32
+_LOOKUPS_WAITING = 256
 
 
 class ShardServicer:
@@ -20,6 +21,7 @@ class ShardServicer:
         self._manager, self._host = manager, host
         # Searches run in a thread, so that Describe is answered while a batch runs.
         self._worker = Workers("the model", max_waiting=_BATCHES_WAITING)
+        self._lookups = Workers("the model", max_waiting=_LOOKUPS_WAITING)
         metrics.SHARD_ADS.read = lambda: (
             (id_, name, shard.ads)
             for id_, loaded in manager.releases.items()
@@ -55,6 +57,17 @@ class ShardServicer:
             for span in spans:
                 span.set_attribute("muse.batch_size", len(spans))
                 span.end()
+
+    @rpc("read", public=False)
+    async def GetInferredSkills(
+        self, request: shard_pb2.GetInferredSkillsRequest, context: Context
+    ) -> shard_pb2.GetInferredSkillsResponse:
+        loaded = self._manager.releases.get(request.release_id)
+        found = await self._lookups.run(loaded.inferred_skills, request.digests) if loaded else {}
+        response = shard_pb2.GetInferredSkillsResponse()
+        for digest, skills in found.items():
+            response.skills[digest].codes.extend(skills)
+        return response
 
     def _search(self, request: shard_pb2.SearchRequest) -> shard_pb2.SearchResponse:
         groups = defaultdict(list)

@@ -49,7 +49,8 @@ def as_if_migrated(database: Database) -> Iterator[Database]:
 def _copy_rows(source: Database, target: Database, revision: str) -> None:
     with source.reading() as reading, target.writing() as writing:
         target.migrate(writing, revision)
-        if head_of(writing).position or writing.scalar(schema.seekers.select().limit(1)):
+        anyone = sa.select(schema.seekers.c.seeker_id).limit(1)
+        if head_of(writing).position or writing.scalar(anyone):
             raise InvalidInputError(f"{target.name}: already holds a catalogue; give an empty one")
         writing.execute(schema.head.delete())
         stored = sa.inspect(reading)

@@ -86,6 +86,7 @@ seekers = Table(
     metadata,
     Column("seeker_id", _ID, primary_key=True),
     Column("message", LargeBinary, nullable=False),
+    Column("inferred_skills", String),  # `KeptSkills`, as JSON.
 )
 
 events = Table(

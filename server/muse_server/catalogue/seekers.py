@@ -1,5 +1,6 @@
 """Seekers and their events."""
 
+import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -20,7 +21,9 @@ _EVENT_KEY = tuple(column.name for column in events.primary_key)
 _IN_HISTORY = (Event.APPLIED, Event.HIRED)
 
 # Built once: building a statement costs more than running it.
-_STORED = sa.select(seekers.c.message).where(seekers.c.seeker_id == sa.bindparam("seeker_id"))
+_STORED = sa.select(seekers.c.message, seekers.c.inferred_skills).where(
+    seekers.c.seeker_id == sa.bindparam("seeker_id")
+)
 _DONE_WITH = (
     sa.select(events.c.ad_id, sa.func.min(events.c.time).filter(events.c.kind.in_(_IN_HISTORY)))
     .where(events.c.seeker_id == sa.bindparam("seeker_id"))
@@ -34,29 +37,60 @@ _CONTENTS = sa.select(ads.c.ad_id, ads.c.message).where(
 )
 
 
+class KeptSkills(NamedTuple):
+    """Inferred skills lie beside the seeker's message, so nothing that returns it shows them."""
+
+    source: str
+    """Names the skill matcher and the text."""
+    skills: Sequence[str]
+
+
+class SeekerRow(NamedTuple):
+    message: bytes
+    kept: KeptSkills | None
+
+    @property
+    def seeker(self) -> Seeker:
+        return StoredSeeker.FromString(self.message).seeker
+
+
 class Profile(NamedTuple):
     """All that ranking may know of a stored seeker."""
 
     seeker: Seeker
     history: list[PastAd]
     left_out: list[str]
+    kept: KeptSkills | None
 
 
 class SeekerStore:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self.current = Records(database, StoredSeeker, sa.select(*seekers.columns))
+        messages = sa.select(seekers.c.seeker_id, seekers.c.message)
+        self.current = Records(database, StoredSeeker, messages)
 
     def upsert(self, written: Sequence[StoredSeeker], key: WriteKey | None = None) -> None:
         # In one order, so that two batches cannot each wait for a row of the other.
         rows = sorted((each.seeker.seeker_id, each.SerializeToString()) for each in written)
         insert = self._database.insert(seekers)
         upsert = insert.on_conflict_do_update(
-            index_elements=[seekers.c.seeker_id], set_={"message": insert.excluded.message}
+            index_elements=[seekers.c.seeker_id],
+            set_={"message": insert.excluded.message, "inferred_skills": None},
+            where=seekers.c.message != insert.excluded.message,
         )
         with self._database.writing() as connection:
             if rows and not is_retry(self._database, connection, key):
                 connection.execute(upsert, [{"seeker_id": i, "message": each} for i, each in rows])
+
+    def row(self, seeker_id: str) -> SeekerRow | None:
+        with self._database.reading() as connection:
+            return _stored_row(connection, seeker_id)
+
+    def keep_skills(self, seeker_id: str, message: bytes, kept: KeptSkills) -> None:
+        """Does nothing if the seeker has been changed or erased since `message` was read."""
+        update = seekers.update().filter_by(seeker_id=seeker_id, message=message)
+        with self._database.writing() as connection:
+            connection.execute(update.values(inferred_skills=json.dumps(kept)))
 
     def delete(self, seeker_ids: Sequence[str], key: WriteKey | None = None) -> None:
         with self._database.writing() as connection:
@@ -87,7 +121,7 @@ class SeekerStore:
         """As in training, an ad is in the history once, dated by its first event."""
         key = {"seeker_id": seeker_id}
         with self._database.reading() as connection:
-            if (message := connection.scalar(_STORED, key)) is None:
+            if (row := _stored_row(connection, seeker_id)) is None:
                 raise NotFoundError("seeker_id is not in the catalogue")
             times: dict[str, int | None] = dict(connection.execute(_DONE_WITH, key).all())
             applied = {ad_id: day_of(time) for ad_id, time in times.items() if time is not None}
@@ -97,7 +131,14 @@ class SeekerStore:
                 PastAd(ad=Ad.FromString(ad), date=applied[ad_id].isoformat())
                 for ad_id, ad in sorted(contents)
             ]
-        return Profile(StoredSeeker.FromString(message).seeker, history, list(times))
+        return Profile(row.seeker, history, list(times), row.kept)
+
+
+def _stored_row(connection: sa.Connection, seeker_id: str) -> SeekerRow | None:
+    if (row := connection.execute(_STORED, {"seeker_id": seeker_id}).first()) is None:
+        return None
+    message, kept = row
+    return SeekerRow(message, KeptSkills(*json.loads(kept)) if kept else None)
 
 
 def _row_of(event: Event) -> dict[str, Any]:

@@ -2,13 +2,16 @@
 
 import asyncio
 import logging
+import sys
 import time
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import grpc
 
 from muse_jobs.client.connection import KEEPALIVE, NO_PROXY, QUICK_RECONNECTS
 from muse_jobs.errors import from_rpc_error
+from muse_jobs.features.inferred_skills import Skills
 from muse_jobs.index.routing import Coverage
 from muse_jobs.internal import shard_pb2, shard_pb2_grpc
 from muse_jobs.ranking.merge import Candidates
@@ -96,6 +99,19 @@ class Replica:
     def search(self, query: shard_pb2.Query, deadline: float) -> asyncio.Future[ShardAnswer]:
         """`deadline` is on the monotonic clock."""
         return self._batcher.submit(_Pending(query, deadline))
+
+    async def inferred_skills(
+        self, release_id: str, digests: Iterable[int], seconds: float
+    ) -> dict[int, Skills]:
+        """Empty if the server does not answer, since the gateway can read the texts itself."""
+        request = shard_pb2.GetInferredSkillsRequest(release_id=release_id, digests=digests)
+        try:
+            answer = await self._stub.GetInferredSkills(
+                request, timeout=seconds, metadata=self._metadata
+            )
+        except grpc.RpcError:
+            return {}
+        return {key: tuple(map(sys.intern, each.codes)) for key, each in answer.skills.items()}
 
     async def close(self, grace: float | None = None) -> None:
         self._watcher.cancel()

@@ -68,6 +68,15 @@ class Admission:
             window.waited += waited
             window.late += given_up or waited > _LATE * self._target
 
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """Frees a request's place while it waits in a slower queue, which has its own bound."""
+        self._in_flight -= 1
+        try:
+            yield
+        finally:
+            self._in_flight += 1
+
     def _review(self, window: _Window, seconds: float) -> None:
         is_overloaded = self._in_flight > _LONG_QUEUE and window.late > window.ended / 2
         # Refusing a burst is no sign of overload, unless the limit was half used on average.

@@ -38,13 +38,22 @@ class ShardServers:
     """The shards of one release."""
 
     def __init__(self, release_id: str) -> None:
-        self._release_id = release_id
+        self.release_id = release_id
         self.routes: Routes | None = None
         """The release manager keeps them up to date."""
 
     @property
     def replicas(self) -> dict[str, list[Replica]]:
         return self.routes.replicas if self.routes else {}
+
+    def one_of_each(self) -> set[Replica]:
+        """The healthiest replica of each shard that has one."""
+        usable = ([each for each in own if each.is_worth_trying] for own in self.replicas.values())
+        return {
+            min(own, key=lambda replica: (preference(replica, self.release_id), replica.load))
+            for own in usable
+            if own
+        }
 
     async def search(
         self, queries: Sequence[Query], ranker: Ranker, deadline: float
@@ -55,7 +64,7 @@ class ShardServers:
         until = time.monotonic() + time_to_wait(deadline)
         with traces.stage("fan_out"):
             return [
-                await _FanOut(self.routes, self._release_id, ranker.name, query, until).gather()
+                await _FanOut(self.routes, self.release_id, ranker.name, query, until).gather()
                 for query in queries
             ]
 

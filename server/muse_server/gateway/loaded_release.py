@@ -25,6 +25,7 @@ from muse_server.cluster.runtimes import Runtimes
 from muse_server.cluster.workers import Workers
 from muse_server.gateway.fan_out import ShardServers
 from muse_server.gateway.parsed_request import ParsedRequest, Row
+from muse_server.gateway.skill_lookup import SkillLookup
 from muse_server.options import GatewayOptions
 from muse_server.telemetry import traces
 
@@ -40,6 +41,8 @@ class LoadedRelease:
         runtime, card, most = runtimes.of(model), model.card, options.max_requests
         self.release, self.radius_km, self.needed_at = release, card.radius_km, time.monotonic()
         self.encoder, self.shards = Encoder.of(model, runtime), ShardServers(release.id)
+        inference = self.encoder.occupation_coder.skills
+        self.skills = SkillLookup(inference, self.shards) if inference else None
         recommender = partial(Recommender, self.encoder, self.shards, stage=traces.stage)
         self.recommenders = {
             name: recommender(open_ranker(name, model, runtime)) for name in (*RANKERS, SIMILAR)
@@ -62,16 +65,23 @@ class LoadedRelease:
     async def explain(
         self, seeker: Row, query: Query, ads: Mapping[str, Ad], seconds: float
     ) -> dict[str, Reasons]:
+        deadline, rows = time.monotonic() + seconds, []
+        if self.skills:
+            rows = await self._explaining.run(
+                list, map(read_stored_ad, ads.values()), seconds=seconds
+            )
+            await self.skills.fill([], rows, deadline)
+
         def explain() -> dict[str, Reasons]:
             seekers = Table.from_rows([seeker] * len(ads))
-            table = Table.from_rows([read_stored_ad(ad) for ad in ads.values()])
+            table = Table.from_rows(rows or [read_stored_ad(ad) for ad in ads.values()])
             reasons = self._explainer.explain(seekers, np.tile(query.vector, (len(ads), 1)), table)
             return dict(zip(ads, reasons, strict=True))
 
-        return await self._explaining.run(explain, seconds=seconds)
+        return await self._explaining.run(explain, seconds=deadline - time.monotonic())
 
     def warm_up(self, *, with_titles: bool) -> None:
-        anyone = Table.from_rows([{"title": "warm-up"} if with_titles else {}])
+        anyone = Table.from_rows([{"title": "warm-up", "text": "warm-up"} if with_titles else {}])
         for ranker in (self.default_ranker, SIMILAR):
             if not np.isfinite(self.recommenders[ranker].encode(anyone, [None])[0].vector).all():
                 raise FailedPreconditionError(

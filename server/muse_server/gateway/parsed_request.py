@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+import numpy as np
+
+from muse_jobs.features.history import MAX_PAST_ADS, Histories
 from muse_jobs.index.query import QueryFilter
 from muse_jobs.schema.columns import DATE
 from muse_jobs.schema.messages import read_stored_ad, read_stored_seeker, read_value
@@ -31,6 +34,16 @@ class ParsedRequest:
     """Set if the row has to be read from the catalogue."""
     history: Sequence[tuple[Row, float]] = ()
     """Past ads, each with its day."""
+
+    @property
+    def latest_past_ads(self) -> list[Row]:
+        """Those of the history that a model reads."""
+        ads = [ad for ad, _ in self.history]
+        if len(ads) <= MAX_PAST_ADS:
+            return ads
+        events, days = np.arange(len(ads)), np.array([day for _, day in self.history], np.float64)
+        kept = Histories.of_events(np.zeros_like(events), events, days, (1, len(ads)))
+        return [ads[event] for event in kept.weights.indices]
 
     def with_profile(self, profile: Profile) -> Self:
         sent = {ad.get("ad_id") for ad, _ in self.history}

@@ -109,7 +109,7 @@ class ReleaseManager:
             _log.info("serving release %s", wanted.release.id)
 
     def _load(self, release: Release, *, with_titles: bool) -> LoadedRelease:
-        """The title matcher takes seconds to load. At a rollout, no caller should wait for that."""
+        """The matchers take seconds to load. At a rollout, no caller should wait for that."""
         given = release.model_id == self._model.card.id
         model = self._model if given else Model.open(release.model)
         loaded = LoadedRelease(release, model, self.runtimes, self._options)

@@ -20,6 +20,8 @@ from muse_server.gateway.loaded_release import LoadedRelease
 from muse_server.gateway.paging import Page
 from muse_server.gateway.parsed_request import ParsedRequest
 from muse_server.gateway.release_manager import ReleaseManager
+from muse_server.gateway.seeker_skills import SeekerSkills
+from muse_server.gateway.skill_lookup import needs_skills
 from muse_server.telemetry import logs, metrics, traces
 
 ResultT = TypeVar("ResultT")
@@ -43,10 +45,11 @@ class RequestHandler:
         self,
         releases: ReleaseManager,
         catalogue: AsyncCatalogue,
+        seeker_skills: SeekerSkills,
         admission: Admission,
         experiment: Experiment | None,
     ) -> None:
-        self._releases, self._catalogue = releases, catalogue
+        self._releases, self._catalogue, self._seeker_skills = releases, catalogue, seeker_skills
         self.admission, self._experiment = admission, experiment
 
     async def answer(
@@ -56,7 +59,8 @@ class RequestHandler:
         ranker, assignment = self._choose_ranker(request, loaded)
         with self.admission.place():
             if request.stored_id:
-                request = await self._with_stored_row(request, time_to_wait(deadline))
+                request = await self._with_stored_row(request, loaded, time_to_wait(deadline))
+            await self._fill_skills(request, loaded, deadline)
             with traces.stage("encode"):
                 query = await loaded.encode(request)
             recommender = loaded.recommenders[ranker]
@@ -84,15 +88,31 @@ class RequestHandler:
         logs.request_id.set(assignment.stamp(logs.request_id.get()))
         return experiment.arms[assignment.arm].ranker, assignment
 
-    async def _with_stored_row(self, request: ParsedRequest, seconds: float) -> ParsedRequest:
+    async def _with_stored_row(
+        self, request: ParsedRequest, loaded: LoadedRelease, seconds: float
+    ) -> ParsedRequest:
         id_, read = request.stored_id, self._catalogue.read
         if request.ranker != SIMILAR:
-            return request.with_profile(
-                await read(lambda stores: stores.seekers.profile(id_, MAX_PAST_ADS), seconds)
-            )
+            profile = await read(lambda stores: stores.seekers.profile(id_, MAX_PAST_ADS), seconds)
+            request = request.with_profile(profile)
+            if loaded.skills:
+                self._seeker_skills.restore(id_, request.row, profile.kept, loaded.skills.inference)
+            return request
         if not (found := await read(lambda stores: stores.ads.ever.get([id_]), seconds)):
             raise NotFoundError("ad_id is not in the catalogue")
         return request.with_ad(found[id_])
+
+    async def _fill_skills(
+        self, request: ParsedRequest, loaded: LoadedRelease, deadline: float
+    ) -> None:
+        if loaded.skills is None:
+            return
+        seekers, ads = [request.row], request.latest_past_ads if loaded.encoder.uses_history else []
+        if request.ranker == SIMILAR:
+            seekers, ads = [], seekers
+        if any(map(needs_skills, seekers + ads)):
+            with self.admission.aside(), traces.stage("skills"):
+                await loaded.skills.fill(seekers, ads, deadline)
 
     async def _read_ads(
         self, request: ParsedRequest, ids: list[str], deadline: float

@@ -4,13 +4,14 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 import numpy as np
 
 from muse_jobs.errors import FailedPreconditionError, MuseError
 from muse_jobs.features.bags import Terms
+from muse_jobs.features.inferred_skills import SERVER_CACHE_SIZE, Skills, text_digest, texts_to_read
 from muse_jobs.index.encoder import Encoder
 from muse_jobs.index.query import QueryFilter
 from muse_jobs.index.routing import Coverage
@@ -50,6 +51,8 @@ class LoadedRelease:
         if listing.release_id != release.id:
             raise FailedPreconditionError(f"{release.shards}: no longer holds release {release.id}")
         self._encoder = Encoder.of(model, runtime)
+        if inference := self._encoder.occupation_coder.skills:
+            inference.cache_size = SERVER_CACHE_SIZE
         self.rankers = {
             name: penalised(
                 open_ranker(name, model, runtime), open_penalties(release.shards, listing, name)
@@ -102,6 +105,14 @@ class LoadedRelease:
             (self._compact, _COMPACT_SECONDS),
         ):
             threading.Thread(target=repeat, args=(step, seconds, self._closed), daemon=True).start()
+
+    def inferred_skills(self, digests: Collection[int]) -> dict[int, Skills]:
+        """Of the texts that its segments hold, even for an ad that has closed or changed since."""
+        found: dict[int, Skills] = {}
+        for part in (part for shard in self.shards.values() for part in shard.view):
+            if part.segment.inferred_skills:
+                found |= part.segment.inferred_skills.get(digests)
+        return found
 
     def note_use(self, today: int | None) -> None:
         self.needed_at, self._today = time.monotonic(), today
@@ -166,8 +177,14 @@ class LoadedRelease:
                 own = ads.take(own_rows)
                 self.coverages[name] |= Coverage.of(name, own)
                 if name in self.shards:
-                    written[name].append(self._lapsing(self._encoder.index(own), writes))
+                    written[name].append(self._lapsing(self._index(own), writes))
         return touched, written
+
+    def _index(self, ads: Table) -> Segment:
+        """An ad that is written again with the same text keeps its inferred skills."""
+        if (inference := self._encoder.occupation_coder.skills) and (texts := texts_to_read(ads)):
+            inference.remember(self.inferred_skills({*map(text_digest, texts.values())}))
+        return self._encoder.index(ads)
 
     def _lapsing(self, segment: Segment, writes: LastWrites) -> Segment:
         if not self._open_days:

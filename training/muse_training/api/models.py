@@ -4,6 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
+import polars as pl
+
 from muse_jobs.model import folder as stored
 from muse_training.api.arguments import (
     DatasetLike,
@@ -62,6 +64,7 @@ def train(
     settings: SettingsLike = None,
     taxonomy: Table | None = None,
     corrections: Table | None = None,
+    coded: Table | None = None,
     workers: int = 1,
     device: Literal["cpu", "cuda"] = "cpu",
     address: str | None = None,
@@ -74,6 +77,7 @@ def train(
 
     The hashes of the training pairs go beside `out`, for `evaluate` and `audit`. Ray is used only
     for several `workers` or an `address`. A title encoder is fetched only with `download`.
+    The title matcher learns from the `title` and `occupation` of `coded` and of the dataset's ads.
     """
     from muse_training.occupations.coding import OccupationCoding
     from muse_training.train.run import train_model
@@ -82,11 +86,13 @@ def train(
     require_choice("device", device, ("cpu", "cuda"))
     chosen = load_settings(as_settings(settings))
 
-    def code_occupations() -> OccupationCoding:
+    def code_occupations(ads: pl.DataFrame) -> OccupationCoding:
         return OccupationCoding.of(
             None if taxonomy is None else as_table("taxonomy", taxonomy),
             None if corrections is None else as_table("corrections", corrections),
             chosen.titles,
+            coded=None if coded is None else as_table("coded", coded),
+            ads=ads,
             download=download,
         )
 

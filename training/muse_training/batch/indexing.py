@@ -21,6 +21,7 @@ from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.schema.table import Table
 from muse_training.cluster.session import map_tasks
+from muse_training.train.skill_cache import infer_ahead
 
 
 def build_shards(
@@ -70,7 +71,9 @@ def _build_snapshot(
     model: Model, log_offset: LogOffset, method: SearchMethod, task: tuple[Path, pl.DataFrame]
 ) -> SnapshotCard:
     folder, ads = task
-    segment = Encoder.of(model, EmbeddedRuntime(model)).index(Table.from_frame(ads))
+    encoder = Encoder.of(model, EmbeddedRuntime(model))
+    infer_ahead(encoder.occupation_coder, [ads], show_progress=False)
+    segment = encoder.index(Table.from_frame(ads))
     searcher = Searcher(segment, model.card.radius_km, method).with_hnsw(model.calibration_queries)
     return snapshot.write_snapshot(folder, ads, searcher, model.card.id, log_offset)
 

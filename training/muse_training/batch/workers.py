@@ -22,6 +22,7 @@ from muse_jobs.recommender import Recommender
 from muse_training.batch.indexing import build_shards
 from muse_training.batch.seekers import Chunk, Seekers
 from muse_training.cluster.session import map_tasks, ray_session
+from muse_training.train.skill_cache import infer_ahead
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,8 @@ def _rank_chunk(
 ) -> tuple[int, pl.DataFrame]:
     (seekers, events), plain = chunk, opened()
     recommender = replace(plain, ranker=penalised(plain.ranker, penalties))
+    if plain.encoder.uses_history:
+        infer_ahead(plain.encoder.occupation_coder, [events], show_progress=False)
     matches = recommender.recommend(seekers, events, [at] * len(seekers), top)
     return len(seekers), tabulate(seekers["seeker_id"], matches)
 

@@ -8,6 +8,7 @@ from typer import Option, echo
 
 from muse_jobs.cli.options import DATE_FORMATS, JsonOption, ModelFolder, SettingsFile
 from muse_training.cli.options import (
+    CodedFile,
     CorrectionsFile,
     DatasetFolder,
     Device,
@@ -79,6 +80,7 @@ def train(
     ] = None,
     taxonomy: OptionalTaxonomy = None,
     corrections: CorrectionsFile = None,
+    coded: CodedFile = None,
     matcher: MatcherOption = None,
     language: LanguagesOption = None,
     workers: Annotated[int, Option(min=1, help="More than one train in parallel on Ray.")] = 1,
@@ -109,6 +111,7 @@ def train(
         settings=chosen.model_dump(),
         taxonomy=taxonomy,
         corrections=corrections,
+        coded=coded,
         workers=workers,
         device=device.value,
         address=address,

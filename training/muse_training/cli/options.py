@@ -71,6 +71,9 @@ CorrectionsFile = Annotated[
     Path | None,
     Option("--corrections", help="A table of `title` and `occupation` that always wins."),
 ]
+CodedFile = Annotated[
+    Path | None, Option("--coded", help="A table of `title` and `occupation` to learn from.")
+]
 MatcherOption = Annotated[
     MatcherName | None,
     Option("--matcher", help="Default: hybrid. lexical and fuzzy need no download."),

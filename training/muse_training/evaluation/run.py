@@ -27,6 +27,7 @@ from muse_training.evaluation.overlap import overlaps
 from muse_training.evaluation.queries import build_test_queries
 from muse_training.evaluation.results import KIND, Gate, Results, Role, System, score_groups
 from muse_training.settings import FeatureSettings, Settings
+from muse_training.train.skill_cache import infer_for_training
 
 CHAMPION = "other model"
 _FEWEST_SEEKERS_TO_GATE = 50
@@ -149,6 +150,7 @@ def _training_set(
     largest = max(parts, key=lambda part: len(part.interactions))
     if len(largest.interactions) < model.card.split.training_pairs / 2:
         return None
+    infer_for_training(side_information.coder, largest)
     with progress_bar("Fitting features for the baselines"):
         training_set = prepare_training_set(largest, settings, side_information, model.card.split)
     return training_set if len(training_set.folds.validation) else None

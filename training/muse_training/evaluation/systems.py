@@ -21,6 +21,7 @@ from muse_jobs.recommender import Recommender, index_in_memory
 from muse_training.datasets.training_set import TrainingSet
 from muse_training.evaluation.baselines.baseline import Baseline
 from muse_training.evaluation.queries import HeldOutQueries
+from muse_training.train.skill_cache import infer_ahead
 
 SHOWN = 10
 """How many ads of a list count as shown."""
@@ -106,6 +107,8 @@ def run_family(family: Family, test_queries: HeldOutQueries, description: str) -
     edges = np.searchsorted(test_queries.pairs["query"].to_numpy(), np.arange(count + 1))
     runs = {name: Run(np.full(len(wanted), np.inf)) for name in family.rankers}
     first = 0
+    events = test_queries.events if family.encoder.uses_history else None
+    infer_ahead(family.encoder.occupation_coder, [test_queries.ads, events], test_queries.rows)
     with progress_bar(description, count) as advance, threadpool_limits(1, "blas"):
         shards = index_in_memory(test_queries.ads, family.encoder, family.radius_km)
         recommender = Recommender(family.encoder, shards, FirstTier())

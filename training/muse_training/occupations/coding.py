@@ -1,18 +1,23 @@
-"""The taxonomy, matcher and encoder that a model trains with, and then carries."""
+"""The taxonomy, matchers and encoder that a model trains with, and then carries."""
 
 import shutil
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+import polars as pl
+
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.tables.opening import TableSource
-from muse_jobs.model.folder import TOKENIZER_FILE
+from muse_jobs.model.folder import SKILLS_FOLDER, TITLES_FOLDER, TOKENIZER_FILE
 from muse_jobs.occupations.coder import OccupationCoder
 from muse_jobs.occupations.stored import CHOICES_FILE
+from muse_jobs.text.encoder import DEFAULT_ENCODER
 from muse_training.datasets.featuriser_fitting import SideInformation
-from muse_training.occupations.building import FittedMatcher
+from muse_training.occupations.building import FittedMatcher, read_coded_titles
 from muse_training.occupations.cache import CachedEncoder, cache_key
+from muse_training.occupations.skills import fitted_skills
 from muse_training.occupations.taxonomy import Taxonomy, read_taxonomy
 from muse_training.settings import TitleSettings
 
@@ -23,6 +28,8 @@ class OccupationCoding:
     fitted: FittedMatcher | None = None
     encoder: CachedEncoder | None = None
     text_vectors: bool = False
+    skills: Path | None = None
+    """The skill matcher's folder in the cache."""
 
     @classmethod
     def of(
@@ -31,43 +38,76 @@ class OccupationCoding:
         corrections: TableSource | None,
         settings: TitleSettings,
         *,
+        coded: TableSource | None = None,
+        ads: pl.DataFrame | None = None,
         download: bool = True,
     ) -> Self:
-        if corrections is not None and source is None:
-            raise InvalidInputError("--corrections needs --taxonomy")
-        taxonomy = fitted = encoder = None
+        """The title matcher also learns from `coded`, and from the `ads` that have a code."""
+        for option, table in (("--corrections", corrections), ("--coded", coded)):
+            if table is not None and source is None:
+                raise InvalidInputError(f"{option} needs --taxonomy")
+        taxonomy = fitted = encoder = skills = None
         if source is not None:
             taxonomy = read_taxonomy(source)
-            fitted = FittedMatcher.of(taxonomy, settings, corrections, download=download)
+            titles = _coded_titles(
+                None if coded is None else read_coded_titles(coded, taxonomy), ads
+            )
+            fitted = FittedMatcher.of(taxonomy, settings, corrections, titles, download=download)
             encoder = fitted.encoder
         if settings.text_vectors and not encoder:
-            encoder = CachedEncoder.of(settings.encoder, download=download)
-        return cls(taxonomy, fitted, encoder, settings.text_vectors)
+            encoder = CachedEncoder.of(settings.encoder or DEFAULT_ENCODER, download=download)
+        if taxonomy and settings.infer_skills:
+            skills = fitted_skills(taxonomy, settings, encoder)
+        return cls(taxonomy, fitted, encoder, settings.text_vectors, skills)
+
+    @cached_property
+    def skill_matcher_id(self) -> str | None:
+        """The manifest has each file's checksum, so a fit that came out differently has another."""
+        if self.skills is None:
+            return None
+        manifest = (self.skills / "manifest.json").read_bytes()
+        return cache_key(manifest, self.encoder and self.encoder.folder.name)
 
     @property
     def key(self) -> str:
-        """It differs whenever a title could be coded differently."""
+        """It differs whenever a title or a text could be coded differently."""
         matcher = self.fitted and (self.fitted.folder.name, self.fitted.choices)
         tree = self.taxonomy and (self.taxonomy.groups, self.taxonomy.skills)
-        return cache_key(matcher, tree, self.encoder and self.encoder.folder.name)
+        return cache_key(
+            matcher, tree, self.encoder and self.encoder.folder.name, self.skill_matcher_id
+        )
 
-    @property
+    @cached_property
     def side_information(self) -> SideInformation:
         fitted, encoder = self.fitted, self.encoder
         coder = OccupationCoder(
             (lambda _: fitted.matcher) if fitted else None,
             (lambda: encoder.text_encoder) if encoder else None,
             self.text_vectors,
+            self.skills,
+            self.skill_matcher_id,
         )
         if self.taxonomy is None:
             return SideInformation(coder)
         return SideInformation(coder, self.taxonomy.groups, self.taxonomy.skills)
 
-    def copy_to(self, folder: Path) -> None:
+    def copy_to(self, model: Path) -> None:
         """Copies all but the encoder's network, which belongs in the model repository."""
+        folder, manifests = model / TITLES_FOLDER, shutil.ignore_patterns("manifest.*")
+        if self.skills:
+            shutil.copytree(self.skills, model / SKILLS_FOLDER, ignore=manifests)
         if self.fitted:
-            shutil.copytree(self.fitted.folder, folder, ignore=shutil.ignore_patterns("manifest.*"))
+            shutil.copytree(self.fitted.folder, folder, ignore=manifests)
             (folder / CHOICES_FILE).write_text(self.fitted.choices.model_dump_json(), "utf-8")
         if self.encoder:
             folder.mkdir(parents=True, exist_ok=True)
             shutil.copy(self.encoder.folder / TOKENIZER_FILE, folder)
+
+
+def _coded_titles(*tables: pl.DataFrame | None) -> pl.DataFrame | None:
+    parts = [
+        table.select("title", "occupation").drop_nulls()
+        for table in tables
+        if table is not None and {"title", "occupation"} <= set(table.columns)
+    ]
+    return pl.concat(parts) if parts else None

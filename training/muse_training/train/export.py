@@ -64,6 +64,7 @@ def export_model(
         uses_history=training_set.has_history,
         has_taxonomy=coding.fitted is not None,
         has_encoder=coding.encoder is not None,
+        skill_matcher=coding.skill_matcher_id,
         default_ranker=trained.default_ranker,
         validation=trained.validation,
         split=training_set.split,
@@ -78,7 +79,7 @@ def export_model(
         graph = encoder if encoder and name == TITLE_ENCODER else to_onnx(modules[name], network)
         onnx.save(graph, path)
         (path.parents[1] / "config.pbtxt").write_text(triton_config(model, name))
-    coding.copy_to(folder / layout.TITLES_FOLDER)
+    coding.copy_to(folder)
     (folder / layout.FEATURES_FILE).write_bytes(features)
     rank_terms: dict[str, Any] = {
         name: network.rank_terms().detach().numpy() for name, network in muse.rerankers.items()

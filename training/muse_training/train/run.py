@@ -6,6 +6,8 @@ import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import polars as pl
+
 from muse_jobs.cli.progress import progress_bar
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.features.dense import OCCUPATION_PATH
@@ -19,6 +21,7 @@ from muse_training.settings import Settings
 from muse_training.train.export import export_model
 from muse_training.train.local import checkpoints_in, train_here
 from muse_training.train.loop import Epoch
+from muse_training.train.skill_cache import infer_for_training
 from muse_training.train.stages import Trained
 
 
@@ -26,7 +29,7 @@ def train_model(
     source: DatasetSource,
     out: Path,
     settings: Settings,
-    code_occupations: Callable[[], OccupationCoding],
+    code_occupations: Callable[[pl.DataFrame], OccupationCoding],
     *,
     workers: int,
     gpu: bool,
@@ -35,18 +38,19 @@ def train_model(
     resume: bool,
     log: Callable[[str], None],
 ) -> None:
-    """`code_occupations` may take minutes, so it is called after the dataset has been checked."""
+    """`code_occupations` is given the ads. It may take minutes, so the dataset is checked first."""
     require_vacant(out)
     if gpu and address in (None, LOCAL):
         require_gpu()
     dataset, files = read_dataset_and_files(source)
-    coding = code_occupations()
+    coding = code_occupations(dataset.ads)
     run = checkpoints / _fingerprint(dataset, settings, coding)
     if resume and not checkpoints_in(run):
         raise InvalidInputError(f"{run.parent}: no checkpoint for this data and these settings")
     if not resume and checkpoints_in(run):
         raise InvalidInputError(f"{run}: an unfinished run is here; add --resume, or remove it")
 
+    infer_for_training(coding.side_information.coder, dataset)
     with progress_bar("Fitting features"):
         training_set = prepare_training_set(dataset, settings, coding.side_information)
     log(

@@ -1,4 +1,4 @@
-"""Sources of ads, the files that they sent, and when each ad was last written."""
+"""Sources of ads, the files that they sent, when ads were written, and seekers' inferred skills."""
 
 import time
 
@@ -16,6 +16,7 @@ def upgrade() -> None:
     op.add_column(
         "ads", sa.Column("written", sa.BigInteger, nullable=False, server_default=sa.text(str(now)))
     )
+    op.add_column("seekers", sa.Column("inferred_skills", sa.String))
     sources = op.create_table(
         "sources",
         sa.Column("source", sa.String, primary_key=True),
