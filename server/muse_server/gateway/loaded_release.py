@@ -65,7 +65,7 @@ class LoadedRelease:
     async def explain(
         self, seeker: Row, query: Query, ads: Mapping[str, Ad], seconds: float
     ) -> dict[str, Reasons]:
-        deadline, rows = time.monotonic() + seconds, []
+        deadline, rows = time.monotonic() + seconds, list[Row]()
         if self.skills:
             rows = await self._explaining.run(
                 list, map(read_stored_ad, ads.values()), seconds=seconds

@@ -20,7 +20,7 @@ from muse_server.gateway.loaded_release import LoadedRelease
 from muse_server.gateway.paging import Page
 from muse_server.gateway.parsed_request import ParsedRequest
 from muse_server.gateway.release_manager import ReleaseManager
-from muse_server.gateway.seeker_skills import SeekerSkills
+from muse_server.gateway.seeker_skills import SeekerSkills, restore_skills
 from muse_server.gateway.skill_lookup import needs_skills
 from muse_server.telemetry import logs, metrics, traces
 
@@ -96,7 +96,7 @@ class RequestHandler:
             profile = await read(lambda stores: stores.seekers.profile(id_, MAX_PAST_ADS), seconds)
             request = request.with_profile(profile)
             if loaded.skills:
-                self._seeker_skills.restore(id_, request.row, profile.kept, loaded.skills.inference)
+                restore_skills(request.row, profile.kept, loaded.skills.inference)
             return request
         if not (found := await read(lambda stores: stores.ads.ever.get([id_]), seconds)):
             raise NotFoundError("ad_id is not in the catalogue")
@@ -110,9 +110,12 @@ class RequestHandler:
         seekers, ads = [request.row], request.latest_past_ads if loaded.encoder.uses_history else []
         if request.ranker == SIMILAR:
             seekers, ads = [], seekers
+        is_first_use = request.stored_id and any(map(needs_skills, seekers))
         if any(map(needs_skills, seekers + ads)):
             with self.admission.aside(), traces.stage("skills"):
                 await loaded.skills.fill(seekers, ads, deadline)
+        if is_first_use:
+            self._seeker_skills.queue(request.stored_id)
 
     async def _read_ads(
         self, request: ParsedRequest, ids: list[str], deadline: float

@@ -31,17 +31,7 @@ class SeekerSkills:
         if self._releases.current.skills:
             for seeker in (each.seeker for each in written):
                 if seeker.text and not seeker.skills:
-                    self._queue(seeker.seeker_id)
-
-    def restore(
-        self, seeker_id: str, row: Row, kept: KeptSkills | None, inference: SkillInference
-    ) -> None:
-        """Gives the row its kept skills, if this matcher found them in this text."""
-        if needs_skills(row):
-            if kept and kept.source == _source(inference, row):
-                row[INFERRED_SKILLS] = kept.skills
-            else:
-                self._queue(seeker_id)
+                    self.queue(seeker.seeker_id)
 
     async def run(self) -> None:
         """Runs until it is cancelled."""
@@ -53,7 +43,7 @@ class SeekerSkills:
             except Exception:
                 _log.exception("inferring a stored seeker's skills failed")
 
-    def _queue(self, seeker_id: str) -> None:
+    def queue(self, seeker_id: str) -> None:
         if not self._waiting.full():
             self._waiting.put_nowait(seeker_id)
 
@@ -64,7 +54,8 @@ class SeekerSkills:
         if not (stored and (lookup := self._releases.current.skills)):
             return
         row, inference = read_stored_seeker(stored.seeker), lookup.inference
-        if not needs_skills(row) or (stored.kept and stored.kept.source == _source(inference, row)):
+        restore_skills(row, stored.kept, inference)
+        if not needs_skills(row):
             return
         skills = await self._worker.run(inference.skills_of, row["text"])
         kept = KeptSkills(_source(inference, row), skills)
@@ -72,6 +63,12 @@ class SeekerSkills:
             lambda stores: stores.seekers.keep_skills(seeker_id, stored.message, kept),
             _CATALOGUE_SECONDS,
         )
+
+
+def restore_skills(row: Row, kept: KeptSkills | None, inference: SkillInference) -> None:
+    """Gives a stored seeker's row its kept skills, if this matcher found them in this text."""
+    if kept and needs_skills(row) and kept.source == _source(inference, row):
+        row[INFERRED_SKILLS] = kept.skills
 
 
 def _source(inference: SkillInference, row: Row) -> str:
