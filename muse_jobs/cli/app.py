@@ -13,7 +13,7 @@ from muse_jobs.cli.exits import run_to_exit
 
 GROUPS = {
     "From your tables to recommendations": ("check", "train", "recommend", "shard", "serve"),
-    "Try it, and prepare data": ("demo", "simulate", "import", "titles"),
+    "Try it, and prepare data": ("demo", "simulate", "import", "titles", "skills"),
     "Judge a model": ("evaluate", "audit", "neutrality", "exposure", "experiment"),
     "Recommend to employers": ("recommend-seekers",),
     "Run a cluster": ("gateway", "shard-server", "catalogue", "status", "rollout", "rollback"),

@@ -175,6 +175,7 @@ TAXONOMY = Schema(
     ),
 )
 TITLES = Schema("titles", (TYPED_TITLE,), keeps_blank_rows=True)
+TEXTS = Schema("texts", (replace(TEXT, needs_header=True, verbatim=True),), keeps_blank_rows=True)
 CORRECTIONS = Schema(
     "corrections", (replace(TITLE, required=True), Column("occupation", needs_header=True))
 )

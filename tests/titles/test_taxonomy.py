@@ -26,6 +26,14 @@ ROME = {
     "unix_item_v9_utf8.csv": "code_ogr,code_type_referentiel\n7,1\n7,1\n8,2\n9,5\n",
     "unix_coherence_item_v9_utf8.csv": "code_rome,code_ogr\nA1101,7\nA1101,8\nA1101,9\n",
 }
+ROME_4 = {
+    "unix_cr_gd_dp_v460_utf8.csv": "code_rome,libelle_rome\nF1610,Couvreur / Couvreuse\n",
+    "unix_referentiel_appellation_v460_utf8.csv": "code_rome,libelle_appellation_long\n"
+    "F1610,Zingueur / Zingueuse\n",
+    "unix_item_v460_utf8.csv": "code_ogr,libelle,code_rubrique\n"
+    "7,Poser des tuiles,1\n8,Règles d'étanchéité,3\n9,En extérieur,\n",
+    "unix_coherence_item_v460_utf8.csv": "code_rome,code_ogr\nF1610,7\nF1610,8\nF1610,9\n",
+}
 
 
 def download(files, folder, packing):
@@ -66,6 +74,37 @@ def test_a_rome_download_gives_titles_the_tree_and_skills_but_not_workplaces(tmp
     ]
     assert taxonomy.skills == {"A1101": ["7", "8"]}
     assert occupation_path("A1101", taxonomy.groups) == ("A", "A11", "A1101")
+
+
+@pytest.mark.parametrize("packing", ["plain", "gzip", "windows", "zip"])
+def test_rome_4_gives_titles_the_tree_and_the_names_of_skills(tmp_path, packing):
+    taxonomy = read_taxonomy(download(ROME_4, tmp_path / "rome", packing))
+    assert taxonomy.labels.rows() == [
+        ("F1610", "fr", "Couvreur / Couvreuse", True),
+        ("F1610", "fr", "Zingueur / Zingueuse", False),
+    ]
+    assert occupation_path("F1610", taxonomy.groups) == ("F", "F16", "F1610")
+    assert taxonomy.skills == {"F1610": ["7", "8"]}
+    assert taxonomy.skill_labels["label"].to_list() == ["Poser des tuiles", "Règles d'étanchéité"]
+
+
+def test_a_table_of_ones_own_may_have_the_name_of_an_esco_file(tmp_path):
+    own = {"occupations_fr.csv": "occupation,label,description\nB1,boulanger,Fait le pain.\n"}
+    folder = download(own, tmp_path / "own", "plain")
+    for path in (folder, folder / "occupations_fr.csv"):
+        taxonomy = read_taxonomy(path)
+        assert taxonomy.labels.rows() == [("B1", "fr", "boulanger", False)]
+        assert taxonomy.descriptions.rows() == [("B1", "fr", "Fait le pain.")]
+
+
+def test_escos_file_of_skills_is_a_taxonomy_by_itself(tmp_path):
+    rows = "conceptUri,preferredLabel,altLabels,description\ns:1,knead dough,work dough,By hand.\n"
+    folder = download({"skills_en.csv": rows}, tmp_path / "esco", "gzip")
+    for path in (folder, folder / "skills_en.csv.gz"):
+        taxonomy = read_taxonomy(path)
+        assert taxonomy.labels.is_empty()
+        assert taxonomy.skill_labels["label"].to_list() == ["knead dough", "work dough"]
+        assert taxonomy.skill_descriptions.rows() == [("s:1", "en", "By hand.")]
 
 
 def test_a_table_needs_only_codes_and_labels(tmp_path):

@@ -27,7 +27,7 @@ _FIXED = {
     schema.name: schema
     for schema in (SEEKERS, ADS, INTERACTIONS, TAXONOMY, CORRECTIONS, CODED_TITLES)
 }
-_TABLES = (*_FIXED, "titles", "recommendations", "events", "places")
+_TABLES = (*_FIXED, "titles", "texts", "recommendations", "events", "places")
 
 
 class TableSettings(BaseModel, frozen=True, extra="forbid"):

@@ -6,10 +6,10 @@ these functions. Each function imports its large libraries when it runs.
 
 from muse_jobs.io.report_page import Report
 from muse_training.api.arguments import Dataset
+from muse_training.api.matching import match_skills, match_titles
 from muse_training.api.models import Model, load, train
 from muse_training.api.recommending import recommend
 from muse_training.api.reports import audit, evaluate
-from muse_training.api.titles import match_titles
 
 __all__ = [
     "Dataset",
@@ -18,6 +18,7 @@ __all__ = [
     "audit",
     "evaluate",
     "load",
+    "match_skills",
     "match_titles",
     "recommend",
     "train",

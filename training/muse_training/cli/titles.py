@@ -9,6 +9,7 @@ from typer import Option, Typer, echo
 from muse_jobs.cli.options import JsonOption, SettingsFile
 from muse_jobs.errors import InvalidInputError
 from muse_training.cli.options import (
+    CodedFile,
     CorrectionsFile,
     EncoderOption,
     LanguagesOption,
@@ -35,21 +36,24 @@ def match(
     language: LanguagesOption = None,
     threshold: ThresholdOption = None,
     corrections: CorrectionsFile = None,
+    coded: CodedFile = None,
     settings: SettingsFile = None,
 ) -> None:
     """Write each title's occupation, or no match where none is likely enough."""
     from muse_jobs.io.tables.reading import read_table
     from muse_jobs.io.writers import require_writable, table_writer
     from muse_jobs.schema.columns import TITLES
-    from muse_training.occupations.building import FittedMatcher
+    from muse_training.occupations.building import FittedMatcher, read_coded_titles
     from muse_training.occupations.matching import match_chunks
     from muse_training.occupations.taxonomy import read_taxonomy
     from muse_training.settings import load_settings
 
-    require_writable(out, source, taxonomy, corrections)
+    require_writable(out, source, taxonomy, corrections, coded)
     given = {"matcher": matcher, "encoder": encoder, "languages": language, "threshold": threshold}
     own, asked = load_settings(settings, titles=given).titles, read_table(source, TITLES)["title"]
-    fitted, confident = FittedMatcher.of(read_taxonomy(taxonomy), own, corrections), 0
+    whole = read_taxonomy(taxonomy)
+    learned = read_coded_titles(coded, whole) if coded else None
+    fitted, confident = FittedMatcher.of(whole, own, corrections, learned), 0
     with table_writer(out) as write:
         for chunk in match_chunks(fitted.matcher, asked, top):
             write(chunk.drop("confident"))
@@ -75,6 +79,7 @@ def evaluate(
     encoder: EncoderOption = None,
     language: LanguagesOption = None,
     threshold: ThresholdOption = None,
+    coded: CodedFile = None,
     settings: SettingsFile = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -82,16 +87,20 @@ def evaluate(
     from muse_jobs.cli.reports import publish
     from muse_jobs.io.report_page import page_path
     from muse_training.occupations import evaluation, report
+    from muse_training.occupations.building import read_coded_titles
     from muse_training.occupations.taxonomy import read_taxonomy
     from muse_training.settings import load_settings
 
     if source and from_language:
         raise InvalidInputError("give --in or --from-language, not both")
+    if coded and not source:
+        raise InvalidInputError("--coded needs --in, with other titles to test on")
     given = {"matcher": matcher, "encoder": encoder, "languages": language, "threshold": threshold}
     page = page_path(out)
     own, whole = load_settings(settings, titles=given).titles, read_taxonomy(taxonomy)
     if source:
-        outcome = evaluation.on_files(whole, own, source)
+        learned = read_coded_titles(coded, whole) if coded else None
+        outcome = evaluation.on_files(whole, own, source, learned)
     elif from_language:
         outcome = evaluation.across_languages(whole, own, from_language)
     else:

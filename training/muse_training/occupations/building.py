@@ -51,6 +51,8 @@ class FittedMatcher:
         download: bool = True,
     ) -> Self:
         """`coded` has a `title` and an `occupation`. Codes outside the taxonomy are left out."""
+        if taxonomy.labels.is_empty():
+            raise InvalidInputError("the taxonomy names no occupation")
         corrected = {} if corrections is None else _read_corrections(corrections, taxonomy)
         labels = taxonomy.in_languages(settings.languages).labels
         counts = _counted(coded if settings.matcher.learns else None, labels)

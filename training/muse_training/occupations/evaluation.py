@@ -32,7 +32,9 @@ class Outcome(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-def on_files(taxonomy: Taxonomy, settings: TitleSettings, paths: Sequence[Path]) -> Outcome:
+def on_files(
+    taxonomy: Taxonomy, settings: TitleSettings, paths: Sequence[Path], coded: pl.DataFrame | None
+) -> Outcome:
     """A file with no `language` column is reported under its own name."""
     parts = []
     for path in paths:
@@ -57,11 +59,13 @@ def on_files(taxonomy: Taxonomy, settings: TitleSettings, paths: Sequence[Path])
     counts = {
         "give no occupation, and are left out": sum(map(len, parts)) - len(asked),
         "have an occupation that the taxonomy lacks, and count as wrong": absent,
+        "are among the coded titles, so they flatter the result": (
+            0 if coded is None else asked["title"].is_in(coded["title"].implode()).sum()
+        ),
     }
     warnings = tuple(f"{count:,} titles {what}" for what, count in counts.items() if count)
-    return Outcome(
-        f"the titles in {', '.join(map(str, paths))}", _ask(taxonomy, settings, asked), warnings
-    )
+    rows = _ask(taxonomy, settings, asked, coded)
+    return Outcome(f"the titles in {', '.join(map(str, paths))}", rows, warnings)
 
 
 def on_held_out_labels(taxonomy: Taxonomy, settings: TitleSettings) -> Outcome:
@@ -101,8 +105,14 @@ def _as_titles(labels: pl.DataFrame) -> pl.DataFrame:
     return labels.select("language", title="label", answers=pl.concat_list("occupation"))
 
 
-def _ask(taxonomy: Taxonomy, settings: TitleSettings, asked: pl.DataFrame) -> pl.DataFrame:
-    found = candidates_of(FittedMatcher.of(taxonomy, settings).matcher, asked["title"], DEPTH)
+def _ask(
+    taxonomy: Taxonomy,
+    settings: TitleSettings,
+    asked: pl.DataFrame,
+    coded: pl.DataFrame | None = None,
+) -> pl.DataFrame:
+    matcher = FittedMatcher.of(taxonomy, settings, coded=coded).matcher
+    found = candidates_of(matcher, asked["title"], DEPTH)
     rows = []
     for language, title, answers in asked["language", "title", "answers"].rows():
         candidates = found.get(title, [])

@@ -1,4 +1,4 @@
-"""Matching a column of titles to occupations."""
+"""Matching a column of titles to occupations, or one of texts to skills."""
 
 from collections.abc import Iterator
 
@@ -6,8 +6,10 @@ import polars as pl
 
 from muse_jobs.cli.progress import progress_bar
 from muse_jobs.occupations.matcher import Candidate, Matcher
+from muse_jobs.skills.matcher import SkillMatcher
 
 _TITLES_PER_CHUNK = 1_000
+_TEXTS_PER_CHUNK = 64
 _COLUMNS = {
     "title": pl.String,
     "occupation": pl.String,
@@ -15,6 +17,14 @@ _COLUMNS = {
     "rank": pl.Int64,
     "score": pl.Float64,
     "confident": pl.Boolean,
+}
+_SKILL_COLUMNS = {
+    "text": pl.Int64,
+    "skill": pl.String,
+    "label": pl.String,
+    "rank": pl.Int64,
+    "score": pl.Float64,
+    "sentence": pl.String,
 }
 
 
@@ -45,3 +55,25 @@ def match_chunks(matcher: Matcher, titles: pl.Series, top: int | None) -> Iterat
             if not listed:
                 rows.append((title, None, None, None, None, False))
         yield pl.DataFrame(rows, _COLUMNS, orient="row")
+
+
+def skill_chunks(
+    matcher: SkillMatcher, texts: pl.Series, top: int | None
+) -> Iterator[pl.DataFrame]:
+    """Every text gets a row, in order. Without `top`, only confident skills are listed."""
+    with progress_bar("Finding skills", len(texts)) as advance:
+        for start in range(0, max(len(texts), 1), _TEXTS_PER_CHUNK):
+            chunk = texts[start : start + _TEXTS_PER_CHUNK]
+            asked = chunk.fill_null("").to_list()
+            found = matcher.candidates(asked, top) if top else matcher.find(asked)
+            rows: list[tuple[object, ...]] = []
+            for row, skills in enumerate(found):
+                rows += [
+                    (row, each.skill, each.label, rank, each.confidence, each.sentence)
+                    for rank, each in enumerate(skills, 1)
+                ] or [(row, None, None, None, None, None)]
+            table = pl.DataFrame(rows, _SKILL_COLUMNS, orient="row")
+            confident = (pl.col("score") >= matcher.weights.threshold).fill_null(False)
+            # Gathered, so that a long text is not copied for each of its skills.
+            yield table.with_columns(text=chunk.gather(table["text"]), confident=confident)
+            advance(len(chunk))

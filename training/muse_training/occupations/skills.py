@@ -6,16 +6,17 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
+from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.manifest import read_manifest, write_manifest
 from muse_jobs.numeric.arrays import Floats
-from muse_jobs.skills.matcher import Weights
+from muse_jobs.skills.matcher import SkillMatcher, Weights
 from muse_jobs.skills.sentences import stems_of
 from muse_jobs.skills.signals import Wording
-from muse_jobs.skills.stored import write_skill_matcher
+from muse_jobs.skills.stored import read_skill_matcher, write_skill_matcher
 from muse_jobs.text.encoder import unit
 from muse_training.occupations.cache import CachedEncoder, cache_home, cache_key, cached_folder
 from muse_training.occupations.centres import centres_of, crowding_of
-from muse_training.occupations.taxonomy import Taxonomy
+from muse_training.occupations.taxonomy import Taxonomy, in_languages
 from muse_training.occupations.vocabulary import common_names
 from muse_training.settings import TitleSettings
 
@@ -33,6 +34,25 @@ _QUALIFIER = r"\s*\(.*\)"
 
 class _Entry(BaseModel):
     skills: int
+
+
+def skill_matcher_of(
+    taxonomy: Taxonomy, settings: TitleSettings, *, download: bool = True
+) -> SkillMatcher:
+    """For finding skills alone, so a taxonomy with none is an error."""
+    folder = encoder = None
+    if len(taxonomy.skill_labels):
+        both = pl.concat([taxonomy.labels, taxonomy.skill_labels], how="diagonal")
+        in_languages(both, settings.languages)  # Refuses a language that the taxonomy lacks.
+        if settings.matcher.needs_encoder:
+            encoder = CachedEncoder.of(settings.encoder_name, download=download)
+        folder = fitted_skills(taxonomy, settings, encoder)
+    if folder is None:
+        raise InvalidInputError(
+            "the taxonomy names no skill: give ESCO's skills_*.csv, ROME's whole download, "
+            "or a table whose `skills` column has their names"
+        )
+    return read_skill_matcher(folder, encoder.text_encoder if encoder else None)
 
 
 def fitted_skills(
