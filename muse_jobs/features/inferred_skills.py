@@ -36,15 +36,22 @@ def texts_to_read(table: Table) -> dict[int, str]:
 class SkillInference:
     """A skill matcher behind a cache in memory, by the text's digest. Threads may share it."""
 
-    def __init__(self, matcher_id: str, find: Callable[[str], Skills]) -> None:
+    def __init__(self, matcher_id: str, find: Callable[[Sequence[str]], Sequence[Skills]]) -> None:
         self.matcher_id, self._find, self.cache_size = matcher_id, find, _CACHE_SIZE
         self._cache, self._lock = OrderedDict[int, Skills](), threading.Lock()
 
     def skills_of(self, text: str) -> Skills:
-        digest = text_digest(text)
-        if not (found := self.cached([digest])):
-            self.remember(found := {digest: tuple(self._find(text)[: SKILLS.items])})
-        return found[digest]
+        return self.infer([text])[text_digest(text)]
+
+    def infer(self, texts: Iterable[str]) -> dict[int, Skills]:
+        """By digest. Several texts at once take less time each."""
+        asked = {text_digest(text): text for text in texts}
+        found = self.cached(asked)
+        if new := {digest: text for digest, text in asked.items() if digest not in found}:
+            lists = (tuple(each[: SKILLS.items]) for each in self._find(list(new.values())))
+            self.remember(inferred := dict(zip(new, lists, strict=True)))
+            found |= inferred
+        return found
 
     def cached(self, digests: Iterable[int]) -> dict[int, Skills]:
         with self._lock:

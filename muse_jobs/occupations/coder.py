@@ -70,7 +70,8 @@ class OccupationCoder:
             return None
         matcher = self.open_skill_matcher
         return SkillInference(
-            self.skill_matcher_id, lambda text: [each.skill for each in matcher().find([text])[0]]
+            self.skill_matcher_id,
+            lambda texts: [[each.skill for each in found] for found in matcher().find(texts)],
         )
 
     def with_skills(self, table: Table) -> Table:

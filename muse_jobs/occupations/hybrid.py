@@ -66,8 +66,8 @@ class Hybrid:
             own[space][field] = array
         parts = (own["postings"][name] for name in SPARSE_PARTS)
         postings = csr_array(tuple(parts), (len(arrays["grams"]), len(labels.table)))
-        spaces = Space(**own["joint"]), Space(**own["semantic"])
-        return cls(encoder, labels, *spaces, postings=postings, **own[""])
+        joint, semantic = Space(**own["joint"]), Space(**own["semantic"])
+        return cls(encoder, labels, joint, semantic, postings=postings, **own[""])
 
     def compare(self, titles: Sequence[Title]) -> Evidence:
         texts = list(dict.fromkeys(text for title in titles for text in (title.whole, title.main)))

@@ -1,7 +1,8 @@
 """Texts in, skills with a confidence out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -51,20 +52,26 @@ class SkillMatcher:
 
     def candidates(self, texts: Sequence[str], top: int) -> list[list[FoundSkill]]:
         """Best first, whatever their confidence. A text with no letter has none."""
-        return [self._best(sentences_of(text), top) for text in texts]
+        split = list(map(sentences_of, texts))
+        embedded = self.meaning.embed(chain(*split)) if self.meaning else {}
+        return [self._best(sentences, embedded, top) for sentences in split]
 
-    def signals(self, sentences: Sequence[str]) -> Iterator[Floats]:
+    def _signals(
+        self, sentences: Sequence[str], embedded: Mapping[str, Floats]
+    ) -> Iterator[Floats]:
         """[signals, skills] for each sentence."""
-        meanings = self.meaning.compare(sentences) if self.meaning else iter(())
+        meanings = self.meaning.compare(sentences, embedded) if self.meaning else iter(())
         for sentence in sentences:
             wording = self.wording.mentions(sentence), self.wording.overlaps(sentence)
             yield np.vstack([*wording, next(meanings)] if self.meaning else wording)
 
-    def _best(self, sentences: Sequence[str], top: int) -> list[FoundSkill]:
+    def _best(
+        self, sentences: Sequence[str], embedded: Mapping[str, Floats], top: int
+    ) -> list[FoundSkill]:
         if not sentences:
             return []
         weights = np.array(self.weights.signals, np.float32)
-        scores = np.stack([weights @ signals for signals in self.signals(sentences)])
+        scores = np.stack([weights @ signals for signals in self._signals(sentences, embedded)])
         scores += self.weights.lead * (scores - scores.max(axis=1, keepdims=True))
         # Rounded, so that the order does not depend on how the sums were vectorised.
         best = (scores.max(axis=0) + self.weights.offset).round(3)

@@ -1,7 +1,7 @@
 """What speaks for each skill in a sentence: its meaning, its words, and how common it is."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -27,7 +27,7 @@ class Wording:
     """The words of the skills' labels."""
 
     table: pl.DataFrame
-    """In order of `owner`, which is a skill's number: a label's `stems`, and if it is `preferred`."""
+    """In order of `owner`, a skill's number: a label's `stems`, and if it is `preferred`."""
 
     @cached_property
     def skills(self) -> int:
@@ -91,15 +91,28 @@ class Meaning:
     and of the description."""
     priors: Floats
     """[priors, skills]: what speaks for a skill whatever the sentence."""
+    boilerplate: Floats
+    """[phrases, width]: what texts say of pay, hours and the like. These compete with skills."""
 
-    def compare(self, sentences: Sequence[str]) -> Iterator[Floats]:
-        """[2 + priors, skills] for each: the sentence's likeness, and the log of the skill's best
-        share of a span for which all skills compete."""
+    def embed(self, sentences: Iterable[str]) -> dict[str, Floats]:
+        """The vector of each span. The encoder is half as fast again on many at once."""
+        spans = list(dict.fromkeys(chain(*map(spans_of, sentences))))
+        vectors = unit(self.encoder.encode(spans) - self.mean) if spans else ()
+        return dict(zip(spans, vectors, strict=True))
+
+    def compare(self, sentences: Sequence[str], embedded: Mapping[str, Floats]) -> Iterator[Floats]:
+        """[2 + priors, skills] for each: the sentence's likeness, less any lead of boilerplate,
+        and the log of the skill's best share of a span for which all compete."""
         spans = list(map(spans_of, sentences))
         rows = {span: row for row, span in enumerate(dict.fromkeys(chain(*spans)))}
-        scores = unit(self.encoder.encode(list(rows)) - self.mean) @ self.vectors.T
-        rivals = np.exp(_SPAN_SHARPNESS * (scores - _SCORE_OF_NO_SKILL)).sum(axis=1, keepdims=True)
+        vectors = np.stack([embedded[span] for span in rows])
+        scores, others = vectors @ self.vectors.T, vectors @ self.boilerplate.T
+        rivals = sum(
+            np.exp(_SPAN_SHARPNESS * (each - _SCORE_OF_NO_SKILL)).sum(axis=1, keepdims=True)
+            for each in (scores, others)
+        )
         shares = scores - _SCORE_OF_NO_SKILL - np.log1p(rivals) / _SPAN_SHARPNESS
         for own in spans:
-            own_rows = [rows[span] for span in own]
-            yield np.vstack([scores[own_rows[0]], shares[own_rows].max(axis=0), self.priors])
+            own_rows, whole = [rows[span] for span in own], rows[own[0]]
+            likeness = scores[whole] - max(others[whole].max() - scores[whole].max(), 0)
+            yield np.vstack([likeness, shares[own_rows].max(axis=0), self.priors])

@@ -237,8 +237,8 @@ def assert_matches_skills(client, address):
 def test_a_slow_text_holds_up_no_other():
     other_is_done = threading.Event()
 
-    def find(text):
-        return [text] if text == "quick" or other_is_done.wait(30) else []
+    def find(texts):
+        return [texts if texts == ["quick"] or other_is_done.wait(30) else []]
 
     async def both(slow, quick):
         lookup = SkillLookup(SkillInference("id", find), ShardServers("release"))
@@ -254,7 +254,7 @@ def test_a_slow_text_holds_up_no_other():
 
 def test_the_cache_forgets_the_text_that_was_used_longest_ago():
     read = []
-    inference = SkillInference("id", lambda text: read.append(text) or [])
+    inference = SkillInference("id", lambda texts: read.extend(texts) or [[]])
     inference.cache_size = 2
     for text in "abacab":
         inference.skills_of(text)

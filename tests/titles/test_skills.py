@@ -25,7 +25,7 @@ s:wounds,dress wounds,bandage wounds,Clean and cover a patient's wounds.
 s:hedges,prune hedges,trim hedges,Cut hedges and shrubs into shape.
 s:german,speak German,German,Talk in German.
 """
-AD = "We are a family firm.\n- You know Python and SQL.\n- You will operate forklifts. Lunch is free."
+AD = "We are a small firm.\n- You know Python and SQL.\n- You will operate forklifts. Tea is free."
 
 
 @pytest.fixture(scope="module")

@@ -37,7 +37,8 @@ technician: maintenance technician; laboratory technician
 developer: software developer; programmer; application developer
 property: property developer; land developer
 designer: graphic designer; interior designer
-critic: critic; book reviewer; film reviewer
+drafter: drafter; design technician
+critic: critic; film critic; art critic; food critic; book reviewer
 stage: stage manager; theatre stage manager
 contracts: contract manager; contracts administrator
 manager: manager; general manager

@@ -60,7 +60,7 @@ def fit_matcher(
             if is_last and len(asked):
                 searched = Labels(labels.table[seen])
                 comparer = comparer_of(
-                    name, searched, arrays(seen), encoder and encoder.text_encoder
+                    name, searched, arrays(seen), encoder.text_encoder if encoder else None
                 )
                 known = _card(name, searched.table.filter(coded=0))
                 trial = Matcher(known.cleaner, known.parser, searched, comparer, card.calibration)
@@ -80,7 +80,7 @@ def fit_matcher(
 def _card(name: MatcherName, labels: pl.DataFrame) -> MatcherCard:
     return MatcherCard(
         name=name,
-        calibration=prior_of(name, labels["language"]),
+        calibration=prior_of(name, labels),
         cleaner=fit_cleaner(labels["text"].to_list(), as_typed=name.needs_encoder),
         parser=fit_parser(labels) if name.learns else None,
     )

@@ -83,7 +83,10 @@ class HybridLearner:
             arrays |= {f"{name}_{field}": array for field, array in own.items()}
             priors.append(-crowding_of(means))
             jobs = Space(**own).embed(self._common_embeddings, bags)
-            common += [searched.best(jobs @ vectors.T), jobs @ (means + preferred).T / 2]
+            common += [
+                searched.best(jobs @ vectors.T),
+                jobs @ np.mean([means, preferred], axis=0).T,
+            ]
         shares = softmax(_SHARPNESS_OF_COMMON_JOBS * np.mean(common, axis=0), axis=1)
         coded = np.bincount(owners, searched.table["coded"].to_numpy())
         priors += [np.sqrt(shares.sum(axis=0).clip(max=1)), np.log1p(coded).astype(np.float32)]

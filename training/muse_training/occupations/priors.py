@@ -1,5 +1,7 @@
 """The calibration that each matcher starts from. docs/results.md says how `hybrid`'s was fitted."""
 
+import math
+
 import polars as pl
 
 from muse_jobs.occupations.matcher import Calibration
@@ -45,10 +47,13 @@ _OTHER_MATCHERS = {
     MatcherName.LEXICAL: Calibration(weights=(8, 4, 2, 6), none=4.5, none_if_strange=4),
     MatcherName.FUZZY: Calibration(weights=(23,), none=16.5, least_score=0.85),
 }
+_WHOLE_MARKET, _NONE_PER_LOG = 1_500, 0.6
+"""A taxonomy with fewer occupations lacks rivals, and more titles are in none of its own."""
 
 
-def prior_of(name: MatcherName, languages: pl.Series) -> Calibration:
-    """`languages` has one for each label."""
+def prior_of(name: MatcherName, labels: pl.DataFrame) -> Calibration:
     if name is not MatcherName.HYBRID:
         return _OTHER_MATCHERS[name]
-    return _IN_ENGLISH if "en" in languages.mode() else _IN_OTHERS
+    prior = _IN_ENGLISH if "en" in labels["language"].mode() else _IN_OTHERS
+    lacking = max(math.log(_WHOLE_MARKET / labels["occupation"].n_unique()), 0)
+    return prior.model_copy(update={"none": round(prior.none + _NONE_PER_LOG * lacking, 3)})

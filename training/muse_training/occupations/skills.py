@@ -20,11 +20,14 @@ from muse_training.occupations.taxonomy import Taxonomy, in_languages
 from muse_training.occupations.vocabulary import common_names
 from muse_training.settings import TitleSettings
 
-# In the order of `SkillMatcher.signals`. docs/results.md says how the first were fitted.
+# In the order of `SkillMatcher._signals`. docs/results.md says how the first were fitted.
 WITH_AN_ENCODER = Weights(
     signals=(0.6, 0, 2.9, 0.4, 7.7, 5.9, 2.7, 2.8, 0.9), lead=0.38, offset=-6.1
 )
 BY_WORDS_ALONE = Weights(signals=(3, 1.5, 2, 0.1), offset=-3.4)
+_HIGHEST_MEANS = np.inf, 0.28, -1.19
+"""Each prior is measured from its mean, or from its mean in ESCO if that is lower. A short list
+of skills holds only common ones, and is less crowded, which must not make them all likely."""
 _KIND = "cached skill matcher"
 _ENCODED_LABELS_PER_SKILL = 5
 _DESCRIPTION_CHARACTERS = 300
@@ -97,17 +100,19 @@ def _meaning(
     described = described.select(
         pl.coalesce("description", "label").str.head(_DESCRIPTION_CHARACTERS)
     )
-    common = pl.Series(common_names("skills", set(labels["language"])))
-    sources = labels["label"], names["label"], described.to_series(), common
+    languages = set(labels["language"])
+    common = pl.Series(common_names("skills", languages))
+    boilerplate = pl.Series(common_names("boilerplate", languages))
+    sources = labels["label"], names["label"], described.to_series(), common, boilerplate
     encoded = encoder.label_vectors(pl.concat(sources).str.to_lowercase().to_list())
     mean = encoded.mean(axis=0)
-    of_labels, of_names, of_descriptions, of_common = np.split(
+    of_labels, of_names, of_descriptions, of_common, of_boilerplate = np.split(
         unit(encoded - mean), np.cumsum([len(each) for each in sources])[:-1]
     )
     centres = centres_of(of_labels, labels["owner"].to_numpy())
-    vectors = (centres + of_names + of_descriptions) / 3
+    vectors = np.mean([centres, of_names, of_descriptions], axis=0)
     words = names["label"].str.count_matches(" ").to_numpy() + 1
     priors = -crowding_of(unit(vectors)), (of_common @ vectors.T).max(axis=0), -np.log(words)
-    # A small taxonomy is less crowded, which must not make its every skill likely.
-    levels = [prior - prior.mean() for prior in priors]
-    return {"mean": mean, "vectors": vectors, "priors": np.array(levels, np.float32)}
+    means = np.minimum([prior.mean() for prior in priors], _HIGHEST_MEANS)
+    levels = (np.stack(priors) - means[:, None]).astype(np.float32)
+    return {"mean": mean, "vectors": vectors, "priors": levels, "boilerplate": of_boilerplate}

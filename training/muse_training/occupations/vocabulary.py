@@ -67,7 +67,7 @@ def fit_parser(labels: pl.DataFrame) -> Parser:
     )
 
 
-def common_names(kind: Literal["jobs", "skills"], languages: set[str]) -> list[str]:
+def common_names(kind: Literal["jobs", "skills", "boilerplate"], languages: set[str]) -> list[str]:
     """Real texts mostly name common ones, whereas a taxonomy lists rare ones just as fully."""
     lines = (files(__package__) / f"common_{kind}.txt").read_text(encoding="utf-8").splitlines()
     in_french = "fr" in languages and "en" not in languages

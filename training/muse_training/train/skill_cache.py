@@ -14,7 +14,7 @@ from muse_jobs.io.tables.dataset import Dataset
 from muse_jobs.occupations.coder import OccupationCoder
 from muse_training.occupations.cache import cache_home
 
-_TEXTS_PER_WRITE = 64
+_TEXTS_PER_BATCH = 64
 _WAIT_SECONDS = 30
 
 
@@ -37,19 +37,17 @@ def infer_ahead(
     of_ads, of_seekers = _unknown(inference, ads), _unknown(inference, [seekers])
     inference.cache_size += len(of_ads) + len(of_seekers)
     inference.remember(stored := _read(inference.matcher_id, list(of_ads)))
-    new = [digest for digest in of_ads if digest not in stored]
+    new = [text for digest, text in of_ads.items() if digest not in stored]
     if not (total := len(new) + len(of_seekers)):
         return
     unseen = nullcontext[Callable[[int], None]](lambda done: None)
     with progress_bar("Inferring skills", total) if show_progress else unseen as advance:
-        for start in range(0, len(new), _TEXTS_PER_WRITE):
-            digests = new[start : start + _TEXTS_PER_WRITE]
-            found = {digest: inference.skills_of(of_ads[digest]) for digest in digests}
-            _write(inference.matcher_id, found)
-            advance(len(found))
-        for text in of_seekers.values():
-            inference.skills_of(text)
-            advance(1)
+        for texts, is_of_ads in ((new, True), (list(of_seekers.values()), False)):
+            for start in range(0, len(texts), _TEXTS_PER_BATCH):
+                found = inference.infer(texts[start : start + _TEXTS_PER_BATCH])
+                if is_of_ads:
+                    _write(inference.matcher_id, found)
+                advance(len(found))
 
 
 def _unknown(inference: SkillInference, frames: Iterable[pl.DataFrame | None]) -> dict[int, str]:
