@@ -90,6 +90,8 @@ def stock(market, tutorial, tmp_path_factory):
         ),
         "titles.csv": titles.select("title"),
         "coded-titles.csv": titles,
+        "texts.csv": pl.DataFrame({"text": ["You knead dough."]}),
+        "esco/skills_en.csv": pl.DataFrame({"conceptUri": "s:1", "preferredLabel": "knead dough"}),
     }
     for name, table in tables.items():
         as_csv(table, folder / name)

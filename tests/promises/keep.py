@@ -84,6 +84,7 @@ def _call(ask, method, request):
 
 def _train(dataset, scratch, folder):
     jobs = trades().select("group", "skills", "en", "fr", occupation="code")[:_TRADES]
+    jobs = jobs.with_columns(pl.col("skills").list.concat(pl.lit("prune hedges")))
     labels = jobs.unpivot(["en", "fr"], index=["occupation", "group", "skills"])
     labels.rename({"variable": "language", "value": "label"}).write_parquet(scratch / "t.parquet")
     (scratch / "fixes.csv").write_text(f"title,occupation\nmain verte,{jobs['occupation'][3]}\n")
@@ -150,6 +151,7 @@ def _questions(ads, seekers):
     yield "RecommendationService/RecommendSimilar", top | {"ad_id": ads["ad_id"][9]}
     for title in ("Senior gardener (m/f)", "main verte", "zzz"):
         yield "TitleService/MatchTitle", {"title": title}
+    yield "TitleService/MatchSkills", {"text": "You prune hedges. Lunch is free."}
     yield "CatalogueService/BatchGetAds", {"ad_ids": ads["ad_id"].gather([0, 1, _ADS]).to_list()}
     yield "CatalogueService/ListSeekers", {}
 

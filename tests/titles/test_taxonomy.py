@@ -112,6 +112,15 @@ def test_a_table_needs_only_codes_and_labels(tmp_path):
     assert read_taxonomy(tmp_path / "jobs.csv").labels.rows() == [("007", "und", "spy", False)]
 
 
+@pytest.mark.parametrize(
+    ("skills", "names"),
+    [("A11-1|s:2|welding", ["welding"]), ("HTML5|C++|web design", ["C++", "HTML5", "web design"])],
+)
+def test_a_tables_skills_are_their_own_names_unless_they_are_codes(tmp_path, skills, names):
+    (tmp_path / "jobs.csv").write_text(f"occupation,label,skills\n1,fitter,{skills}\n")
+    assert read_taxonomy(tmp_path / "jobs.csv").skill_labels["label"].to_list() == names
+
+
 def test_names_and_addresses_share_no_sector_by_their_first_letter():
     assert occupation_path("http://x/1", {})[0] != occupation_path("http://x/2", {})[0]
     assert occupation_path("1", {"1": "Health"})[:2] == ("Health", "Health")

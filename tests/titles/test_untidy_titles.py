@@ -38,7 +38,7 @@ developer: software developer; programmer; application developer
 property: property developer; land developer
 designer: graphic designer; interior designer
 drafter: drafter; design technician
-critic: critic; film critic; art critic; food critic; book reviewer
+critic: critic; film critic; art critic; food critic
 stage: stage manager; theatre stage manager
 contracts: contract manager; contracts administrator
 manager: manager; general manager

@@ -26,8 +26,8 @@ _ROWS = pl.Schema(
     dict.fromkeys(["code", "language", "label", "description", "group"], pl.String)
     | {"preferred": pl.Boolean}
 )
-_NO_CODE = r"^[^\d:_]*\p{L}[^:_]*$"
-"""A skill in our own table is its own label, unless it looks like a code or an address."""
+_LIKE_A_CODE = r"^\S*[\d:_]\S*$"
+"""A skill in our own table is its own label, unless it and most others look like this."""
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,8 @@ def _read_own(*sources: TableSource) -> Parts:
     if "skills" not in table.columns:
         return Parts(occupations)
     links = table.select("occupation", skill="skills").explode("skill")
-    named = links.filter(pl.col("skill").str.contains(_NO_CODE))
+    like_a_code = pl.col("skill").str.contains(_LIKE_A_CODE)
+    named = links.filter(~like_a_code | (like_a_code.mean() <= 0.5))
     return Parts(occupations, named.select(code="skill", label="skill", preferred=True), links)
 
 
