@@ -22,6 +22,7 @@ WHOLE_PART = "^"
 """Before a phrase of the glossary that counts only when it stands alone."""
 _LONGEST_PHRASE = 5
 _MOST_PAIRS = 2
+_SHORTEST_ELEMENT, _COMPOUND_LENGTHS = 5, range(11, 50)
 _SHORTEST_CUT_TITLE = 60
 """Feeds cut long titles short, France Travail's at 65 characters."""
 
@@ -120,7 +121,13 @@ class Parser(BaseModel, frozen=True):
         keys = [key for key in folded(part).split() if not key.isdigit()]
         if len(keys) > 1 and (keys[0] in _STARTS_A_NAME or not _ENDS_A_NAME.isdisjoint(keys[1:])):
             return self.trades.isdisjoint(set(cleaned) - _ENDS_A_NAME) or keys[-1] in _ENDS_A_NAME
-        return not any(key in clean.spellings for key in cleaned)
+        return not any(part in clean.spellings for key in cleaned for part in _compounded(key))
+
+
+def _compounded(key: str) -> list[str]:
+    """The word, and what may be its first or last element, as in `Gebäudereinigung`."""
+    lengths = range(_SHORTEST_ELEMENT, len(key) - 2) if len(key) in _COMPOUND_LENGTHS else ()
+    return [key, *(part for length in lengths for part in (key[:length], key[-length:]))]
 
 
 def _in_one_gender(text: str) -> str:

@@ -132,6 +132,10 @@ def test_two_trades_in_one_title_are_both_candidates(english, french):
     assert {each.occupation for each in shop} == {"baker", "butcher"}
 
 
+def test_a_compound_of_known_words_is_not_taken_for_a_name(english):
+    assert english.parse("Baker (breadmaking) - Zorglubbington").whole == "baker breadmaking"
+
+
 CODED = pl.DataFrame(
     {
         "title": ["mitron", "mitron de nuit", "Mitron H/F - Zorglub", "apprenti mitron", "spy"],
