@@ -223,6 +223,10 @@ def test_experience(read, label, months):
     assert report.fields["experience_months"].unread == (months is None)
 
 
+def test_hours_on_the_line_after_the_conditions(read):
+    assert read(dureeTravailLibelle="Travail de nuit\n24H/semaine")[0]["hours"] == 24
+
+
 BREST, NOWHERE = (48.4, -4.5, "Bretagne"), (None, None, None)
 
 

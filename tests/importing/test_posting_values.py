@@ -47,6 +47,12 @@ def test_twenty_hours_a_week(read, written):
         *("8 hours", "8 hours per day", "12 hour shifts", "80 Stunden im Monat", "30 horas al mes"),
         *("up to 30 hours per week", "bis zu 30 Stunden", "vanaf 24 uur", "20+ hours a week"),
         *("20 or 40 hours per week", "8-40 uur", "60%", "0.6 FTE", "3 days a week", "Flexible"),
+        *(
+            "40 hours every two weeks",
+            "30 hours biweekly",
+            "40 Std. im Quartal",
+            "30 hours per term",
+        ),
         {"@type": "OpeningHoursSpecification", "opens": "09:00"},
     ],
 )
@@ -54,6 +60,19 @@ def test_hours_that_stay_unread_give_no_wage_and_leave_full_time_a_fact(read, wr
     ad, report = read(workHours=written, baseSalary=MONTHLY, employmentType="FULL_TIME")
     assert (ad["hours"], ad["wage"], ad["full_time"]) == (None, None, True)
     assert (report.fields["hours"].unread, report.fields["wage"].unread) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("title", "hours", "wage"),
+    [
+        ("Bäcker (m/w/d) 20 Std./Woche", 20, 17.31),
+        ("Vendeur 24h H/F", None, None),
+        ("Vendeur 974 H/F", None, 8.65),
+    ],
+)
+def test_hours_in_the_title_are_not_taken_for_full_time(read, title, hours, wage):
+    ad, _ = read(title=title, baseSalary=MONTHLY)
+    assert (ad["hours"], ad["wage"]) == (hours, wage)
 
 
 def test_an_hourly_wage_needs_no_hours(read):
@@ -89,6 +108,8 @@ def test_part_time_is_a_fact_and_no_contract_and_gives_no_wage(read, fields):
         ("Voll- oder Teilzeit", (None, None, None)),
         ("Full or part time", (None, None, None)),
         ("Temps plein ou partiel", (None, None, None)),
+        ("Temps plein/partiel", (None, None, None)),
+        ("Full-time employment", (True, 40, None)),
     ],
 )
 def test_the_type_of_employment(read, kind, expected):

@@ -132,7 +132,8 @@ def _time(offer: Node, notes: Notes) -> WorkingTime:
 
 
 def _hours_in(label: Any) -> str:
-    return _CONDITIONS.sub("", words_of(label))
+    lines = (text_of(label) or "").splitlines()
+    return " ".join(_CONDITIONS.sub("", words_of(line)) for line in lines).strip()
 
 
 def _addresses(place: Node, notes: Notes) -> list[Address]:

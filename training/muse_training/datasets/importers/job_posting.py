@@ -153,6 +153,8 @@ def _time(written: Any, kinds: list[str], title: str | None, notes: Notes) -> Wo
     written = items_of(written) or list(filter(_is_hours, kinds))
     texts = [each for each in written if isinstance(each, str)]
     stated = kinds_in([*kinds, *texts]) or kinds_in([title or ""])
+    if not written and True not in stated and mentions_hours(title or ""):
+        written = [title]
     return time_of(written[0] if len(written) == 1 else written or None, _hours_in, stated, notes)
 
 

@@ -20,12 +20,14 @@ _PART = (
     rf"part(?:[ _-]?time|(?={_OR}full[ _-]?time))|temps[ _-](?:partiel|non complet)|mi[ _-]temps"
     rf"|teil(?:zeit\w*|(?={_OR}vollzeit))|deel(?:tijd\w*|(?={_OR}voltijd))|halbtags|half[ -]time"
     r"|(?:jornada|tiempo)[ _-]parcial|media[ _-]jornada|medio[ _-]tiempo"
-    r"|(?:(?<=plein ou )|(?<=complet ou ))partiel|(?<=complet[ao] o )parcial"
+    r"|(?:(?<=plein ou )|(?<=complet ou )|(?<=/)|(?<=/ ))partiel|(?<=complet[ao] o )parcial"
 )
 _KIND = re.compile(rf"\b(?:[aà] )?(?:(?P<full>{_FULL})|{_PART})(?![^\W_])", re.IGNORECASE)
 _SMALL_JOB = re.compile(r"\b(?:mini-?job|geringf.gig|werkstudent|bijbaan)", re.IGNORECASE)
 _JOINING = re.compile(
-    r"^(?:[\W_]|(?:or|and|oder|und|of|en|ou|et|o|y|in|job|position|poste)\b)*", re.IGNORECASE
+    r"^(?:[\W_]|(?:or|and|oder|und|of|en|ou|et|o|y|in|job|position|role|work|employee|employment"
+    r"|poste|emploi)\b)*",
+    re.IGNORECASE,
 )
 
 _NUMBER = r"\d{1,4}(?:[.,]\d+)?(?: ?h\d+|:\d\d)?"
@@ -50,7 +52,8 @@ _BOUND = re.compile(
 )
 _OTHER_PERIOD = re.compile(
     r"\b(?:days?|daily|shifts?|month\w*|years?|annu\w*|fortnight\w*|jours?|mois|mensu\w*|ans?|tag"
-    r"|taglich|monat\w*|mtl|jahr\w*|dag|maand\w*|jaar|dias?|diarias|mes|ano|anuales|am|pm|[jdm])\b"
+    r"|taglich|monat\w*|mtl|jahr\w*|dag|maand\w*|jaar|dias?|diarias|mes|ano|anuales|am|pm|[jdm]"
+    r"|per|every|each|par|pro|je|im|por|cada|bi-?weekly|quincena\w*)\b"
 )
 
 
@@ -76,7 +79,7 @@ def without_kinds(text: str) -> str:
 
 
 def mentions_hours(text: str) -> bool:
-    return bool(re.search(rf"\d ?{_UNIT}", text.lower()))
+    return bool(re.search(rf"\d ?{_UNIT}(?!/f\b)", text.lower()))
 
 
 def weekly_hours(words: str, full_time: bool | None) -> float | None:
