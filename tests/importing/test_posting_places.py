@@ -112,7 +112,10 @@ def test_a_table_of_several_countries(read, line, latitude):
         ({"@type": "State", "name": "Texas, USA"}, False),
         ("Deutschland", False),
         ("US only", False),
+        *((area, False) for area in ("Anywhere in the US", "Anywhere, USA", "US-based")),
+        ("Jura, Switzerland", False),
         ("North America", False),
+        ("Canada, Europe", True),
         ([{"name": "India"}, {"name": "Frankreich"}], True),
         ("FR", True),
         ("European Union", True),
@@ -128,3 +131,9 @@ def test_a_remote_job_for_residents_of_another_country_is_left_out(
     ads, report = imported(job_posting, tmp_path, [here, remote], places)
     assert [ad["remote"] for ad in ads] == [None] + [True] * is_kept
     assert reasons(report, "ad") == ["is remote for residents of another country"] * (not is_kept)
+
+
+@pytest.mark.parametrize(("country", "is_kept"), [("IN", False), ("FR", True)])
+def test_a_remote_job_that_names_only_a_country_is_for_its_residents(tmp_path, country, is_kept):
+    remote = POSTING | {"jobLocationType": "TELECOMMUTE", "jobLocation": at(addressCountry=country)}
+    assert len(imported(job_posting, tmp_path, [POSTING, remote], COMMUNES)[0]) == 1 + is_kept

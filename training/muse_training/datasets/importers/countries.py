@@ -64,6 +64,10 @@ def states_in(area: str) -> set[str]:
     return set(map(state_of, _groups().get(key) or own | regions))
 
 
+def is_region(area: str) -> bool:
+    return not country_named(area) and name_key(area) not in _groups() and bool(states_in(area))
+
+
 def french_departments(region: str) -> set[str]:
     """The numbers of the departments in a French region, or that of a department."""
     key = name_key(region)

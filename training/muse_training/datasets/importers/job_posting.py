@@ -10,7 +10,7 @@ from muse_jobs.io.tables.parsing.placeholders import is_placeholder
 from muse_jobs.io.tables.problems import UnreadableError
 from muse_training.datasets.importers import salaries
 from muse_training.datasets.importers.addresses import Address, address_of
-from muse_training.datasets.importers.countries import states_in
+from muse_training.datasets.importers.countries import country_named, is_region, states_in
 from muse_training.datasets.importers.documents import Fault
 from muse_training.datasets.importers.draft import Draft, Notes, Residence, time_of
 from muse_training.datasets.importers.linked_data import name_of, nodes_of_type, one, term
@@ -71,6 +71,10 @@ _CLASSIFICATION = re.compile(
     r"(?:[ -]?(?:08|88|v?1\.\d|20\d\d(?=\W+\d))\b)?\W*|classification of occupations",
     re.IGNORECASE,
 )
+_BETWEEN_AREAS = re.compile(
+    r"[,;/|()&]| (?:or|and|-) |\b(?:only|remote|based|residents?|anywhere(?: in(?: the)?|(?=,)))\b",
+    re.IGNORECASE,
+)
 _NUMERIC_CODE = re.compile(r"\d[\d.-]*\d(?=$|[\s:,])")
 
 
@@ -87,6 +91,8 @@ def read(posting: Node, notes: Notes) -> Draft:
     pay = {key: posting[key] for key in ("baseSalary", "salaryCurrency") if key in posting}
     remote = notes.read("remote", _remote, posting.get("jobLocationType"))
     areas = posting.get("applicantLocationRequirements") if remote or not addresses else None
+    if remote and not items_of(areas) and all(each.is_only_a_country for each in addresses):
+        areas = [each.country for each in addresses]  # Google's guide makes that the default.
     return Draft(
         notes,
         *identity_of(posting, employer, content, notes),
@@ -182,16 +188,18 @@ def _residence(value: Any) -> Residence | None:
     names = [name for each in items_of(value) if (name := _area(each))]
     if not names:
         return None
-    parts = (
-        re.split(r"[,;/|()&]| (?:or|and) |\b(?:only|remote)\b", each, flags=re.I) for each in names
-    )
-    states = [
-        states_in(name) or set().union(*map(states_in, own))
-        for name, own in zip(names, parts, strict=True)
-    ]
+    states = [states_in(name) or _states_in_parts(name) for name in names]
     if not all(states):
         raise UnreadableError("is for residents of a place that is not known")
     return Residence(set().union(*states), ", ".join(names))
+
+
+def _states_in_parts(area: str) -> set[str]:
+    """A country that is named settles where the regions beside it lie, as in `Jura, Suisse`."""
+    parts = [each.strip() for each in _BETWEEN_AREAS.split(area)]
+    if any(len(each) > 2 and country_named(each) for each in parts):
+        parts = [each for each in parts if not is_region(each)]
+    return set().union(*map(states_in, parts))
 
 
 def _area(value: Any) -> str | None:
