@@ -34,13 +34,17 @@ def town(name, region=None, postal_code=None, country=None):
                 *("Lyon, France", "Lyon France", "Lyon (69)", "69 - Lyon", "69003 Lyon", "Lyon 3e"),
                 *("Lyon 69003", "Lyon, Rhône, FR", "Lyon, Auvergne-Rhône-Alpes, Frankrijk"),
                 *("F-69003 LYON CEDEX 03", "12 rue Neuve, Lyon", "Lyon, FR", "Lyon (69003)"),
+                *("France, Lyon", "France - Rhône - Lyon", "Lyon/France", "Lyon / France"),
+                *("Hybrid - Lyon", "Lyon et périphérie"),
             )
         ),
         *(
             (town("Lyon", None, "69003", country), LYON)
-            for country in ("Frankreich", "Francia", "fr", "UNAVAILABLE")
+            for country in ("Frankreich", "Francia", "fr", "France (FR)", "UNAVAILABLE")
         ),
         (town("Lyon", "Rhône-Alpes"), LYON),
+        (town("Lyon", None, "00000", "FR"), LYON),
+        (town("Saint-Denis", "Seine-Saint-Denis (93)"), NEAR_PARIS),
         (town("Lyon", "ARA", "69 003"), LYON),
         ([town("UNAVAILABLE", "UNAVAILABLE", None, "FR"), town("Lyon", None, "69003", "FR")], LYON),
         ({"address": "Nantes, France"}, NANTES),

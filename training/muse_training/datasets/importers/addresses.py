@@ -11,6 +11,7 @@ from muse_training.datasets.importers.countries import (
     french_departments,
     states_in,
 )
+from muse_training.datasets.importers.world import world
 
 _LONGEST_LINE = 300
 _SEPARATOR = re.compile(r"[,;()\n|]| [-\u2013] | de (?=la r[eé]union$)", re.IGNORECASE)
@@ -23,7 +24,12 @@ _STREET = re.compile(
     r"|(?:stra(?:ss|ß)e|str\.|straat|weg|laan|platz) \d| (?:street|road)$|^(?:bp|cs) ?\d*$",
     re.IGNORECASE,
 )
-_LAST_WORD = re.compile(r"(?<!\ben)(?<!\bde)(?<!\bnew)(?<!\bla) (\w{4,})$", re.IGNORECASE)
+_LAST_WORD = re.compile(r"(?<!\ben)(?<!\bde)(?<!\bnew)(?<!\bla)[ /]+(\w{4,})$", re.IGNORECASE)
+_NO_TOWN = re.compile(
+    r"\b(?:remote|hybride?|on-?site|t[eé]l[eé]travail|home ?office)$"
+    r"| (?:et|and) (?:ses )?(?:environs|alentours|p[eé]riph[eé]rie|surroundings)$",
+    re.IGNORECASE,
+)
 
 
 class Point(NamedTuple):
@@ -63,8 +69,13 @@ def address_of(
     country: str | None = None,
 ) -> Address:
     """What the locality says beyond its town fills in the fields that are not given."""
-    parts = [each.strip() for each in _SEPARATOR.split((locality or "")[:_LONGEST_LINE])]
-    parts = [each for each in parts if each and not is_placeholder(each)]
+    parts = _parts(locality)
+    first = country_named(parts[0]) if len(parts) > 1 else None
+    if first and first in world().states_with(parts[-1]):
+        parts.reverse()  # As in `France, Lyon`.
+    region, country = map(_known_part, (region, country))
+    if postal_code and not postal_code.strip("0"):
+        postal_code = None
     if postal_code and (found := _POSTAL_CODE.search(postal_code)):
         postal_code = found[1]
     for place, part in reversed(list(enumerate(parts))):
@@ -90,3 +101,14 @@ def address_of(
     town, *areas = parts or [None]
     region = region or next((each for each in areas if each and states_in(each)), None)
     return Address(point, None, postal_code, town, None, region, country, None, locality)
+
+
+def _parts(line: str | None) -> list[str]:
+    parts = _SEPARATOR.split((line or "")[:_LONGEST_LINE])
+    names = (_NO_TOWN.sub("", each.strip()).strip() for each in parts)
+    return [each for each in names if each and not is_placeholder(each)]
+
+
+def _known_part(area: str | None) -> str | None:
+    """`Seine-Saint-Denis` for `Seine-Saint-Denis (93)`."""
+    return area and next(filter(states_in, (area, *_parts(area))), area)
