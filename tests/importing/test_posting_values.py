@@ -167,6 +167,7 @@ def test_an_id_outlives_an_edit_and_a_global_one_is_kept_as_it_is(read):
     [
         *("UNAVAILABLE", "confidential", "Null", "N/A", "-", "undefined", "Not specified"),
         *("Non précisé", "Entreprise confidentielle", "keine Angabe", "n.v.t.", "No especificado"),
+        *("[Confidential]", "(null)", '"null"', "Not available.", "#N/A", "[]"),
     ],
 )
 def test_a_word_for_unknown_is_no_value_and_cancels_none(read, word):

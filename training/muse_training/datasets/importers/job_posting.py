@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from muse_jobs.io.tables.parsing.placeholders import is_placeholder
 from muse_jobs.io.tables.problems import UnreadableError
 from muse_training.datasets.importers import salaries
 from muse_training.datasets.importers.addresses import Address, address_of
@@ -135,7 +134,7 @@ def _items(value: Any) -> list[str]:
     names = [name for each in items_of(value) if (name := name_of(each, "termCode"))]
     if isinstance(value, str) and names:
         names = re.split(r"[,;\n](?![^()]{0,100}\))", names[0])
-    return [name for each in names if (name := each.strip(" •*")) and not is_placeholder(name)]
+    return items_of([each.strip(" •*") for each in names])
 
 
 def _industries(value: Any) -> list[str]:

@@ -16,6 +16,7 @@ Node = dict[str, Any]
 
 _ISO_DAY = re.compile(r"\d{4}-\d\d?-\d\d?(?=[T Z+-]|$)")
 _LONGEST_DATE = 80
+_AROUND_A_WORD = " ()[]\"'*#."
 
 
 class Day(NamedTuple):
@@ -33,7 +34,10 @@ def items_of(value: Any) -> list[Any]:
 
 
 def _is_empty(value: Any) -> bool:
-    return not value.strip() or is_placeholder(value) if isinstance(value, str) else value is None
+    if not isinstance(value, str):
+        return value is None
+    bare = value.strip(_AROUND_A_WORD).strip()
+    return not bare or is_placeholder(value) or is_placeholder(bare)
 
 
 def node_of(value: Any) -> Node:
