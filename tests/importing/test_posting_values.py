@@ -268,3 +268,8 @@ def test_only_a_classifications_code_is_an_occupation(read, category, code):
 )
 def test_styles_scripts_and_comments_are_no_text(read, markup):
     assert read(description=markup)[0]["text"] == "Bake bread."
+
+
+def test_blocks_stay_apart_and_an_address_in_brackets_stays(read):
+    ad, _ = read(description="<dl><dt>Tasks</dt><dd>Baking</dd></dl>Ask<hr>Jo <jo@example.com>")
+    assert ad["text"] == "Tasks\nBaking\nAsk\nJo <jo@example.com>"

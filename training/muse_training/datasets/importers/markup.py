@@ -6,12 +6,17 @@ import re
 from muse_jobs.io.tables.problems import UnreadableError
 
 _HIDDEN = re.compile(
-    r"<!--.*?(?:-->|\Z)|<(style|script|head|title|xml|noscript|template|svg)(?:\s[^<>]*)?(?<!/)>"
+    r"<!--.*?(?:-->|\Z)|<(style|script|head|title|xml|noscript|template|svg|iframe)(?:\s[^<>]*)?(?<!/)>"
     r"(?P<content>.*?)(?P<end></\1\s*>|\Z)",
     re.IGNORECASE | re.DOTALL,
 )
-_LINE_END = re.compile(r"<(?:br|/?(?:p|div|li|[uo]l|h\d|t[rdh]))\b[^<>]*>", re.IGNORECASE)
-_TAG = re.compile(r"<!\[CDATA\[|\]\]>|<[/!?]?\[?[a-zA-Z][^<>]*>")
+_LINE_END = re.compile(
+    r"</?(?:[bh]r|p|div|li|[uod]l|h\d|t[rdh]|d[td]|section|article|header|footer|blockquote|pre)"
+    r"\b(?:\s[^<>]*|/)?>",
+    re.IGNORECASE,
+)
+# An address in angle brackets is no tag.
+_TAG = re.compile(r"<!\[CDATA\[|\]\]>|<(?![\w.+-]+@|https?://)[/!?]?\[?[a-zA-Z][^<>]*>")
 
 
 def plain_text(markup: str) -> str:
