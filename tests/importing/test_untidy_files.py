@@ -61,6 +61,16 @@ def test_a_broken_record_is_reported_once_and_the_others_are_read(tmp_path, layo
     assert (titles, report.records, len(reasons(report, "ad"))) == (["First", "Last"], 3, 1)
 
 
+def test_a_page_inside_a_wrapped_record_does_not_make_the_file_a_page(tmp_path):
+    first = json.dumps(POSTING | {"title": "First", "description": "<body>Bake.</body>"})
+    assert titles_in(tmp_path, f"<![CDATA[{first}]]>\n{LAST}")[0] == ["First", "Last"]
+
+
+def test_a_record_with_no_type_is_reported(tmp_path):
+    titles, report = titles_in(tmp_path, f'{FIRST}\n{{"title": "Other"}}\n{{"@type": "WebSite"}}')
+    assert (titles, report.records, reasons(report, "ad")) == (["First"], 2, ["has no `@type`"])
+
+
 def test_each_line_that_is_no_record_is_reported(tmp_path):
     lines = FIRST, "502 Bad Gateway", "{'title': 'Other'}", BROKEN["bare quote"], LAST
     titles, report = titles_in(tmp_path, "\n".join(lines))

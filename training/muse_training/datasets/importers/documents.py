@@ -14,7 +14,7 @@ from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.tables.formats.limits import MAX_ROW_CHARACTERS, gunzipped
 from muse_jobs.io.tables.problems import UnreadableError
 
-_PAGE = re.compile(r"\s*(?=<)(?s:.*?)<(?:!doctype html|html|head|body)\b", re.IGNORECASE)
+_PAGE = re.compile(r"\s*(?=<)[^{]*?<(?:!doctype html|html|head|body)\b", re.IGNORECASE)
 # A brace inside a string is seldom one of these, since quotes and line breaks there are escaped.
 _START = re.compile(r'(?:(?<!CDATA)\[\s*)?\{(?:\s*"|\n)|(?:^|(?<=\},)|(?<=\}, ))\{', re.MULTILINE)
 _WRAPPING = re.compile(

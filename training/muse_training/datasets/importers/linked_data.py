@@ -33,6 +33,8 @@ def nodes_of_type(path: Path, kind: str, properties: Iterable[str]) -> Iterator[
                 continue
             nodes = list(_nodes(document.value))
             named = dict(_named(nodes))
+            if not document.is_part and not any(map(_kinds, nodes)):
+                yield Fault("has no `@type`", ", ".join(nodes[0]) if nodes else "")
 
             def find(name: str, named: Node = named, own: Document = document) -> Node | None:
                 return named.get(name) or (elsewhere.get(name) if own.is_part else None)
@@ -121,13 +123,17 @@ def _key(name: str) -> str:
 
 
 def _is_a(kind: str, node: Node) -> bool:
+    return _key(kind) in _kinds(node)
+
+
+def _kinds(node: Node) -> set[str]:
     kinds = (
         each
         for key, own in node.items()
         if _key(key) in ("@type", "type")
         for each in items_of(own)
     )
-    return any(isinstance(each, str) and _key(each) == _key(kind) for each in kinds)
+    return {_key(each) for each in kinds if isinstance(each, str)}
 
 
 def _nodes(document: Any) -> Iterator[Node]:
