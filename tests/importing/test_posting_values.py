@@ -124,6 +124,7 @@ def test_the_type_of_employment(read, kind, expected):
         "€ 3.466,67 bruto per maand",
         "Entre 18 y 22 euros por hora",
         "€41,600 p.a. + bonus",
+        "Salaire selon profil, entre 19€50 et 20€50 de l'heure",
         salary(value=20, unitText="Stunde"),
         salary(value="UNAVAILABLE", minValue=20, maxValue="N/A", unitText="per uur"),
     ],

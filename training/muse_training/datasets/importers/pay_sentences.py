@@ -40,6 +40,9 @@ _EXTRAS = re.compile(
     r"\+|\b(?:plus|depending|doe|negotiable|selon|suivant|en fonction|avec|hors|negoci\w*|je nach"
     r"|zzgl|afhankelijk|excl\w*|segun)\b"
 )
+_PREAMBLE = re.compile(r"^(?:\w+ )?(?:selon|suivant) (?:profil|experience)\b")
+_CENTS = re.compile(r"(\d)€(\d\d)(?![\d,.h])")
+"""As in `12€50`."""
 _NET = re.compile(r"\b(?:net|nets|nette|netto|netos?)\b")
 _CEILING = re.compile(r"\b(?:up ?to|max\w*|jusqu|bis|tot|hasta)\b")
 _LONGEST = 300
@@ -58,7 +61,8 @@ def stated_in(words: str) -> Stated:
         raise UnreadableError("has no amount")
     if _NET.search(words):
         raise UnreadableError("is net of tax")
-    head, *extras = _EXTRAS.split(words[:_LONGEST], maxsplit=1)
+    start = _CENTS.sub(r"\1,\2€", _PREAMBLE.sub("", words[:_LONGEST]))
+    head, *extras = _EXTRAS.split(start, maxsplit=1)
     months = _MONTHS.search(head)
     head = re.sub(r"\bp\. ?a\b", "pa", re.sub(r"\ban hour\b", "hour", _MONTHS.sub(" ", head)))
     tokens = list(_TOKEN.finditer(head))
