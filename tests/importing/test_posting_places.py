@@ -141,3 +141,8 @@ def test_a_remote_job_for_residents_of_another_country_is_left_out(
 def test_a_remote_job_that_names_only_a_country_is_for_its_residents(tmp_path, country, is_kept):
     remote = POSTING | {"jobLocationType": "TELECOMMUTE", "jobLocation": at(addressCountry=country)}
     assert len(imported(job_posting, tmp_path, [POSTING, remote], COMMUNES)[0]) == 1 + is_kept
+
+
+def test_a_state_after_the_word_remote_is_no_country(read):
+    table = "town,country,lat,lon\nChicago,US,41.9,-87.6\n"
+    assert read(table, jobLocationType="TELECOMMUTE", jobLocation="Remote, IL")[0]["remote"]

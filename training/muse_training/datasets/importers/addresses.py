@@ -93,7 +93,8 @@ def address_of(
     code = country_named(parts[-1]) if parts else None
     if len(parts) == 1 and (postal_code or region or country not in (None, code)):
         code = None  # A town may have a country's name, as Grenade has.
-    if code and (len(parts[-1]) > 2 or len(parts) != 2):  # `Paris, IL` is not in Israel.
+    # Neither `Paris, IL` nor `Remote, IL` is in Israel.
+    if code and (len(parts[-1]) > 2 or len(parts) > 2 or parts == [locality]):
         named = parts.pop()
         country, region = country or code, region or (named if french_departments(named) else None)
     if len(parts) > 1 and parts[0][0].isdigit():  # As in `69 - Lyon`.
