@@ -99,8 +99,8 @@ def address_of(
         country, region = country or code, region or (named if french_departments(named) else None)
     if len(parts) > 1 and parts[0][0].isdigit():  # As in `69 - Lyon`.
         parts.reverse()
-    town, *areas = parts or [None]
-    region = region or next((each for each in areas if each and states_in(each)), None)
+    town = parts[0] if parts else None
+    region = region or next((each for each in parts[1:] if states_in(each)), None)
     return Address(point, None, postal_code, town, None, region, country, None, locality)
 
 
