@@ -13,7 +13,7 @@ from rapidfuzz.distance import OSA
 from muse_jobs.text.normalising import gendered_forms, joined, key_of, normalise, words
 
 _LONGEST_PHRASE = 4
-_LONGEST_ACRONYM = 4
+LONGEST_ACRONYM = 4
 _SHORTEST_TO_CORRECT = 7
 """A shorter word is too often one letter from another: `Maler` and `maker`, `Bauer` and `baker`."""
 _INTACT = (_SHORTEST_TO_CORRECT - 1) // 2
@@ -94,7 +94,7 @@ class Cleaner(BaseModel, frozen=True):
             kept = list(range(len(keys)))
         if self.as_typed and not text.isupper():
             capitals = {word.lower() for word in words(text) if word.isupper()}
-            acronyms = {word for word in capitals if len(word) <= _LONGEST_ACRONYM}
+            acronyms = {word for word in capitals if len(word) <= LONGEST_ACRONYM}
             typed = [word.upper() if word in acronyms else word for word in typed]
         return joined([self._spelt(keys[place]) or typed[place] for place in kept])
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from muse_jobs.occupations.cleaning import GENDERS, MOST_CHARACTERS, Cleaner
+from muse_jobs.occupations.cleaning import GENDERS, LONGEST_ACRONYM, MOST_CHARACTERS, Cleaner
 from muse_jobs.occupations.labels import Labels
 from muse_jobs.text.normalising import (
     folded,
@@ -31,7 +31,10 @@ _ENDING = r"[eé]?e|e\.?s|ie|[flnrst]{1,2}e|[eè]res?|iere"
 _FEMININE_ENDING = re.compile(
     rf"(?<=\w\w)(?:\s?\((?:{_ENDING})\)|(?:[.·]|\s?/)(?:{_ENDING})(?![\w']))"
 )
-_BETWEEN_PARTS = re.compile(r"\s-|-\s|[\u2013\u2014|,;:()\[\]@!]| (?:at|chez|bei|bij|recrute) ")
+_BETWEEN_PARTS = re.compile(
+    r"\s-|-\s|[\u2013\u2014|,;:()\[\]@!]| (?:at|chez|bei|bij|recrute|(?:re)?cherche(?= une? )) "
+)
+_SHOUTED_END = re.compile(r"(?<=[a-zà-ÿ])(?: ?[/-] ?| )(?=[A-ZÀ-Þ]{3})([^a-zà-ÿ]{8,80})$")
 _WITHIN_A_PART = re.compile(r"/| (?:or|ou|oder|cum|for|pour|für|para|voor) ")
 _DANGLING = re.compile(r"(?: (?:and|or|in|for|et|ou|en|de|à|und))+$")
 _BEFORE_A_SUPERIOR = re.compile(r" (?:to|du|au|des|del) ")
@@ -66,7 +69,8 @@ class Parser(BaseModel, frozen=True):
 
     def __call__(self, title: str, clean: Cleaner, labels: Labels) -> Title:
         """A title that is a label, or a long one's start, is left whole."""
-        text = _in_one_gender(normalise(title)[:MOST_CHARACTERS].lower())
+        typed = _SHOUTED_END.sub(_name_apart, normalise(title)[:MOST_CHARACTERS])
+        text = _in_one_gender(typed.lower())
         plain = clean(text.replace("/", " "))
         if folded(plain) in labels.rows_by_key:
             return Title(plain, plain)
@@ -75,16 +79,19 @@ class Parser(BaseModel, frozen=True):
         written = list(map(self._without_superior, _BETWEEN_PARTS.split(text)))
         parts = list(map(self._rewritten, written))
         keys = [folded(clean(part.replace("/", " "))).split() for part in parts]
-        main = next(
-            (place for place, own in enumerate(keys) if self.trades.intersection(own)), None
-        )
+        shouted = set() if typed.isupper() else {key_of(w) for w in words(typed) if w.isupper()}
+        names = [self._is_a_name(*each, shouted, clean) for each in zip(written, keys, strict=True)]
+        left = [place for place, own in enumerate(keys) if own and not names[place]]
+        main = next((place for place in left if self.trades.intersection(keys[place])), None)
         if main is not None and not self.generic.issuperset(keys[main]):
-            parts = [
-                ""
-                if place != main and self._is_a_name(written[place], own, clean)
-                else parts[place]
-                for place, own in enumerate(keys)
+            # The trade is clear, so a part that might be a name is not needed.
+            left = [
+                place
+                for place in left
+                if place == main or not self._may_be_a_name(written[place], keys[place], clean)
             ]
+        if left:
+            parts = [part for place, part in enumerate(parts) if place in left or not keys[place]]
         whole = _DANGLING.sub("", clean(" | ".join(parts).replace("/", " ")))
         if main is None:
             return Title(whole, whole, names_a_trade=False)
@@ -116,18 +123,37 @@ class Parser(BaseModel, frozen=True):
             start = stop or start + 1
         return joined(kept)
 
-    def _is_a_name(self, part: str, cleaned: list[str], clean: Cleaner) -> bool:
-        """An employer's or an agency's: it is marked as one, or the taxonomy has no word of it."""
+    def _is_a_name(self, part: str, cleaned: list[str], shouted: set[str], clean: Cleaner) -> bool:
+        """An employer's or an agency's, by two signs of three: a mark such as `Ltd`, capitals in
+        a title that has small letters, and a word that the taxonomy lacks."""
         keys = [key for key in folded(part).split() if not key.isdigit()]
-        if len(keys) > 1 and (keys[0] in _STARTS_A_NAME or not _ENDS_A_NAME.isdisjoint(keys[1:])):
+        own = [key for key in cleaned if key not in _ENDS_A_NAME]
+        is_strange = any(len(key) > LONGEST_ACRONYM and not _is_known(key, clean) for key in own)
+        signs = _is_marked(keys) + shouted.issuperset(keys) + is_strange
+        return len(keys) > 1 and signs >= 2 and self.trades.isdisjoint(own)
+
+    def _may_be_a_name(self, part: str, cleaned: list[str], clean: Cleaner) -> bool:
+        """It is marked as one, or the taxonomy has no word of it."""
+        keys = [key for key in folded(part).split() if not key.isdigit()]
+        if _is_marked(keys):
             return self.trades.isdisjoint(set(cleaned) - _ENDS_A_NAME) or keys[-1] in _ENDS_A_NAME
-        return not any(part in clean.spellings for key in cleaned for part in _compounded(key))
+        return not any(_is_known(key, clean) for key in cleaned)
 
 
-def _compounded(key: str) -> list[str]:
-    """The word, and what may be its first or last element, as in `Gebäudereinigung`."""
+def _is_marked(keys: list[str]) -> bool:
+    return len(keys) > 1 and (keys[0] in _STARTS_A_NAME or not _ENDS_A_NAME.isdisjoint(keys[1:]))
+
+
+def _name_apart(end: re.Match[str]) -> str:
+    """As in `Cariste EXEMPLE INTERIM`."""
+    return f" | {end[1]}" if _is_marked(folded(end[1]).split()) else end[0]
+
+
+def _is_known(key: str, clean: Cleaner) -> bool:
+    """The taxonomy has the word, or its first or last element, as in `Gebäudereinigung`."""
     lengths = range(_SHORTEST_ELEMENT, len(key) - 2) if len(key) in _COMPOUND_LENGTHS else ()
-    return [key, *(part for length in lengths for part in (key[:length], key[-length:]))]
+    elements = (part for length in lengths for part in (key[:length], key[-length:]))
+    return any(each in clean.spellings for each in (key, *elements))
 
 
 def _in_one_gender(text: str) -> str:

@@ -10,10 +10,11 @@ from pydantic import BaseModel
 from scipy.special import expit
 
 from muse_jobs.numeric.arrays import Floats
-from muse_jobs.skills.sentences import sentences_of
+from muse_jobs.skills.sentences import is_denial, sentences_of
 from muse_jobs.skills.signals import Meaning, Wording
 
-_MOST_SKILLS = 60
+MOST_SKILLS = 60
+_AGAINST_A_DENIAL = 6.0
 
 
 class FoundSkill(NamedTuple):
@@ -45,10 +46,10 @@ class SkillMatcher:
 
     def find(self, texts: Sequence[str]) -> list[list[FoundSkill]]:
         """The confident skills of each text, best first."""
-        return [
-            [each for each in found if each.confidence >= self.weights.threshold]
-            for found in self.candidates(texts, _MOST_SKILLS)
-        ]
+        return [self.confident(found) for found in self.candidates(texts, MOST_SKILLS)]
+
+    def confident(self, found: Sequence[FoundSkill]) -> list[FoundSkill]:
+        return [each for each in found[:MOST_SKILLS] if each.confidence >= self.weights.threshold]
 
     def candidates(self, texts: Sequence[str], top: int) -> list[list[FoundSkill]]:
         """Best first, whatever their confidence. A text with no letter has none."""
@@ -73,6 +74,7 @@ class SkillMatcher:
         weights = np.array(self.weights.signals, np.float32)
         scores = np.stack([weights @ signals for signals in self._signals(sentences, embedded)])
         scores += self.weights.lead * (scores - scores.max(axis=1, keepdims=True))
+        scores[list(map(is_denial, sentences))] -= _AGAINST_A_DENIAL
         # Rounded, so that the order does not depend on how the sums were vectorised.
         best = (scores.max(axis=0) + self.weights.offset).round(3)
         chosen = np.flatnonzero(

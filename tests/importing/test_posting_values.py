@@ -198,6 +198,7 @@ def test_properties_are_read_whatever_their_capitals(read):
     "written",
     [
         *("10/23/2026", "10/23/2026 08:55:24 AM", "October 23, 2026", "23/10/2026", "20261023"),
+        *("October 23rd, 2026", "Fri Oct 23 08:00:00 UTC 2026", "October 23, 2026 5 PM"),
         *("Fri, 23 Oct 2026 08:00:00 GMT", "23 octobre 2026 à 10h00", "23. Oktober 2026"),
         *("23-10-2026", "23 de octubre de 2026", "vrijdag 23 oktober 2026", "2026-10-23+02:00"),
     ],

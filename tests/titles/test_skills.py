@@ -55,7 +55,14 @@ def test_a_sentence_that_names_no_skill_gets_none(matcher):
         "",
         "42",
     ]
+    texts += ["No experience of Python is needed.", "I have never had to operate forklifts."]
     assert matcher.find(texts) == [[]] * len(texts)
+    assert matcher.find(["Not only Python"]) != [[]]
+
+
+def test_the_end_of_a_long_list_is_read(matcher):
+    found = matcher.find([", ".join([*(f"item {n}" for n in range(20)), "SQL"])])[0]
+    assert [each.skill for each in found] == ["s:sql"]
 
 
 @pytest.mark.slow
@@ -79,6 +86,7 @@ def test_any_text_gets_ordered_chances_whatever_its_neighbours(matcher, texts):
 def test_a_text_is_cut_at_sentences_and_bullets_but_not_inside_a_name():
     text = "Use Node.js, e.g. with .NET. Speak German!\r\n\u2022 Weld \u2022 Weld"
     assert sentences_of(text) == ["Use Node.js, e.g. with .NET.", "Speak German!", "Weld"]
+    assert sentences_of("Again\n" * 200 + "Last") == ["Again", "Last"]
     assert len(sentences_of("".join(f"Line {n}\n" for n in range(5_000)))) == MOST_SENTENCES
 
 

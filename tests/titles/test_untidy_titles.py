@@ -21,6 +21,7 @@ refuse: Éboueur / Éboueuse; Agent / Agente de collecte de déchets
 stage: Régisseur / Régisseuse de scène; Stage manager
 contracts: Contract manager; Gestionnaire de contrats
 manager: Manager; Responsable d'équipe
+school: Agent territorial spécialisé des écoles maternelles (ATSEM)
 baker: Boulanger / Boulangère; Ouvrier boulanger / Ouvrière boulangère
 butcher: Boucher / Bouchère; Préparateur / Préparatrice en boucherie
 """
@@ -78,10 +79,13 @@ def job(matcher, title):
     return found and found.occupation
 
 
-@pytest.mark.parametrize("trade", ["Couvreur", "Cariste"])
+@pytest.mark.parametrize("trade", ["Couvreur", "Cariste", "Manœuvre", "Ouvrier"])
 @pytest.mark.parametrize(
     "written",
-    ["{} F/H - EXEMPLE RECRUTEMENT 974", "Agence Exemple Intérim : {} (H/F)", "{} chez Zorglub"],
+    [
+        *("{} F/H - EXEMPLE RECRUTEMENT 974", "{} EXEMPLE RECRUTEMENT", "{}-EXEMPLE RECRUTEMENT"),
+        *("{} F/H - EXEMPLE RESSOURCES HUMAINES", "Agence Exemple Intérim : {} (H/F)"),
+    ],
 )
 def test_an_agencys_name_changes_nothing(french, trade, written):
     plain, named = french.candidates([trade, written.format(trade)], 3)
@@ -98,6 +102,9 @@ def test_an_agencys_name_changes_nothing(french, trade, written):
         ("Stage manager", "stage"),
         ("Stage - assistant RH", "hr"),
         ("Contract manager", "contracts"),
+        ("Couvreur chez Zorglub", "roofer"),
+        ("Cabinet de recrutement recherche un boucher", "butcher"),
+        ("ATSEM", "school"),
         ("Chargé de recrutement H/F", "recruiter"),
     ],
 )

@@ -6,7 +6,7 @@ from muse_jobs.errors import FailedPreconditionError, InvalidInputError
 from muse_jobs.occupations.coder import OccupationCoder
 from muse_jobs.occupations.matcher import Candidate
 from muse_jobs.schema.columns import TEXT, TYPED_TITLE, Column
-from muse_jobs.skills.matcher import FoundSkill
+from muse_jobs.skills.matcher import MOST_SKILLS, FoundSkill
 from muse_jobs.v1 import titles_pb2 as v1
 from muse_server.api.rpc import Context, rpc
 from muse_server.cluster.workers import Workers
@@ -83,9 +83,10 @@ def _check(texts: dict[str, str], column: Column, candidate_count: int) -> None:
 
 
 def _skills_in(text: str, coder: OccupationCoder, count: int) -> v1.SkillsMatch:
-    matcher, texts = coder.open_skill_matcher(), [TEXT.normalise(text)]
-    candidates = matcher.candidates(texts, count)[0] if count else []
-    return v1.SkillsMatch(skills=_skills(matcher.find(texts)[0]), candidates=_skills(candidates))
+    matcher = coder.open_skill_matcher()
+    (found,) = matcher.candidates([TEXT.normalise(text)], max(count, MOST_SKILLS))
+    confident = matcher.confident(found)
+    return v1.SkillsMatch(skills=_skills(confident), candidates=_skills(found[:count]))
 
 
 def _skills(found: Iterable[FoundSkill]) -> list[v1.Skill]:

@@ -77,12 +77,13 @@ def common_names(kind: Literal["jobs", "skills", "boilerplate"], languages: set[
 def _trade_words(labels: pl.DataFrame) -> set[str]:
     """The words that mostly stand as the head of a label, such as `driver` and `vendeur`.
 
-    The head is at the end in English and at the start in French. In each language, it is at
-    whichever end has fewer different words.
+    The head is at the end in English and at the start in French and its kin. In other languages,
+    it is at whichever end has fewer different words.
     """
     keys = pl.col("key").str.split(" ")
     first, last = keys.list.first(), keys.list.last()
-    head = pl.when((first.n_unique() < last.n_unique()).over("language")).then(first)
+    fewer = (first.n_unique() < last.n_unique()).over("language") & (pl.col("language") != "en")
+    head = pl.when(fewer | pl.col("language").is_in(["es", "fr", "it", "pt", "ro"])).then(first)
     uses = labels.select(head=head.otherwise(last), word=keys).explode("word")
     shares = uses.group_by("word").agg((pl.col("head") == pl.col("word")).mean())
     heads = shares.filter(pl.col("head") >= _LEAST_SHARE_AS_HEAD)["word"]
@@ -102,10 +103,15 @@ def _glossary(labels: pl.DataFrame) -> Iterator[tuple[str, str]]:
         best = max(known or choices[:1], key=lambda each: folded(each) in keys)
         for phrase in written:
             bare = phrase.removeprefix(WHOLE_PART)
-            if (bare not in keys or (bare == phrase and not best)) and (
-                bare != phrase or not best or uses[bare] <= uses[folded(best)]
-            ):
+            if best and bare in keys:
+                continue
+            if bare != phrase:
+                if bare not in keys:
+                    yield phrase, best
+            elif not best or uses[bare] <= uses[folded(best)]:
                 yield phrase, best
+            else:  # Labels use it, as in `chef d'atelier SAV`, so it is spelt out only when alone.
+                yield WHOLE_PART + phrase, best
 
 
 def _entries() -> Iterator[tuple[str, list[str], list[str]]]:

@@ -20,7 +20,7 @@ _MONTH_NAMES = (
     "december dec décembre déc decembre dezember dez diciembre dic",
 )
 _MONTHS = {name: month for month, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
-_TIME = r"(?:(?:t|,?\s+(?:(?:at|à|um|om|a las|-) )?)\d{1,2}[:h]\d\d.*)?"
+_TIME = r"(?:(?:t|,?\s+(?:(?:at|à|um|om|a las|-) )?)\d{1,2}(?:[:h]\d\d| ?[ap]m\b).*)?"
 _WEEKDAY = r"(?:[^\W\d]+\.?,?\s+)??"
 _DAY = r"(?P<day>\d{1,2})(?:\.|er|st|nd|rd|th)?"
 _MONTH = r"(?P<month>[^\W\d]+)\.?"
@@ -31,7 +31,7 @@ _CLEAR = [
         r"(?P<year>\d{4})([-/.])(?P<month>\d{1,2})\2(?P<day>\d{1,2})",
         r"(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)",
         rf"{_WEEKDAY}{_DAY}(?: de | of |[\s/-]*){_MONTH}(?: del? |,?[\s/-]*){_YEAR}",
-        rf"{_WEEKDAY}{_MONTH}\s+{_DAY},?\s+{_YEAR}",
+        rf"{_WEEKDAY}{_MONTH}\s+{_DAY},?\s+(?:\d\d:\d\d:\d\d (?:[a-z]+ )?)?{_YEAR}",
     )
 ]
 _EITHER_WAY = re.compile(rf"(?P<one>\d\d?)([-/.])(?P<other>\d\d?)\2{_YEAR}{_TIME}")
@@ -66,8 +66,9 @@ def readings_of_date(text: str, short_years: bool = False) -> tuple[date | None,
     if found := _EITHER_WAY.fullmatch(text):
         year, one, other = found.group("year", "one", "other")
         return _date(year, other, one, short_years), _date(year, one, other, short_years)
-    found = next(filter(None, (pattern.fullmatch(text) for pattern in _CLEAR)), None)
-    day = _date(found["year"], found["month"], found["day"], short_years) if found else None
+    matches = filter(None, (pattern.fullmatch(text) for pattern in _CLEAR))
+    days = (_date(found["year"], found["month"], found["day"], short_years) for found in matches)
+    day = next(filter(None, days), None)
     return day, day
 
 
