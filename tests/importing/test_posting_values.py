@@ -86,6 +86,8 @@ def test_an_hourly_wage_needs_no_hours(read):
             {"employmentType": kind}
             for kind in ("Teilzeit", "PART_TIME", "Deeltijd", "À temps partiel", "Media jornada")
         ),
+        {"employmentType": "Tempo parziale"},
+        {"employmentType": "Deltid"},
         {"workHours": "Part time"},
         {"title": "Bäcker (m/w/d) in Teilzeit"},
     ],

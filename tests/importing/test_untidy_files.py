@@ -95,6 +95,13 @@ def test_references_are_followed_across_a_graph_larger_than_the_window(tmp_path,
     assert [ad["employer"] for ad in from_files(job_posting, [path])[0]] == ["Shop"] * 100
 
 
+def test_a_node_that_refers_to_itself_many_times_is_read(tmp_path):
+    place = {"@id": "#here", "address": [{"@id": "#here"}] * 500}
+    graph = [POSTING | {"jobLocation": {"@id": "#here"}}, place]
+    (path := tmp_path / "ads.json").write_text(json.dumps({"@graph": graph}))
+    assert [ad["title"] for ad in from_files(job_posting, [path])[0]] == [POSTING["title"]]
+
+
 def test_memory_does_not_grow_with_the_file(tmp_path, small_window, monkeypatch):
     monkeypatch.setattr(run, "_ROWS_PER_CHUNK", 50)
     peaks, path = [], tmp_path / "ads.json"

@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from functools import lru_cache
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from muse_training.datasets.importers.values import Node, items_of, text_of
 _VOCABULARY = re.compile(r"^(?:https?://(?:www\.)?schema\.org/|schema:)", re.IGNORECASE)
 _DEPTH = 10
 """Enough to reach a country's name through lists. It ends a cycle of references."""
+_MOST_REFERENCES = 2_000
+"""That are followed from one node. Cycles that branch would multiply the work at each level."""
 
 
 def nodes_of_type(path: Path, kind: str, properties: Iterable[str]) -> Iterator[Node | Fault]:
@@ -41,7 +44,7 @@ def nodes_of_type(path: Path, kind: str, properties: Iterable[str]) -> Iterator[
 
             for node in nodes:
                 if _is_a(kind, node) and not _is_reference(node):
-                    yield _compact(node, spellings, find, _DEPTH)
+                    yield _compact(node, spellings, _limited(find), _DEPTH)
 
 
 def term(name: str) -> str:
@@ -96,6 +99,11 @@ class _NamedInParts:
                     "ON CONFLICT (id) DO UPDATE SET node = NULL WHERE node != excluded.node",
                     (ascii(name), pickle.dumps(node)),
                 )
+
+
+def _limited(find: Callable[[str], Node | None]) -> Callable[[str], Node | None]:
+    calls = count()
+    return lambda name: find(name) if next(calls) < _MOST_REFERENCES else None
 
 
 def _compact(

@@ -14,12 +14,13 @@ _OR = r"[ /-]+(?:(?:or|and|oder|und|of|en|ou|o) )?"
 _FULL = (
     rf"full(?:[ _-]?time|(?={_OR}part[ _-]?time))|temps[ _-](?:plein|complet)|plein[ _-]temps"
     rf"|voll(?:zeit\w*|(?={_OR}teilzeit))|vol(?:tijd\w*|(?={_OR}deeltijd))"
-    r"|(?:jornada|tiempo)[ _-]complet[ao]"
+    r"|(?:jornada|tiempo)[ _-]complet[ao]|tempo[ _-](?:pieno|in(?:teiro|tegral))|heltid"
 )
 _PART = (
     rf"part(?:[ _-]?time|(?={_OR}full[ _-]?time))|temps[ _-](?:partiel|non complet)|mi[ _-]temps"
     rf"|teil(?:zeit\w*|(?={_OR}vollzeit))|deel(?:tijd\w*|(?={_OR}voltijd))|halbtags|half[ -]time"
     r"|(?:jornada|tiempo)[ _-]parcial|media[ _-]jornada|medio[ _-]tiempo"
+    r"|tempo[ _-]par(?:ziale|cial)|meio[ _-]per[ií]odo|deltid|osa-aika\w*|niepe[lł]ny etat"
     r"|(?:(?<=plein ou )|(?<=complet ou )|(?<=/)|(?<=/ ))partiel|(?<=complet[ao] o )parcial"
 )
 _KIND = re.compile(rf"\b(?:[aà] )?(?:(?P<full>{_FULL})|{_PART})(?![^\W_])", re.IGNORECASE)
