@@ -13,6 +13,7 @@ from muse_jobs.occupations.labels import Labels
 from muse_jobs.occupations.parsing import Title
 from muse_jobs.text.encoder import TextEncoder, unit
 from muse_jobs.text.ngrams import gram_bags
+from muse_jobs.text.normalising import folded
 
 SPACES = "joint", "semantic"
 SPARSE_PARTS = "data", "indices", "indptr"
@@ -85,5 +86,7 @@ class Hybrid:
         context = embeddings[whole] @ self.context.T
         signals += [self.labels.best(label_scores[1]), context - context.max(1, keepdims=True)]
         signals.append(self.labels.best((bags[whole] @ self.postings).toarray()))
+        first_words = [folded(title.main).partition(" ")[0] for title in titles]
+        signals.append(self.labels.kinship(first_words))
         signals += [np.broadcast_to(prior, context.shape) for prior in self.priors]
         return Evidence(label_scores[0], tuple(signals), strangeness_of(bags)[whole])

@@ -3,15 +3,18 @@
 import sys
 from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 
 from muse_jobs.numeric.arrays import Floats, Integers, Mask
 
 _MOST_COMPLETIONS = 20
+_LEAST_KINSHIP = 0.01
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,27 @@ class Labels:
         rows = [row for key in found[:_MOST_COMPLETIONS] for row in self.rows_by_key[key]]
         is_clear = len(found) <= _MOST_COMPLETIONS and len(set(self.owners[rows])) == 1
         return self.table["text"][rows[0]] if is_clear and start.count(" ") >= 2 else None
+
+    def kinship(self, first_words: Sequence[str]) -> Floats:
+        """[words, occupations]: the log of the share of an occupation's labels that start with the
+        word or its kin, measured from the best. Kin start the same occupations' labels, as
+        `ouvrier` and `agent` do, unlike `directeur`."""
+        rows, shares, profiles = self._first_words
+        asked = profiles[[rows.get(word, len(rows)) for word in first_words]]
+        found = np.log(_LEAST_KINSHIP + (asked @ profiles.T @ shares).toarray())
+        return (found - found.max(axis=1, keepdims=True)).astype(np.float32)
+
+    @cached_property
+    def _first_words(self) -> tuple[dict[str, int], csr_array, csr_array]:
+        """Each word's row, its share of each occupation, and those shares' roots as a unit vector.
+        A last, empty row stands for any other word."""
+        named = (self.table["key"] != "").to_numpy()
+        first = self.table["key"].filter(named).str.split(" ").list.first()
+        owners, places = self.owners[named], first.rank("dense").to_numpy() - 1
+        rows = dict(zip(first, places.tolist(), strict=True))
+        shape = len(rows) + 1, len(self.occupations)
+        shares = csr_array((1 / np.bincount(owners)[owners], (places, owners)), shape)
+        return rows, shares, (shares / shares.sum(axis=1).clip(1e-9)[:, None]).tocsr().sqrt()
 
     def best(self, scores: Floats) -> Floats:
         """From [titles, labels] to the highest of each occupation."""

@@ -37,7 +37,7 @@ _BETWEEN_PARTS = re.compile(
 _SHOUTED_END = re.compile(r"(?<=[a-zà-ÿ])(?: ?[/-] ?| )(?=[A-ZÀ-Þ]{3})([^a-zà-ÿ]{8,80})$")
 _WITHIN_A_PART = re.compile(r"/| (?:or|ou|oder|cum|for|pour|für|para|voor) ")
 _DANGLING = re.compile(r"(?: (?:and|or|in|for|et|ou|en|de|à|und))+$")
-_BEFORE_A_SUPERIOR = re.compile(r" (?:to|du|au|des|del) ")
+_BEFORE_A_SUPERIOR = re.compile(r"(?<!adjoint)(?<!adjointe) (?:to|du|au|des|del) ")
 _ENDS_A_NAME = frozenset(
     """
     ag, agency, bhd, bv, co, company, conseil, conseils, consulting, corp, emploi, ett, gmbh, group,
@@ -47,7 +47,7 @@ _ENDS_A_NAME = frozenset(
     """.replace(",", " ").split()
 )
 _STARTS_A_NAME = frozenset({"agence", "cabinet", "groupe", "grupo", "sarl", "sas", "societe"})
-_ARTICLES = frozenset({"an", "ein", "eine", "een", "un", "una", "une"})
+_OPENERS = frozenset({"an", "ein", "eine", "een", "recherche", "un", "una", "une"})
 
 
 class Title(NamedTuple):
@@ -114,7 +114,7 @@ class Parser(BaseModel, frozen=True):
         keys = list(map(key_of, typed))
         if (alone := self.glossary.get(WHOLE_PART + " ".join(keys))) is not None:
             return alone
-        kept, start = list[str](), int(len(keys) > 1 and keys[0] in _ARTICLES)
+        kept, start = list[str](), int(len(keys) > 1 and keys[0] in _OPENERS)
         while start < len(keys):
             stops = range(min(start + _LONGEST_PHRASE, len(keys)), start, -1)
             stop = next((end for end in stops if " ".join(keys[start:end]) in self.glossary), None)

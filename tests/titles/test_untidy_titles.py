@@ -139,6 +139,17 @@ def test_two_trades_in_one_title_are_both_candidates(english, french):
     assert {each.occupation for each in shop} == {"baker", "butcher"}
 
 
+def test_a_deputy_keeps_the_trade_that_follows(french):
+    assert job(french, "Adjoint.e au régisseur de scène") == "stage"
+
+
+def test_first_words_are_kin_if_they_start_the_labels_of_the_same_occupations(french):
+    worker, unknown = french.labels.kinship(["poseur", "zorglub"])
+    by_job = dict(zip(french.labels.occupations, worker, strict=True))
+    assert by_job["roofer"] == 0 and by_job["manager"] == by_job["baker"] < -3
+    assert not unknown.any()
+
+
 def test_a_compound_of_known_words_is_not_taken_for_a_name(english):
     assert english.parse("Baker (breadmaking) - Zorglubbington").whole == "baker breadmaking"
 

@@ -25,9 +25,10 @@ _HYBRID = {
     "semantic: closest label": (4.1, 9.5, 0.4, 6.7),
     "context": (3.0, 3.0, 2.0, 3.0),
     "closest label by TF-IDF": (0.6, 4.4, 0.1, 3.9),
+    "first word's kin": (0.0, 0.0, 0.5, 0.0),
     "joint: isolation": (-2.4, -2.0, 2.2, -5.1),
     "semantic: isolation": (6.5, 3.2, 0.8, 6.8),
-    "a common job": (2.0, 0.0, 0.2, 0.0),
+    "a common job": (2.0, 0.0, 0.8, 0.0),
     "often coded": (0.6, 0.6, 0.6, 0.6),
 }
 _IN_ENGLISH, _IN_OTHERS = (
