@@ -16,6 +16,8 @@ _CACHE_SIZE = 500_000
 
 Skills = Sequence[str]
 """Codes, best first."""
+UNREAD: Skills = []
+"""This very list stands for a text that is to be read later."""
 
 
 def text_digest(text: str) -> int:

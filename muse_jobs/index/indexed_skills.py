@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from muse_jobs.features.inferred_skills import INFERRED_SKILLS, Skills, text_digest
+from muse_jobs.features.inferred_skills import INFERRED_SKILLS, UNREAD, Skills, text_digest
 from muse_jobs.numeric.arrays import Array, Integers
 from muse_jobs.schema.columns import SKILLS
 from muse_jobs.schema.table import Table
@@ -25,7 +25,10 @@ class IndexedSkills:
     @classmethod
     def of(cls, ads: Table) -> Self:
         rows = zip(ads.texts("text"), ads.texts(INFERRED_SKILLS), strict=True)
-        digests = [text_digest(text) if text and found is not None else 0 for text, found in rows]
+        digests = [
+            0 if not text or found is None or found is UNREAD else text_digest(text)
+            for text, found in rows
+        ]
         lists = ads.lists(INFERRED_SKILLS)
         names = sorted({""}.union(*lists))
         code_of = {name: code for code, name in enumerate(names)}

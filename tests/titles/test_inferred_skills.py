@@ -28,16 +28,24 @@ from muse_jobs.cli.processes import serving
 from muse_jobs.features.inferred_skills import INFERRED_SKILLS, SkillInference, text_digest
 from muse_jobs.index.encoder import PastAds
 from muse_jobs.index.segment import merged
-from muse_jobs.index.snapshot import memory_mapped
+from muse_jobs.index.snapshot import list_shards, memory_mapped
 from muse_jobs.io.tables.dataset import read_dataset
 from muse_jobs.model.folder import Model
+from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.schema.table import Table
 from muse_jobs.skills.matcher import SkillMatcher
+from muse_server.catalogue.ads import AdStore
 from muse_server.catalogue.database import Database
 from muse_server.catalogue.dumping import dump_dataset
 from muse_server.catalogue.seekers import KeptSkills, SeekerStore
+from muse_server.cluster.releases import Release
+from muse_server.cluster.shard_files import sync_once
 from muse_server.gateway.fan_out import ShardServers
 from muse_server.gateway.skill_lookup import SkillLookup
+from muse_server.options import SearchOptions
+from muse_server.shard import skill_budget
+from muse_server.shard.loaded_release import LoadedRelease
+from muse_server.shard.selection import Selection
 from muse_training import api
 from muse_training.occupations.coding import OccupationCoding
 from muse_training.train.skill_cache import infer_ahead
@@ -193,6 +201,34 @@ def test_served_skills_are_inferred_once_and_rank_as_in_batch(local, tmp_path):
         assert "bakery" in ids_of(client.recommend_similar("yard"))
         assert_marks_inferred_skills(client)
         client.upsert_seekers([Seeker(seeker_id=f"s{n}", text=f"CV {n}") for n in range(1_000)])
+
+
+@pytest.mark.slow
+def test_a_large_write_is_served_before_its_texts_are_read(local, tmp_path, monkeypatch):
+    monkeypatch.setattr(skill_budget, "SECONDS", 1e-9)  # Enough for one text a step.
+    listing = list_shards(local.shards, local.model)
+    release = Release.of(local.model, local.shards, listing)
+    options = EmbeddedRuntime(local.model), Selection(), SearchOptions()
+    loaded = LoadedRelease(release, local.model, *options)
+    new = [Ad(ad_id=f"new{n}", text=f"Day {n}. You grind seams.") for n in range(9)]
+    digests = [text_digest(ad.text) for ad in new]
+
+    def state():
+        return sum(shard.ads for shard in loaded.shards.values()), loaded.inferred_skills(digests)
+
+    with closing(Database.open(str(tmp_path / "db.sqlite"))) as database:
+        sync_once(database, local.shards, listing)
+        (store := AdStore(database)).upsert(new)
+        loaded.close()  # So that it follows only when it is told to.
+        loaded.follow(store)
+        ads, read = state()
+        assert (ads, len(read)) == (len(ADS) + 9, 2)
+        gone = next(ad for ad in new if text_digest(ad.text) not in read)
+        store.delete([gone.ad_id])
+        for _ in new:
+            loaded.follow(store)
+        left = set(digests) - {text_digest(gone.text)}
+        assert state() == (len(ADS) + 8, {digest: ["grind seams"] for digest in left})
 
 
 def assert_marks_inferred_skills(client):

@@ -95,6 +95,11 @@ class AdStore:
                 chunks = ([_change(*row) for row in chunk] for chunk in rows.partitions())
                 yield Changes(to, changed is None, chunks, synced)
 
+    def last_changes(self, ad_ids: Sequence[str]) -> list[Change]:
+        with self._database.reading() as connection:
+            rows = connection.execute(_CHANGES.where(ads.c.ad_id.in_(ad_ids)))
+            return [_change(*row) for row in rows]
+
     def last_writes(self) -> Iterator[Sequence[Any]]:
         """In chunks: the id, the source and the time of the last write of each ad."""
         query = sa.select(ads.c.ad_id, ads.c.source, ads.c.written).where(ads.c.deleted.is_(None))

@@ -3,9 +3,10 @@
 import logging
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -23,16 +24,18 @@ from muse_jobs.ranking.exposure import open_penalties, penalised
 from muse_jobs.ranking.rankers import RANKERS, SIMILAR, Search, open_ranker
 from muse_jobs.schema.messages import read_stored_ad
 from muse_jobs.schema.table import Table
-from muse_server.catalogue.ads import AdStore, Changes
+from muse_server.catalogue.ads import AdStore, Change
 from muse_server.cluster.releases import Release, ReleaseReport, ShardReport
 from muse_server.options import SearchOptions
 from muse_server.shard.lapsing import LastWrites, day_number_of, undated, with_last_days
 from muse_server.shard.live_shard import LiveShard
 from muse_server.shard.selection import Selection
+from muse_server.shard.skill_budget import SkillBudget
 from muse_server.telemetry.metrics import STAGE_SECONDS
 
 _FOLLOW_SECONDS = 0.2
 _COMPACT_SECONDS = 2.0
+_UNREAD_PER_STEP = 32
 _ONE_SKILL = Terms(np.zeros(1, np.int32), np.ones(1, np.float32))
 _log = logging.getLogger(__name__)
 
@@ -72,6 +75,8 @@ class LoadedRelease:
         if search_options.open_days is not None:
             self._open_days = search_options.open_days
         self._caught_up_at: float | None = None
+        self._unread = deque[str]()
+        """The ids of ads that are served without the skills of their texts, so far."""
         self._closed = threading.Event()
         self._today: int | None = None
         """The day of the latest query, from which compaction knows the ads that have expired."""
@@ -149,11 +154,7 @@ class LoadedRelease:
                     "%s does not match the catalogue's log; embedding all of the catalogue's ads",
                     self.release.shards,
                 )
-            touched, written = self._embed(changes)
-        if touched or changes.whole:
-            for name, shard in self.shards.items():
-                shard.apply(None if changes.whole else touched, written[name])
-            STAGE_SECONDS.labels("apply").observe(time.monotonic() - asked_at)
+            self._apply(changes.chunks, whole=changes.whole)
         last_days = {
             source: int(day_number_of(synced)) + self._open_days
             for source, synced in changes.synced.items()
@@ -161,11 +162,26 @@ class LoadedRelease:
         for shard in self.shards.values():
             shard.renew(last_days)
         self._log_offset, self._caught_up_at = changes.to, asked_at
+        if unread := list(islice(self._unread, _UNREAD_PER_STEP)):
+            self._apply([store.last_changes(unread)], whole=False)
+            for _ in unread:
+                self._unread.popleft()
 
-    def _embed(self, changes: Changes) -> tuple[list[str], dict[str, list[Segment]]]:
+    def _apply(self, chunks: Iterable[list[Change]], *, whole: bool) -> None:
+        started, budget = time.monotonic(), SkillBudget()
+        touched, written = self._embed(chunks, budget)
+        if touched or whole:
+            for name, shard in self.shards.items():
+                shard.apply(None if whole else touched, written[name])
+            STAGE_SECONDS.labels("apply").observe(time.monotonic() - started)
+        self._unread += budget.unread
+
+    def _embed(
+        self, chunks: Iterable[list[Change]], budget: SkillBudget
+    ) -> tuple[list[str], dict[str, list[Segment]]]:
         """Returns every changed id, since an ad may have moved away, and new segments by shard."""
         touched, written = [], defaultdict(list)
-        for chunk in changes.chunks:
+        for chunk in chunks:
             touched += [change.ad_id for change in chunk]
             stored = [each.ad for each in chunk if each.ad is not None]
             ads = Table.from_rows([*map(read_stored_ad, stored)])
@@ -177,13 +193,14 @@ class LoadedRelease:
                 own = ads.take(own_rows)
                 self.coverages[name] |= Coverage.of(name, own)
                 if name in self.shards:
-                    written[name].append(self._lapsing(self._index(own), writes))
+                    written[name].append(self._lapsing(self._index(own, budget), writes))
         return touched, written
 
-    def _index(self, ads: Table) -> Segment:
+    def _index(self, ads: Table, budget: SkillBudget) -> Segment:
         """An ad that is written again with the same text keeps its inferred skills."""
         if (inference := self._encoder.occupation_coder.skills) and (texts := texts_to_read(ads)):
             inference.remember(self.inferred_skills({*map(text_digest, texts.values())}))
+            ads = budget.fill(ads, inference)
         return self._encoder.index(ads)
 
     def _lapsing(self, segment: Segment, writes: LastWrites) -> Segment:
