@@ -33,7 +33,8 @@ def kept(request):
 
 
 def test_a_kept_models_signature_gives_the_triton_configurations_that_it_has(kept):
-    assert kept.card.signature is None and len(kept.networks) == 4
+    assert (kept.card.signature is None) == (kept.folder.parent.name == "1")
+    assert len(kept.networks) == 4
     for network in kept.networks:
         stored = (kept.network_file(network).parents[1] / "config.pbtxt").read_text()
         expected = text_format.Parse(stored, ModelConfig())

@@ -16,6 +16,7 @@ def files(taxonomy, tmp_path):
     return "titles", "match", "--taxonomy", taxonomy, "--in", tmp_path / "in.parquet"
 
 
+@pytest.mark.slow
 def test_match_gives_every_title_a_row_as_it_was_typed(files, tmp_path):
     result = succeed(*files, "--out", tmp_path / "out.parquet")
     assert "3 of 5 titles" in result.stdout and "━" not in result.stderr
