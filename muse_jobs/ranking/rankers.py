@@ -26,6 +26,9 @@ SIMILAR = "similar"
 """The ranker for a query that is an ad."""
 _SEEKERS_PER_CALL = 8
 """Enough to spread the cost of a call, and few enough for the activations to stay in cache."""
+_LANES = 8
+"""Lists are padded to a multiple of this. A kernel sums a ragged end in another order, so an ad's
+score would depend on its place in the list, and so on the sharding."""
 
 
 class Head(NamedTuple):
@@ -138,7 +141,8 @@ class Reranker:
         """Padded with zeros to the longest list. A candidate's score depends on no other's."""
         reranker = RERANKERS.index(self.head.network)
         seekers = np.stack([query.reranker_embeddings[reranker] for query, _ in group])
-        shape = len(group), max(sum(len(part.rows) for part in parts) for _, parts in group)
+        longest = max(sum(len(part.rows) for part in parts) for _, parts in group)
+        shape = len(group), longest + -longest % _LANES
         ads = np.empty((*shape, seekers.shape[1]), np.float32)
         pairs = np.empty((*shape, len(self.pair_features)), np.float32)
         first_scores = np.empty(shape, np.float32)
