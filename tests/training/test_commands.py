@@ -57,6 +57,7 @@ def ray_cluster(tmp_path_factory):
         next(line for line in head.stdout if "Ray runtime started" in line)
         yield ("--address", f"127.0.0.1:{port}"), environment
         processes = family(head)
+        head.kill()  # Asked politely, it waits 20 seconds.
     for straggler in survivors(processes, 0):
         straggler.kill()
 

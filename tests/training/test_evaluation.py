@@ -49,7 +49,7 @@ def smaller_baselines():
         patch.setattr(boosted_trees, "_VALIDATION_NEGATIVES", 50)
         patch.setattr(boosted_trees, "_MOST_TREES", 40)
         patch.setattr(dropoutnet, "_PAIRS_PER_EPOCH", 4_000)
-        patch.setattr(dropoutnet, "_SETTINGS", StageSettings(epochs=3, weight_decay=0.01))
+        patch.setattr(dropoutnet, "_SETTINGS", StageSettings(epochs=6, weight_decay=0.01))
         yield
 
 

@@ -25,10 +25,10 @@ _HYBRID = {
     "semantic: closest label": (4.1, 9.5, 0.4, 6.7),
     "context": (3.0, 3.0, 2.0, 3.0),
     "closest label by TF-IDF": (0.6, 4.4, 0.1, 3.9),
-    "first word's kin": (0.0, 0.0, 0.5, 0.0),
+    "first word's kin": (0.0, 0.0, 0.0, 0.0),
     "joint: isolation": (-2.4, -2.0, 2.2, -5.1),
     "semantic: isolation": (6.5, 3.2, 0.8, 6.8),
-    "a common job": (2.0, 0.0, 0.8, 0.0),
+    "a common job": (2.0, 0.0, 0.2, 0.0),
     "often coded": (0.6, 0.6, 0.6, 0.6),
 }
 _IN_ENGLISH, _IN_OTHERS = (
@@ -41,6 +41,10 @@ _IN_ENGLISH, _IN_OTHERS = (
         trust_in_a_label=0.9,
     )
     for column, none, if_strange in ((0, 2.8, 7.5), (2, 5.8, 4.5))
+)
+_FITTED_ON_FRENCH = {"first word's kin": 0.5, "a common job": 0.8}
+_IN_FRENCH = _IN_OTHERS.model_copy(
+    update={"weights": tuple(_FITTED_ON_FRENCH.get(name, row[2]) for name, row in _HYBRID.items())}
 )
 # These matter only where a taxonomy has few synonyms to hold out.
 _OTHER_MATCHERS = {
@@ -55,6 +59,7 @@ _WHOLE_MARKET, _NONE_PER_LOG = 1_500, 0.6
 def prior_of(name: MatcherName, labels: pl.DataFrame) -> Calibration:
     if name is not MatcherName.HYBRID:
         return _OTHER_MATCHERS[name]
-    prior = _IN_ENGLISH if "en" in labels["language"].mode() else _IN_OTHERS
+    commonest = labels["language"].mode()
+    prior = _IN_ENGLISH if "en" in commonest else _IN_FRENCH if "fr" in commonest else _IN_OTHERS
     lacking = max(math.log(_WHOLE_MARKET / labels["occupation"].n_unique()), 0)
     return prior.model_copy(update={"none": round(prior.none + _NONE_PER_LOG * lacking, 3)})
