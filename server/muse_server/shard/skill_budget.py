@@ -35,5 +35,5 @@ class SkillBudget:
                 self._left -= time.monotonic() - started
             else:
                 found[row] = UNREAD
-                self.unread.append(ad_ids[row])
+                self.unread.append(str(ad_ids[row]))
         return replace(ads, columns={**ads.columns, INFERRED_SKILLS: found})
