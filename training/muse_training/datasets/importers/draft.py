@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from muse_jobs.io.tables.problems import UnreadableError
-from muse_training.datasets.importers.addresses import Address
+from muse_jobs.places.addresses import Address
 from muse_training.datasets.importers.values import Day
 from muse_training.datasets.importers.wages import Pay
 from muse_training.datasets.importers.working_time import WorkingTime, weekly_hours

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from muse_jobs.io.tables.problems import UnreadableError
-from muse_training.datasets.importers.addresses import Address, Point
+from muse_jobs.places.addresses import Address, Point
 from muse_training.datasets.importers.documents import Fault, documents
 from muse_training.datasets.importers.draft import Draft, Notes, time_of
 from muse_training.datasets.importers.locating import point_of

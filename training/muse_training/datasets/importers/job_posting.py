@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from muse_jobs.io.tables.problems import UnreadableError
+from muse_jobs.places.addresses import Address, address_of
+from muse_jobs.places.countries import country_named, is_region, states_in
 from muse_training.datasets.importers import salaries
-from muse_training.datasets.importers.addresses import Address, address_of
-from muse_training.datasets.importers.countries import country_named, is_region, states_in
 from muse_training.datasets.importers.documents import Fault
 from muse_training.datasets.importers.draft import Draft, Notes, Residence, time_of
 from muse_training.datasets.importers.linked_data import name_of, nodes_of_type, one, term

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from muse_jobs.io.tables.problems import UnreadableError
-from muse_training.datasets.importers.addresses import Address, Point
+from muse_jobs.places.addresses import Address, Point
+from muse_jobs.places.table import Places, are_within, centre_of, only
 from muse_training.datasets.importers.draft import Draft, Notes
-from muse_training.datasets.importers.places import Places, are_within, centre_of, only
 from muse_training.datasets.importers.values import coordinate_of
 
 _FROM_ITS_TOWN_KM = 30

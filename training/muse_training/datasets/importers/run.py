@@ -14,11 +14,11 @@ from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.tables.parsing.cells import POLARS_TYPES
 from muse_jobs.io.tables.problems import UnreadableError
 from muse_jobs.io.writers import table_writer
+from muse_jobs.places.table import Places, read_places
 from muse_jobs.schema.columns import ADS, ID, Column, Kind
 from muse_training.datasets.importers.documents import Fault
 from muse_training.datasets.importers.draft import Draft, Notes
 from muse_training.datasets.importers.locating import located
-from muse_training.datasets.importers.places import Places
 from muse_training.datasets.importers.report import Report, Tally
 from muse_training.datasets.importers.spool import Spool
 from muse_training.datasets.importers.survey import Survey
@@ -47,7 +47,7 @@ def import_ads(
     full_time_hours: float | None = None,
     wage_range: tuple[float, float] | None = None,
 ) -> Report:
-    gazetteer = Places.read(places) if places else None
+    gazetteer = Places(read_places(places)) if places else None
     survey, tally, files_without_ads = Survey(), Tally(), []
     with (
         progress_bar("Importing ads", len(files) + 1) as advance,

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from datetime import date
 from pathlib import Path
 
-from muse_training.datasets.importers.countries import state_of
+from muse_jobs.places.countries import state_of
 from muse_training.datasets.importers.draft import Draft
 from muse_training.datasets.importers.values import Day
 from muse_training.datasets.importers.wages import Period

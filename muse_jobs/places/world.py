@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from muse_jobs.features.geography import EARTH_RADIUS_KM, positions
 from muse_jobs.numeric.arrays import Array, Doubles, Mask
-from muse_training.datasets.importers.countries import name_key, state_of
+from muse_jobs.places.countries import name_key, state_of
 
 _BORDERLAND_KM = 80
 

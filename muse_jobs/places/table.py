@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import compress
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 import polars as pl
@@ -16,19 +15,22 @@ from scipy.spatial import KDTree
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.features.geography import EARTH_RADIUS_KM, cosine_of, positions
 from muse_jobs.features.terms import fold
+from muse_jobs.io.tables.dataset import is_filled
+from muse_jobs.io.tables.opening import TableSource, path_of
+from muse_jobs.io.tables.parsing.cells import POLARS_TYPES
 from muse_jobs.io.tables.problems import UnreadableError
 from muse_jobs.io.tables.reading import read_table
 from muse_jobs.numeric.arrays import Doubles
-from muse_jobs.schema.columns import Column, Kind, Schema
-from muse_training.datasets.importers.addresses import Address, Point
-from muse_training.datasets.importers.countries import (
+from muse_jobs.places.addresses import Address, Point
+from muse_jobs.places.countries import (
     country_code,
     fits_postal_codes,
     french_departments,
     state_of,
     states_in,
 )
-from muse_training.datasets.importers.world import world
+from muse_jobs.places.world import world
+from muse_jobs.schema.columns import Column, Kind, Schema
 
 _ONE_PLACE_KM = 15
 _NEIGHBOURS_KM = 5
@@ -39,6 +41,7 @@ _COLUMNS = {
     Column("department"): ("departement",),
     Column("region"): (),
     Column("country"): (),
+    Column("population", Kind.NUMBER, high=2e9): (),
     Column("latitude", Kind.NUMBER, low=-90, high=90, never_thousands=True): ("lat",),
     Column("longitude", Kind.NUMBER, low=-180, high=180, never_thousands=True): ("lon",),
 }
@@ -78,6 +81,17 @@ def only(values: Iterable[str | None]) -> str | None:
     return distinct.pop() if len(distinct) == 1 else None
 
 
+def read_places(source: TableSource) -> pl.DataFrame:
+    """With every column, under our names."""
+    given, path = read_table(source, _SCHEMA), path_of(source, _SCHEMA)
+    table = given.select(_merged(given, column, path) for column in _COLUMNS)
+    if table["latitude"].is_null().all() or table["longitude"].is_null().all():
+        raise InvalidInputError(f"{path}: a table of places needs latitude and longitude")
+    if not any(is_filled(table[key]).any() for key in ("code", "postal_code", "town")):
+        raise InvalidInputError(f"{path}: a table of places needs town, code or postal_code")
+    return table
+
+
 class Places:
     def __init__(self, table: pl.DataFrame) -> None:
         self._regions = table["region"].to_list()
@@ -91,17 +105,6 @@ class Places:
         self._in_country = lru_cache(512)(self._rows_in_country)
         self._in_region = lru_cache(512)(self._rows_in_region)
 
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        given = read_table(path, _SCHEMA)
-        table = given.select(_merged(given, column, path) for column in _COLUMNS)
-        if table["latitude"].is_null().all() or table["longitude"].is_null().all():
-            raise InvalidInputError(f"{path}: a table of places needs latitude and longitude")
-        places = cls(table)
-        if not any(places._rows[key] for key in ("code", "postal_code", "town")):
-            raise InvalidInputError(f"{path}: a table of places needs town, code or postal_code")
-        return places
-
     @cached_property
     def states(self) -> set[str]:
         """Those that the table names, or else those that hold a twentieth of its places."""
@@ -114,7 +117,7 @@ class Places:
         return any(self._having(key, getattr(address, key)) for key in ("code", "postal_code"))
 
     def point_of(self, address: Address) -> Point:
-        points = [self._points[row] for row in self._towns(address) if row in self._points]
+        points = [self._points[row] for row in self.towns(address) if row in self._points]
         if not points:
             has_town = address.code or address.postal_code or address.town
             raise UnreadableError("is not in the table of places" if has_town else "names no town")
@@ -124,7 +127,7 @@ class Places:
 
     def region_of(self, address: Address, point: Point | None) -> str | None:
         """The one region of the places that fit the address, or else of those around `point`."""
-        rows = self._towns(address)
+        rows = self.towns(address)
         if not rows:
             area = replace(address, region=address.region or address.label)
             if address.town and not address.country:  # An unknown town may be abroad.
@@ -134,10 +137,11 @@ class Places:
         region = only(self._regions[row] for row in rows)
         return region or (only(self._regions[row] for row in self._near(point)) if point else None)
 
-    def _towns(self, address: Address) -> set[int]:
+    def towns(self, address: Address) -> set[int]:
+        """The rows that fit the address."""
         if coded := self._having("code", address.code):
             return coded
-        town = _normalised("town", address.town or "")
+        town = lookup_key("town", address.town or "")
         named = self._having("town", address.locality) or self._having("town", address.town)
         # A table may lack a city's districts, such as `Lyon 3e`.
         named = named or self._having("town", town.rstrip("0123456789"))
@@ -217,7 +221,7 @@ class Places:
         return set() if is_next_door and not near.all() else set(compress(rows, near))
 
     def _having(self, key: str, value: str | None) -> set[int]:
-        return self._rows[key].get(_normalised(key, value), set()) if value else set()
+        return self._rows[key].get(lookup_key(key, value), set()) if value else set()
 
     def _near(self, point: Point) -> list[int]:
         tree, rows = self._tree
@@ -233,7 +237,9 @@ def _merged(table: pl.DataFrame, column: Column, path: Path) -> pl.Expr:
     names = [name for name in (column.name, *_COLUMNS[column]) if name in table.columns]
     if len(names) > 1:
         raise InvalidInputError(f"{path}: both {names[0]} and {names[1]}; keep one")
-    values = pl.col(names[0]) if names else pl.repeat(None, pl.len(), dtype=pl.String)
+    values = (
+        pl.col(names[0]) if names else pl.repeat(None, pl.len(), dtype=POLARS_TYPES[column.kind])
+    )
     return values.alias(column.name)
 
 
@@ -241,12 +247,13 @@ def _index(values: pl.Series, key: str) -> dict[str, set[int]]:
     rows = defaultdict(set)
     for row, value in enumerate(values.to_list()):
         for each in [value] if isinstance(value, str) else value or ():
-            rows[_normalised(key, each)].add(row)
+            rows[lookup_key(key, each)].add(row)
     return dict(rows)
 
 
 @lru_cache(maxsize=4_096)
-def _normalised(key: str, value: str) -> str:
+def lookup_key(key: str, value: str) -> str:
+    """What is compared of a value in the column `key`: `St-Denis` is `saintdenis`."""
     if key == "country":
         return country_code(value)
     text = fold(value).removesuffix(".0")

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from muse_jobs.io.tables.parsing.placeholders import is_placeholder
-from muse_training.datasets.importers.countries import (
+from muse_jobs.places.countries import (
     country_code,
     country_named,
     french_departments,
     states_in,
 )
-from muse_training.datasets.importers.world import world
+from muse_jobs.places.world import world
 
 _LONGEST_LINE = 300
 _SEPARATOR = re.compile(r"[,;()\n|]| [-\u2013] | de (?=la r[eé]union$)", re.IGNORECASE)
