@@ -24,6 +24,7 @@ from muse_jobs.v1.recommendation_pb2 import (
     PastAd,
     RecommendRequest,
     RecommendResponse,
+    Understood,
 )
 from muse_jobs.v1.records_pb2 import Ad, Seeker
 from muse_jobs.v1.titles_pb2 import Occupation, Skill, SkillsMatch, TitleMatch
@@ -55,4 +56,5 @@ __all__ = [
     "Tls",
     "UnauthenticatedError",
     "UnavailableError",
+    "Understood",
 ]

@@ -16,6 +16,7 @@ import polars as pl
 from muse_jobs.features.dense import OCCUPATION_PATH
 from muse_jobs.features.geography import EARTH_RADIUS_KM
 from muse_jobs.index.encoder import Encoder, PastAds
+from muse_jobs.index.keywords import Keywords
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.index.partitioning import DEFAULT_SHARD
 from muse_jobs.index.query import Query, QueryFilter
@@ -24,15 +25,19 @@ from muse_jobs.index.searcher import CANDIDATES, Searcher
 from muse_jobs.index.snapshot import open_shards
 from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes import Runtime
+from muse_jobs.queries.reader import QueryReader
 from muse_jobs.ranking.backend import Backend, Found, LocalShards
+from muse_jobs.ranking.copies import may_have_copies
 from muse_jobs.ranking.cut import Cut
-from muse_jobs.ranking.merge import Matches, continued, merge
-from muse_jobs.ranking.rankers import SIMILAR, Ranker, open_ranker, ranker_name
+from muse_jobs.ranking.merge import Matches, continued, joined, merge
+from muse_jobs.ranking.rankers import BY_DISTANCE, SIMILAR, Ranker, open_ranker, ranker_name
+from muse_jobs.schema.columns import MAX_DISTANCE, QUERY
 from muse_jobs.schema.table import Table
 
 ResultT = TypeVar("ResultT")
 _QUERIES_PER_SEARCH = 64
 _CELL_KM = 20
+_ROUNDING_KM = 0.005
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,8 @@ class Recommender:
     ranker: Ranker
     stage: Callable[[str], AbstractContextManager[object]] = nullcontext
     """Wraps each stage, given its name, so that a server can time it."""
+    reader: QueryReader | None = None
+    """For the `query` column of `recommend`."""
 
     @classmethod
     def of_ads(
@@ -58,7 +65,8 @@ class Recommender:
         runtime = runtime or _embedded(model)
         encoder = Encoder.of(model, runtime)
         chosen = open_ranker(ranker_name(model, name=ranker), model, runtime)
-        return cls(encoder, index_in_memory(ads, encoder, model.card.radius_km, searcher), chosen)
+        shards = index_in_memory(ads, encoder, model.card.radius_km, searcher)
+        return cls(encoder, shards, chosen, reader=QueryReader(model, encoder.occupation_coder))
 
     @classmethod
     def of_shards(
@@ -72,7 +80,8 @@ class Recommender:
         runtime = _embedded(model)
         chosen = open_ranker(ranker_name(model, name=ranker), model, runtime)
         shards = LocalShards(open_shards(folder, model, method), model.card.radius_km)
-        return cls(Encoder.of(model, runtime), shards, chosen)
+        encoder = Encoder.of(model, runtime)
+        return cls(encoder, shards, chosen, reader=QueryReader(model, encoder.occupation_coder))
 
     def recommend(
         self,
@@ -80,10 +89,14 @@ class Recommender:
         events: pl.DataFrame | None,
         days: Sequence[int | None],
         top: int,
+        folds_copies: bool = False,
     ) -> list[Matches]:
         """Each seeker's best `top` ads. `events` are the histories; see `PastAds.of_events`."""
         past = None if events is None else PastAds.of_events(events)
-        return self.rank(self.encode(Table.from_frame(seekers), days, past), top)
+        rows, filters, keywords = Table.from_frame(seekers), None, None
+        if self.reader and any(rows.texts(QUERY.name)):
+            rows, filters, keywords = self.reader.read_table(self.encoder.located(rows))
+        return self.rank(self.encode(rows, days, past, filters, keywords), top, folds_copies)
 
     def encode(
         self,
@@ -91,20 +104,25 @@ class Recommender:
         days: Sequence[int | None],
         past: PastAds | None = None,
         filters: Sequence[QueryFilter] | None = None,
+        keywords: Sequence[Keywords | None] | None = None,
     ) -> list[Query]:
         """One query for each row. The rows are seekers, or ads if the ranker is `SIMILAR`."""
         filters = filters or [QueryFilter()] * rows.size
         if self.ranker.name == SIMILAR:
             return self.encoder.ad_queries(rows, filters, days)
-        return self.encoder.queries(rows, filters, days, past)
+        queries = self.encoder.queries(rows, filters, days, past)
+        return [
+            replace(query, keywords=own) if own else query
+            for query, own in zip(queries, keywords or [None] * rows.size, strict=True)
+        ]
 
-    def rank(self, queries: Sequence[Query], top: int) -> list[Matches]:
+    def rank(self, queries: Sequence[Query], top: int, folds_copies: bool = False) -> list[Matches]:
         """Calls `search` for any number of queries. The shards must be in this process."""
         order = sorted(range(len(queries)), key=lambda number: _neighbourhood(queries[number]))
-        matches: dict[int, Matches] = {}
+        matches, cut = dict[int, Matches](), Cut(top, folds_copies=folds_copies)
         for start in range(0, len(order), _QUERIES_PER_SEARCH):
             numbers = order[start : start + _QUERIES_PER_SEARCH]
-            results = _run_now(self.search([queries[number] for number in numbers], Cut(top)))
+            results = _run_now(self.search([queries[number] for number in numbers], cut))
             matches.update(zip(numbers, (each for each, _ in results), strict=True))
         return [matches[number] for number in range(len(queries))]
 
@@ -121,22 +139,35 @@ class Recommender:
             for query, found in zip(queries, searched, strict=True)
         ]
 
+    async def nearest_km(self, query: Query, deadline: float = math.inf) -> float | None:
+        """The least radius, in tenths of a kilometre, at which the query would find an ad."""
+        anywhere = replace(query, filters=replace(query.filters, max_distance_km=MAX_DISTANCE.high))
+        (found,) = await self.backend.search([anywhere], BY_DISTANCE, deadline)
+        km = -float(joined(found.parts).final_scores.max(initial=-math.inf))
+        return math.ceil(10 * (km + _ROUNDING_KM)) / 10 if km <= MAX_DISTANCE.high else None
+
     async def _merge_and_cut(
         self, query: Query, found: Found, cut: Cut, deadline: float
     ) -> tuple[Matches, Found]:
         rank_term = self.ranker.rank_term
         with self.stage("merge"):
-            ranking = merge(found.parts, rank_term, cut.depth)
+            ranking = merge(found.parts, rank_term, depth := cut.depth)
+            if cut.folds_copies and depth < CANDIDATES:
+                everyone = [part.fingerprints for part in found.parts]
+                if may_have_copies(ranking.fingerprints, everyone):
+                    ranking = merge(found.parts, rank_term, depth := CANDIDATES)
             matches = cut.apply(ranking)
-            if len(matches.ad_ids) < len(ranking.ad_ids) == cut.depth < CANDIDATES:
-                matches = cut.apply(merge(found.parts, rank_term, CANDIDATES))
-        if not (cut.cap and len(matches.ad_ids) < cut.top and len(ranking.ad_ids) == CANDIDATES):
+            if len(matches.ad_ids) < len(ranking.ad_ids) == depth < CANDIDATES:
+                matches = cut.apply(ranking := merge(found.parts, rank_term, CANDIDATES))
+        is_crowded = cut.cap or (cut.folds_copies and ranking.fingerprints["job"].any())
+        if not (is_crowded and len(matches.ad_ids) < cut.top and len(ranking.ad_ids) == CANDIDATES):
             return matches, found
-        # A few employers hold all the candidates, so the shards search again, under the cap.
-        (more,) = await self.backend.search([replace(query, cap=cut.cap)], self.ranker, deadline)
+        # A few employers or jobs hold all the candidates, so the shards search again, under a cap.
+        query = replace(query, cap=cut.cap or 1, caps_copies=not cut.cap)
+        (more,) = await self.backend.search([query], self.ranker, deadline)
         with self.stage("merge"):
             if more.parts:
-                matches = cut.apply(continued(ranking, more.parts, rank_term, cut.cap))
+                matches = cut.apply(continued(ranking, more.parts, rank_term, query))
         return matches, found | more
 
 
@@ -147,7 +178,7 @@ def index_in_memory(
     searcher: Callable[..., Searcher] = Searcher,
 ) -> LocalShards:
     """One shard with exact search, which answers as any sharding would."""
-    table = Table.from_frame(ads)
+    table = encoder.located(Table.from_frame(ads))
     shard = searcher(encoder.index(table), radius_km)
     return LocalShards([(Coverage.of(DEFAULT_SHARD, table), shard)], radius_km)
 

@@ -2,7 +2,6 @@
 
 import os
 import socket
-from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -16,6 +15,7 @@ from muse_jobs.model.folder import Model
 from muse_server.triton.process import local_triton
 from muse_training.datasets.training_set import prepare_training_set
 from muse_training.train.export import export_model
+from muse_training.train.search_data import SearchData, gazetteer_for
 from muse_training.train.stages import fit
 from tests.support import InProcess, made_once, quick_settings, simulate, write_shards
 
@@ -31,6 +31,12 @@ os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
 # Hundreds of processes start, and each would compile the project afresh.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that no core idles at the end of the slow suite."""
+    first = "test_commands.py", "test_evaluation.py", "test_in_muse.py", "test_week.py"
+    items.sort(key=lambda item: item.path.name not in first)
 
 
 @pytest.fixture(scope="session")
@@ -92,10 +98,13 @@ def trained(training_set, settings, common):
 
 
 @pytest.fixture(scope="session")
-def model(trained, training_set, settings, common):
-    folder = common / "model"
-    made_once(folder, partial(export_model, trained, training_set, settings, destination=folder))
-    return Model.open(folder)
+def model(trained, training_set, settings, data, common):
+    def export(draft):
+        ads = read_dataset(data).ads
+        search = SearchData.of(ads, gazetteer_for(ads))
+        export_model(trained, training_set, settings, draft, destination=folder, search=search)
+
+    return Model.open(made_once(folder := common / "model", export))
 
 
 @pytest.fixture(scope="session")

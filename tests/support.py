@@ -30,15 +30,18 @@ from muse_training.settings import load_settings
 ROOT = Path(__file__).parent.parent
 TODAY = date(2026, 3, 2)
 QUICK_TOML = """
+data = { prior_below = 0 }
 first_tier = { epochs = 2, refit_epochs = 1, width = 32 }
 reranker = { epochs = 1, blind_epochs = 0 }
 """
 
 
 def quick_settings(**changes):
+    """From scratch, however few the pairs, so that small data exercises every stage."""
     first_tier = {"epochs": 2, "refit_epochs": 1, "width": 32} | changes.pop("first_tier", {})
     reranker = {"epochs": 1, "blind_epochs": 1} | changes.pop("reranker", {})
-    return load_settings(first_tier=first_tier, reranker=reranker, **changes)
+    data = {"prior_below": 0} | changes.pop("data", {})
+    return load_settings(data=data, first_tier=first_tier, reranker=reranker, **changes)
 
 
 def made_once(path, make):

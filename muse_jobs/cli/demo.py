@@ -1,6 +1,5 @@
 """`muse demo`: the whole flow on a small simulated market, through the commands that users run."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,9 +7,11 @@ from typing import Annotated, Any
 from typer import Option, echo, secho
 
 from muse_jobs.cli.extras import require_extras
-from muse_jobs.cli.options import RuntimeName, RuntimeOption
-from muse_jobs.cli.processes import run_muse, serving
+from muse_jobs.cli.first_day import first_day
+from muse_jobs.cli.options import PlacesOption, RuntimeName, RuntimeOption
+from muse_jobs.cli.processes import announce, as_typed, run_muse, serving
 from muse_jobs.client.clients import Client
+from muse_jobs.errors import InvalidInputError
 from muse_jobs.v1.reasons_pb2 import Reasons
 from muse_jobs.v1.recommendation_pb2 import Match
 from muse_jobs.v1.records_pb2 import Seeker
@@ -24,15 +25,35 @@ def demo(
     out: Annotated[
         Path | None, Option(help="Where to keep the data, model and shards. Default: muse-demo.")
     ] = None,
-    seekers: Annotated[int, Option(min=100, help="The size of the market.")] = 20_000,
+    seekers: Annotated[int, Option(min=100, help="The size of the simulated market.")] = 20_000,
+    ads: Annotated[
+        Path | None, Option(help="A table of your own ads, to use in place of a simulated market.")
+    ] = None,
+    taxonomy: Annotated[Path | None, Option(help="With --ads: as for `muse train`.")] = None,
+    places: PlacesOption = None,
+    settings: Annotated[Path | None, Option(help="With --ads: as for `muse train`.")] = None,
+    query: Annotated[
+        list[str] | None, Option(help="With --ads: a query to ask. Default: some common titles.")
+    ] = None,
 ) -> None:
-    """Simulate a market, train, shard, serve, and ask for one seeker's ads, with reasons."""
+    """Train, shard, serve and ask, on a simulated market or on your own ads."""
     require_extras("server", "train")
+    out = out or _unused(Path("muse-demo"))
+    given = {"--taxonomy": taxonomy, "--places": places, "--settings": settings}
+    options = [part for flag, path in given.items() if path for part in (flag, path)]
+    if ads:
+        first_day(ads, out, options, query or [], runtime)
+    elif options or query:
+        raise InvalidInputError(f"{options[0] if options else '--query'} needs --ads")
+    else:
+        _simulated(out, seekers, runtime)
+
+
+def _simulated(out: Path, seekers: int, runtime: RuntimeName) -> None:
     import polars as pl
 
     from muse_jobs.schema.messages import to_message
 
-    out = out or _unused(Path("muse-demo"))
     data, model, shards = out / "data", out / "model", out / "shards"
     open_ads = data / "open_ads.parquet"
     for step in (
@@ -40,12 +61,12 @@ def demo(
         ("train", data, "--out", model),
         ("shard", model, "--ads", open_ads, "--out", shards),
     ):
-        _announce(*step)
+        announce(*step)
         run_muse(*step)
 
     described = ["title", "occupation", "skills", "latitude", "wage", "hours"]
     seeker = pl.read_parquet(data / "seekers.parquet").drop_nulls(described).row(0, named=True)
-    _announce("serve", model, shards, "--runtime", runtime)
+    announce("serve", model, shards, "--runtime", runtime)
     with serving(model, shards, "--runtime", runtime) as (_, address), Client(address) as client:
         answer = client.recommend(
             to_message(Seeker, seeker), ad_fields=["*"], include_reasons=True, require_complete=True
@@ -64,22 +85,13 @@ def demo(
         ("evaluate", model, data, "--out", out / "report"),
         ("recommend", model, "--seekers", seekers_file, "--ads", open_ads, "--out", matches),
     ):
-        echo(f"  {_as_typed(*command)}")
+        echo(f"  {as_typed(*command)}")
     echo("\ndocs/api.md shows how to call the server, and docs/data.md how to use your own tables.")
 
 
 def _unused(folder: Path) -> Path:
     names = (folder.with_name(f"{folder.name}-{number}") for number in range(2, 10_000))
     return next(name for name in (folder, *names) if not name.exists())
-
-
-def _as_typed(*arguments: object) -> str:
-    beside = Path(".venv/bin/muse")
-    return shlex.join(map(str, (beside if beside.exists() else "muse", *arguments)))
-
-
-def _announce(*arguments: object) -> None:
-    secho(f"\n$ {_as_typed(*arguments)}", bold=True)
 
 
 def _show(seeker: Row, matches: Sequence[Match]) -> None:

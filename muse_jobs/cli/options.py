@@ -120,3 +120,7 @@ BatchOption = Annotated[
     list[int] | None, Option("--batch", help="A batch size. Repeatable. Default: 1, 8 and 64.")
 ]
 CallsOption = Annotated[int, Option("--calls", min=1, help="Timed calls at each batch size.")]
+PlacesOption = Annotated[
+    Path | None,
+    Option("--places", help="A table of towns. Default: GeoNames, for the ads' countries."),
+]

@@ -2,11 +2,15 @@
 
 import ctypes
 import os
+import shlex
 import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
+
+from typer import secho
 
 from muse_jobs.errors import MuseError
 
@@ -95,3 +99,13 @@ def _failure(process: subprocess.Popen[str], name: str) -> BaseException:
     if process.wait() > 0:  # It has said why, on the standard error that it shares with us.
         return SystemExit(process.returncode)
     return MuseError(f"{name} was stopped (exit code {process.returncode})")
+
+
+def as_typed(*arguments: object) -> str:
+    """A `muse` command as the user would type it here."""
+    beside = Path(".venv/bin/muse")
+    return shlex.join(map(str, (beside if beside.exists() else "muse", *arguments)))
+
+
+def announce(*arguments: object) -> None:
+    secho(f"\n$ {as_typed(*arguments)}", bold=True)

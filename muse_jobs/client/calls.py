@@ -4,7 +4,7 @@ import os
 import uuid
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from google.protobuf.field_mask_pb2 import FieldMask
 from google.protobuf.message import Message
@@ -39,6 +39,11 @@ from muse_jobs.v1.titles_pb2_grpc import TitleServiceStub
 
 STUBS = RecommendationServiceStub, TitleServiceStub, CatalogueServiceStub, AdminServiceStub
 ResultT = TypeVar("ResultT")
+_ORDERS = {
+    "relevance": RecommendRequest.ORDER_UNSPECIFIED,
+    "date": RecommendRequest.DATE,
+    "distance": RecommendRequest.DISTANCE,
+}
 
 
 @dataclass(frozen=True)
@@ -55,27 +60,35 @@ def recommend(
     seeker: Seeker | None = None,
     *,
     seeker_id: str = "",
+    query: str = "",
+    order: Literal["relevance", "date", "distance"] = "relevance",
     page_size: int = 10,
     page_token: str = "",
     filter: Filter | None = None,
     history: Iterable[PastAd] = (),
     ranker: str = "",
     max_ads_per_employer: int = 0,
+    keep_copies: bool = False,
     ad_fields: Iterable[str] = (),
     include_reasons: bool = False,
     require_complete: bool = False,
 ) -> Call[RecommendResponse]:
-    """The best open ads for `seeker`, or for the stored seeker `seeker_id`."""
+    """The best open ads for a typed `query`, a `seeker` or the stored `seeker_id`, or for both."""
+    if order not in _ORDERS:
+        raise InvalidInputError(f"order must be one of {', '.join(_ORDERS)}")
     return Call(
         RecommendRequest(
             seeker=seeker,
             seeker_id=seeker_id,
+            query=query,
+            order=_ORDERS[order],
             page_size=page_size,
             page_token=page_token,
             filter=filter,
             history=history,
             ranker=ranker,
             max_ads_per_employer=max_ads_per_employer,
+            keep_copies=keep_copies,
             ad_mask=FieldMask(paths=_listed(ad_fields, "ad_fields")),
             include_reasons=include_reasons,
             require_complete=require_complete,
@@ -97,6 +110,7 @@ def recommend_similar(
     page_token: str = "",
     filter: Filter | None = None,
     max_ads_per_employer: int = 0,
+    keep_copies: bool = False,
     ad_fields: Iterable[str] = (),
     require_complete: bool = False,
 ) -> Call[RecommendResponse]:
@@ -108,6 +122,7 @@ def recommend_similar(
             page_token=page_token,
             filter=filter,
             max_ads_per_employer=max_ads_per_employer,
+            keep_copies=keep_copies,
             ad_mask=FieldMask(paths=_listed(ad_fields, "ad_fields")),
             require_complete=require_complete,
         )

@@ -1,6 +1,7 @@
 """Bags of terms: sparse rows of unit length over a vocabulary."""
 
 import math
+import zlib
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple
@@ -27,6 +28,8 @@ NO_TERMS = Terms(np.empty(0, np.int32), np.empty(0, np.float32))
 class Vocabulary(BaseModel, frozen=True):
     terms: list[str] = []
     idf: list[float] | None = None
+    buckets: int = 0
+    """How many ids unknown terms are hashed to. With none, they are dropped."""
 
     @cached_property
     def index(self) -> dict[str, int]:
@@ -35,10 +38,10 @@ class Vocabulary(BaseModel, frozen=True):
     @property
     def width(self) -> int:
         """At least 1, so that padding always has a row to point at."""
-        return max(len(self.terms), 1)
+        return max(len(self.terms) + self.buckets, 1)
 
     def bags(self, documents: Iterable[Mapping[str, float]]) -> csr_array:
-        """[documents, width]. Unknown terms are dropped."""
+        """[documents, width]"""
         idf = self.idf
         ids: list[int] = []
         weights: list[float] = []
@@ -55,7 +58,15 @@ class Vocabulary(BaseModel, frozen=True):
 
     def _known(self, document: Mapping[str, float]) -> list[tuple[int, float]]:
         index = self.index
-        return [(index[term], weight) for term, weight in document.items() if term in index]
+        known = [(index[term], weight) for term, weight in document.items() if term in index]
+        if not self.buckets:
+            return known
+        hashed = {
+            len(index) + zlib.crc32(term.encode()) % self.buckets: weight
+            for term, weight in document.items()
+            if term not in index
+        }
+        return [*known, *hashed.items()]
 
 
 class Categories(Vocabulary, frozen=True):

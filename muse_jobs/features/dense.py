@@ -16,7 +16,7 @@ from muse_jobs.schema.table import Table
 
 SET_BITS = 64
 OTHER_OCCUPATIONS = 4
-_LEAST_FULL_TIME_HOURS = 30
+LEAST_FULL_TIME_HOURS = 30
 """As the OECD counts it."""
 OCCUPATION_PATH = stored_name("occupation_path")
 """Snapshots store the names of the fields."""
@@ -80,7 +80,7 @@ def with_current_fields(stored: Array) -> Array:
 
 def full_time_of(stated: Array, hours: Array) -> Floats:
     """1 or 0 as stated, or else as the hours show. NaN if both are unknown."""
-    shown = np.where(np.isnan(hours), np.nan, hours >= _LEAST_FULL_TIME_HOURS)
+    shown = np.where(np.isnan(hours), np.nan, hours >= LEAST_FULL_TIME_HOURS)
     return np.where(np.isnan(stated), shown, stated).astype(np.float32)
 
 

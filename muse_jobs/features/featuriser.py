@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -14,6 +15,7 @@ from muse_jobs.features.categories import category_keys, first_spellings
 from muse_jobs.features.columns import NUMBERS, Columns
 from muse_jobs.features.dense import SetVocabularies, dense_features
 from muse_jobs.features.geography import Grid
+from muse_jobs.features.prior_words import prior_words
 from muse_jobs.numeric.arrays import Array, Doubles, Floats, Integers
 from muse_jobs.schema.stored_names import StoredRecord
 from muse_jobs.schema.table import Table
@@ -103,6 +105,11 @@ class Featuriser(StoredRecord, frozen=True):
     embedded_ids: Vocabulary
     """The ads that have an id embedding."""
     permanent_contracts: list[str]
+    is_prior: bool = False
+    """Whether the model started from the prior, which reads words by `prior_words`."""
+    usual_categories: dict[int, float] = Field(default_factory=dict)
+    """By id: a little of the average ad, which the prior adds to each seeker's own features. One
+    who says nothing then gets the market's usual kind of job."""
 
     @field_validator("default_skills")
     @classmethod
@@ -124,15 +131,22 @@ class Featuriser(StoredRecord, frozen=True):
         }
         return names | terms.groups_by_key(written)
 
+    @cached_property
+    def _usual_bag(self) -> csr_array:
+        weights = np.zeros((1, self.categorical.width), np.float32)
+        weights[0, [*self.usual_categories]] = [*self.usual_categories.values()]
+        return csr_array(weights)
+
     def featurise(self, table: Table, side: Side) -> Features:
         categorical = terms.categorical(
             table, self.columns["categorical"], self.permanent_contracts, self.groups
         )
+        words = (prior_words if self.is_prior else terms.words)(table, self.columns["words"])
         return self.with_bags(
             table,
             side,
             self.categorical.bags(categorical),
-            self.words.bags(terms.words(table, self.columns["words"])),
+            self.words.bags(words),
             self.skills.bags(terms.skills(table, self.default_skills)),
         )
 
@@ -146,6 +160,8 @@ class Featuriser(StoredRecord, frozen=True):
         for row, vector in enumerate(table.columns.get(TEXT_EMBEDDING, ())):
             if self.text_width and vector is not None:
                 text_embeddings[row] = vector
+        if side == "seeker" and self.usual_categories:
+            categorical = categorical + self._usual_bag[np.zeros(table.size, np.int32)]
         return Features(
             numbers=self.scalers[side](raw_numbers(table, self.columns["numbers"])),
             text_embeddings=text_embeddings,

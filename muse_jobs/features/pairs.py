@@ -7,6 +7,7 @@ existing name computes.
 
 import math
 from dataclasses import dataclass
+from functools import cache
 from typing import Annotated, Any, NamedTuple, Protocol
 
 import numpy as np
@@ -18,10 +19,16 @@ from muse_jobs.features.dense import OCCUPATION_PATH
 from muse_jobs.features.geography import EARTH_RADIUS_KM
 from muse_jobs.numeric.arrays import Array, Floats, Integers
 from muse_jobs.numeric.kernels import kernel
-from muse_jobs.schema.columns import ADS
+from muse_jobs.schema.columns import ADS, SEEKERS
 from muse_jobs.schema.stored_names import stored_name
 
-_AD_CATEGORIES = tuple(name for name in CATEGORICAL if name in {each.name for each in ADS.columns})
+_SEEKER_CATEGORIES, _AD_CATEGORIES = (
+    tuple(name for name in CATEGORICAL if name in {each.name for each in schema.columns})
+    for schema in (SEEKERS, ADS)
+)
+NEARBY_KM, USUAL_KM = 5.0, 30.0
+RECENT_DAY = 20_000
+"""Days that are counted from this one leave float32 some room for fractions."""
 
 
 class Fit(NamedTuple):
@@ -58,14 +65,24 @@ class Fit(NamedTuple):
     past_categorical: Annotated[Array, Needs((HISTORY,), _AD_CATEGORIES)]
     past_freshness: Annotated[Array, Needs(seekers=(DATED_HISTORY,))]
     ad_freshness: Annotated[Array, Needs(ads=("opens",))]
+    words_cosine: Annotated[Array, Needs(("title", "text"), ("title", "text"))]
+    categorical_cosine: Annotated[Array, Needs(_SEEKER_CATEGORIES, _AD_CATEGORIES)]
+    past_words_alone: Annotated[Array, Needs((HISTORY,), ("title", "text"))]
+    """As `past_words` for a seeker with no words of their own, and else 0."""
+    proximity: Annotated[Array, both("latitude")]
+    """As `nearness`, but 0 at a usual distance, so that an unknown one counts as that."""
+    recency: Annotated[Array, Needs(ads=("opens",))]
+    """It rises with the day on which the ad opened, even if the query has no day."""
 
 
 PAIR_FEATURE_NEEDS: dict[str, Needs] = {
     stored_name(name): hint.__metadata__[0] for name, hint in Fit.__annotations__.items()
 }
 PAIR_FEATURES = tuple(PAIR_FEATURE_NEEDS)
-"""The names of those that a new model reads."""
-_POSITIONS = {name: position for position, name in enumerate(PAIR_FEATURES)}
+"""The names of those that a model reads if it starts from the prior."""
+FROM_SCRATCH = PAIR_FEATURES[: PAIR_FEATURES.index("words_cosine")]
+"""With many pairs, the towers learn what the others say."""
+_PRIORS_OWN = frozenset(PAIR_FEATURES) - frozenset(FROM_SCRATCH)
 _FIT = np.dtype([(name, np.float32) for name in Fit._fields])
 
 
@@ -75,6 +92,8 @@ class Seeker(Protocol):
 
     dense: np.void
     skills: Terms
+    words: Terms
+    categorical: Terms
     past_words: Terms
     past_categorical: Terms
     at: int | None
@@ -98,28 +117,36 @@ def pair_features(
     seeker: Seeker, ads: Ads, rows: Integers, names: tuple[str, ...], out: Floats | None = None
 ) -> Floats:
     """[rows, names], as a reranker reads them: 0 where unknown."""
-    if names == PAIR_FEATURES:
-        features = _fits(seeker, ads, rows, out)
-    else:
-        features = _fits(seeker, ads, rows).take([_POSITIONS[name] for name in names], 1, out)
-    _zero_unknown(features.reshape(-1))
+    features = np.empty((len(rows), len(names)), np.float32) if out is None else out
+    _copy_known(
+        _fits(seeker, ads, rows, not _PRIORS_OWN.isdisjoint(names)), _positions(names), features
+    )
     return features
 
 
-def _fits(seeker: Seeker, ads: Ads, rows: Integers, out: Floats | None = None) -> Floats:
+@cache
+def _positions(names: tuple[str, ...]) -> Integers:
+    return np.array([PAIR_FEATURES.index(name) for name in names], np.int64)
+
+
+def _fits(seeker: Seeker, ads: Ads, rows: Integers, for_the_prior: bool = True) -> Floats:
     rows = np.ascontiguousarray(rows, np.int64)
-    fits = np.empty((len(rows), len(PAIR_FEATURES)), np.float32) if out is None else out
+    fits = np.empty((len(rows), len(PAIR_FEATURES)), np.float32)
     _compare(
         seeker.dense,
         # Gathering the rows first lets the processor wait for many reads of memory at once.
         ads.dense.take(rows),
         len(seeker.skills.ids),
+        len(seeker.words.ids),
         ads.skills.indptr,
         rows,
         overlap(ads.skills, rows, seeker.skills),
         overlap(ads.words, rows, seeker.past_words),
         overlap(ads.categorical, rows, seeker.past_categorical),
+        overlap(ads.words, rows, seeker.words),
+        overlap(ads.categorical, rows, seeker.categorical),
         math.nan if seeker.at is None else float(seeker.at),
+        for_the_prior,
         fits.view(_FIT).reshape(-1),
     )
     return fits
@@ -158,12 +185,16 @@ def _compare(
     seeker: Any,
     ads: Array,
     skills_held: int,
+    words_held: int,
     skill_offsets: Integers,
     rows: Integers,
     skills_cosines: Floats,
     past_words: Floats,
     past_categorical: Floats,
+    words_cosines: Floats,
+    categorical_cosines: Floats,
     today: float,
+    for_the_prior: bool,
     out: Array,
 ) -> None:
     log_reach, log_wage = _log1p(seeker["max_distance_km"]), _log1p(seeker["wage"])
@@ -175,7 +206,8 @@ def _compare(
 
         there = ad["position"]
         cosine = here[0] * there[0] + here[1] * there[1] + here[2] * there[2]
-        log_km = _log1p(EARTH_RADIUS_KM * np.arccos(np.maximum(np.minimum(cosine, 1), -1)))
+        km = EARTH_RADIUS_KM * np.arccos(np.maximum(np.minimum(cosine, 1), -1))
+        log_km = _log1p(km)
         fit["nearness"] = 2.5 - log_km / 4
         fit["distance_ratio"] = (log_reach - log_km) / 2
         fit["distance_met"] = _reached(log_reach - log_km)
@@ -210,9 +242,19 @@ def _compare(
         fit["past_categorical"] = past_categorical[number]
         fit["past_freshness"] = past_freshness
         fit["ad_freshness"] = _freshness(today - ad["opens"])
+        fit["past_words_alone"] = 0 if words_held else past_words[number]
+        if not for_the_prior:
+            continue
+        proximity = -_log1p((km - USUAL_KM) / (NEARBY_KM + USUAL_KM))
+        fit["proximity"] = 0 if ad["remote"] == 1 and not proximity > 0 else proximity
+        fit["recency"] = (ad["opens"] - RECENT_DAY) / 1_000
+        fit["words_cosine"] = words_cosines[number]
+        fit["categorical_cosine"] = categorical_cosines[number]
 
 
 @kernel()
-def _zero_unknown(out: Floats) -> None:
-    for place in range(len(out)):
-        out[place] = 0 if np.isnan(out[place]) else out[place]
+def _copy_known(fits: Floats, columns: Integers, out: Floats) -> None:
+    for row in range(len(fits)):
+        for place in range(len(columns)):
+            value = fits[row, np.uint64(columns[place])]
+            out[row, place] = 0 if np.isnan(value) else value

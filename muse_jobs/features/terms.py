@@ -13,6 +13,11 @@ from muse_jobs.schema.table import Table
 
 Document = dict[str, float]
 
+GENDERS = re.compile(
+    r"\b[hfmwvkžn](?:\s?[/|\\-]\s?(?:[hfmwvkžndxi]|nb|div|divers)){1,3}\b"
+    r"|\b(?:hf|fh|mwd|wmd|gn)\b|\ball genders?\b|\bhomme ?/ ?femme\b",
+    re.IGNORECASE,
+)
 _WORD = re.compile(r"\w+[+#]*")  # C++ and C# are not C.
 _ACCENT = re.compile(r"[\u0300-\u036f]")
 _CODE = re.compile(r"[A-Za-z]?\d[\w.-]*")

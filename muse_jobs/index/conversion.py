@@ -23,7 +23,8 @@ def with_category_keys(segment: Segment, ads_file: Path, model: Model) -> Segmen
     """
     ads = _in_row_order(segment, pl.read_parquet(ads_file))
     table = Table.from_frame(ads.drop("title", "text", strict=False))
-    features, filter_columns = model.featuriser.featurise(table, "ad"), FilterColumns.of(table)
+    features = model.featuriser.featurise(table, "ad")
+    filter_columns = FilterColumns.of(table, model.featuriser.groups)
     differences = features.categorical - segment.categorical, features.skills - segment.skills
     changed = sum(abs(each).sum(axis=1) for each in differences) > 1e-5
     segment = replace(segment, dense=features.dense, filter_columns=filter_columns)

@@ -1,6 +1,6 @@
 """Running the towers: ads to embeddings, and seekers to queries."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from muse_jobs.features.bags import NO_TERMS, terms_of
+from muse_jobs.features.categories import category_keys
 from muse_jobs.features.featuriser import Features, Featuriser
 from muse_jobs.features.history import Histories
 from muse_jobs.index.query import Query, QueryFilter
@@ -18,6 +19,8 @@ from muse_jobs.model.runtimes import MAX_BATCH, Runtime
 from muse_jobs.model.signature import AD_TOWER, SEEKER_TOWER
 from muse_jobs.numeric.arrays import Array, Doubles, Integers
 from muse_jobs.occupations.coder import OccupationCoder
+from muse_jobs.places.frames import OpenGazetteer
+from muse_jobs.places.gazetteer import named_places
 from muse_jobs.schema.table import Table
 
 Embed = Callable[[Features, dict[str, Array]], Embeddings]
@@ -48,15 +51,41 @@ class Encoder:
     """The width of an ad's vector."""
     uses_history: bool
     occupation_coder: OccupationCoder
+    mean_lengths: Mapping[str, float] | None = None
+    """If they are given, a segment gets a text index."""
+    open_gazetteer: OpenGazetteer | None = None
+    compares_terms: bool = False
+    """Whether a query carries the seeker's own words and categorical features."""
 
     @classmethod
     def of(cls, model: Model, runtime: Runtime) -> Self:
-        card, coder = model.card, OccupationCoder.of(model, runtime)
-        return cls(model.featuriser, runtime, sum(card.facets.values()), card.uses_history, coder)
+        card = model.card
+        return cls(
+            model.featuriser,
+            runtime,
+            sum(card.facets.values()),
+            card.uses_history,
+            OccupationCoder.of(model, runtime),
+            card.mean_lengths,
+            model.gazetteer if card.mean_lengths else None,
+            model.featuriser.is_prior,
+        )
+
+    def located(self, table: Table) -> Table:
+        """Gives coordinates to the rows that name a known place."""
+        if self.open_gazetteer and any(named_places(table)):
+            return self.open_gazetteer().locate(table)
+        return table
+
+    def completed(self, table: Table) -> Table:
+        """With the coordinates, occupations and skills that follow from its other columns."""
+        return self.occupation_coder(self.located(table))
 
     def index(self, ads: Table) -> Segment:
-        coder = self.occupation_coder
-        return index_ads(coder(ads), self.featuriser, self.embed_ads, coder.skills is not None)
+        infers_skills = self.occupation_coder.skills is not None
+        return index_ads(
+            self.completed(ads), self.featuriser, self.embed_ads, infers_skills, self.mean_lengths
+        )
 
     def embed_ads(self, ads: Features) -> Embeddings:
         return in_batches(partial(self._embed, AD_TOWER), ads, {})
@@ -69,7 +98,7 @@ class Encoder:
         past: PastAds | None = None,
     ) -> list[Query]:
         """One query for each seeker, with their filter and day. It excludes their past ads."""
-        features = self.featuriser.featurise(self.occupation_coder(seekers), "seeker")
+        features = self.featuriser.featurise(self.completed(seekers), "seeker")
         histories, past_features = Histories.none(seekers.size), None
         past_vectors = np.zeros((0, self.width), np.float32)
         if past and past.ads.size:
@@ -79,20 +108,24 @@ class Encoder:
                 histories = Histories.of_events(past.owners, events, past.days, shape)
                 kept = histories.weights.indices
                 histories = replace(histories, weights=histories.weights[:, kept])
-                past_ads = self.occupation_coder(past.ads.take(kept.tolist()))
+                past_ads = self.completed(past.ads.take(kept.tolist()))
                 past_features = self.featuriser.featurise(past_ads, "ad")
                 past_vectors = self.embed_ads(past_features).vectors
         inputs = history_inputs(histories, past_vectors)
         embeddings = in_batches(partial(self._embed, SEEKER_TOWER), features, inputs)
-        return build_queries(features, embeddings, histories, past_features, filters, days)
+        queries = build_queries(
+            features, embeddings, histories, past_features, filters, days, self.compares_terms
+        )
+        return _with_licences(queries, seekers)
 
     def ad_queries(
         self, ads: Table, filters: Sequence[QueryFilter], days: Sequence[int | None]
     ) -> list[Query]:
         """Treats each ad as a query, to find other ads like it."""
-        features = self.featuriser.featurise(self.occupation_coder(ads), "ad")
+        features = self.featuriser.featurise(self.completed(ads), "ad")
         histories = Histories.none(ads.size)
-        return build_queries(features, self.embed_ads(features), histories, None, filters, days)
+        queries = build_queries(features, self.embed_ads(features), histories, None, filters, days)
+        return _with_licences(queries, ads)
 
     def _embed(self, tower: str, features: Features, extra: dict[str, Array]) -> Embeddings:
         return Embeddings(**self.runtime.run(tower, features.tower_inputs() | extra))
@@ -121,6 +154,7 @@ def build_queries(
     past_ads: Features | None,
     filters: Sequence[QueryFilter],
     days: Sequence[int | None],
+    with_terms: bool = False,
 ) -> list[Query]:
     dense = seekers.dense.copy()
     dense["last_active"] = histories.last_active
@@ -138,8 +172,19 @@ def build_queries(
             past_categorical=NO_TERMS if categorical is None else terms_of(categorical, row),
             filters=filters[row],
             at=days[row],
+            words=terms_of(seekers.words, row) if with_terms else NO_TERMS,
+            categorical=terms_of(seekers.categorical, row) if with_terms else NO_TERMS,
         )
         for row in range(len(seekers))
+    ]
+
+
+def _with_licences(queries: list[Query], rows: Table) -> list[Query]:
+    return [
+        replace(query, licences=tuple(category_keys(own)))
+        if query.filters.qualified_only
+        else query
+        for query, own in zip(queries, rows.lists("licences"), strict=True)
     ]
 
 

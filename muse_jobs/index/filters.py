@@ -2,8 +2,9 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 from typing import Self
 
@@ -12,9 +13,11 @@ import numpy as np
 from muse_jobs.features.categories import category_key, category_keys
 from muse_jobs.features.dense import full_time_of
 from muse_jobs.features.geography import cosine_of, positions
+from muse_jobs.features.terms import is_code
 from muse_jobs.index.query import Query
 from muse_jobs.numeric.arrays import Array, Doubles, Integers, Mask
 from muse_jobs.numeric.kernels import kernel
+from muse_jobs.schema.columns import day_number
 from muse_jobs.schema.table import Table
 
 _BAND_DEGREES = 0.1
@@ -76,6 +79,16 @@ class Labels:
         chosen[found[self.values[found] == texts]] = True
         return chosen[self.codes[rows]]
 
+    def where(self, holds: Callable[[str], bool], rows: Integers) -> Mask:
+        """Tries each distinct value once."""
+        chosen = np.array([holds(value.decode()) for value in self.values.tolist()], np.bool_)
+        return chosen[self.codes[rows]]
+
+    def starting_with(self, start: str, rows: Integers) -> Mask:
+        bounds = np.array([start.encode(), start.encode() + b"\xff"], np.bytes_)
+        first, last = np.searchsorted(self.values, bounds)
+        return (first <= self.codes[rows]) & (self.codes[rows] < last)
+
 
 @dataclass(frozen=True)
 class FilterColumns:
@@ -95,9 +108,18 @@ class FilterColumns:
     """Regions, contracts and occupations are held as category keys."""
     employers: Array
     """A 64-bit hash of the name's key, which is the same in every shard. 0 is unknown."""
+    groups: Labels
+    """The key of the occupation's group in the taxonomy."""
+    licences: Labels
+    """The keys of those that the ad asks for, with spaces between."""
+    experience: Array
+    education: Array
 
     @classmethod
-    def of(cls, ads: Table) -> Self:
+    def of(cls, ads: Table, groups: Mapping[str, str] | None = None) -> Self:
+        """`groups` is by the key of the occupation."""
+        group_of = (groups or {}).get
+        licences = [" ".join(sorted(category_keys(own))).encode() for own in ads.lists("licences")]
         return cls(
             bands=latitude_bands(ads),
             positions=positions(ads.numbers("latitude"), ads.numbers("longitude")),
@@ -111,6 +133,12 @@ class FilterColumns:
             contracts=Labels.of(ads, "contract", category_key),
             occupations=Labels.of(ads, "occupation", category_key),
             employers=_hashes(ads.texts("employer")),
+            groups=Labels.of(
+                ads, "occupation", lambda code: category_key(group_of(category_key(code), ""))
+            ),
+            licences=Labels.of_texts(np.array(licences, np.bytes_)),
+            experience=ads.numbers("experience_months").astype(np.float32),
+            education=ads.numbers("education").astype(np.float32),
         )
 
     def eligible(
@@ -152,6 +180,40 @@ class FilterColumns:
             rows = rows[self.full_time[rows] == filters.full_time]
         if filters.excluded_ad_ids:
             rows = rows[~self.ids.among(filters.excluded_ad_ids, rows)]
+        if filters.remote is not None:
+            rows = rows[self.remote[rows] == filters.remote]
+        if filters.published_since:
+            rows = rows[self.opens[rows] >= day_number(date.fromisoformat(filters.published_since))]
+        for names, kept in ((filters.employers, True), (filters.excluded_employers, False)):
+            if names:
+                rows = rows[np.isin(self.employers[rows], _hashes(names)) == kept]
+        if filters.occupation_groups:
+            rows = rows[self._in_groups(category_keys(filters.occupation_groups), rows)]
+        return self._qualifying(query, rows)
+
+    def _in_groups(self, keys: Collection[str], rows: Integers) -> Mask:
+        found = self.groups.among(keys, rows)
+        for key in keys:
+            if is_code(key) or len(key) == 1:
+                has_no_group = self.groups.among([""], rows)
+                found |= self.groups.starting_with(key, rows)
+                found |= self.occupations.starting_with(key, rows) & (has_no_group | is_code(key))
+        return found
+
+    def _qualifying(self, query: Query, rows: Integers) -> Integers:
+        filters = query.filters
+        bounds = [
+            (self.experience, filters.max_experience_months),
+            (self.education, filters.max_education),
+        ]
+        if filters.qualified_only:
+            held = set(query.licences)
+            rows = rows[self.licences.where(lambda asked: held.issuperset(asked.split()), rows)]
+            bounds.append((self.experience, query.dense["experience_months"]))
+            bounds.append((self.education, query.dense["education"]))
+        for asked, most in bounds:
+            if most is not None:
+                rows = rows[~(asked[rows] > np.float32(most))]
         return rows
 
     @cached_property

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from muse_jobs.features.bags import NO_TERMS, Terms
+from muse_jobs.index.keywords import Keywords
 from muse_jobs.numeric.arrays import Floats
 
 
@@ -20,6 +21,14 @@ class QueryFilter:
     occupations: tuple[str, ...] = ()
     excluded_ad_ids: tuple[str, ...] = ()
     full_time: bool | None = None
+    remote: bool | None = None
+    published_since: str | None = None
+    employers: tuple[str, ...] = ()
+    excluded_employers: tuple[str, ...] = ()
+    occupation_groups: tuple[str, ...] = ()
+    max_experience_months: float | None = None
+    max_education: float | None = None
+    qualified_only: bool = False
 
     def excluding(self, ad_ids: Sequence[str]) -> "QueryFilter":
         return replace(self, excluded_ad_ids=(*self.excluded_ad_ids, *ad_ids)) if ad_ids else self
@@ -46,3 +55,11 @@ class Query:
     """The keys of the regions out of reach. No one shard can tell, so `RegionMap` fills it in."""
     cap: int = 0
     """The most candidates of one employer. 0 is any number."""
+    caps_copies: bool = False
+    """Whether `cap` counts the copies of a job instead."""
+    keywords: Keywords | None = None
+    words: Terms = NO_TERMS
+    categorical: Terms = NO_TERMS
+    """These two are the seeker's own, for a model that compares them with the ads'."""
+    licences: tuple[str, ...] = ()
+    """Their keys, if the filter needs them."""

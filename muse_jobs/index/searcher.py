@@ -73,14 +73,25 @@ class Searcher:
         """
         thresholds = thresholds or [-math.inf] * len(queries)
         return [
-            best_of(self.scored(query, self.eligible(query)), query.cap)
-            if query.cap
+            best_of(self.all_scored(query), query.cap, query.caps_copies)
+            if query.cap or query.keywords
             else best_of(self.search_hnsw(query) or self._scan(query, threshold))
             for query, threshold in zip(queries, thresholds, strict=True)
         ]
 
+    def matching(self, query: Query) -> tuple[Integers, Floats]:
+        """The eligible rows that fit the query's keywords, and what those add to each score."""
+        if (keywords := query.keywords) is None:
+            return (rows := self.eligible(query)), np.zeros(len(rows), np.float32)
+        rows = self.eligible(query, keywords.possible(self.segment))
+        return keywords.matching(self.segment, rows, query.dense["position"])
+
+    def all_scored(self, query: Query) -> Hits:
+        rows, boosts = self.matching(query)
+        return Hits(self.segment, rows, first_tier_scores(self.segment, rows, query) + boosts)
+
     def scored(self, query: Query, rows: Integers) -> Hits:
-        return Hits(self.segment, rows, _scores(self.segment.vectors, rows, query.vector))
+        return Hits(self.segment, rows, first_tier_scores(self.segment, rows, query))
 
     def _scan(self, query: Query, threshold: float) -> Hits:
         """Scores the ads with the highest bounds first, then any other that could beat them."""
@@ -118,12 +129,17 @@ class Searcher:
         return self.scored(query, rows[:needed]) if len(rows) >= needed else None
 
 
-def best_of(hits: Hits, cap: int = 0) -> Hits:
-    """The best `CANDIDATES`, with ties settled by ad id, and at most `cap` of one employer."""
+def first_tier_scores(segment: Segment, rows: Integers, query: Query) -> Floats:
+    return _scores(segment.vectors, rows, query.vector)
+
+
+def best_of(hits: Hits, cap: int = 0, caps_copies: bool = False) -> Hits:
+    """The best `CANDIDATES`, with ties settled by ad id, and under the cap of a `Query`."""
     segment, rows, scores = hits
     ids, employers = segment.filter_columns.ids.codes, segment.filter_columns.employers
     if cap:
-        best = best_under_cap(scores, ids[rows], employers[rows], cap)
+        groups = segment.fingerprints_of(rows)["job"] if caps_copies else employers[rows]
+        best = best_under_cap(scores, ids[rows], groups, cap)
         return Hits(segment, rows[best], scores[best])
     if len(rows) <= CANDIDATES:
         return hits
@@ -133,8 +149,8 @@ def best_of(hits: Hits, cap: int = 0) -> Hits:
     return Hits(segment, rows[best], scores[best])
 
 
-def best_under_cap(scores: Floats, ad_ids: Array, employers: Array, cap: int) -> Integers:
-    """The places of the best `CANDIDATES` among each employer's best `cap`.
+def best_under_cap(scores: Floats, ad_ids: Array, groups: Array, cap: int) -> Integers:
+    """The places of the best `CANDIDATES` among each group's best `cap`. Group 0 has no cap.
 
     An ad that is kept among all ads is also kept in its shard, so shards can apply this first.
     """
@@ -143,8 +159,8 @@ def best_under_cap(scores: Floats, ad_ids: Array, employers: Array, cap: int) ->
         depth *= 4
         least = np.partition(scores, -depth)[-depth] if depth < len(scores) else -np.inf
         head = np.flatnonzero(scores >= least)
-        head = head[np.lexsort((ad_ids[head], -scores[head], employers[head]))]
-        own = employers[head]
+        head = head[np.lexsort((ad_ids[head], -scores[head], groups[head]))]
+        own = groups[head]
         kept = head[(np.arange(len(own)) - own.searchsorted(own) < cap) | (own == 0)]
         if len(kept) >= CANDIDATES or depth >= len(scores):
             return kept[np.lexsort((ad_ids[kept], -scores[kept]))[:CANDIDATES]]

@@ -1,7 +1,8 @@
 """A segment: the vectors, features and filter columns of some ads, computed once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,10 @@ from scipy.sparse import csr_array, vstack
 
 from muse_jobs.features.featuriser import Features, Featuriser
 from muse_jobs.index.filters import FilterColumns, Labels, latitude_bands
+from muse_jobs.index.fingerprints import FINGERPRINT, fingerprints
 from muse_jobs.index.indexed_skills import IndexedSkills
 from muse_jobs.index.quantisation import QuantisedVectors
+from muse_jobs.index.text_index import TextIndex, searched_fields
 from muse_jobs.numeric.arrays import Array, Floats, Integers
 from muse_jobs.schema.table import Table
 
@@ -40,12 +43,24 @@ class Segment:
     """In a shard server, for each ad with no closing day: the source whose syncs keep it open."""
     inferred_skills: IndexedSkills | None = None
     """Set if the model has a skill matcher."""
+    text: TextIndex | None = None
+    fingerprints: Array | None = None
+    """These two are set unless the model is in format 1."""
 
     def __len__(self) -> int:
         return len(self.vectors)
 
     def ad_ids(self, rows: Integers) -> Array:
         return self.filter_columns.ids.texts(rows)
+
+    def fingerprints_of(self, rows: Integers) -> Array:
+        if self.fingerprints is None or not self._may_have_copies:
+            return np.zeros(len(rows), FINGERPRINT)
+        return self.fingerprints.take(rows)
+
+    @cached_property
+    def _may_have_copies(self) -> bool:
+        return self.fingerprints is not None and bool(self.fingerprints["job"].any())
 
 
 def geographic_order(ads: Table) -> Integers:
@@ -57,10 +72,15 @@ def index_ads(
     featuriser: Featuriser,
     embed: Callable[[Features], Embeddings],
     infers_skills: bool = False,
+    mean_lengths: Mapping[str, float] | None = None,
 ) -> Segment:
     ads = ads.take(geographic_order(ads).tolist())
     features = featuriser.featurise(ads, "ad")
-    segment = segment_of(features, embed(features), FilterColumns.of(ads))
+    segment = segment_of(features, embed(features), FilterColumns.of(ads, featuriser.groups))
+    if mean_lengths:
+        words = searched_fields(ads)
+        text = TextIndex.of(words, mean_lengths)
+        segment = replace(segment, text=text, fingerprints=fingerprints(ads, words["text"]))
     return replace(segment, inferred_skills=IndexedSkills.of(ads)) if infers_skills else segment
 
 
@@ -86,8 +106,8 @@ def merged(parts: Sequence[tuple[Segment, Integers]]) -> Segment:
             return None
         if isinstance(first, Labels):
             return Labels.of_texts(np.concatenate([each.texts(own) for each, own in chosen])[order])
-        if isinstance(first, IndexedSkills):
-            return IndexedSkills.merged(list(chosen), order)
+        if isinstance(first, IndexedSkills | TextIndex):
+            return type(first).merged(list(chosen), order)
         if isinstance(first, csr_array):
             return vstack([each[own] for each, own in chosen], format="csr")[order]
         if isinstance(first, FilterColumns):

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from scipy.sparse import csr_array
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.features.dense import full_time_of, with_current_fields
+from muse_jobs.features.dense import with_current_fields
 from muse_jobs.index.conversion import with_category_keys
 from muse_jobs.index.hnsw import HnswIndex
 from muse_jobs.index.indexed_skills import IndexedSkills
@@ -24,13 +24,15 @@ from muse_jobs.index.partitioning import Partitioning
 from muse_jobs.index.routing import Coverage
 from muse_jobs.index.searcher import Searcher
 from muse_jobs.index.segment import Segment
+from muse_jobs.index.text_index import TextIndex
 from muse_jobs.io.manifest import read_manifest, write_manifest
 from muse_jobs.model.folder import Model
 from muse_jobs.schema.stored_names import StoredRecord, stored_name
 
 ADS_FILE = "ads.parquet"
 _EXPIRED, _EXPIRED_FILE = "expired", "rows.parquet"
-_INFERRED_SKILLS = "segment.inferred_skills"
+_OPTIONAL_PARTS = {"inferred_skills": IndexedSkills, "text": TextIndex, "fingerprints": None}
+_FILTER_COLUMNS_SINCE_FORMAT_2 = "full_time", "groups", "licences", "experience", "education"
 _SPARSE_PARTS = ("data", "indices", "indptr", "shape")
 
 
@@ -163,10 +165,7 @@ def read_snapshot_card(folder: Path) -> SnapshotCard:
 def open_snapshot(folder: Path, model: Model, method: SearchMethod) -> Searcher:
     """If `method` needs an HNSW index and the snapshot has none, one is built in memory."""
     card = read_snapshot_card(folder)
-    segment = stored = _load_segment(folder)
-    if model.card.skill_matcher:
-        inferred = load_arrays(IndexedSkills, folder, _INFERRED_SKILLS)
-        segment = replace(segment, inferred_skills=inferred)
+    segment = stored = _load_segment(folder, is_current=card.has_category_keys)
     if not card.has_category_keys:
         segment = with_category_keys(stored, folder / ADS_FILE, model)
     searcher = Searcher(segment, model.card.radius_km, method)
@@ -180,25 +179,25 @@ def open_snapshot(folder: Path, model: Model, method: SearchMethod) -> Searcher:
     return searcher
 
 
-def _load_segment(folder: Path) -> Segment:
-    """An older snapshot lacks some dense features, and the filter column for full time."""
-    dense_name = f"segment.{stored_name('dense')}"
-    dense = load_arrays(None, folder, dense_name)
-    known = {dense_name: (current := with_current_fields(dense))}
-    if "full_time" not in dense.dtype.names:
-        name = f"segment.{stored_name('filter_columns')}.full_time"
-        known[name] = full_time_of(current["full_time"], current["hours"])
-    segment: Segment = load_arrays(Segment, folder, "segment", known)
-    return segment
+def _load_segment(folder: Path, *, is_current: bool = True) -> Segment:
+    """A snapshot in format 1 lacks some columns, which `with_category_keys` then computes."""
+    dense_name, filters = (f"segment.{stored_name(each)}" for each in ("dense", "filter_columns"))
+    known = {dense_name: with_current_fields(load_arrays(None, folder, dense_name))}
+    if not is_current:
+        known |= {f"{filters}.{name}": np.empty(0) for name in _FILTER_COLUMNS_SINCE_FORMAT_2}
+    optional = {
+        name: load_arrays(kind, folder, f"segment.{name}")
+        for name, kind in _OPTIONAL_PARTS.items()
+        if any(folder.glob(f"segment.{name}.*"))
+    }
+    return replace(load_arrays(Segment, folder, "segment", known), **optional)
 
 
 def memory_mapped(segment: Segment) -> Segment:
     """Moves a segment to temporary files, which are freed when the last query is done with it."""
     with tempfile.TemporaryDirectory(prefix="muse-segment-") as name:
-        save_arrays(replace(segment, sources=None), folder := Path(name), "segment")
-        inferred = segment.inferred_skills and load_arrays(IndexedSkills, folder, _INFERRED_SKILLS)
-        mapped = load_arrays(Segment, folder, "segment")
-        return replace(mapped, sources=segment.sources, inferred_skills=inferred)
+        save_arrays(replace(segment, sources=None), Path(name), "segment")
+        return replace(_load_segment(Path(name)), sources=segment.sources)
 
 
 def save_arrays(value: Any, folder: Path, name: str) -> None:

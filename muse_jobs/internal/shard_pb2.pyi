@@ -35,7 +35,7 @@ class SearchRequest(_message.Message):
     def __init__(self, queries: _Optional[_Iterable[_Union[Query, _Mapping]]] = ...) -> None: ...
 
 class Query(_message.Message):
-    __slots__ = ("release_id", "shards", "ranker", "vector", "reranker_embeddings", "dense", "skills", "past_words", "past_categorical", "filter", "at", "trace", "far_regions", "cap")
+    __slots__ = ("release_id", "shards", "ranker", "vector", "reranker_embeddings", "dense", "skills", "past_words", "past_categorical", "filter", "at", "trace", "far_regions", "cap", "caps_copies", "keywords", "words", "categorical", "licences")
     class TraceEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -57,6 +57,11 @@ class Query(_message.Message):
     TRACE_FIELD_NUMBER: _ClassVar[int]
     FAR_REGIONS_FIELD_NUMBER: _ClassVar[int]
     CAP_FIELD_NUMBER: _ClassVar[int]
+    CAPS_COPIES_FIELD_NUMBER: _ClassVar[int]
+    KEYWORDS_FIELD_NUMBER: _ClassVar[int]
+    WORDS_FIELD_NUMBER: _ClassVar[int]
+    CATEGORICAL_FIELD_NUMBER: _ClassVar[int]
+    LICENCES_FIELD_NUMBER: _ClassVar[int]
     release_id: str
     shards: _containers.RepeatedScalarFieldContainer[str]
     ranker: str
@@ -71,7 +76,12 @@ class Query(_message.Message):
     trace: _containers.ScalarMap[str, str]
     far_regions: _containers.RepeatedScalarFieldContainer[str]
     cap: int
-    def __init__(self, release_id: _Optional[str] = ..., shards: _Optional[_Iterable[str]] = ..., ranker: _Optional[str] = ..., vector: _Optional[bytes] = ..., reranker_embeddings: _Optional[bytes] = ..., dense: _Optional[bytes] = ..., skills: _Optional[_Union[Terms, _Mapping]] = ..., past_words: _Optional[_Union[Terms, _Mapping]] = ..., past_categorical: _Optional[_Union[Terms, _Mapping]] = ..., filter: _Optional[_Union[_recommendation_pb2.Filter, _Mapping]] = ..., at: _Optional[int] = ..., trace: _Optional[_Mapping[str, str]] = ..., far_regions: _Optional[_Iterable[str]] = ..., cap: _Optional[int] = ...) -> None: ...
+    caps_copies: bool
+    keywords: str
+    words: Terms
+    categorical: Terms
+    licences: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, release_id: _Optional[str] = ..., shards: _Optional[_Iterable[str]] = ..., ranker: _Optional[str] = ..., vector: _Optional[bytes] = ..., reranker_embeddings: _Optional[bytes] = ..., dense: _Optional[bytes] = ..., skills: _Optional[_Union[Terms, _Mapping]] = ..., past_words: _Optional[_Union[Terms, _Mapping]] = ..., past_categorical: _Optional[_Union[Terms, _Mapping]] = ..., filter: _Optional[_Union[_recommendation_pb2.Filter, _Mapping]] = ..., at: _Optional[int] = ..., trace: _Optional[_Mapping[str, str]] = ..., far_regions: _Optional[_Iterable[str]] = ..., cap: _Optional[int] = ..., caps_copies: _Optional[bool] = ..., keywords: _Optional[str] = ..., words: _Optional[_Union[Terms, _Mapping]] = ..., categorical: _Optional[_Union[Terms, _Mapping]] = ..., licences: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Terms(_message.Message):
     __slots__ = ("ids", "weights")
@@ -88,20 +98,22 @@ class SearchResponse(_message.Message):
     def __init__(self, candidates: _Optional[_Iterable[_Union[Candidates, _Mapping]]] = ...) -> None: ...
 
 class Candidates(_message.Message):
-    __slots__ = ("ad_ids", "id_bytes", "first_scores", "final_scores", "employers", "stale")
+    __slots__ = ("ad_ids", "id_bytes", "first_scores", "final_scores", "employers", "stale", "fingerprints")
     AD_IDS_FIELD_NUMBER: _ClassVar[int]
     ID_BYTES_FIELD_NUMBER: _ClassVar[int]
     FIRST_SCORES_FIELD_NUMBER: _ClassVar[int]
     FINAL_SCORES_FIELD_NUMBER: _ClassVar[int]
     EMPLOYERS_FIELD_NUMBER: _ClassVar[int]
     STALE_FIELD_NUMBER: _ClassVar[int]
+    FINGERPRINTS_FIELD_NUMBER: _ClassVar[int]
     ad_ids: bytes
     id_bytes: int
     first_scores: bytes
     final_scores: bytes
     employers: bytes
     stale: bool
-    def __init__(self, ad_ids: _Optional[bytes] = ..., id_bytes: _Optional[int] = ..., first_scores: _Optional[bytes] = ..., final_scores: _Optional[bytes] = ..., employers: _Optional[bytes] = ..., stale: _Optional[bool] = ...) -> None: ...
+    fingerprints: bytes
+    def __init__(self, ad_ids: _Optional[bytes] = ..., id_bytes: _Optional[int] = ..., first_scores: _Optional[bytes] = ..., final_scores: _Optional[bytes] = ..., employers: _Optional[bytes] = ..., stale: _Optional[bool] = ..., fingerprints: _Optional[bytes] = ...) -> None: ...
 
 class GetInferredSkillsRequest(_message.Message):
     __slots__ = ("release_id", "digests")

@@ -7,14 +7,16 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
+import polars as pl
 from pydantic import BaseModel
 
-from muse_jobs.errors import InvalidInputError
+from muse_jobs.errors import FailedPreconditionError, InvalidInputError
 from muse_jobs.features.featuriser import Featuriser
 from muse_jobs.io.manifest import read_manifest
 from muse_jobs.io.tables.settings import TrainingFile
 from muse_jobs.model.signature import ANY_LENGTH, UNSIGNED_COLUMNS, Signature
 from muse_jobs.numeric.arrays import Floats
+from muse_jobs.places.gazetteer import Gazetteer
 from muse_jobs.schema.columns import day_from_number
 
 KIND = "model"
@@ -24,6 +26,8 @@ RANK_TERMS_FILE = "rank_terms.npz"
 CALIBRATION_FILE = "probes.npy"
 TITLES_FOLDER = "titles"
 SKILLS_FOLDER = "skills"
+LEXICON_FOLDER = "lexicon"
+PLACES_FILE = "places.parquet"
 TOKENIZER_FILE = "tokenizer.json"
 
 
@@ -37,6 +41,8 @@ class Split(BaseModel, frozen=True):
 
     @property
     def description(self) -> str:
+        if not self.training_pairs:
+            return "The model learned from ads alone."
         trained = f"The model trained on {self.training_pairs:,} pairs"
         if self.threshold is None:
             return f"{trained}, with none held out."
@@ -71,6 +77,8 @@ class ModelCard(BaseModel, frozen=True):
     """Of the rerankers' products. Inputs and outputs are always float32."""
     tables: dict[str, TrainingFile] = {}
     """By the table's name. A model in format 1 has none."""
+    mean_lengths: dict[str, float] | None = None
+    """In words, of each field that BM25 reads. A model without them has no lexicon or places."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +95,10 @@ class Model:
                 f"({', '.join(unsupported)}); upgrade muse-jobs"
             )
         return model
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Path, ModelCard]]:
+        """A Ray worker reads the files for itself."""
+        return type(self), (self.folder, self.card)
 
     @cached_property
     def signature(self) -> Signature:
@@ -117,6 +129,21 @@ class Model:
     def calibration_queries(self) -> Floats:
         """Synthetic seekers' vectors, with which HNSW is shaped and its recall measured."""
         return np.load(self.folder / CALIBRATION_FILE)
+
+    def require_search(self, purpose: str) -> None:
+        if self.card.mean_lengths is None:
+            raise FailedPreconditionError(
+                f"model {self.card.id} is from an earlier release and cannot {purpose}; "
+                "rebuild it with `muse train`, and then its shards with `muse shard`"
+            )
+
+    def gazetteer(self) -> Gazetteer:
+        self.require_search("find a place by its name")
+        return self._gazetteer
+
+    @cached_property
+    def _gazetteer(self) -> Gazetteer:
+        return Gazetteer(pl.read_parquet(self.folder / PLACES_FILE, glob=False))
 
     @property
     def repository(self) -> Path:

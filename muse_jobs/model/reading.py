@@ -6,9 +6,11 @@ from itertools import compress
 
 from muse_jobs.features.columns import CATEGORICAL, Category
 from muse_jobs.features.featuriser import Featuriser, Side
+from muse_jobs.io.tables.dataset import Dataset, DatasetSource, read_dataset
 from muse_jobs.io.tables.remembered import Expectation, expecting
 from muse_jobs.io.tables.settings import TrainingFile
 from muse_jobs.model.folder import Model
+from muse_jobs.places.frames import located_dataset
 from muse_jobs.schema.columns import ADS, INTERACTIONS, SEEKERS, Schema
 
 
@@ -25,12 +27,25 @@ def reading_for(*models: Model, also_read: Collection[str] = ()) -> AbstractCont
     )
 
 
+def read_dataset_for(source: DatasetSource, *models: Model) -> Dataset:
+    """With coordinates for the rows that name a place, from the first model that knows places."""
+    dataset = read_dataset(source)
+    if not models:
+        return dataset
+    best = next((model for model in models if model.card.mean_lengths), models[0])
+    return located_dataset(dataset, best.gazetteer)
+
+
 def _expectation(model: Model, schema: Schema, also_read: Collection[str]) -> Expectation:
     stand_ins = {"occupation": "title"} if model.card.has_taxonomy else {}
+    if model.card.mean_lengths:
+        stand_ins |= {"latitude": "place", "longitude": "place", "place": "latitude"}
     if model.card.skill_matcher:
         stand_ins["skills"] = "text"
     if trained := model.card.tables.get(schema.name):
         return Expectation(schema, trained, stand_ins, also_read)
+    if model.card.tables:  # It learned from ads alone.
+        return Expectation(schema, TrainingFile(), stand_ins, also_read)
     # A model in format 1 recorded no files. Its words may be from titles, from texts or from both.
     if schema is INTERACTIONS:
         inputs = set() if model.card.split.by == "seekers" else {"date"}

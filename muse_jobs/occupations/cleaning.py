@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
+from muse_jobs.features.terms import GENDERS
 from muse_jobs.text.normalising import gendered_forms, joined, key_of, normalise, words
 
 _LONGEST_PHRASE = 4
@@ -22,11 +23,6 @@ MOST_CHARACTERS = 2_000
 """Twice the longest title. Normalising turns some ligatures into 18 characters."""
 
 _SEPARATOR = re.compile(r"\s[-/]|-\s|[\u2013\u2014|,;:(\[]")
-GENDERS = re.compile(
-    r"\b[hfmwvkžn](?:\s?[/|\\-]\s?(?:[hfmwvkžndxi]|nb|div|divers)){1,3}\b"
-    r"|\b(?:hf|fh|mwd|wmd|gn)\b|\ball genders?\b|\bhomme ?/ ?femme\b",
-    re.IGNORECASE,
-)
 _UNITS = "h|hrs?|std|k|uur|heures|hours|months?|mois|monate|meses|maanden|years?|ans?"
 _AMOUNTS = re.compile(rf"\b\d+(?:[.,]\d+)?(?:[\s-]?(?:{_UNITS}))?\b", re.IGNORECASE)
 _SENIORITY = """
@@ -49,6 +45,13 @@ autre, desconocido, divers, inconnu, none, onbekend, other, otro, sans emploi, s
 etudiant, unbekannt, unemployed, unknown
 """
 _NOISE = frozenset(each.strip() for each in f"{_SENIORITY},{_CONTRACTS}".split(","))
+_TRADES = """
+contract manager, stage manager, remote sensing, hybrid vehicle, hybrid vehicles, permanent way,
+permanent makeup, temporary works, urgent care, senior care, senior living, junior school,
+internship coordinator, apprenticeship coordinator, agence interim, d interim
+"""
+TRADE_PHRASES = frozenset(each.strip() for each in _TRADES.split(","))
+"""In these, a word that usually tells of a contract or of seniority is part of the trade."""
 _TRADE_WORDS_TOO = frozenset({"contract", "stage"})
 _PLACEHOLDERS = frozenset(each.strip() for each in _NO_OCCUPATION.split(","))
 _LINKS = frozenset({"a", "at", "bei", "en", "im", "in", "near", "oder", "or", "ou", "sur", "te"})

@@ -21,6 +21,8 @@ from muse_jobs.skills.matcher import SkillMatcher
 from muse_jobs.skills.stored import read_skill_matcher
 from muse_jobs.text.encoder import TextEncoder
 
+TITLE_IS_CODED = "title_is_coded"
+"""A column that is true where the title has been matched already, perhaps in vain."""
 _TEXT_WEIGHT = 0.5
 _TEXT_CHARACTERS = 2_000
 """More than the encoder's 128 tokens hold."""
@@ -81,12 +83,19 @@ class OccupationCoder:
         """Fills in the `occupation` and `skills` of rows with none, and adds text embeddings."""
         columns = dict(self.with_skills(table).columns)
         titles, codes = table.texts("title"), table.texts("occupation")
-        uncoded = {title for title, code in zip(titles, codes, strict=True) if title and not code}
+        titles_left = [
+            None if code or is_coded else title
+            for title, code, is_coded in zip(
+                titles, codes, table.texts(TITLE_IS_CODED), strict=True
+            )
+        ]
+        uncoded = set(filter(None, titles_left))
         if uncoded and self.matcher:
             matches = zip(uncoded, self.matcher.matches(list(uncoded)), strict=True)
             found = {title: match.occupation for title, match in matches if match}
             columns["occupation"] = [
-                code or found.get(title or "") for title, code in zip(titles, codes, strict=True)
+                code or found.get(title or "")
+                for title, code in zip(titles_left, codes, strict=True)
             ]
         if self.text_vectors:
             columns[TEXT_EMBEDDING] = self._text_embeddings(titles, table.texts("text"))

@@ -97,6 +97,20 @@ class Matcher:
             return self.parser(title, self.cleaner, self.labels)
         return Title(cleaned := self.cleaner(title), cleaned)
 
+    def labelled(self, title: str) -> Candidate | None:
+        """The occupation of a title that is plainly its label. It needs no encoder."""
+        labels, whole = self.labels, self.parse(title).whole
+        rows = labels.rows_by_key.get(key := folded(whole), [])
+        if preferred := [row for row in rows if labels.preferred[row]]:
+            rows = preferred
+        elif labels.occupations_by_word.get(key, 1) > _MOST_OCCUPATIONS_OF_A_WORD:
+            return None
+        if len(owners := set(labels.owners[rows].tolist())) != 1:
+            return None
+        name, trust = labels.table["name"][rows[0]], self.calibration.trust_in_a_label
+        found = Candidate(labels.occupations[owners.pop()], name, trust)
+        return next(iter(self._corrected(title, whole, [found])), None)
+
     def matches(self, titles: Sequence[str]) -> list[Candidate | None]:
         return [self.accepted(found) for found in self.candidates(titles, 1)]
 

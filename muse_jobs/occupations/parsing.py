@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from muse_jobs.occupations.cleaning import GENDERS, LONGEST_ACRONYM, MOST_CHARACTERS, Cleaner
+from muse_jobs.features.terms import GENDERS
+from muse_jobs.occupations.cleaning import LONGEST_ACRONYM, MOST_CHARACTERS, Cleaner
 from muse_jobs.occupations.labels import Labels
 from muse_jobs.text.normalising import (
     folded,

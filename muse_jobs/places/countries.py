@@ -68,6 +68,14 @@ def is_region(area: str) -> bool:
     return not country_named(area) and name_key(area) not in _groups() and bool(states_in(area))
 
 
+def subdivision_names(state: str) -> dict[str, list[str]]:
+    """The keys of each subdivision's names, by its ISO 3166-2 code without the state's."""
+    return {
+        each.code[3:]: sorted({*_translated(each.name, "iso3166-2")} - {""})
+        for each in pycountry.subdivisions.get(country_code=state) or ()
+    }
+
+
 def french_departments(region: str) -> set[str]:
     """The numbers of the departments in a French region, or that of a department."""
     key = name_key(region)

@@ -5,7 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from muse_jobs.index.searcher import CANDIDATES
+from muse_jobs.ranking.copies import originals
 from muse_jobs.ranking.merge import Matches
 
 MARK_BYTES = 6
@@ -19,6 +22,7 @@ class Cut(NamedTuple):
     """The `marks` of the ads on earlier pages."""
     is_live: bool = False
     """Whether ads change meanwhile. One that is moving between shards can then be in both."""
+    folds_copies: bool = False
 
     @property
     def depth(self) -> int:
@@ -26,6 +30,8 @@ class Cut(NamedTuple):
         return CANDIDATES if self.given or self.cap else self.top
 
     def apply(self, ranking: Matches) -> Matches:
+        if self.folds_copies and ranking.fingerprints["job"].any():
+            ranking = self._folded(ranking)
         if not (self.given or self.cap or (self.is_live and _has_repeats(ranking))):
             return ranking.take(slice(self.top))
         given = {each[:MARK_BYTES] for each in self.given}
@@ -41,6 +47,19 @@ class Cut(NamedTuple):
                 places[ad_id] = place
                 counts[own] += 1
         return ranking.take([*places.values()])
+
+    def _folded(self, ranking: Matches) -> Matches:
+        """A job of which an earlier page had any copy is left out."""
+        if _has_repeats(ranking):
+            ranking = ranking.take(np.sort(np.unique(ranking.ad_ids, return_index=True)[1]))
+        firsts = originals(ranking.fingerprints)
+        sizes = np.bincount(firsts, minlength=len(firsts))
+        ranking = ranking._replace(copies=sizes - 1)
+        given = {each[:MARK_BYTES] for each in self.given}
+        for place in np.flatnonzero(sizes == 0).tolist() if given else ():
+            if mark(ranking.ad_ids[place]) in given:
+                sizes[firsts[place]] = 0
+        return ranking.take(np.flatnonzero(sizes))
 
     def marks(self, matches: Matches) -> list[bytes]:
         """A short hash of each ad's id, followed under a cap by one of its employer."""

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from muse_jobs.index.fingerprints import FINGERPRINT
+from muse_jobs.index.query import Query
 from muse_jobs.index.searcher import CANDIDATES, best_under_cap
 from muse_jobs.numeric.arrays import Array, Floats, Integers
 
@@ -18,6 +20,11 @@ class Candidates(NamedTuple):
     final_scores: Floats
     """Before the rank term."""
     employers: Array
+    fingerprints: Array
+
+    def best_under_cap(self, query: Query) -> Integers:
+        groups = self.fingerprints["job"] if query.caps_copies else self.employers
+        return best_under_cap(self.first_scores, self.ad_ids, groups, query.cap)
 
 
 class Matches(NamedTuple):
@@ -26,12 +33,15 @@ class Matches(NamedTuple):
     ad_ids: Array
     scores: Floats
     employers: Array
+    fingerprints: Array
+    copies: Integers
+    """How many other ads each stands for."""
 
-    def take(self, places: slice | list[int]) -> "Matches":
-        return Matches(self.ad_ids[places], self.scores[places], self.employers[places])
+    def take(self, places: slice | Integers | list[int]) -> "Matches":
+        return Matches._make(column[places] for column in self)
 
 
-NO_CANDIDATES = Candidates(*(np.empty(0, kind) for kind in ("S1", "f4", "f4", "u8")))
+NO_CANDIDATES = Candidates(*(np.empty(0, kind) for kind in ("S1", "f4", "f4", "u8", FINGERPRINT)))
 
 
 def joined(parts: Sequence[Candidates]) -> Candidates:
@@ -53,31 +63,33 @@ def merge(parts: Sequence[Candidates], rank_term: Floats, top: int) -> Matches:
     The paper's reranker reads an ad's first-tier rank, which no shard knows. Here the rank is a
     learned term, added once the global `CANDIDATES` are known.
     """
-    ad_ids, first_scores, final_scores, employers = joined(parts)
+    ad_ids, first_scores, final_scores, employers, fingerprints = joined(parts)
     kept = _best_first(first_scores, ad_ids, CANDIDATES)
     scores = final_scores[kept] + rank_term[: len(kept)]
     if top < len(kept):
         contenders = ~(scores < np.partition(scores, -top)[-top])
         kept, scores = kept[contenders], scores[contenders]
     best = np.lexsort((ad_ids := ad_ids[kept], -scores))[:top]
-    return Matches(ad_ids[best], scores[best], employers[kept[best]])
+    kept, copies = kept[best], np.zeros(len(best), np.int64)
+    return Matches(ad_ids[best], scores[best], employers[kept], fingerprints[kept], copies)
 
 
 def continued(
-    ranking: Matches, parts: Sequence[Candidates], rank_term: Floats, cap: int
+    ranking: Matches, parts: Sequence[Candidates], rank_term: Floats, query: Query
 ) -> Matches:
-    """Extends a whole ranking with the other ads that the same query finds under a `cap`.
+    """Extends a whole ranking with the other ads that the same query finds under its cap.
 
     If any of those outscores the end of the ranking, all of them are lowered by the same amount.
     """
-    ad_ids, first_scores, final_scores, employers = distinct(parts)
-    kept = best_under_cap(first_scores, ad_ids, employers, cap)
+    ad_ids, _, final_scores, employers, fingerprints = found = distinct(parts)
+    kept = found.best_under_cap(query)
     kept = kept[~np.isin(ad_ids[kept], ranking.ad_ids)]
     scores, limit = final_scores[kept] + rank_term[-1], np.nextafter(ranking.scores[-1], -np.inf)
     scores = np.minimum(scores - (scores.max(initial=limit) - limit), limit)
     best = np.lexsort((ad_ids[kept], -scores))
-    rest = ad_ids[kept[best]], scores[best], employers[kept[best]]
-    return Matches(*map(np.concatenate, zip(ranking, rest, strict=True)))
+    kept, copies = kept[best], np.zeros(len(best), np.int64)
+    rest = ad_ids[kept], scores[best], employers[kept], fingerprints[kept], copies
+    return Matches._make(map(np.concatenate, zip(ranking, rest, strict=True)))
 
 
 def _best_first(scores: Floats, ad_ids: Array, count: int) -> Integers:

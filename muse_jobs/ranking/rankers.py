@@ -8,9 +8,17 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.features.pairs import pair_features
+from muse_jobs.features.pairs import RECENT_DAY, pair_features
+from muse_jobs.index.keywords import kilometres
 from muse_jobs.index.query import Query
-from muse_jobs.index.searcher import CANDIDATES, Hits, Searcher, best_of, best_under_cap, cut_score
+from muse_jobs.index.searcher import (
+    CANDIDATES,
+    Hits,
+    Searcher,
+    best_of,
+    cut_score,
+    first_tier_scores,
+)
 from muse_jobs.index.segment import Segment
 from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes import Runtime
@@ -24,6 +32,9 @@ FIRST_TIER = "muse0"
 PREFERENCES = "preferences"
 SIMILAR = "similar"
 """The ranker for a query that is an ad."""
+NEWEST, NEAREST = ORDERS = "newest", "nearest"
+_LAST = -1e5
+_RELEVANCE_SCALE = 10
 _SEEKERS_PER_CALL = 8
 """Enough to spread the cost of a call, and few enough for the activations to stay in cache."""
 _LANES = 8
@@ -78,6 +89,8 @@ def open_ranker(name: str, model: Model, runtime: Runtime) -> Ranker:
         return FirstTier()
     if name == SIMILAR:
         return Exhaustive(_cosines, name)
+    if name in ORDERS:
+        return BY_DATE if name == NEWEST else BY_DISTANCE
     if name == PREFERENCES:
         return Exhaustive(Preferences(**model.card.settings[PREFERENCES]).score, name)
     head = HEADS[name]
@@ -108,9 +121,27 @@ class Exhaustive:
 
     def _hits(self, query: Query, shards: Sequence[Searcher]) -> Iterator[Hits]:
         for shard in shards:
-            if len(rows := shard.eligible(query)):
-                scores = self.score(query, shard.segment, rows)
-                yield best_of(Hits(shard.segment, rows, scores), query.cap)
+            rows, boosts = shard.matching(query)
+            if len(rows):
+                scores = self._joined(query, shard.segment, rows, boosts)
+                yield best_of(Hits(shard.segment, rows, scores), query.cap, query.caps_copies)
+
+    def _joined(self, query: Query, segment: Segment, rows: Integers, boosts: Floats) -> Floats:
+        return self.score(query, segment, rows) + boosts
+
+
+@dataclass(frozen=True)
+class Ordered(Exhaustive):
+    """By a key such as the date. Relevance adds less than `leeway`, and so only settles ties."""
+
+    leeway: float = 0.0
+
+    def _joined(self, query: Query, segment: Segment, rows: Integers, boosts: Floats) -> Floats:
+        relevance = (first_tier_scores(segment, rows, query) + boosts) / _RELEVANCE_SCALE
+        ties = self.leeway * (0.5 + 0.5 * relevance / (1 + abs(relevance)))
+        return (np.nan_to_num(self.score(query, segment, rows), nan=_LAST) + ties).astype(
+            np.float32
+        )
 
 
 @dataclass(frozen=True)
@@ -132,9 +163,12 @@ class Reranker:
             group = pending[start : start + _SEEKERS_PER_CALL]
             inputs = self._inputs([(searches[number].query, retrieved[number]) for number in group])
             scores = self.runtime.run(self.head.network, inputs)["scores"][..., self.head.column]
-            for number, row in zip(group, scores, strict=True):
+            for number, row, first in zip(group, scores, inputs["first_scores"], strict=True):
                 own = found[number]
-                found[number] = own._replace(final_scores=row[: len(own.ad_ids)])
+                final = row[: len(own.ad_ids)]
+                if searches[number].query.keywords:  # The network knows nothing of their share.
+                    final = final + (own.first_scores - first[: len(final)])
+                found[number] = own._replace(final_scores=final)
         return found
 
     def _inputs(self, group: Sequence[tuple[Query, list[Hits]]]) -> dict[str, Array]:
@@ -152,7 +186,9 @@ class Reranker:
                 span = number, slice(start, start + len(rows))
                 _copy_embeddings(segment.reranker_embeddings, reranker, rows, ads[span])
                 pair_features(query, segment, rows, self.pair_features, out=pairs[span])
-                first_scores[span] = scores
+                first_scores[span] = (
+                    first_tier_scores(segment, rows, query) if query.keywords else scores
+                )
                 start += len(rows)
             if start < shape[1]:
                 ads[number, start:] = pairs[number, start:] = first_scores[number, start:] = 0
@@ -174,8 +210,8 @@ def retrieve(searches: Sequence[Search]) -> list[list[Hits]]:
         for number, hits in zip(numbers, parts, strict=True):
             if not len(hits.rows):
                 continue
-            if cap := searches[number].query.cap:
-                found[number] = _cut_under_cap([*found[number], hits], cap)
+            if (query := searches[number].query).cap:
+                found[number] = _cut_under_cap([*found[number], hits], query)
             else:
                 found[number], thresholds[number] = _cut([*found[number], hits])
     return found
@@ -183,7 +219,13 @@ def retrieve(searches: Sequence[Search]) -> list[list[Hits]]:
 
 def as_candidates(parts: Sequence[Hits]) -> Candidates:
     each = [
-        Candidates(segment.ad_ids(rows), scores, scores, segment.filter_columns.employers[rows])
+        Candidates(
+            segment.ad_ids(rows),
+            scores,
+            scores,
+            segment.filter_columns.employers[rows],
+            segment.fingerprints_of(rows),
+        )
         for segment, rows, scores in parts
     ]
     return joined(each)
@@ -202,10 +244,10 @@ def _cut(parts: list[Hits]) -> tuple[list[Hits], float]:
     ], least
 
 
-def _cut_under_cap(parts: list[Hits], cap: int) -> list[Hits]:
+def _cut_under_cap(parts: list[Hits], query: Query) -> list[Hits]:
     whole = as_candidates(parts)
     best = np.zeros(len(whole.ad_ids), np.bool_)
-    best[best_under_cap(whole.first_scores, whole.ad_ids, whole.employers, cap)] = True
+    best[whole.best_under_cap(query)] = True
     masks = np.split(best, np.cumsum([len(each.rows) for each in parts])[:-1])
     return [
         Hits(segment, rows[kept], scores[kept])
@@ -224,7 +266,18 @@ def _copy_embeddings(
             out[number, place] = reranker_embeddings[row, reranker, place]
 
 
+def _days(query: Query, segment: Segment, rows: Integers) -> Floats:
+    return segment.filter_columns.opens[rows] - RECENT_DAY
+
+
+def _less_km(query: Query, segment: Segment, rows: Integers) -> Array:
+    return -kilometres(segment.filter_columns.positions[rows], query.dense["position"])
+
+
 def _cosines(query: Query, segment: Segment, rows: Integers) -> Floats:
     vectors = segment.vectors.take(rows, axis=0)
     squares = np.einsum("ad,ad->a", vectors, vectors) * (query.vector @ query.vector)
     return np.einsum("ad,d->a", vectors, query.vector) / np.sqrt(squares + np.float32(1e-12))
+
+
+BY_DATE, BY_DISTANCE = Ordered(_days, NEWEST, leeway=0.9), Ordered(_less_km, NEAREST, leeway=1e-3)

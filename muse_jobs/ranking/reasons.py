@@ -115,7 +115,7 @@ class Explainer:
         if not ads.size:
             return []
         coder = self.encoder.occupation_coder
-        seekers, ads = coder.with_skills(seekers), coder(ads)
+        seekers, ads = coder.with_skills(self.encoder.located(seekers)), self.encoder.completed(ads)
         inferred = (map(bool, side.lists(INFERRED_SKILLS)) for side in (ads, seekers))
         km, max_km = _known(_kilometres(seekers, ads)), _known(seekers.numbers("max_distance_km"))
         columns = (

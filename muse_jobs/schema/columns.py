@@ -103,12 +103,15 @@ class Schema:
 
 WAGE = Column("wage", Kind.NUMBER, high=10_000_000)
 MAX_DISTANCE = Column("max_distance_km", Kind.NUMBER, high=40_000)
+EDUCATION = Column("education", Kind.NUMBER, high=8)
+EXPERIENCE = Column("experience_months", Kind.NUMBER, high=1_200)
 DATE = Column("date", Kind.DATE)
 TITLE = Column("title", length=1_000)
 TYPED_TITLE = replace(TITLE, needs_header=True, verbatim=True)
 SKILLS = Column("skills", Kind.LIST)
 TEXT = Column("text", length=50_000)
 GENDER = Column("gender")
+QUERY = Column("query", length=500)
 ID = Column("id", required=True)
 _SEEKER_ID = replace(ID, name="seeker_id")
 _AD_ID = replace(ID, name="ad_id")
@@ -121,12 +124,13 @@ _BOTH_SIDES = (
     Column("longitude", Kind.NUMBER, low=-180, high=180, never_thousands=True),
     WAGE,
     Column("hours", Kind.NUMBER, high=168),
-    Column("education", Kind.NUMBER, high=8),
+    EDUCATION,
     Column("qualification"),
-    Column("experience_months", Kind.NUMBER, high=1_200),
+    EXPERIENCE,
     Column("languages", Kind.LIST),
     Column("licences", Kind.LIST),
     Column("tags", Kind.LIST),
+    Column("place"),
 )
 
 SEEKERS = Schema(
@@ -139,6 +143,7 @@ SEEKERS = Schema(
         MAX_DISTANCE,
         Column("age", Kind.NUMBER, high=120),
         GENDER,
+        QUERY,
     ),
     key="seeker_id",
 )

@@ -25,35 +25,44 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import field_mask_pb2 as google_dot_protobuf_dot_field__mask__pb2
 from muse_jobs.v1 import reasons_pb2 as muse__jobs_dot_v1_dot_reasons__pb2
 from muse_jobs.v1 import records_pb2 as muse__jobs_dot_v1_dot_records__pb2
+from muse_jobs.v1 import titles_pb2 as muse__jobs_dot_v1_dot_titles__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!muse_jobs/v1/recommendation.proto\x12\x0cmuse_jobs.v1\x1a google/protobuf/field_mask.proto\x1a\x1amuse_jobs/v1/reasons.proto\x1a\x1amuse_jobs/v1/records.proto\"\xcd\x02\n\x10RecommendRequest\x12$\n\x06seeker\x18\x01 \x01(\x0b\x32\x14.muse_jobs.v1.Seeker\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12$\n\x06\x66ilter\x18\x03 \x01(\x0b\x32\x14.muse_jobs.v1.Filter\x12%\n\x07history\x18\x04 \x03(\x0b\x32\x14.muse_jobs.v1.PastAd\x12\x11\n\tseeker_id\x18\x05 \x01(\t\x12\x12\n\npage_token\x18\x06 \x01(\t\x12\x0e\n\x06ranker\x18\x07 \x01(\t\x12\x1c\n\x14max_ads_per_employer\x18\x08 \x01(\x05\x12+\n\x07\x61\x64_mask\x18\t \x01(\x0b\x32\x1a.google.protobuf.FieldMask\x12\x18\n\x10require_complete\x18\n \x01(\x08\x12\x17\n\x0finclude_reasons\x18\x0b \x01(\x08\"I\n\x15\x42\x61tchRecommendRequest\x12\x30\n\x08requests\x18\x01 \x03(\x0b\x32\x1e.muse_jobs.v1.RecommendRequest\"\x8c\x02\n\x16\x42\x61tchRecommendResponse\x12<\n\x07results\x18\x01 \x03(\x0b\x32+.muse_jobs.v1.BatchRecommendResponse.Result\x1a(\n\x07\x46\x61ilure\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\x1a\x89\x01\n\x06Result\x12\x33\n\x08response\x18\x01 \x01(\x0b\x32\x1f.muse_jobs.v1.RecommendResponseH\x00\x12?\n\x07\x66\x61ilure\x18\x02 \x01(\x0b\x32,.muse_jobs.v1.BatchRecommendResponse.FailureH\x00\x42\t\n\x07outcome\"\xda\x01\n\x17RecommendSimilarRequest\x12\r\n\x05\x61\x64_id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12$\n\x06\x66ilter\x18\x03 \x01(\x0b\x32\x14.muse_jobs.v1.Filter\x12\x12\n\npage_token\x18\x04 \x01(\t\x12\x1c\n\x14max_ads_per_employer\x18\x05 \x01(\x05\x12+\n\x07\x61\x64_mask\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.FieldMask\x12\x18\n\x10require_complete\x18\x07 \x01(\x08\"\xd6\x01\n\x06\x46ilter\x12\x1c\n\x0fmax_distance_km\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x0f\n\x07regions\x18\x02 \x03(\t\x12\x11\n\tcontracts\x18\x03 \x03(\t\x12\x15\n\x08min_wage\x18\x04 \x01(\x01H\x01\x88\x01\x01\x12\x13\n\x0boccupations\x18\x05 \x03(\t\x12\x17\n\x0f\x65xcluded_ad_ids\x18\x06 \x03(\t\x12\x16\n\tfull_time\x18\x07 \x01(\x08H\x02\x88\x01\x01\x42\x12\n\x10_max_distance_kmB\x0b\n\t_min_wageB\x0c\n\n_full_time\"4\n\x06PastAd\x12\x1c\n\x02\x61\x64\x18\x01 \x01(\x0b\x32\x10.muse_jobs.v1.Ad\x12\x0c\n\x04\x64\x61te\x18\x02 \x01(\t\"\x89\x02\n\x11RecommendResponse\x12$\n\x07matches\x18\x01 \x03(\x0b\x32\x13.muse_jobs.v1.Match\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\x10\n\x08model_id\x18\x03 \x01(\t\x12\x1b\n\x13unavailable_regions\x18\x04 \x03(\t\x12\x17\n\x0fnext_page_token\x18\x05 \x01(\t\x12\x1d\n\x15\x61\x64_fields_unavailable\x18\x06 \x01(\x08\x12\x1b\n\x13reasons_unavailable\x18\x07 \x01(\x08\x12\x12\n\nexperiment\x18\x08 \x01(\t\x12\x0b\n\x03\x61rm\x18\t \x01(\t\x12\x15\n\rstale_regions\x18\n \x03(\t\"k\n\x05Match\x12\r\n\x05\x61\x64_id\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x02\x12\x1c\n\x02\x61\x64\x18\x03 \x01(\x0b\x32\x10.muse_jobs.v1.Ad\x12&\n\x07reasons\x18\x04 \x01(\x0b\x32\x15.muse_jobs.v1.Reasons2\x9e\x02\n\x15RecommendationService\x12L\n\tRecommend\x12\x1e.muse_jobs.v1.RecommendRequest\x1a\x1f.muse_jobs.v1.RecommendResponse\x12[\n\x0e\x42\x61tchRecommend\x12#.muse_jobs.v1.BatchRecommendRequest\x1a$.muse_jobs.v1.BatchRecommendResponse\x12Z\n\x10RecommendSimilar\x12%.muse_jobs.v1.RecommendSimilarRequest\x1a\x1f.muse_jobs.v1.RecommendResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!muse_jobs/v1/recommendation.proto\x12\x0cmuse_jobs.v1\x1a google/protobuf/field_mask.proto\x1a\x1amuse_jobs/v1/reasons.proto\x1a\x1amuse_jobs/v1/records.proto\x1a\x19muse_jobs/v1/titles.proto\"\xed\x03\n\x10RecommendRequest\x12$\n\x06seeker\x18\x01 \x01(\x0b\x32\x14.muse_jobs.v1.Seeker\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12$\n\x06\x66ilter\x18\x03 \x01(\x0b\x32\x14.muse_jobs.v1.Filter\x12%\n\x07history\x18\x04 \x03(\x0b\x32\x14.muse_jobs.v1.PastAd\x12\x11\n\tseeker_id\x18\x05 \x01(\t\x12\x12\n\npage_token\x18\x06 \x01(\t\x12\x0e\n\x06ranker\x18\x07 \x01(\t\x12\x1c\n\x14max_ads_per_employer\x18\x08 \x01(\x05\x12+\n\x07\x61\x64_mask\x18\t \x01(\x0b\x32\x1a.google.protobuf.FieldMask\x12\x18\n\x10require_complete\x18\n \x01(\x08\x12\x17\n\x0finclude_reasons\x18\x0b \x01(\x08\x12\r\n\x05query\x18\x0c \x01(\t\x12\x33\n\x05order\x18\r \x01(\x0e\x32$.muse_jobs.v1.RecommendRequest.Order\x12\x13\n\x0bkeep_copies\x18\x0e \x01(\x08\"E\n\x05Order\x12\x15\n\x11ORDER_UNSPECIFIED\x10\x00\x12\r\n\tRELEVANCE\x10\x01\x12\x08\n\x04\x44\x41TE\x10\x02\x12\x0c\n\x08\x44ISTANCE\x10\x03\"I\n\x15\x42\x61tchRecommendRequest\x12\x30\n\x08requests\x18\x01 \x03(\x0b\x32\x1e.muse_jobs.v1.RecommendRequest\"\x8c\x02\n\x16\x42\x61tchRecommendResponse\x12<\n\x07results\x18\x01 \x03(\x0b\x32+.muse_jobs.v1.BatchRecommendResponse.Result\x1a(\n\x07\x46\x61ilure\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\x1a\x89\x01\n\x06Result\x12\x33\n\x08response\x18\x01 \x01(\x0b\x32\x1f.muse_jobs.v1.RecommendResponseH\x00\x12?\n\x07\x66\x61ilure\x18\x02 \x01(\x0b\x32,.muse_jobs.v1.BatchRecommendResponse.FailureH\x00\x42\t\n\x07outcome\"\xef\x01\n\x17RecommendSimilarRequest\x12\r\n\x05\x61\x64_id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12$\n\x06\x66ilter\x18\x03 \x01(\x0b\x32\x14.muse_jobs.v1.Filter\x12\x12\n\npage_token\x18\x04 \x01(\t\x12\x1c\n\x14max_ads_per_employer\x18\x05 \x01(\x05\x12+\n\x07\x61\x64_mask\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.FieldMask\x12\x18\n\x10require_complete\x18\x07 \x01(\x08\x12\x13\n\x0bkeep_copies\x18\x08 \x01(\x08\"\xdd\x03\n\x06\x46ilter\x12\x1c\n\x0fmax_distance_km\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x0f\n\x07regions\x18\x02 \x03(\t\x12\x11\n\tcontracts\x18\x03 \x03(\t\x12\x15\n\x08min_wage\x18\x04 \x01(\x01H\x01\x88\x01\x01\x12\x13\n\x0boccupations\x18\x05 \x03(\t\x12\x17\n\x0f\x65xcluded_ad_ids\x18\x06 \x03(\t\x12\x16\n\tfull_time\x18\x07 \x01(\x08H\x02\x88\x01\x01\x12\x13\n\x06remote\x18\x08 \x01(\x08H\x03\x88\x01\x01\x12\x17\n\x0fpublished_since\x18\t \x01(\t\x12\x11\n\temployers\x18\n \x03(\t\x12\x1a\n\x12\x65xcluded_employers\x18\x0b \x03(\t\x12\x19\n\x11occupation_groups\x18\x0c \x03(\t\x12\"\n\x15max_experience_months\x18\r \x01(\x01H\x04\x88\x01\x01\x12\x1a\n\rmax_education\x18\x0e \x01(\x01H\x05\x88\x01\x01\x12\x16\n\x0equalified_only\x18\x0f \x01(\x08\x42\x12\n\x10_max_distance_kmB\x0b\n\t_min_wageB\x0c\n\n_full_timeB\t\n\x07_remoteB\x18\n\x16_max_experience_monthsB\x10\n\x0e_max_education\"\xd3\x02\n\nUnderstood\x12,\n\noccupation\x18\x01 \x01(\x0b\x32\x18.muse_jobs.v1.Occupation\x12-\n\x05place\x18\x02 \x01(\x0b\x32\x1e.muse_jobs.v1.Understood.Place\x12\x16\n\tradius_km\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12$\n\x06\x66ilter\x18\x04 \x01(\x0b\x32\x14.muse_jobs.v1.Filter\x12\r\n\x05words\x18\x05 \x01(\t\x12,\n\x05parts\x18\x06 \x03(\x0b\x32\x1d.muse_jobs.v1.Understood.Part\x1a:\n\x05Place\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08latitude\x18\x02 \x01(\x01\x12\x11\n\tlongitude\x18\x03 \x01(\x01\x1a#\n\x04Part\x12\r\n\x05\x66ield\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\tB\x0c\n\n_radius_km\"4\n\x06PastAd\x12\x1c\n\x02\x61\x64\x18\x01 \x01(\x0b\x32\x10.muse_jobs.v1.Ad\x12\x0c\n\x04\x64\x61te\x18\x02 \x01(\t\"\xdf\x02\n\x11RecommendResponse\x12$\n\x07matches\x18\x01 \x03(\x0b\x32\x13.muse_jobs.v1.Match\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\x10\n\x08model_id\x18\x03 \x01(\t\x12\x1b\n\x13unavailable_regions\x18\x04 \x03(\t\x12\x17\n\x0fnext_page_token\x18\x05 \x01(\t\x12\x1d\n\x15\x61\x64_fields_unavailable\x18\x06 \x01(\x08\x12\x1b\n\x13reasons_unavailable\x18\x07 \x01(\x08\x12\x12\n\nexperiment\x18\x08 \x01(\t\x12\x0b\n\x03\x61rm\x18\t \x01(\t\x12\x15\n\rstale_regions\x18\n \x03(\t\x12,\n\nunderstood\x18\x0b \x01(\x0b\x32\x18.muse_jobs.v1.Understood\x12\x17\n\nnearest_km\x18\x0c \x01(\x01H\x00\x88\x01\x01\x42\r\n\x0b_nearest_km\"{\n\x05Match\x12\r\n\x05\x61\x64_id\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x02\x12\x1c\n\x02\x61\x64\x18\x03 \x01(\x0b\x32\x10.muse_jobs.v1.Ad\x12&\n\x07reasons\x18\x04 \x01(\x0b\x32\x15.muse_jobs.v1.Reasons\x12\x0e\n\x06\x63opies\x18\x05 \x01(\x05\x32\x9e\x02\n\x15RecommendationService\x12L\n\tRecommend\x12\x1e.muse_jobs.v1.RecommendRequest\x1a\x1f.muse_jobs.v1.RecommendResponse\x12[\n\x0e\x42\x61tchRecommend\x12#.muse_jobs.v1.BatchRecommendRequest\x1a$.muse_jobs.v1.BatchRecommendResponse\x12Z\n\x10RecommendSimilar\x12%.muse_jobs.v1.RecommendSimilarRequest\x1a\x1f.muse_jobs.v1.RecommendResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'muse_jobs.v1.recommendation_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_RECOMMENDREQUEST']._serialized_start=142
-  _globals['_RECOMMENDREQUEST']._serialized_end=475
-  _globals['_BATCHRECOMMENDREQUEST']._serialized_start=477
-  _globals['_BATCHRECOMMENDREQUEST']._serialized_end=550
-  _globals['_BATCHRECOMMENDRESPONSE']._serialized_start=553
-  _globals['_BATCHRECOMMENDRESPONSE']._serialized_end=821
-  _globals['_BATCHRECOMMENDRESPONSE_FAILURE']._serialized_start=641
-  _globals['_BATCHRECOMMENDRESPONSE_FAILURE']._serialized_end=681
-  _globals['_BATCHRECOMMENDRESPONSE_RESULT']._serialized_start=684
-  _globals['_BATCHRECOMMENDRESPONSE_RESULT']._serialized_end=821
-  _globals['_RECOMMENDSIMILARREQUEST']._serialized_start=824
-  _globals['_RECOMMENDSIMILARREQUEST']._serialized_end=1042
-  _globals['_FILTER']._serialized_start=1045
-  _globals['_FILTER']._serialized_end=1259
-  _globals['_PASTAD']._serialized_start=1261
-  _globals['_PASTAD']._serialized_end=1313
-  _globals['_RECOMMENDRESPONSE']._serialized_start=1316
-  _globals['_RECOMMENDRESPONSE']._serialized_end=1581
-  _globals['_MATCH']._serialized_start=1583
-  _globals['_MATCH']._serialized_end=1690
-  _globals['_RECOMMENDATIONSERVICE']._serialized_start=1693
-  _globals['_RECOMMENDATIONSERVICE']._serialized_end=1979
+  _globals['_RECOMMENDREQUEST']._serialized_start=169
+  _globals['_RECOMMENDREQUEST']._serialized_end=662
+  _globals['_RECOMMENDREQUEST_ORDER']._serialized_start=593
+  _globals['_RECOMMENDREQUEST_ORDER']._serialized_end=662
+  _globals['_BATCHRECOMMENDREQUEST']._serialized_start=664
+  _globals['_BATCHRECOMMENDREQUEST']._serialized_end=737
+  _globals['_BATCHRECOMMENDRESPONSE']._serialized_start=740
+  _globals['_BATCHRECOMMENDRESPONSE']._serialized_end=1008
+  _globals['_BATCHRECOMMENDRESPONSE_FAILURE']._serialized_start=828
+  _globals['_BATCHRECOMMENDRESPONSE_FAILURE']._serialized_end=868
+  _globals['_BATCHRECOMMENDRESPONSE_RESULT']._serialized_start=871
+  _globals['_BATCHRECOMMENDRESPONSE_RESULT']._serialized_end=1008
+  _globals['_RECOMMENDSIMILARREQUEST']._serialized_start=1011
+  _globals['_RECOMMENDSIMILARREQUEST']._serialized_end=1250
+  _globals['_FILTER']._serialized_start=1253
+  _globals['_FILTER']._serialized_end=1730
+  _globals['_UNDERSTOOD']._serialized_start=1733
+  _globals['_UNDERSTOOD']._serialized_end=2072
+  _globals['_UNDERSTOOD_PLACE']._serialized_start=1963
+  _globals['_UNDERSTOOD_PLACE']._serialized_end=2021
+  _globals['_UNDERSTOOD_PART']._serialized_start=2023
+  _globals['_UNDERSTOOD_PART']._serialized_end=2058
+  _globals['_PASTAD']._serialized_start=2074
+  _globals['_PASTAD']._serialized_end=2126
+  _globals['_RECOMMENDRESPONSE']._serialized_start=2129
+  _globals['_RECOMMENDRESPONSE']._serialized_end=2480
+  _globals['_MATCH']._serialized_start=2482
+  _globals['_MATCH']._serialized_end=2605
+  _globals['_RECOMMENDATIONSERVICE']._serialized_start=2608
+  _globals['_RECOMMENDATIONSERVICE']._serialized_end=2894
 # @@protoc_insertion_point(module_scope)

@@ -35,6 +35,7 @@ class RecommendationServiceStub:
     Errors:
     INVALID_ARGUMENT    the message names the field
     NOT_FOUND           the seeker or the ad named is not in the catalogue
+    FAILED_PRECONDITION the model is too old for a query or a place; the message says what to do
     RESOURCE_EXHAUSTED  the queue is full; retry later
     UNAVAILABLE         no shard that the request needs answered, or the catalogue did not; retry
     DEADLINE_EXCEEDED   no shard answered in time
@@ -73,6 +74,7 @@ class RecommendationServiceServicer:
     Errors:
     INVALID_ARGUMENT    the message names the field
     NOT_FOUND           the seeker or the ad named is not in the catalogue
+    FAILED_PRECONDITION the model is too old for a query or a place; the message says what to do
     RESOURCE_EXHAUSTED  the queue is full; retry later
     UNAVAILABLE         no shard that the request needs answered, or the catalogue did not; retry
     DEADLINE_EXCEEDED   no shard answered in time
@@ -136,6 +138,7 @@ class RecommendationService:
     Errors:
     INVALID_ARGUMENT    the message names the field
     NOT_FOUND           the seeker or the ad named is not in the catalogue
+    FAILED_PRECONDITION the model is too old for a query or a place; the message says what to do
     RESOURCE_EXHAUSTED  the queue is full; retry later
     UNAVAILABLE         no shard that the request needs answered, or the catalogue did not; retry
     DEADLINE_EXCEEDED   no shard answered in time

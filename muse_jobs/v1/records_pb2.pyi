@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Seeker(_message.Message):
-    __slots__ = ("seeker_id", "title", "occupation", "skills", "text", "latitude", "longitude", "wage", "hours", "education", "qualification", "experience_months", "languages", "licences", "tags", "other_occupations", "contracts", "max_distance_km", "age")
+    __slots__ = ("seeker_id", "title", "occupation", "skills", "text", "latitude", "longitude", "wage", "hours", "education", "qualification", "experience_months", "languages", "licences", "tags", "other_occupations", "contracts", "max_distance_km", "age", "place")
     SEEKER_ID_FIELD_NUMBER: _ClassVar[int]
     TITLE_FIELD_NUMBER: _ClassVar[int]
     OCCUPATION_FIELD_NUMBER: _ClassVar[int]
@@ -27,6 +27,7 @@ class Seeker(_message.Message):
     CONTRACTS_FIELD_NUMBER: _ClassVar[int]
     MAX_DISTANCE_KM_FIELD_NUMBER: _ClassVar[int]
     AGE_FIELD_NUMBER: _ClassVar[int]
+    PLACE_FIELD_NUMBER: _ClassVar[int]
     seeker_id: str
     title: str
     occupation: str
@@ -46,10 +47,11 @@ class Seeker(_message.Message):
     contracts: _containers.RepeatedScalarFieldContainer[str]
     max_distance_km: float
     age: float
-    def __init__(self, seeker_id: _Optional[str] = ..., title: _Optional[str] = ..., occupation: _Optional[str] = ..., skills: _Optional[_Iterable[str]] = ..., text: _Optional[str] = ..., latitude: _Optional[float] = ..., longitude: _Optional[float] = ..., wage: _Optional[float] = ..., hours: _Optional[float] = ..., education: _Optional[float] = ..., qualification: _Optional[str] = ..., experience_months: _Optional[float] = ..., languages: _Optional[_Iterable[str]] = ..., licences: _Optional[_Iterable[str]] = ..., tags: _Optional[_Iterable[str]] = ..., other_occupations: _Optional[_Iterable[str]] = ..., contracts: _Optional[_Iterable[str]] = ..., max_distance_km: _Optional[float] = ..., age: _Optional[float] = ...) -> None: ...
+    place: str
+    def __init__(self, seeker_id: _Optional[str] = ..., title: _Optional[str] = ..., occupation: _Optional[str] = ..., skills: _Optional[_Iterable[str]] = ..., text: _Optional[str] = ..., latitude: _Optional[float] = ..., longitude: _Optional[float] = ..., wage: _Optional[float] = ..., hours: _Optional[float] = ..., education: _Optional[float] = ..., qualification: _Optional[str] = ..., experience_months: _Optional[float] = ..., languages: _Optional[_Iterable[str]] = ..., licences: _Optional[_Iterable[str]] = ..., tags: _Optional[_Iterable[str]] = ..., other_occupations: _Optional[_Iterable[str]] = ..., contracts: _Optional[_Iterable[str]] = ..., max_distance_km: _Optional[float] = ..., age: _Optional[float] = ..., place: _Optional[str] = ...) -> None: ...
 
 class Ad(_message.Message):
-    __slots__ = ("ad_id", "title", "occupation", "skills", "text", "latitude", "longitude", "wage", "hours", "education", "qualification", "experience_months", "languages", "licences", "tags", "contract", "region", "employer", "remote", "executive", "opens", "closes", "full_time")
+    __slots__ = ("ad_id", "title", "occupation", "skills", "text", "latitude", "longitude", "wage", "hours", "education", "qualification", "experience_months", "languages", "licences", "tags", "contract", "region", "employer", "remote", "executive", "opens", "closes", "full_time", "place")
     AD_ID_FIELD_NUMBER: _ClassVar[int]
     TITLE_FIELD_NUMBER: _ClassVar[int]
     OCCUPATION_FIELD_NUMBER: _ClassVar[int]
@@ -73,6 +75,7 @@ class Ad(_message.Message):
     OPENS_FIELD_NUMBER: _ClassVar[int]
     CLOSES_FIELD_NUMBER: _ClassVar[int]
     FULL_TIME_FIELD_NUMBER: _ClassVar[int]
+    PLACE_FIELD_NUMBER: _ClassVar[int]
     ad_id: str
     title: str
     occupation: str
@@ -96,4 +99,5 @@ class Ad(_message.Message):
     opens: str
     closes: str
     full_time: bool
-    def __init__(self, ad_id: _Optional[str] = ..., title: _Optional[str] = ..., occupation: _Optional[str] = ..., skills: _Optional[_Iterable[str]] = ..., text: _Optional[str] = ..., latitude: _Optional[float] = ..., longitude: _Optional[float] = ..., wage: _Optional[float] = ..., hours: _Optional[float] = ..., education: _Optional[float] = ..., qualification: _Optional[str] = ..., experience_months: _Optional[float] = ..., languages: _Optional[_Iterable[str]] = ..., licences: _Optional[_Iterable[str]] = ..., tags: _Optional[_Iterable[str]] = ..., contract: _Optional[str] = ..., region: _Optional[str] = ..., employer: _Optional[str] = ..., remote: _Optional[bool] = ..., executive: _Optional[bool] = ..., opens: _Optional[str] = ..., closes: _Optional[str] = ..., full_time: _Optional[bool] = ...) -> None: ...
+    place: str
+    def __init__(self, ad_id: _Optional[str] = ..., title: _Optional[str] = ..., occupation: _Optional[str] = ..., skills: _Optional[_Iterable[str]] = ..., text: _Optional[str] = ..., latitude: _Optional[float] = ..., longitude: _Optional[float] = ..., wage: _Optional[float] = ..., hours: _Optional[float] = ..., education: _Optional[float] = ..., qualification: _Optional[str] = ..., experience_months: _Optional[float] = ..., languages: _Optional[_Iterable[str]] = ..., licences: _Optional[_Iterable[str]] = ..., tags: _Optional[_Iterable[str]] = ..., contract: _Optional[str] = ..., region: _Optional[str] = ..., employer: _Optional[str] = ..., remote: _Optional[bool] = ..., executive: _Optional[bool] = ..., opens: _Optional[str] = ..., closes: _Optional[str] = ..., full_time: _Optional[bool] = ..., place: _Optional[str] = ...) -> None: ...

@@ -25,6 +25,7 @@ def test_messages_have_the_tables_columns_but_not_gender(message, schema):
     fields = {field.name: field.is_repeated for field in message.DESCRIPTOR.fields}
     columns = {column.name: column.kind is Kind.LIST for column in schema.columns}
     columns.pop("gender", None)
+    columns.pop("query", None)  # It is a field of the request.
     assert fields == columns
 
 

@@ -1,4 +1,5 @@
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from muse_jobs.index.query import Query, QueryFilter
 from muse_jobs.index.routing import Coverage, RegionMap, Router
 from muse_jobs.index.segment import geographic_order
 from muse_jobs.schema.table import Table
-from tests.support import far_regions, obeys
+from tests.support import far_regions, obeys, plain
 
 
 def maybe(strategy):
@@ -44,6 +45,13 @@ RULES = st.builds(
     occupations=SOME_LABELS,
     excluded_ad_ids=st.lists(st.integers(0, 40).map(str), max_size=5).map(tuple),
     full_time=maybe(st.booleans()),
+)
+CODES = st.sampled_from(["D1102", "d1106", "D1201", "2512", "urn:a", "urn:b"])
+GROUPS = {"urn:a": "D11", "urn:b": "Bakers"}
+LICENCES = st.lists(st.sampled_from(["B", "b", "CACES 3", "C"]), max_size=2)
+REQUIREMENTS = st.fixed_dictionaries(
+    {"licences": LICENCES, "education": maybe(st.integers(2, 4))}
+    | {"experience_months": maybe(st.sampled_from([0, 6.1, 24]))}
 )
 FIELDS = st.fixed_dictionaries(
     {"region": maybe(LABELS), "contract": maybe(LABELS), "occupation": maybe(LABELS)}
@@ -89,6 +97,53 @@ def test_routing_and_filters_leave_exactly_the_ads_that_obey(data, centre, filte
         for row in FilterColumns.of(tables[name]).eligible(router.region_map.placed(query), fitted)
     }
     assert found == {ad["ad_id"] for ad in ads if obeys(ad, seeker, filters, fitted, at, far)}
+
+
+def sometimes(strategy, otherwise=None):
+    return st.one_of(*[st.just(otherwise)] * 3, strategy)
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(st.tuples(FIELDS, REQUIREMENTS, maybe(LABELS), maybe(CODES)), min_size=1, max_size=15),
+    REQUIREMENTS,
+    st.builds(
+        QueryFilter,
+        remote=sometimes(st.booleans()),
+        published_since=sometimes(st.just("1970-01-03")),
+        employers=sometimes(SOME_LABELS, ()),
+        excluded_employers=SOME_LABELS,
+        occupation_groups=sometimes(
+            st.tuples(st.sampled_from(["D", "d11", "25", "bakers", "u"])), ()
+        ),
+        max_experience_months=sometimes(st.just(6.1)),
+        max_education=sometimes(st.just(3)),
+        qualified_only=st.booleans(),
+    ),
+)
+def test_the_filters_of_job_sites_leave_exactly_the_ads_that_obey(rows, seeker, filters):
+    def passes(ad):
+        employer, code = plain(ad["employer"] or ""), ad["occupation"] or ""
+        group = GROUPS.get(code, code).lower()
+        limits = [("experience_months", filters.max_experience_months)]
+        limits += [("education", filters.max_education)]
+        if filters.qualified_only:
+            limits += [(name, seeker[name]) for name in ("experience_months", "education")]
+        return (
+            filters.remote in (None, bool(ad["remote"]))
+            and (not filters.published_since or (ad["opens"] or 0) >= 2)
+            and (not filters.employers or employer in map(plain, filters.employers))
+            and employer not in map(plain, filters.excluded_employers)
+            and all(group.startswith(each.lower()) for each in filters.occupation_groups)
+            and all(None in (ad[name], most) or ad[name] <= most for name, most in limits)
+            and (not filters.qualified_only or {*map(plain, ad["licences"])} <= {*held})
+        )
+
+    ads = [a | b | {"employer": employer, "occupation": code} for a, b, employer, code in rows]
+    held = tuple(map(plain, seeker["licences"]))
+    query = replace(query_of(seeker, filters), licences=held)
+    found = FilterColumns.of(Table.from_rows(ads), GROUPS).eligible(query, None)
+    assert found.tolist() == [row for row, ad in enumerate(ads) if passes(ad)]
 
 
 @pytest.mark.parametrize("centre", [(46, 3), (-17, 180), (89.7, 0)])

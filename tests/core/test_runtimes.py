@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from muse_jobs import InvalidInputError
-from muse_jobs.features.pairs import PAIR_FEATURES
+from muse_jobs.features.pairs import FROM_SCRATCH
 from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes import MAX_BATCH
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
@@ -43,7 +43,7 @@ def reranker_inputs(seekers, candidates):
     shapes = {
         "seeker": (seekers, 32),
         "ads": (seekers, candidates, 32),
-        "pairs": (seekers, candidates, len(PAIR_FEATURES)),
+        "pairs": (seekers, candidates, len(FROM_SCRATCH)),
         "first_scores": (seekers, candidates),
     }
     return {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 from muse_jobs.index.filters import FilterColumns
+from muse_jobs.index.fingerprints import FINGERPRINT
 from muse_jobs.index.hnsw import HnswIndex
 from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.methods import SearchMethod
@@ -184,12 +185,16 @@ def test_a_small_shard_gets_an_hnsw_index_only_when_that_search_is_asked_for(
 def test_the_merge_cuts_by_the_first_tier_then_adds_the_rank_term():
     def part(ids, first, final):
         return Candidates(
-            np.array(ids, "S"), np.float32(first), np.float32(final), np.zeros(len(ids))
+            np.array(ids, "S"),
+            np.float32(first),
+            np.float32(final),
+            np.zeros(len(ids)),
+            np.zeros(len(ids), FINGERPRINT),
         )
 
     filler = part([f"f{n}" for n in range(997)], [5] * 997, [0] * 997)
     ads = part(["top", "b", "a", "too-low"], [9, 8, 8, 1], [1, 3, 3, 99])
     rank_term = np.zeros(CANDIDATES, np.float32)
     rank_term[0] = 10
-    ad_ids, scores, _ = merge([filler, ads], rank_term, 3)
+    ad_ids, scores, *_ = merge([filler, ads], rank_term, 3)
     assert (ad_ids.tolist(), scores.tolist()) == ([b"top", b"a", b"b"], [11, 3, 3])

@@ -66,7 +66,7 @@ def test_a_model_does_not_read_a_column_that_was_added_after_it(kept, monkeypatc
     old = Model.open(kept.folder).featuriser
     new = old.model_copy(update={"columns": old.columns | later})
     table = Table.from_rows([{"summary": "baker", "dialects": ["French"]}])
-    found = (each.featurise(table, "seeker") for each in (old, new))
+    found = (each.featurise(table, "ad") for each in (old, new))
     assert [(each.words.nnz, each.categorical.nnz) for each in found] == [(0, 0), (1, 1)]
 
 

@@ -22,6 +22,7 @@ from muse_jobs.cli.app import GROUPS, build_app
 from muse_jobs.io.tables import settings as table_settings
 from muse_jobs.schema import columns
 from muse_server.telemetry import metrics
+from muse_training.datasets import importers
 from muse_training.settings import Settings
 
 ROOT = Path(__file__).parents[2]
@@ -250,9 +251,14 @@ def monitoring_page():
     yield table(("Alert", "Severity", "After", "What to do"), rows).replace(" # ", " ")
 
 
+def imports_page():
+    yield "# Imported ads"
+    yield importers.__doc__.partition("\n")[2].strip()
+
+
 def pages():
     """Each file's text, by its name."""
-    makers = commands_page, settings_page, columns_page, grpc_page, monitoring_page
+    makers = commands_page, settings_page, columns_page, imports_page, grpc_page, monitoring_page
     return {
         make.__name__.replace("_page", ".md"): "\n\n".join(filter(None, [_NOTICE, *make()])) + "\n"
         for make in makers

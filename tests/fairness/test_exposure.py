@@ -39,7 +39,7 @@ def job(model, open_ads, in_process, monkeypatch):
         request = Request(model.folder, "muse2", top, day_number(TODAY), SearchMethod.EXACT)
         pool, seekers = (
             Pool.here(request, in_process.recommender),
-            Seekers.checked(asked, history, request.at),
+            Seekers.checked(asked, history, request.at, model),
         )
         return work(Job(pool, seekers, open_ads), **options)
 

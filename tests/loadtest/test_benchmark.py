@@ -37,6 +37,11 @@ def test_the_serving_benchmark_reports_both_costs(work):
     assert min(figures["gateway_cpu_ms"], figures["shard_server_cpu_ms"], figures["socket_kb"]) > 0
 
 
+def test_the_query_benchmark_reports_both_costs(work):
+    figures = json.loads(succeed("benchmark", "queries", "--work", work, "--requests", 400).stdout)
+    assert min(figures["plain_cpu_ms"], figures["query_cpu_ms"]) > 0
+
+
 def test_the_search_benchmark_tells_the_graph_from_the_scan(model, data, tmp_path):
     ads = pl.read_parquet(data / "ads.parquet", n_rows=6_000).drop("opens", "closes", "region")
     write_shards(model, ads, tmp_path / "shards")

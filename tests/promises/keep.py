@@ -23,6 +23,7 @@ from muse_jobs.index.snapshot import list_shards
 from muse_jobs.io.files import new_folder
 from muse_jobs.io.tables.dataset import read_dataset
 from muse_jobs.model.folder import Model
+from muse_jobs.places.table import read_places
 from muse_jobs.ranking.rankers import RANKERS
 from muse_jobs.schema.columns import day_number
 from muse_jobs.schema.messages import to_message
@@ -35,9 +36,12 @@ from muse_server.cluster.shard_files import sync_once
 from muse_training.batch.exposure.demand import add_penalties
 from muse_training.batch.seekers import Seekers
 from muse_training.batch.workers import Pool, Request
+from muse_training.datasets.search.gazetteer import fit_gazetteer
+from muse_training.datasets.search.geonames import geonames
 from muse_training.datasets.training_set import prepare_training_set
 from muse_training.occupations.coding import OccupationCoding
 from muse_training.train.export import export_model
+from muse_training.train.search_data import SearchData
 from muse_training.train.stages import fit
 from tests.promises.asking import FORMATS, served
 from tests.promises.contents import WRITE_KEY, contents
@@ -45,9 +49,10 @@ from tests.support import TODAY, quick_settings, simulate, write_shards
 from tests.titles.trades import trades
 
 _ADS, _SEEKERS, _TRADES = 40, 4, 6
-_SEED = 0
+_SEED = 1
 _CLEAR_GAP = 2e-5
 _SETTINGS = {
+    "data": {"prior_below": 5_000},
     "first_tier": {"width": 16, "hidden": 8},
     "reranker": {"embedding": 4, "hidden": 8},
     "features": {"max_terms": 60, "max_grid_points": 16},
@@ -95,8 +100,12 @@ def _train(dataset, scratch, folder):
         patch("muse_training.occupations.synonyms._WIDTH", 8),
     ):
         coding = OccupationCoding.of(scratch / "t.parquet", scratch / "fixes.csv", settings.titles)
-    training_set = prepare_training_set(dataset, settings, coding.side_information)
-    export_model(fit(training_set, settings), training_set, settings, folder, coding)
+    with patch("muse_training.datasets.featuriser_fitting._WORD_BUCKETS", 16):
+        training_set = prepare_training_set(dataset, settings, coding.side_information)
+    centre = dataset.ads.select(pl.median("latitude", "longitude"), town=pl.lit("Grandville"))
+    gazetteer = fit_gazetteer(read_places(centre), geonames().head(1), dataset.ads)
+    search = SearchData.of(dataset.ads, gazetteer, coding.taxonomy.labels["label"])
+    export_model(fit(training_set, settings), training_set, settings, folder, coding, search=search)
     return Model.open(folder)
 
 
@@ -145,6 +154,8 @@ def _questions(ads, seekers):
         yield recommend, top | {"seeker_id": seekers["seeker_id"][0], "ranker": ranker}
     yield recommend, top | {"seeker": stranger, "include_reasons": True}
     yield recommend, top | {"seeker": {"title": "jardinière à Grandville"}}
+    yield recommend, top | {"query": f"{ads['title'][1]}s Grandville 200 km"}
+    yield recommend, top | {"seeker": {"place": "Grandville"}, "order": "DISTANCE"}
     yield recommend, top | {"seeker": {}, "filter": {"contracts": ["permanent"], "min_wage": 13}}
     everything_else = ads["ad_id"][1:_ADS].to_list()
     yield recommend, {"seeker": {}, "filter": {"excluded_ad_ids": everything_else}}

@@ -65,7 +65,7 @@ def assert_converges(model, seekers, tmp_path):
         expected = fresh.matches(asking, top=1_000)
         for client in map(cluster.client, [cluster.gateway([server]) for server in servers]):
             eventually(lambda client=client: is_level(client, position))
-            for row, (ad_ids, scores, _) in zip(asking.to_dicts(), expected, strict=True):
+            for row, (ad_ids, scores, *_) in zip(asking.to_dicts(), expected, strict=True):
                 answer = client.recommend(to_message(Seeker, row), page_size=1_000)
                 assert {match.ad_id: match.score for match in answer.matches} == pytest.approx(
                     dict(zip(map(bytes.decode, ad_ids), scores, strict=True)), abs=0.02

@@ -24,6 +24,7 @@ from muse_training.train.local import newest_checkpoint, training_threads
 from tests.support import TODAY
 
 QUICK = {
+    "data": {"prior_below": 0},
     "first_tier": {"epochs": 2, "refit_epochs": 1, "width": 32},
     "reranker": {"epochs": 1, "blind_epochs": 0},
 }

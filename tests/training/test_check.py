@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from muse_jobs import InvalidInputError
 from muse_jobs.cli.app import build_app
-from muse_jobs.features.pairs import fit_of
+from muse_jobs.features.pairs import FROM_SCRATCH, fit_of
 from muse_jobs.io.tables import reading
 from muse_jobs.io.tables.dataset import read_dataset
 from muse_jobs.io.tables.settings import TableSettings, read_table_settings, settings_for
@@ -235,7 +235,7 @@ def test_the_pair_features_foreseen_are_those_with_a_value(dropped, clean, in_pr
     for query, segment in product(in_process.queries(clean.seekers[:30].drop(dropped)), segments):
         fit = fit_of(query, segment, np.arange(len(segment)))
         seen |= {name for name, values in fit._asdict().items() if np.nan_to_num(values).any()}
-    assert seen == {name for name in foreseen if not name.startswith("past_")}
+    assert seen & {*FROM_SCRATCH} == {name for name in foreseen if not name.startswith("past_")}
 
 
 @pytest.mark.parametrize(

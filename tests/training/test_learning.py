@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from muse_jobs import InvalidInputError
-from muse_jobs.features.pairs import PAIR_FEATURES
+from muse_jobs.features.pairs import FROM_SCRATCH
 from muse_jobs.io.tables.dataset import Dataset, read_dataset
 from muse_jobs.model.folder import Model
 from muse_training.datasets.training_set import prepare_training_set
@@ -111,9 +111,7 @@ def test_pairs_recorded_after_their_ads_closed_still_teach_the_rerankers(dataset
 def test_a_pair_feature_that_training_never_saw_has_no_effect(dataset):
     undated = dataset.interactions.with_columns(date=pl.lit(None, pl.Date))
     weights = train(replace(dataset, interactions=undated)).muse.muse2.from_pairs.weight
-    idle = [
-        name for name, column in zip(PAIR_FEATURES, weights.T, strict=False) if not column.any()
-    ]
+    idle = [name for name, column in zip(FROM_SCRATCH, weights.T, strict=False) if not column.any()]
     assert idle == ["past_freshness", "ad_freshness"]
 
 
@@ -134,7 +132,7 @@ def test_ids_alone_and_three_interactions_make_a_model_that_answers(tmp_path):
     seekers, ads = pl.DataFrame({"seeker_id": ["s", "t"]}), pl.DataFrame({"ad_id": [*"abc"]})
     events = pl.DataFrame({"seeker_id": [*"stt"], "ad_id": [*"bbc"], "kind": "application"})
     dataset = Dataset(seekers, ads, events.with_columns(date=pl.lit(None, pl.Date)))
-    settings = Settings()
+    settings = Settings(data={"prior_below": 0})
     training_set = prepare_training_set(dataset, settings)
     (tmp_path / "model").mkdir()
     export_model(fit(training_set, settings), training_set, settings, tmp_path / "model")

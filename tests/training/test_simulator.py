@@ -19,7 +19,9 @@ def matches(folder):
 def test_every_column_is_filled(data):
     dataset = read_dataset(data)
     for table, schema in ((dataset.seekers, SEEKERS), (dataset.ads, ADS)):
-        assert table.columns == [column.name for column in schema.columns]
+        assert table.columns == [
+            column.name for column in schema.columns if column.name not in ("place", "query")
+        ]
         assert all(column.drop_nulls().n_unique() > 1 for column in table)
 
 

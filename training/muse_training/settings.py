@@ -26,6 +26,8 @@ class Section(BaseModel, frozen=True, extra="forbid"):
 class DataSettings(Section):
     open_days: PositiveInt = 60  # How many days an ad with no `closes` counts as open.
     permanent_contracts: list[str] = ["permanent", "CDI"]  # The contracts that are permanent.
+    prior_below: NonNegativeInt = 5_000
+    """With fewer training pairs than this, a model starts from the prior and not from scratch."""
     radius_km: Positive | Literal["fitted", "unlimited"] = "fitted"
     """The default search radius. A fitted one is 1.25 times the 99.5th percentile of the training
     distances and at least 25 km. It is unlimited above 500 km, or with under 200 distances."""
@@ -131,6 +133,7 @@ class Settings(Section):
 
 
 _PAPER = {
+    "data": {"prior_below": 0},
     "first_tier": {
         "loss": "triplet",
         "facet_epochs": 5,

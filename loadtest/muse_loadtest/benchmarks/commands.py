@@ -66,6 +66,26 @@ def serving(
 
 
 @benchmark.command()
+def queries(
+    work: Work,
+    ads: Ads = _ADS,
+    seekers: Seekers = _SEEKERS,
+    requests: Annotated[int, Option(min=100, help="Of each kind, over 4 rounds.")] = 4_000,
+    callers: Annotated[int, Option(min=1)] = 32,
+    trades: Annotated[Path | None, Option(help="A taxonomy, for the model to train with.")] = None,
+) -> None:
+    """The CPU of a typed query, beside that of a plain request."""
+    from muse_loadtest.benchmarks.serving_cost import measure_queries
+    from muse_loadtest.benchmarks.typed_queries import typed_queries
+    from muse_loadtest.benchmarks.workload import Workload
+
+    workload = Workload.region(work, ads, seekers, trades)
+    cost = measure_queries(workload, typed_queries(workload, requests), callers)
+    ratio = cost["query_cpu_ms"] / cost["plain_cpu_ms"]
+    _report(open_ads=workload.count(), callers=callers, **cost, ratio=ratio)
+
+
+@benchmark.command()
 def search(
     work: Work,
     ads: Ads = _ADS,

@@ -33,7 +33,24 @@ def measure_cost(
     return cheapest | {"lone_median_ms": statistics.median(waits) * 1e3}
 
 
-def _round(pid: int, address: str, seekers: Sequence[Seeker], callers: int) -> dict[str, float]:
+def measure_queries(workload: Workload, queries: Sequence[str], callers: int) -> dict[str, float]:
+    """CPU a call, for queries and for as many seekers. Their rounds alternate in one cluster."""
+    kinds: dict[str, Sequence[Seeker | str]] = {
+        "plain": list(itertools.islice(workload.seekers(), len(queries))),
+        "query": queries,
+    }
+    spent = {kind: list[float]() for kind in kinds}
+    with workload.served() as (server, address):
+        for start in range(_ROUNDS + 1):
+            for kind, calls in kinds.items():
+                batch = calls[start :: _ROUNDS + 1]
+                spent[kind].append(_round(server.pid, address, batch, callers)["cpu_ms"])
+    return {f"{kind}_cpu_ms": min(rounds[1:]) for kind, rounds in spent.items()}
+
+
+def _round(
+    pid: int, address: str, seekers: Sequence[Seeker | str], callers: int
+) -> dict[str, float]:
     before, sent, started = cpu_seconds(pid), _loopback_bytes(), time.monotonic()
     asyncio.run(_call(address, seekers, callers))
     seconds, count = time.monotonic() - started, len(seekers)
@@ -47,7 +64,7 @@ def _round(pid: int, address: str, seekers: Sequence[Seeker], callers: int) -> d
 
 
 async def _call(
-    address: str, seekers: Sequence[Seeker], callers: int, gap: float = 0
+    address: str, seekers: Sequence[Seeker | str], callers: int, gap: float = 0
 ) -> list[float]:
     """Returns how long each waited."""
     waiting, waits = iter(seekers), list[float]()
@@ -55,7 +72,12 @@ async def _call(
     async def caller() -> None:
         for seeker in waiting:
             started = time.perf_counter()
-            if (await client.recommend(seeker)).unavailable_regions:
+            asking = (
+                client.recommend(query=seeker)
+                if isinstance(seeker, str)
+                else client.recommend(seeker)
+            )
+            if (await asking).unavailable_regions:
                 raise MuseError("an answer was partial, so the measurement would flatter")
             waits.append(time.perf_counter() - started)
             if gap:

@@ -29,9 +29,10 @@ class Workload:
     shards: Path
 
     @classmethod
-    def region(cls, work: Path, ads: int, seekers: int) -> Self:
+    def region(cls, work: Path, ads: int, seekers: int, taxonomy: Path | None = None) -> Self:
         data = region_data(work, ads, seekers)
-        return cls._sharded(_built(work / "model", "train", data), data)
+        folder, options = (work / "coded", ("--taxonomy", taxonomy)) if taxonomy else (work, ())
+        return cls._sharded(_built(folder / "model", "train", data, *options), data, folder=folder)
 
     @classmethod
     def country(cls, work: Path, ads: int, seekers: int, regions: int) -> Self:
@@ -48,9 +49,13 @@ class Workload:
         return self._sharded(self.model, data, "--max-ads", ads)
 
     @classmethod
-    def _sharded(cls, model: Path, data: Path, *options: object) -> Self:
+    def _sharded(
+        cls, model: Path, data: Path, *options: object, folder: Path | None = None
+    ) -> Self:
         ads = "--ads", data / "open_ads.parquet", "--at", TODAY
-        return cls(model, data, _built(data.parent / "shards", "shard", model, *ads, *options))
+        return cls(
+            model, data, _built((folder or data.parent) / "shards", "shard", model, *ads, *options)
+        )
 
     @property
     def ads_file(self) -> Path:

@@ -26,13 +26,17 @@ def read_calls(seekers: Path, mix: Mix, seed: int) -> Calls:
     rng = np.random.default_rng(seed)
     rows = _sample(seekers, SEEKERS, mix.sample, rng)
     profiles = (
-        RecommendRequest(seeker=to_message(Seeker, row), page_size=mix.page_size)
+        RecommendRequest(
+            seeker=to_message(Seeker, row), query=row.get("query"), page_size=mix.page_size
+        )
         for row in rows.iter_rows(named=True)
     )
     # Backwards, so that a seeker is not asked for in both ways at about the same time.
     ids = (
-        RecommendRequest(seeker_id=each, page_size=mix.page_size)
-        for each in rows["seeker_id"].reverse()
+        RecommendRequest(
+            seeker_id=row["seeker_id"], query=row.get("query"), page_size=mix.page_size
+        )
+        for row in rows.select("^(seeker_id|query)$").reverse().iter_rows(named=True)
     )
     return Calls(
         mix,

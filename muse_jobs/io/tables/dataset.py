@@ -1,6 +1,7 @@
 """A folder of seekers, ads and the interactions between them."""
 
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,10 +9,11 @@ import polars as pl
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.tables.opening import FORMATS, SUFFIXES, TableSource, format_of
+from muse_jobs.io.tables.parsing.cells import POLARS_TYPES
 from muse_jobs.io.tables.problems import Source, fail
-from muse_jobs.io.tables.reading import Reading, read_reporting
+from muse_jobs.io.tables.reading import Reading, read_chunks, read_reporting
 from muse_jobs.io.tables.settings import TrainingFile, settings_for
-from muse_jobs.schema.columns import ADS, INTERACTIONS, SEEKERS, Schema
+from muse_jobs.schema.columns import ADS, INTERACTIONS, QUERY, SEEKERS, Schema
 
 TABLES = (SEEKERS, ADS, INTERACTIONS)
 
@@ -41,7 +43,36 @@ def read_dataset_and_files(given: DatasetSource) -> tuple[Dataset, dict[str, Tra
     if "date" not in interactions.columns:
         interactions = interactions.with_columns(date=pl.lit(None, pl.Date))
     files = {schema.name: _described(tables[schema], readings[schema], schema) for schema in TABLES}
-    return Dataset(seekers.frame, ads.frame, interactions), files
+    return Dataset(seekers.frame.drop(QUERY.name, strict=False), ads.frame, interactions), files
+
+
+def read_training_data(
+    given: DatasetSource | pl.DataFrame,
+) -> tuple[Dataset, dict[str, TrainingFile]]:
+    """As `read_dataset_and_files`, but a table of ads will do, or a folder with no interactions."""
+    if isinstance(given, pl.DataFrame) or (isinstance(given, Path) and given.is_file()):
+        table: TableSource = given
+    elif has_interactions(given):
+        return read_dataset_and_files(given)
+    else:
+        table = find_table(given, ADS)
+    ads = read_reporting(table, ADS, fail)
+    seekers, events = (
+        pl.DataFrame(schema={each.name: POLARS_TYPES[each.kind] for each in columns})
+        for columns in (SEEKERS.columns[:1], INTERACTIONS.columns)
+    )
+    return Dataset(seekers, ads.frame, events), {ADS.name: _described(table, ads, ADS)}
+
+
+def has_interactions(given: DatasetSource) -> bool:
+    """False if the table is missing, or has a header and no rows."""
+    if isinstance(given, Path) and not _files_of(given, INTERACTIONS):
+        return False
+    with closing(read_chunks(find_table(given, INTERACTIONS), INTERACTIONS, 1)) as chunks:
+        try:
+            return next(chunks, None) is not None
+        except InvalidInputError:  # The whole reading reports it.
+            return True
 
 
 def check_interactions(events: Reading, sides: Mapping[str, Reading]) -> None:
@@ -79,11 +110,15 @@ def name_of(given: DatasetSource) -> str:
     return str(given) if isinstance(given, Path) else "tables given in Python"
 
 
-def find_file(folder: Path, schema: Schema) -> Path:
+def _files_of(folder: Path, schema: Schema) -> list[Path]:
     if not folder.is_dir():
         raise InvalidInputError(f"{folder}: no such folder")
     names = [schema.name + suffix for suffix in SUFFIXES]
-    found = sorted(path for path in folder.iterdir() if path.name.lower() in names)
+    return sorted(path for path in folder.iterdir() if path.name.lower() in names)
+
+
+def find_file(folder: Path, schema: Schema) -> Path:
+    found = _files_of(folder, schema)
     if not found:
         raise InvalidInputError(f"{folder}: no {schema.name}{' or '.join(FORMATS)}")
     if len(found) > 1:
@@ -93,7 +128,7 @@ def find_file(folder: Path, schema: Schema) -> Path:
 
 def _described(table: TableSource, reading: Reading, schema: Schema) -> TrainingFile:
     filled = {column.name for column in reading.frame if is_filled(column).any()}
-    optional = (column.name for column in schema.columns if not column.required)
+    optional = (column.name for column in schema.columns if not column.required and column != QUERY)
     return TrainingFile(
         settings=settings_for(schema),
         format=format_of(table),

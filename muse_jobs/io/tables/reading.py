@@ -1,6 +1,6 @@
 """Reading a table from a file or a frame, whole or in chunks. Every command comes through here."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -59,7 +59,7 @@ def read_reporting(given: TableSource, schema: Schema, report: Report) -> Readin
     return Reading(frame.drop(ROW), source, ignored, is_whole, faulty, headers)
 
 
-def read_chunks(given: TableSource, schema: Schema, size: int) -> Iterator[pl.DataFrame]:
+def read_chunks(given: TableSource, schema: Schema, size: int) -> Generator[pl.DataFrame]:
     """Checked rows, at most `size` at a time. Only `check_table` finds duplicates."""
     path = path_of(given, schema)
     with reporting_failure(path, schema, fail), open_table(given, schema, fail) as table:
@@ -67,11 +67,16 @@ def read_chunks(given: TableSource, schema: Schema, size: int) -> Iterator[pl.Da
             yield from block.drop(ROW).iter_slices(size)
 
 
-def check_table(given: TableSource, schema: Schema) -> int:
+def check_table(
+    given: TableSource, schema: Schema, also: Callable[[pl.DataFrame], None] = lambda chunk: None
+) -> int:
     """Checks a table with a key while holding only its ids. Returns the number of rows."""
     path = path_of(given, schema)
     with reporting_failure(path, schema, fail), open_table(given, schema, fail) as table:
-        chunks = [chunk.select(schema.key, ROW) for chunk in table.chunks(_ROWS_PER_BLOCK)]
+        chunks = []
+        for chunk in table.chunks(_ROWS_PER_BLOCK):
+            also(chunk)
+            chunks.append(chunk.select(schema.key, ROW))
     ids = pl.concat(chunks) if chunks else pl.DataFrame({ROW: []})
     _check_whole(ids, schema, Source(path, ids[ROW]))
     return len(ids)

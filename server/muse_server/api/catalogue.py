@@ -11,13 +11,14 @@ from muse_jobs.errors import InvalidInputError, NotFoundError
 from muse_jobs.schema.columns import Column
 from muse_jobs.schema.messages import MessageT, read_ad, read_id, read_seeker, read_value
 from muse_jobs.v1 import catalogue_pb2 as v1
-from muse_jobs.v1.records_pb2 import Ad
+from muse_jobs.v1.records_pb2 import Ad, Seeker
 from muse_server.api.requests import read_page_size
 from muse_server.api.rpc import Context, rpc, seconds_left
 from muse_server.catalogue.database import now
 from muse_server.catalogue.records import Records, WriteKey
 from muse_server.catalogue.seekers import RATINGS
 from muse_server.gateway.async_catalogue import AsyncCatalogue, Stores
+from muse_server.gateway.release_manager import ReleaseManager
 from muse_server.gateway.seeker_skills import SeekerSkills
 
 MAX_BATCH = 1_000
@@ -39,18 +40,22 @@ def _seekers(stores: Stores) -> Records[v1.StoredSeeker]:
 
 
 class CatalogueServicer:
-    def __init__(self, catalogue: AsyncCatalogue, seeker_skills: SeekerSkills) -> None:
-        self._catalogue, self._seeker_skills = catalogue, seeker_skills
+    def __init__(
+        self, catalogue: AsyncCatalogue, seeker_skills: SeekerSkills, releases: ReleaseManager
+    ) -> None:
+        self._catalogue, self._seeker_skills, self._releases = catalogue, seeker_skills, releases
 
     @rpc("write")
     async def UpsertAd(self, request: v1.UpsertAdRequest, context: Context) -> Empty:
         ads = [_checked_ad(request.ad, "ad")]
+        await self._check_places(ads, "ad", context)
         return await self._write(lambda stores: stores.ads.upsert, ads, request, context)
 
     @rpc("write")
     async def BatchUpsertAds(self, request: v1.BatchUpsertAdsRequest, context: Context) -> Empty:
         ads = _each(request.ads, "ads", _checked_ad)
         _require_distinct([ad.ad_id for ad in ads], "ads")
+        await self._check_places(ads, "ads[{}]", context)
         return await self._write(lambda stores: stores.ads.upsert, ads, request, context)
 
     @rpc("read")
@@ -82,6 +87,7 @@ class CatalogueServicer:
     @rpc("write")
     async def UpsertSeeker(self, request: v1.UpsertSeekerRequest, context: Context) -> Empty:
         seekers = [_checked_seeker(request.seeker, "seeker")]
+        await self._check_places([request.seeker.seeker], "seeker.seeker", context)
         return await self._write_seekers(seekers, request, context)
 
     @rpc("write")
@@ -90,6 +96,7 @@ class CatalogueServicer:
     ) -> Empty:
         seekers = _each(request.seekers, "seekers", _checked_seeker)
         _require_distinct([each.seeker.seeker_id for each in seekers], "seekers")
+        await self._check_places([each.seeker for each in seekers], "seekers[{}].seeker", context)
         return await self._write_seekers(seekers, request, context)
 
     @rpc("seekers")
@@ -129,6 +136,17 @@ class CatalogueServicer:
             lambda stores: stores.seekers.record(events), seconds_left(context)
         )
         return Empty()
+
+    async def _check_places(
+        self, records: Sequence[Ad | Seeker], path: str, context: Context
+    ) -> None:
+        rows = {
+            path.format(number): (read_ad if isinstance(each, Ad) else read_seeker)(each, path)
+            for number, each in enumerate(records)
+            if each.place
+        }
+        if rows:
+            await self._releases.current.check_places(rows, seconds_left(context))
 
     async def _write_seekers(
         self, seekers: list[v1.StoredSeeker], request: Any, context: Context

@@ -44,7 +44,7 @@ async def _serve(
     servicers = {
         "muse_jobs.v1.RecommendationService": RecommendationServicer(handler),
         "muse_jobs.v1.TitleService": TitleServicer(releases),
-        "muse_jobs.v1.CatalogueService": CatalogueServicer(catalogue, seeker_skills),
+        "muse_jobs.v1.CatalogueService": CatalogueServicer(catalogue, seeker_skills, releases),
         "muse_jobs.v1.AdminService": AdminServicer(
             releases, Rollouts(releases, catalogue, handler)
         ),

@@ -5,15 +5,19 @@ from collections.abc import Container
 from dataclasses import asdict
 
 from muse_jobs.errors import InvalidInputError, MuseError
+from muse_jobs.queries import reader
 from muse_jobs.v1.reasons_pb2 import Reasons
 from muse_jobs.v1.recommendation_pb2 import (
     BatchRecommendRequest,
     BatchRecommendResponse,
+    Filter,
     RecommendRequest,
     RecommendResponse,
     RecommendSimilarRequest,
+    Understood,
 )
 from muse_jobs.v1.records_pb2 import Ad
+from muse_jobs.v1.titles_pb2 import Occupation
 from muse_server.api.requests import read_page_size, read_request, read_similar_request
 from muse_server.api.rpc import Context, rpc, seconds_left
 from muse_server.gateway.parsed_request import ParsedRequest
@@ -64,7 +68,7 @@ class RecommendationServicer:
 
     async def _respond(self, request: ParsedRequest, seconds: float) -> RecommendResponse:
         answer = await self._handler.answer(request, seconds)
-        page, model_id, found, assignment, ads, reasons = answer
+        page, model_id, found, assignment, ads, reasons, understood, nearest_km = answer
         response = RecommendResponse(
             request_id=logs.request_id.get(),
             model_id=model_id,
@@ -73,16 +77,34 @@ class RecommendationServicer:
             next_page_token=page.next_token,
             ad_fields_unavailable=ads is None and bool(request.ad_fields),
             reasons_unavailable=reasons is None,
+            understood=understood and _understood_message(understood),
+            nearest_km=nearest_km,
         )
         if assignment:
             response.experiment, response.arm = assignment.experiment, assignment.arm
-        for ad_id, score in page.scores.items():
-            match = response.matches.add(ad_id=ad_id, score=score)
+        for (ad_id, score), copies in zip(page.scores.items(), page.copies, strict=True):
+            match = response.matches.add(ad_id=ad_id, score=score, copies=copies)
             if request.ad_fields and ads and ad_id in ads:
                 _copy_fields(ads[ad_id], match.ad, request.ad_fields)
             if reasons and ad_id in reasons:
                 match.reasons.CopyFrom(Reasons(**asdict(reasons[ad_id])))
         return response
+
+
+def _understood_message(understood: reader.Understood) -> Understood:
+    occupation, place, radius_km, filters, words, parts = understood
+    return Understood(
+        occupation=occupation
+        and Occupation(
+            code=occupation.occupation, label=occupation.label, confidence=occupation.confidence
+        ),
+        place=place
+        and Understood.Place(name=place.name, latitude=place.latitude, longitude=place.longitude),
+        radius_km=radius_km,
+        filter=Filter(**vars(filters)),
+        words=words,
+        parts=[Understood.Part(field=part.field, text=part.text) for part in parts],
+    )
 
 
 def _copy_fields(source: Ad, target: Ad, names: Container[str]) -> None:

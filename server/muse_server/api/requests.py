@@ -7,8 +7,17 @@ from typing import Any
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.index.query import QueryFilter
 from muse_jobs.index.searcher import CANDIDATES
-from muse_jobs.ranking.rankers import RANKERS, SIMILAR
-from muse_jobs.schema.columns import MAX_DISTANCE, WAGE, Column, Kind
+from muse_jobs.ranking.rankers import NEAREST, NEWEST, RANKERS, SIMILAR
+from muse_jobs.schema.columns import (
+    DATE,
+    EDUCATION,
+    EXPERIENCE,
+    MAX_DISTANCE,
+    QUERY,
+    WAGE,
+    Column,
+    Kind,
+)
 from muse_jobs.schema.messages import read_ad, read_id, read_seeker, read_value
 from muse_jobs.v1.recommendation_pb2 import (
     Filter,
@@ -28,21 +37,38 @@ MAX_EXPLAINED = 100
 _FILTER_COLUMNS = {
     "max_distance_km": MAX_DISTANCE,
     "min_wage": replace(WAGE, name="min_wage"),
-    "full_time": Column("full_time", Kind.FLAG),
-} | {
-    name: Column(name, Kind.LIST, items=MAX_FILTER_ITEMS)
-    for name in ("regions", "contracts", "occupations", "excluded_ad_ids")
+    "published_since": replace(DATE, name="published_since"),
+    "max_experience_months": replace(EXPERIENCE, name="max_experience_months"),
+    "max_education": replace(EDUCATION, name="max_education"),
+    **{name: Column(name, Kind.FLAG) for name in ("full_time", "remote", "qualified_only")},
+    **{
+        field.name: Column(field.name, Kind.LIST, items=MAX_FILTER_ITEMS)
+        for field in Filter.DESCRIPTOR.fields
+        if field.is_repeated
+    },
+}
+_ORDERS = {
+    RecommendRequest.ORDER_UNSPECIFIED: "",
+    RecommendRequest.RELEVANCE: "",
+    RecommendRequest.DATE: NEWEST,
+    RecommendRequest.DISTANCE: NEAREST,
 }
 _AD_FIELDS = tuple(Ad.DESCRIPTOR.fields_by_name)
 _FREE_BETWEEN_PAGES = ("page_size", "page_token", "ad_mask", "include_reasons", "require_complete")
 
 
 def read_request(request: RecommendRequest) -> ParsedRequest:
-    if request.HasField("seeker") == bool(request.seeker_id):
-        both = request.HasField("seeker")
-        raise InvalidInputError(
-            "give seeker or seeker_id, not both" if both else "seeker is required, or seeker_id"
-        )
+    if rule := request.query and QUERY.broken_rule([request.query]):
+        raise InvalidInputError(f"query {rule}")
+    text = QUERY.normalise(request.query)
+    if request.HasField("seeker") and request.seeker_id:
+        raise InvalidInputError("give seeker or seeker_id, not both")
+    if not (request.HasField("seeker") or request.seeker_id or text):
+        raise InvalidInputError("seeker is required, or seeker_id, or a query that is not blank")
+    if (order := _ORDERS.get(request.order)) is None:
+        raise InvalidInputError("order must be RELEVANCE, DATE or DISTANCE")
+    if order and request.ranker:
+        raise InvalidInputError("ranker must be empty unless the order is by relevance")
     if len(request.history) > MAX_HISTORY:
         raise InvalidInputError(f"history must have at most {MAX_HISTORY} items")
     if request.ranker and request.ranker not in RANKERS:
@@ -51,7 +77,8 @@ def read_request(request: RecommendRequest) -> ParsedRequest:
         raise InvalidInputError(f"page_size must be at most {MAX_EXPLAINED} with include_reasons")
     return _parse(
         request,
-        ranker=request.ranker,
+        ranker=order or request.ranker,
+        text=text,
         include_reasons=request.include_reasons,
         row=read_seeker(request.seeker, "seeker"),
         stored_id=request.seeker_id and read_id(request.seeker_id, "seeker_id"),
@@ -80,9 +107,8 @@ def _parse(request: RecommendRequest | RecommendSimilarRequest, **own: Any) -> P
     for name in _FREE_BETWEEN_PAGES:
         if name in request.DESCRIPTOR.fields_by_name:
             request.ClearField(name)
-    paging = Paging.of(
-        read_page_size(size), cap, request.SerializeToString(deterministic=True), token
-    )
+    content = request.SerializeToString(deterministic=True)
+    paging = Paging.of(read_page_size(size), cap, content, token, not request.keep_copies)
     filters, ad_fields = _read_filter(request.filter), _read_mask(paths)
     return ParsedRequest(paging, filters, ad_fields, require_complete, **own)
 
@@ -100,12 +126,12 @@ def _read_past(event: PastAd, path: str) -> tuple[Row, float]:
 
 
 def _read_filter(given_filter: Filter) -> QueryFilter:
-    filters = {}
+    filters: dict[str, Any] = {}
     for descriptor, given in given_filter.ListFields():
         value = read_value(given, _FILTER_COLUMNS[descriptor.name], "filter")
         if isinstance(value, list):
             if len(value) < len(given):  # Dropping it could turn the filter off.
                 raise InvalidInputError(f"filter.{descriptor.name} must not hold an empty item")
             value = tuple(value)
-        filters[descriptor.name] = value
+        filters[descriptor.name] = given if isinstance(given, str) else value
     return QueryFilter(**filters)

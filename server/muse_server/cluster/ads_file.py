@@ -11,6 +11,7 @@ from muse_jobs.io.tables.reading import NO_ROWS, read_reporting
 from muse_jobs.io.tables.remembered import Expectation, expecting
 from muse_jobs.io.tables.settings import TrainingFile
 from muse_jobs.model.reading import reading_for
+from muse_jobs.places.frames import located
 from muse_jobs.schema.columns import ADS
 from muse_jobs.v1.records_pb2 import Ad
 from muse_server.catalogue.database import Database
@@ -22,6 +23,7 @@ _SAMPLED_ADS = 1_000
 
 def read_ads(database: Database, path: Path, source: str) -> pl.DataFrame:
     """By the active model's table settings, if this machine has its folder. It may be empty."""
+    model = None
     with ExitStack() as expectations:
         if database.revision():
             active = RolloutStore(database).read().active
@@ -29,6 +31,8 @@ def read_ads(database: Database, path: Path, source: str) -> pl.DataFrame:
                 expectations.enter_context(reading_for(model))
             expectations.enter_context(_expecting_stored_columns(database, source))
         ads = read_reporting(path, ADS, _fail_unless_empty).frame
+    if model:
+        located(ads, model.gazetteer)  # Only to check. An ad is stored as it was written.
     return ads if len(ads) else pl.DataFrame(schema={"ad_id": pl.String})
 
 

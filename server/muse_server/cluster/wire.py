@@ -6,13 +6,15 @@ import numpy as np
 
 from muse_jobs.features.bags import NO_TERMS, Terms
 from muse_jobs.features.dense import DENSE
+from muse_jobs.index.fingerprints import FINGERPRINT
+from muse_jobs.index.keywords import Keywords
 from muse_jobs.index.query import Query, QueryFilter
 from muse_jobs.internal import shard_pb2
 from muse_jobs.model.signature import RERANKERS
 from muse_jobs.ranking.merge import Candidates
 from muse_jobs.v1.recommendation_pb2 import Filter
 
-_BAGS = ("skills", "past_words", "past_categorical")
+_BAGS = ("skills", "past_words", "past_categorical", "words", "categorical")
 _NO_FILTER = QueryFilter()
 _MAX_MESSAGE_BYTES = 128 << 20
 
@@ -34,6 +36,9 @@ def pack_query(query: Query, **address: Any) -> shard_pb2.Query:
         at=query.at,
         far_regions=query.far_regions,
         cap=query.cap,
+        caps_copies=query.caps_copies,
+        keywords=query.keywords.model_dump_json() if query.keywords else None,
+        licences=query.licences,
     )
     for name in _BAGS:
         ids, weights = getattr(query, name)
@@ -45,7 +50,7 @@ def pack_query(query: Query, **address: Any) -> shard_pb2.Query:
 
 def unpack_query(packed: shard_pb2.Query) -> Query:
     filters = {
-        field.name: value if isinstance(value, float | bool) else tuple(value)
+        field.name: value if isinstance(value, float | bool | str) else tuple(value)
         for field, value in packed.filter.ListFields()
     }
     return Query(
@@ -54,13 +59,14 @@ def unpack_query(packed: shard_pb2.Query) -> Query:
             len(RERANKERS), -1
         ),
         dense=np.frombuffer(packed.dense, DENSE)[0],
-        skills=_terms(packed.skills),
-        past_words=_terms(packed.past_words),
-        past_categorical=_terms(packed.past_categorical),
+        **{name: _terms(getattr(packed, name)) for name in _BAGS},
         filters=QueryFilter(**filters),  # type: ignore[arg-type]
         at=packed.at if packed.HasField("at") else None,
         far_regions=tuple(packed.far_regions),
         cap=packed.cap,
+        caps_copies=packed.caps_copies,
+        keywords=Keywords.model_validate_json(packed.keywords) if packed.keywords else None,
+        licences=tuple(packed.licences),
     )
 
 
@@ -72,6 +78,9 @@ def pack_candidates(candidates: Candidates, *, stale: bool) -> shard_pb2.Candida
         final_scores=candidates.final_scores.tobytes(),
         employers=candidates.employers.tobytes(),
         stale=stale,
+        fingerprints=candidates.fingerprints.tobytes()
+        if candidates.fingerprints["job"].any()
+        else b"",
     )
 
 
@@ -81,6 +90,7 @@ def unpack_candidates(packed: shard_pb2.Candidates) -> Candidates:
         np.frombuffer(packed.first_scores, np.float32),
         np.frombuffer(packed.final_scores, np.float32),
         np.frombuffer(packed.employers, np.uint64),
+        np.frombuffer(packed.fingerprints or bytes(2 * len(packed.employers)), FINGERPRINT),
     )
 
 

@@ -3,16 +3,19 @@
 import asyncio
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import date
 from functools import partial
 
 import numpy as np
 
-from muse_jobs.errors import FailedPreconditionError
+from muse_jobs.errors import FailedPreconditionError, InvalidInputError
 from muse_jobs.index.encoder import Encoder, PastAds
 from muse_jobs.index.query import Query
 from muse_jobs.model.folder import Model
-from muse_jobs.ranking.rankers import RANKERS, SIMILAR, open_ranker, ranker_name
+from muse_jobs.places.gazetteer import needs_finding
+from muse_jobs.queries.reader import Asked, QueryReader, Reading
+from muse_jobs.ranking.rankers import ORDERS, RANKERS, SIMILAR, open_ranker, ranker_name
 from muse_jobs.ranking.reasons import Explainer, Reasons
 from muse_jobs.recommender import Recommender
 from muse_jobs.schema.columns import day_number
@@ -45,7 +48,8 @@ class LoadedRelease:
         self.skills = SkillLookup(inference, self.shards) if inference else None
         recommender = partial(Recommender, self.encoder, self.shards, stage=traces.stage)
         self.recommenders = {
-            name: recommender(open_ranker(name, model, runtime)) for name in (*RANKERS, SIMILAR)
+            name: recommender(open_ranker(name, model, runtime))
+            for name in (*RANKERS, SIMILAR, *ORDERS)
         }
         self.default_ranker, self._at = ranker_name(model, options.tier, options.ranker), options.at
         self._is_light = runtimes.are_embedded and not (card.has_taxonomy or card.has_encoder)
@@ -54,9 +58,35 @@ class LoadedRelease:
         self._ads = Batcher[ParsedRequest, Query](
             partial(self._worker.run, self._encode, SIMILAR), max_waiting=most
         )
+        self._model, self._reading = model, Workers("the model", max_waiting=most)
+        self._reader = QueryReader(model, self.encoder.occupation_coder)
+        self._queries = Batcher[Asked, Reading | InvalidInputError](
+            partial(self._reading.run, self._reader.read), max_waiting=most
+        )
         self._explainer = Explainer(self.encoder, card.facets)
         # Reasons have their own thread, so that no request queues behind another's reasons.
         self._explaining = Workers("the model", max_waiting=most)
+
+    async def understand(self, request: ParsedRequest, seconds: float) -> ParsedRequest:
+        """Finds the seeker's place, and reads the query in one batch with others."""
+        if _names_a_place(request.row):
+            path = "ad" if request.ranker == SIMILAR else "seeker"
+            row = await self._reading.run(self._located, request.row, path, seconds=seconds)
+            request = replace(request, row=row)
+        if not request.text:
+            return request
+        with traces.stage("understand"):
+            reading = await self._queries.submit(Asked(request.text, request.row, request.filters))
+        if isinstance(reading, InvalidInputError):
+            raise reading
+        return replace(request, **reading._asdict())
+
+    async def check_places(self, rows: Mapping[str, Row], seconds: float) -> None:
+        """`rows` are by their path in a request."""
+        if named := {path: row for path, row in rows.items() if _names_a_place(row)}:
+            await self._reading.run(
+                list, map(self._located, named.values(), named), seconds=seconds
+            )
 
     def encode(self, request: ParsedRequest) -> asyncio.Future[Query]:
         """The request is encoded in one batch with whichever others are waiting."""
@@ -88,6 +118,12 @@ class LoadedRelease:
                     f"{self.release.model}: failed its warm-up: a vector is not finite"
                 )
 
+    def _located(self, row: Row, path: str) -> Row:
+        if not _names_a_place(row):
+            return row
+        place = self._model.gazetteer().require(row["place"], row.get("region"), f"{path}.place")
+        return row | {"latitude": place.latitude, "longitude": place.longitude}
+
     def _linger_seconds(self) -> float:
         """Each batch has a fixed cost, about that of encoding a dozen seekers. While every shard
         server has a queue, a request loses nothing by waiting here for others to join its batch.
@@ -109,6 +145,12 @@ class LoadedRelease:
         )
         rows = Table.from_rows([each.row for each in requests])
         days = [day_number(self._at or date.today())] * len(requests)
-        return self.recommenders[ranker].encode(
-            rows, days, past, [each.filters for each in requests]
+        filters, keywords = (
+            [each.filters for each in requests],
+            [each.keywords for each in requests],
         )
+        return self.recommenders[ranker].encode(rows, days, past, filters, keywords)
+
+
+def _names_a_place(row: Row) -> bool:
+    return needs_finding(row.get("place"), row.get("latitude"))

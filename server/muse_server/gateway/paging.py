@@ -18,6 +18,7 @@ _LONGEST_TOKEN = (2 * CANDIDATES + 1) * MARK_BYTES * 4 // 3
 class Page(NamedTuple):
     scores: dict[str, float]
     """By ad id, best first."""
+    copies: list[int]
     next_token: str
 
 
@@ -28,7 +29,14 @@ class Paging(NamedTuple):
     fingerprint: bytes
 
     @classmethod
-    def of(cls, size: int, cap: int = 0, request: bytes = b"", token: str = "") -> Self:
+    def of(
+        cls,
+        size: int,
+        cap: int = 0,
+        request: bytes = b"",
+        token: str = "",
+        folds_copies: bool = True,
+    ) -> Self:
         """`request` is the part of the request that must not change from page to page."""
         fingerprint, width = mark(request + b"+" * bool(cap)), MARK_BYTES * (2 if cap else 1)
         wrong = InvalidInputError("page_token is not from an answer to this request")
@@ -40,7 +48,7 @@ class Paging(NamedTuple):
             raise wrong
         given = [packed[start : start + width] for start in range(MARK_BYTES, len(packed), width)]
         top = min(size + 1, CANDIDATES - len(given))
-        return cls(size, Cut(top, cap, given, is_live=True), fingerprint)
+        return cls(size, Cut(top, cap, given, is_live=True, folds_copies=folds_copies), fingerprint)
 
     def page(self, matches: Matches) -> Page:
         shown, token = matches.take(slice(self.size)), ""
@@ -48,4 +56,6 @@ class Paging(NamedTuple):
             packed = b"".join([self.fingerprint, *self.cut.given, *self.cut.marks(shown)])
             token = base64.urlsafe_b64encode(packed).decode()
         ad_ids = map(bytes.decode, shown.ad_ids.tolist())
-        return Page(dict(zip(ad_ids, shown.scores.tolist(), strict=True)), token)
+        return Page(
+            dict(zip(ad_ids, shown.scores.tolist(), strict=True)), shown.copies.tolist(), token
+        )

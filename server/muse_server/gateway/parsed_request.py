@@ -8,7 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from muse_jobs.features.history import MAX_PAST_ADS, Histories
+from muse_jobs.index.keywords import Keywords
 from muse_jobs.index.query import QueryFilter
+from muse_jobs.queries.reader import Understood
 from muse_jobs.schema.columns import DATE
 from muse_jobs.schema.messages import read_stored_ad, read_stored_seeker, read_value
 from muse_jobs.v1.records_pb2 import Ad
@@ -34,6 +36,11 @@ class ParsedRequest:
     """Set if the row has to be read from the catalogue."""
     history: Sequence[tuple[Row, float]] = ()
     """Past ads, each with its day."""
+    text: str = ""
+    """The query, as typed."""
+    keywords: Keywords | None = None
+    understood: Understood | None = None
+    """These two are set once the query has been read."""
 
     @property
     def latest_past_ads(self) -> list[Row]:

@@ -7,10 +7,17 @@ from typing import NamedTuple, TypeVar
 
 from muse_jobs.ab_tests.assignment import Assignment
 from muse_jobs.ab_tests.definition import Experiment
-from muse_jobs.errors import DeadlineExceededError, NotFoundError, OverloadedError, UnavailableError
+from muse_jobs.errors import (
+    DeadlineExceededError,
+    InvalidInputError,
+    NotFoundError,
+    OverloadedError,
+    UnavailableError,
+)
 from muse_jobs.features.history import MAX_PAST_ADS
+from muse_jobs.queries.reader import Understood
 from muse_jobs.ranking.backend import Found
-from muse_jobs.ranking.rankers import SIMILAR
+from muse_jobs.ranking.rankers import NEAREST, SIMILAR
 from muse_jobs.ranking.reasons import Reasons
 from muse_jobs.v1.records_pb2 import Ad
 from muse_server.gateway.admission import Admission
@@ -38,6 +45,8 @@ class Answer(NamedTuple):
     """By id, if they or their reasons were asked for. `None` if the catalogue did not answer."""
     reasons: dict[str, Reasons] | None
     """By ad id, if they were asked for. `None` if they could not be computed."""
+    understood: Understood | None
+    nearest_km: float | None
 
 
 class RequestHandler:
@@ -60,6 +69,9 @@ class RequestHandler:
         with self.admission.place():
             if request.stored_id:
                 request = await self._with_stored_row(request, loaded, time_to_wait(deadline))
+            request = await loaded.understand(request, time_to_wait(deadline))
+            if ranker == NEAREST and request.row.get("latitude") is None:
+                raise InvalidInputError("order DISTANCE needs a place, in the seeker or the query")
             await self._fill_skills(request, loaded, deadline)
             with traces.stage("encode"):
                 query = await loaded.encode(request)
@@ -67,6 +79,11 @@ class RequestHandler:
             ((matches, found),) = await recommender.search([query], request.paging.cut, deadline)
             _check_completeness(found, request)
             page = request.paging.page(matches)
+            nearest_km, is_first_page = None, not request.paging.cut.given
+            has_radius = request.understood and request.understood.radius_km is not None
+            if has_radius and is_first_page and not (page.scores or found.unavailable):
+                searching = recommender.nearest_km(query, deadline)
+                nearest_km = await _unless_unavailable(searching, request)
             ads = await self._read_ads(request, list(page.scores), deadline)
             reasons: dict[str, Reasons] | None = {}
             if request.include_reasons and ads is None:
@@ -75,7 +92,8 @@ class RequestHandler:
                 with traces.stage("explain"):
                     explaining = loaded.explain(request.row, query, ads, time_to_wait(deadline))
                     reasons = await _unless_unavailable(explaining, request)
-        return Answer(page, loaded.release.model_id, found, assignment, ads, reasons)
+        model_id, understood = loaded.release.model_id, request.understood
+        return Answer(page, model_id, found, assignment, ads, reasons, understood, nearest_km)
 
     def _choose_ranker(
         self, request: ParsedRequest, loaded: LoadedRelease

@@ -20,8 +20,9 @@ from muse_jobs.index.segment import Segment
 from muse_jobs.index.snapshot import list_shards, open_snapshot
 from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes import Runtime
+from muse_jobs.places.gazetteer import named_places
 from muse_jobs.ranking.exposure import open_penalties, penalised
-from muse_jobs.ranking.rankers import RANKERS, SIMILAR, Search, open_ranker
+from muse_jobs.ranking.rankers import ORDERS, RANKERS, SIMILAR, Search, open_ranker
 from muse_jobs.schema.messages import read_stored_ad
 from muse_jobs.schema.table import Table
 from muse_server.catalogue.ads import AdStore, Change
@@ -60,7 +61,7 @@ class LoadedRelease:
             name: penalised(
                 open_ranker(name, model, runtime), open_penalties(release.shards, listing, name)
             )
-            for name in (*RANKERS, SIMILAR)
+            for name in (*RANKERS, SIMILAR, *ORDERS)
         }
         self.shards: dict[str, LiveShard] = {}
         for name in selection.of(listing):
@@ -184,7 +185,7 @@ class LoadedRelease:
         for chunk in chunks:
             touched += [change.ad_id for change in chunk]
             stored = [each.ad for each in chunk if each.ad is not None]
-            ads = Table.from_rows([*map(read_stored_ad, stored)])
+            ads = self._placed(Table.from_rows([*map(read_stored_ad, stored)]))
             writes = LastWrites.of([[(each.ad_id, each.source, each.written) for each in chunk]])
             rows = defaultdict(list)
             for row, name in enumerate(self.listing.partitioning.shards_of(ads)):
@@ -195,6 +196,17 @@ class LoadedRelease:
                 if name in self.shards:
                     written[name].append(self._lapsing(self._index(own, budget), writes))
         return touched, written
+
+    def _placed(self, ads: Table) -> Table:
+        """An ad whose place only another model knew is left out, and not offered everywhere."""
+        ads = self._encoder.located(ads)
+        if not (unknown := {row for row, _, _ in named_places(ads)}):
+            return ads
+        _log.error(
+            "%d ads are left out, such as %r: the model does not know their places",
+            *(len(unknown), ads.texts("ad_id")[min(unknown)]),
+        )
+        return ads.take([row for row in range(ads.size) if row not in unknown])
 
     def _index(self, ads: Table, budget: SkillBudget) -> Segment:
         """An ad that is written again with the same text keeps its inferred skills."""

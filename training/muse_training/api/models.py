@@ -58,11 +58,12 @@ def load(folder: str | Path) -> Model:
 
 
 def train(
-    dataset: DatasetLike,
+    dataset: DatasetLike | pl.DataFrame,
     out: str | Path,
     *,
     settings: SettingsLike = None,
     taxonomy: Table | None = None,
+    places: Table | None = None,
     corrections: Table | None = None,
     coded: Table | None = None,
     workers: int = 1,
@@ -75,6 +76,7 @@ def train(
 ) -> Model:
     """Trains both tiers, and writes the model to the new folder `out`.
 
+    `dataset` may be only the ads, as a frame or a file. Without `places`, GeoNames' towns are used.
     The hashes of the training pairs go beside `out`, for `evaluate` and `audit`. Ray is used only
     for several `workers` or an `address`. A title encoder is fetched only with `download`.
     The title matcher learns from the `title` and `occupation` of `coded` and of the dataset's ads.
@@ -98,10 +100,11 @@ def train(
 
     with table_settings(settings):
         train_model(
-            as_dataset("dataset", dataset),
+            dataset if isinstance(dataset, pl.DataFrame) else as_dataset("dataset", dataset),
             Path(out),
             chosen,
             code_occupations,
+            places=None if places is None else as_table("places", places),
             workers=workers,
             gpu=device == "cuda",
             address=address,

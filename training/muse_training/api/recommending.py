@@ -32,6 +32,7 @@ def recommend(
     history: DatasetLike | None = None,
     ranker: str | None = None,
     spread: float = 0.0,
+    keep_copies: bool = False,
     search: Literal["auto", "exact", "hnsw"] = "auto",
     device: Literal["cpu", "cuda"] = "cpu",
     address: str | None = None,
@@ -40,8 +41,9 @@ def recommend(
 ) -> pl.DataFrame:
     """Each seeker's best ads, in the seekers' order, as `seeker_id`, `ad_id`, `rank` and `score`.
 
-    Only ads that are open on the day `at` are offered. It defaults to today, and "any" ignores
-    dates. The ads' index lies in a temporary folder, or in `scratch` if Ray's nodes must share it.
+    A seeker may have a typed `query`. Only ads that are open on the day `at` are offered.
+    It defaults to today, and "any" ignores dates. The ads' index lies in a temporary folder, or in
+    `scratch` if Ray's nodes must share it.
     """
     from muse_jobs.ranking.rankers import ranker_name
     from muse_training.batch.recommend import open_job, workers_for
@@ -59,7 +61,7 @@ def recommend(
     tables = as_table("seekers", seekers), as_table("ads", ads)
     past = None if history is None else as_dataset("history", history)
     with table_settings(settings), open_job(opened, workers, day, *tables, past) as job:
-        return pl.concat(job.recommend(spread))
+        return pl.concat(job.recommend(spread, keep_copies))
 
 
 def _day_number(at: date | str | None) -> int | None:

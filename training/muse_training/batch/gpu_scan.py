@@ -30,6 +30,8 @@ class TorchSearcher(Searcher):
         self, queries: Sequence[Query], thresholds: Sequence[float] | None = None
     ) -> list[Hits]:
         """One product scores every ad, so `thresholds` would save nothing."""
+        if any(query.keywords or query.cap for query in queries):
+            return super().search(queries, thresholds)
         step = max(1, _SCORES_PER_SCAN // len(self.segment))
         batches = (queries[start : start + step] for start in range(0, len(queries), step))
         return [hits for batch in batches for hits in self._scan_on_device(batch)]

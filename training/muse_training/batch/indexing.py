@@ -19,6 +19,7 @@ from muse_jobs.index.searcher import CANDIDATES, Searcher
 from muse_jobs.index.snapshot import ShardEntry, ShardList, SnapshotCard
 from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
+from muse_jobs.places.frames import located
 from muse_jobs.schema.table import Table
 from muse_training.cluster.session import map_tasks
 from muse_training.train.skill_cache import infer_ahead
@@ -35,21 +36,22 @@ def build_shards(
     map_over: Callable[..., Iterator[SnapshotCard]] = map_tasks,
 ) -> tuple[ShardList, list[SnapshotCard]]:
     """Fills the empty `folder`. A shard gets an HNSW index only if `method` would use one."""
-    places = _places(ads)
+    places = _places(placed := located(ads, model.gazetteer))
     partitioning = Partitioning.of(places, max_ads)
-    named = ads.with_columns(_shard=pl.Series(partitioning.shards_of(places)))
-    parts = named.partition_by("_shard", as_dict=True, include_key=False)
+    rows = pl.DataFrame({"shard": partitioning.shards_of(places)}).with_row_index()
+    parts = {name: part["index"] for name, part in rows.partition_by("shard", as_dict=True).items()}
     # Largest first, so that no long task starts last.
     ordered = sorted(parts.items(), key=lambda part: (-len(part[1]), part[0]))
     entries = {
         name: ShardEntry(
             folder=snapshot.folder_name(number, name),
             ads=len(part),
-            coverage=Coverage.of(name, _places(part)),
+            coverage=Coverage.of(name, _places(placed[part])),
         )
         for number, ((name,), part) in enumerate(ordered)
     }
-    tasks = [(folder / entries[name].folder, part) for (name,), part in ordered]
+    # A snapshot keeps its ads as they were written, since a server syncs them from it.
+    tasks = [(folder / entries[name].folder, ads[part]) for (name,), part in ordered]
     cards = []
     with progress_bar("Indexing ads", len(ads)) as advance:
         built = map_over(partial(_build_snapshot, model, log_offset, method), tasks)

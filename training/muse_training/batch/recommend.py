@@ -13,6 +13,7 @@ from muse_jobs.io.tables.opening import TableSource
 from muse_jobs.io.tables.reading import read_table
 from muse_jobs.model.folder import Model
 from muse_jobs.model.reading import reading_for
+from muse_jobs.places.frames import located
 from muse_jobs.ranking.exposure import NO_PENALTIES
 from muse_jobs.schema.columns import ADS
 from muse_training.batch.exposure.demand import predict_demand
@@ -29,7 +30,10 @@ class Job:
     ads: pl.DataFrame
 
     def recommend(
-        self, spread: float = 0.0, log: Callable[[str], None] = lambda line: None
+        self,
+        spread: float = 0.0,
+        keep_copies: bool = False,
+        log: Callable[[str], None] = lambda line: None,
     ) -> Iterator[pl.DataFrame]:
         """The matches of one chunk of seekers after another, so that a large file can stream."""
         penalties = NO_PENALTIES
@@ -37,7 +41,13 @@ class Job:
             fitted = predict_demand(self.pool, self.seekers, self.ads).fit_penalties(spread)
             penalties = fitted.penalties
             log(fitted.description)
-        return self.pool.rank(self.seekers, "Recommending", self.pool.request.top, penalties)
+        return self.pool.rank(
+            self.seekers,
+            "Recommending",
+            self.pool.request.top,
+            penalties,
+            folds_copies=not keep_copies,
+        )
 
     def recommend_seekers(self) -> pl.DataFrame:
         return best_seekers(self.pool, self.seekers, self.ads)
@@ -62,7 +72,7 @@ def open_job(
 ) -> Iterator[Job]:
     """Checks every table before it starts the workers and indexes the ads."""
     with reading_for(model):
-        rows = unexpired(at, read_table(ads, ADS))
-        everyone = Seekers.checked(seekers, history, at)
+        rows = located(unexpired(at, read_table(ads, ADS)), model.gazetteer)
+        everyone = Seekers.checked(seekers, history, at, model)
         with workers(rows) as pool:
             yield Job(pool, everyone, rows)

@@ -10,7 +10,9 @@ import polars as pl
 from muse_jobs.io.tables.dataset import Dataset, DatasetSource, distinct_pairs, read_dataset
 from muse_jobs.io.tables.opening import TableSource
 from muse_jobs.io.tables.reading import check_table, read_chunks
-from muse_jobs.schema.columns import SEEKERS, day_from_number
+from muse_jobs.model.folder import Model
+from muse_jobs.places.frames import located
+from muse_jobs.schema.columns import QUERY, SEEKERS, day_from_number
 from muse_training.datasets.splits import stable_hashes
 
 _SEEKERS_PER_CHUNK = 1_024
@@ -26,14 +28,25 @@ class Seekers:
     events: pl.DataFrame | None
 
     @classmethod
-    def checked(cls, table: TableSource, history: DatasetSource | None, at: int | None) -> Self:
-        count, read = check_table(table, SEEKERS), partial(read_chunks, table, SEEKERS)
+    def checked(
+        cls, table: TableSource, history: DatasetSource | None, at: int | None, model: Model
+    ) -> Self:
+        def check(chunk: pl.DataFrame) -> None:
+            located(chunk, model.gazetteer)
+            if QUERY.name in chunk.columns and chunk[QUERY.name].count():
+                model.require_search("answer a query")
+
+        count, read = check_table(table, SEEKERS, check), partial(read_chunks, table, SEEKERS)
         events = past_events(read_dataset(history), at) if history else None
         return cls(count, partial(read, _SEEKERS_PER_CHUNK), events)
 
     @classmethod
     def of_frame(cls, frame: pl.DataFrame, events: pl.DataFrame | None = None) -> Self:
         return cls(len(frame), partial(frame.iter_slices, _SEEKERS_PER_CHUNK), events)
+
+    @property
+    def have_queries(self) -> bool:
+        return QUERY.name in next(iter(self.read())).columns
 
     def chunks(self) -> Iterator[Chunk]:
         for chunk in self.read():

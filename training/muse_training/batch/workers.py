@@ -75,9 +75,12 @@ class Pool:
         top: int,
         penalties: Penalties = NO_PENALTIES,
         tabulate: Tabulate = match_table,
+        folds_copies: bool = False,
     ) -> Iterator[pl.DataFrame]:
         """A table for each chunk, in order."""
-        task = partial(_rank_chunk, self.recommender, self.request.at, top, penalties, tabulate)
+        task = partial(
+            _rank_chunk, self.recommender, self.request.at, top, penalties, tabulate, folds_copies
+        )
         with progress_bar(description, seekers.count) as advance:
             for size, table in self.map_over(task, seekers.chunks()):
                 yield table
@@ -116,13 +119,14 @@ def _rank_chunk(
     top: int,
     penalties: Penalties,
     tabulate: Tabulate,
+    folds_copies: bool,
     chunk: Chunk,
 ) -> tuple[int, pl.DataFrame]:
     (seekers, events), plain = chunk, opened()
     recommender = replace(plain, ranker=penalised(plain.ranker, penalties))
     if plain.encoder.uses_history:
         infer_ahead(plain.encoder.occupation_coder, [events], show_progress=False)
-    matches = recommender.recommend(seekers, events, [at] * len(seekers), top)
+    matches = recommender.recommend(seekers, events, [at] * len(seekers), top, folds_copies)
     return len(seekers), tabulate(seekers["seeker_id"], matches)
 
 

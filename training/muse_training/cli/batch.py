@@ -36,7 +36,9 @@ from muse_training.cli.options import (
 if TYPE_CHECKING:
     from muse_training.batch.recommend import Job
 
-SeekersFile = Annotated[Path, Option("--seekers", help="A table of seekers.")]
+SeekersFile = Annotated[
+    Path, Option("--seekers", help="A table of seekers. Each may have a typed `query`.")
+]
 AdsFile = Annotated[Path, Option("--ads", help="A table of ads.")]
 TableFile = Annotated[Path, Option("--out", help="The .parquet or .csv file to write.")]
 
@@ -94,7 +96,9 @@ def shard(
         rows = unexpired(request.at, whole)
         if log_offset.catalogue_id is None:
             write_expired_ads(draft, whole.join(rows.select("ad_id"), on="ad_id", how="anti"))
-        everyone = Seekers.checked(seekers, history, request.at) if seekers and spread else None
+        everyone = (
+            Seekers.checked(seekers, history, request.at, opened) if seekers and spread else None
+        )
         with ray_session(address):
             listing, cards = build_shards(opened, rows, log_offset, draft, max_ads=max_ads)
             if everyone:
@@ -147,6 +151,9 @@ def recommend(
     out: TableFile,
     top: Annotated[int, Option(min=1, max=1_000, help="Ads for each seeker.")] = 10,
     spread: SpreadOption = 0.0,
+    keep_copies: Annotated[
+        bool, Option("--keep-copies", help="List every copy of an ad that was posted many times.")
+    ] = False,
     *,
     options: JobOptions,
 ) -> None:
@@ -155,11 +162,14 @@ def recommend(
 
     answered = 0
     with options.open(model, seekers, ads, out, top) as job, table_writer(out) as write:
-        for matches in job.recommend(spread, log=echo):
+        for matches in job.recommend(spread, keep_copies, log=echo):
             write(matches)
             answered += matches["seeker_id"].n_unique()
     total, request = job.seekers.count, job.pool.request
     unanswered = f"; {total - answered:,} have no eligible ad" if answered < total else ""
+    unanswered += ", or a query that fits none or is refused" * bool(
+        unanswered and job.seekers.have_queries
+    )
     echo(f"{out}: the top {top} by {request.ranker} for {answered:,} seekers{unanswered}")
 
 

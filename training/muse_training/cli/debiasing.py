@@ -36,10 +36,9 @@ def neutrality(
     from muse_jobs.cli.reports import publish
     from muse_jobs.io.files import require_vacant
     from muse_jobs.io.report_page import page_path
-    from muse_jobs.io.tables.dataset import read_dataset
     from muse_jobs.io.tables.settings import TableSettings
     from muse_jobs.model.folder import Model
-    from muse_jobs.model.reading import reading_for
+    from muse_jobs.model.reading import read_dataset_for, reading_for
     from muse_training.fairness.audit.attribute import read_attribute
     from muse_training.fairness.audit.outcomes import require_outcomes
     from muse_training.fairness.debiasing.curve import measure_curve
@@ -48,7 +47,7 @@ def neutrality(
 
     page, models, outcomes = page_path(out), [*map(Model.open, model or ())], outcome or _OUTCOMES
     with reading_for(*models, also_read=[attribute.partition("=")[0]]):
-        tables = read_dataset(dataset)
+        tables = read_dataset_for(dataset, *models)
         groups = read_attribute(dataset, tables.seekers, attribute)
     strengths = sorted(strength or (() if model else _STRENGTHS), reverse=True)
     folders = {page.with_name(f"adversary-{each:g}"): each for each in strengths}

@@ -38,10 +38,9 @@ def check_gpu(
     import torch
 
     from muse_jobs.cli.processes import usable_cores
-    from muse_jobs.io.tables.dataset import read_dataset
     from muse_jobs.io.tables.reading import read_table
     from muse_jobs.model.folder import Model
-    from muse_jobs.model.reading import reading_for
+    from muse_jobs.model.reading import read_dataset_for, reading_for
     from muse_jobs.model.runtimes.comparison import Trial
     from muse_jobs.model.runtimes.cuda import CudaRuntime
     from muse_jobs.schema.columns import ADS
@@ -51,7 +50,7 @@ def check_gpu(
 
     device, opened = require_gpu(), Model.open(model)
     with reading_for(opened):
-        tables = read_dataset(dataset)
+        tables = read_dataset_for(dataset, opened)
         scanned = read_table(ads, ADS) if ads else tables.ads
     echo(f"{torch.cuda.get_device_name(device)}, torch {torch.__version__}")
     torch.set_flush_denormal(True)

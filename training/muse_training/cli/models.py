@@ -4,9 +4,9 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Option, echo
+from typer import Argument, Option, echo
 
-from muse_jobs.cli.options import DATE_FORMATS, JsonOption, ModelFolder, SettingsFile
+from muse_jobs.cli.options import DATE_FORMATS, JsonOption, ModelFolder, PlacesOption, SettingsFile
 from muse_training.cli.options import (
     CodedFile,
     CorrectionsFile,
@@ -58,7 +58,13 @@ def simulate(
 
 
 def train(
-    dataset: DatasetFolder,
+    dataset: Annotated[
+        Path,
+        Argument(
+            metavar="DATASET",
+            help="A folder with ads, and perhaps seekers and interactions; or a table of ads.",
+        ),
+    ],
     out: NewFolder,
     settings: SettingsFile = None,
     preset: Annotated[
@@ -79,6 +85,7 @@ def train(
         datetime | None, Option(formats=DATE_FORMATS, help="Hold out from this date instead.")
     ] = None,
     taxonomy: OptionalTaxonomy = None,
+    places: PlacesOption = None,
     corrections: CorrectionsFile = None,
     coded: CodedFile = None,
     matcher: MatcherOption = None,
@@ -110,6 +117,7 @@ def train(
         out,
         settings=chosen.model_dump(),
         taxonomy=taxonomy,
+        places=places,
         corrections=corrections,
         coded=coded,
         workers=workers,
@@ -120,7 +128,7 @@ def train(
         download=True,
         log=echo,
     )
-    if not model.validation:
+    if not model.validation and model.default_ranker == "muse0":
         echo("warning: too few pairs could be held out to train and judge the rerankers", err=True)
     echo(f"{out}: {model}")
 

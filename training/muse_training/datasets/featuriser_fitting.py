@@ -5,6 +5,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, compress, count
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from muse_jobs.features.columns import TOWER_COLUMNS
 from muse_jobs.features.dense import SET_BITS, SetVocabularies, contracts_of
 from muse_jobs.features.featuriser import TEXT_EMBEDDING, Features, Featuriser, Scaler, raw_numbers
 from muse_jobs.features.geography import KM_PER_DEGREE, Grid, occupied_cells
+from muse_jobs.features.prior_words import prior_words
 from muse_jobs.numeric.arrays import Doubles
 from muse_jobs.occupations.coder import OccupationCoder
 from muse_jobs.schema.table import Table
@@ -28,6 +30,8 @@ _RADIUS_QUANTILE = 0.995
 _RADIUS_MARGIN = 1.25
 _RADIUS_RANGE_KM = (25.0, 500.0)
 _FEWEST_DISTANCES = 200
+_WORD_BUCKETS, _MOST_IDF = 8_192, 6.3
+_USUAL_TERMS, _USUAL_SPREAD = 64, 0.018
 _FEWEST_SEEKERS = 5
 """A model keeps a term, a place or a mean from seekers alone only if this many contribute."""
 
@@ -53,32 +57,33 @@ def fit_featuriser(
     embedded_ids: list[str],
     settings: Settings,
     side_information: SideInformation,
+    is_prior: bool = False,
 ) -> Fitted:
     """Reads each row's terms once, both to choose the vocabularies and to make its bags."""
     sides, most, columns = (seekers, ads), settings.features.max_terms, TOWER_COLUMNS
     permanent = settings.data.permanent_contracts
     groups = terms.groups_by_key(side_information.groups)
     default_skills = terms.skills_by_key(usual_skills(ads), side_information.skills)
-    categorical, categorical_bags = _fit_bags(
+    fit = partial(_fit_bags, seekers=seekers.size, most=most, is_prior=is_prior)
+    categorical, categorical_bags = fit(
         (terms.categorical(side, columns["categorical"], permanent, groups) for side in sides),
-        seekers.size,
-        most,
+        idf=is_prior,
     )
-    words, word_bags = _fit_bags(
-        (terms.words(side, columns["words"]) for side in sides), seekers.size, most, idf=True
-    )
-    skills, skill_bags = _fit_bags(
-        (terms.skills(side, default_skills) for side in sides), seekers.size, most
-    )
+    words_of = partial(prior_words if is_prior else terms.words, columns=columns["words"])
+    words, word_bags = fit(map(words_of, sides), idf=True)
+    if is_prior:
+        words = _open_ended(words)
+        word_bags = words.bags(chain.from_iterable(map(words_of, sides)))
+    skills, skill_bags = fit(terms.skills(side, default_skills) for side in sides)
     embeddings = (each for side in sides for each in side.columns.get(TEXT_EMBEDDING, ()))
 
     def set_of(lists: Iterable[Iterable[Sequence[str]]]) -> Categories:
         documents = ((dict.fromkeys(category_keys(row), 1.0) for row in side) for side in lists)
-        return Categories(terms=_fit_bags(documents, seekers.size, SET_BITS)[0].terms)
+        return Categories(terms=fit(documents, most=SET_BITS)[0].terms)
 
     featuriser = Featuriser(
         columns=columns,
-        categorical=Categories(terms=categorical.terms),
+        categorical=Categories(terms=categorical.terms, idf=categorical.idf),
         words=words,
         skills=Categories(terms=skills.terms),
         default_skills=default_skills,
@@ -93,6 +98,8 @@ def fit_featuriser(
         scalers={"seeker": _scaler(seekers, _FEWEST_SEEKERS), "ad": _scaler(ads)},
         embedded_ids=Vocabulary(terms=embedded_ids),
         permanent_contracts=permanent,
+        is_prior=is_prior,
+        usual_categories=_usual(categorical_bags[seekers.size :]) if is_prior else {},
     )
     bags = categorical_bags, word_bags, skill_bags
     return Fitted(
@@ -100,6 +107,24 @@ def fit_featuriser(
         featuriser.with_bags(seekers, "seeker", *(bag[: seekers.size] for bag in bags)),
         featuriser.with_bags(ads, "ad", *(bag[seekers.size :] for bag in bags)),
     )
+
+
+def _open_ended(words: Vocabulary) -> Vocabulary:
+    """With room for the words of tomorrow's ads. The prior cannot learn that `senior` says little,
+    so it squares each weight, up to that of a word that is rare enough to be specific.
+    """
+    idf = [round(min(each, _MOST_IDF) ** 2, 4) for each in words.idf or ()]
+    idf += [max(idf, default=1.0)] * _WORD_BUCKETS
+    return Vocabulary(terms=words.terms, idf=idf, buckets=_WORD_BUCKETS)
+
+
+def _usual(ads: csr_array) -> dict[int, float]:
+    """The ads' commonest features, scaled so that their cosines with the ads vary only a little."""
+    mean = ads.mean(axis=0)
+    mean[np.argsort(-mean, kind="stable")[_USUAL_TERMS:]] = 0
+    spread = max(float((ads @ mean).std()), _USUAL_SPREAD)
+    scale = _USUAL_SPREAD / spread
+    return {int(term): round(float(mean[term] * scale), 6) for term in np.flatnonzero(mean)}
 
 
 def fit_radius(distances_km: Doubles) -> float | None:
@@ -113,9 +138,13 @@ def fit_radius(distances_km: Doubles) -> float | None:
 
 
 def _fit_bags(
-    sides: Iterable[Iterable[terms.Document]], seekers: int, most: int, *, idf: bool = False
+    sides: Iterable[Iterable[terms.Document]],
+    seekers: int,
+    most: int,
+    is_prior: bool,
+    idf: bool = False,
 ) -> tuple[Vocabulary, csr_array]:
-    """The commonest terms among those that occur twice, and what `Vocabulary.bags` would give.
+    """The commonest terms of those that occur often enough, and what `Vocabulary.bags` would give.
 
     The `seekers` come first, both in `sides` and in the bags.
     """
@@ -127,11 +156,18 @@ def _fit_bags(
         offsets.append(len(ids))
     rows, unknown = len(offsets) - 1, len(index)  # The last column stays empty.
     every_term = csr_array((weights, ids, offsets), shape=(rows, unknown + 1))
-    counts, fewest = np.bincount(every_term.indices), np.full(unknown, _FEWEST_SEEKERS)
-    fewest[every_term.indices[offsets[seekers] :]] = 2
+    counts, fewest = (
+        np.bincount(every_term.indices, minlength=unknown),
+        np.full(unknown, _FEWEST_SEEKERS),
+    )
+    fewest[every_term.indices[offsets[seekers] :]] = 1 if is_prior else 2
     usable = compress(index, counts >= fewest)
     kept = sorted(sorted(usable, key=lambda term: (-counts[index[term]], term))[:most])
     idfs = [round(math.log((1 + rows) / (1 + counts[index[term]])) + 1, 4) for term in kept]
+    if is_prior:  # It weighs by the ads alone, so that a few seekers change nothing.
+        in_ads = np.bincount(every_term.indices[offsets[seekers] :], minlength=unknown)
+        own = (in_ads[index[term]] for term in kept)
+        idfs = [round(math.log((1 + rows - seekers) / (1 + n)) + 1, 4) if n else 0.5 for n in own]
     vocabulary = Vocabulary(terms=kept, idf=idfs if idf and kept else None)
     bags = every_term[:, [index[term] for term in kept] or [unknown]].sorted_indices()
     if vocabulary.idf:

@@ -51,7 +51,7 @@ class Pairs:
 
 def row_numbers(ids: pl.Series, table_ids: pl.Series) -> Integers:
     rows = pl.int_range(len(table_ids), eager=True)
-    return ids.replace_strict(table_ids, rows, return_dtype=pl.Int64).to_numpy()
+    return ids.replace_strict(table_ids, rows, return_dtype=pl.Int64).to_numpy().astype(np.int64)
 
 
 def histories_before(pairs: Pairs, ads: int) -> Histories:

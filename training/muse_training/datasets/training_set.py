@@ -11,6 +11,7 @@ from muse_jobs.errors import InvalidInputError
 from muse_jobs.features.featuriser import Features, Featuriser
 from muse_jobs.features.geography import distance_km
 from muse_jobs.features.history import Histories
+from muse_jobs.features.pairs import FROM_SCRATCH, PAIR_FEATURES
 from muse_jobs.index.filters import FilterColumns
 from muse_jobs.index.partitioning import DEFAULT_SHARD
 from muse_jobs.index.routing import Coverage, RegionMap
@@ -67,6 +68,10 @@ class TrainingSet:
     def has_history(self) -> bool:
         return bool(self.histories.weights.nnz)
 
+    @property
+    def pair_features(self) -> tuple[str, ...]:
+        return PAIR_FEATURES if self.featuriser.is_prior else FROM_SCRATCH
+
     def ads_of(self, seeker: int) -> Integers:
         matched = self.matched
         return matched.indices[matched.indptr[seeker] : matched.indptr[seeker + 1]]
@@ -107,11 +112,12 @@ def prepare_training_set(
         side_information.coder(Table.from_frame(frame)) for frame in (seeker_frame, ad_frame)
     )
 
+    is_prior = len(pair_frame) < max(1, 0 if settings.adversary else settings.data.prior_below)
     embedded_ids = _embedded_ids(pair_frame) if settings.first_tier.known_ads else []
     featuriser, seekers, ads = fit_featuriser(
-        seeker_table, ad_table, embedded_ids, settings, side_information
+        seeker_table, ad_table, embedded_ids, settings, side_information, is_prior
     )
-    filter_columns = FilterColumns.of(ad_table)
+    filter_columns = FilterColumns.of(ad_table, featuriser.groups)
     pairs = Pairs.of(pair_frame, seeker_frame, ad_frame)
     dated_pairs = Pairs.of(on_open_days(pair_frame, ad_frame), seeker_frame, ad_frame)
     radius_km = settings.data.radius_km

@@ -8,15 +8,16 @@ from threadpoolctl import threadpool_limits
 
 from muse_jobs.cli.progress import progress_bar
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.io.tables.dataset import Dataset, DatasetSource, name_of, read_dataset
+from muse_jobs.io.tables.dataset import Dataset, DatasetSource, name_of
 from muse_jobs.model.folder import Model
-from muse_jobs.model.reading import reading_for
+from muse_jobs.model.reading import read_dataset_for, reading_for
 from muse_jobs.ranking.rankers import PREFERENCES, RANKERS
 from muse_training.cluster.devices import own_torch_state
 from muse_training.datasets.featuriser_fitting import SideInformation
 from muse_training.datasets.trained_pairs import trained_on
 from muse_training.datasets.training_set import TrainingSet, prepare_training_set
 from muse_training.evaluation import systems
+from muse_training.evaluation.baselines import tf_idf
 from muse_training.evaluation.baselines.baseline import Baseline
 from muse_training.evaluation.baselines.boosted_trees import fit_boosted_trees
 from muse_training.evaluation.baselines.dropoutnet import fit_dropoutnet
@@ -72,11 +73,12 @@ def run_evaluation(
         raise InvalidInputError("--max-drop needs --against, the model to compare with")
     models = [model, champion] if champion else [model]
     with reading_for(*models):
-        dataset = read_dataset(source)
-        history = read_dataset(earlier) if earlier else None
+        dataset = read_dataset_for(source, *models)
+        history = read_dataset_for(earlier, *models) if earlier else None
     trained_with = model.card.settings
     # Baselines use history and id embeddings even if the model does not. Format 1 always read age.
     shared = {name: trained_with[name] for name in ("seed", "data", "split")}
+    shared["data"] = shared["data"] | {"prior_below": 0}
     settings = Settings(
         **shared, features=FeatureSettings(**{"age": True} | trained_with["features"])
     )
@@ -104,15 +106,17 @@ def run_evaluation(
         run(systems.champion_family(champion, CHAMPION), "rival", {})
     if baselines:
         featuriser, coder = model.featuriser, own.encoder.occupation_coder
+        encoder, ranker = tf_idf.tf_idf(featuriser, test_queries.ads)
+        run(systems.Family(encoder, model.card.radius_km, {tf_idf.NAME: ranker}), "baseline", {})
         side_information = SideInformation(coder, featuriser.groups, featuriser.default_skills)
         sources = [dataset, history] if history else [dataset]
         training_set = _training_set(model, sources, settings, side_information)
-        if training_set is None:
+        if training_set is None and model.card.split.training_pairs:
             warnings.append(
                 "too few of the model's training pairs are here to fit baselines; "
                 "give its training data with --history"
             )
-        else:
+        elif training_set:
             for baseline in _fit_baselines(training_set, settings.seed):
                 family = systems.baseline_family(baseline, training_set, coder)
                 run(family, "baseline", baseline.tuning)
@@ -143,6 +147,8 @@ def _training_set(
     model: Model, sources: list[Dataset], settings: Settings, side_information: SideInformation
 ) -> TrainingSet | None:
     """The model's training data, from the source that holds the most of it."""
+    if not model.card.split.training_pairs:
+        return None
     parts = [
         replace(part, interactions=part.interactions.filter(trained_on(model, part.interactions)))
         for part in sources

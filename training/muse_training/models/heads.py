@@ -14,8 +14,8 @@ class Muse1(Reranker):
 
     learns_from_hires = (True,)
 
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings, outputs=1)
+    def __init__(self, settings: Settings, pair_features: int) -> None:
+        super().__init__(settings, pair_features, outputs=1)
 
     def heads(self, outputs: Tensor) -> Tensor:
         return outputs
@@ -26,8 +26,8 @@ class Muse2(Reranker):
 
     learns_from_hires = (False, True, True)
 
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings, outputs=2)
+    def __init__(self, settings: Settings, pair_features: int) -> None:
+        super().__init__(settings, pair_features, outputs=2)
         self.top_hidden = nn.Linear(2, _TOP_HEAD_HIDDEN)
         self.top_output = zeroed(nn.Linear(_TOP_HEAD_HIDDEN, 1))
 

@@ -21,7 +21,8 @@ class Muse(nn.Module):
         super().__init__()
         torch.manual_seed(settings.seed)
         self.first_tier = FirstTier(training_set, settings)
-        self.muse1, self.muse2 = Muse1(settings), Muse2(settings)
+        pairs = len(training_set.pair_features)
+        self.muse1, self.muse2 = Muse1(settings, pairs), Muse2(settings, pairs)
 
     @property
     def rerankers(self) -> dict[str, Reranker]:

@@ -20,6 +20,8 @@ def build_facets(
     """The facets that the data supports. The general one comes last, with the remaining width."""
     seekers, ads, width = training_set.seekers, training_set.ads, settings.width // 4
     facets: dict[str, BagFacet | GeneralFacet] = {}
+    if training_set.featuriser.is_prior:  # It serves seekers unlike the few that it has seen.
+        seekers = ads
     if seekers.skills.nnz and ads.skills.nnz:
         facets["skills"] = skills_facet(training_set, width, seed)
     if seekers.places.nnz and ads.places.nnz:

@@ -6,7 +6,6 @@ from torch import Tensor, nn
 
 from muse_jobs.features.columns import NUMBERS
 from muse_jobs.features.featuriser import Side
-from muse_jobs.features.pairs import PAIR_FEATURES
 from muse_jobs.index.searcher import CANDIDATES
 from muse_jobs.numeric.arrays import Integers
 from muse_training.settings import Settings
@@ -43,10 +42,10 @@ class Reranker(nn.Module):
     learns_from_hires: tuple[bool, ...]
     """For each head, whether it learns from hires alone."""
 
-    def __init__(self, settings: Settings, outputs: int) -> None:
+    def __init__(self, settings: Settings, pair_features: int, outputs: int) -> None:
         super().__init__()
         own = settings.reranker
-        embedding, hidden, pairs = own.embedding, own.hidden, len(PAIR_FEATURES) + 1
+        embedding, hidden, pairs = own.embedding, own.hidden, pair_features + 1
         self.embed_seeker, self.embed_ad = Embedder("seeker", settings), Embedder("ad", settings)
         self.from_seeker = nn.Linear(embedding, hidden)
         self.from_ad = nn.Parameter(torch.randn(embedding, hidden) * 0.3 / embedding**0.5)
@@ -94,6 +93,14 @@ class Reranker(nn.Module):
             parameter.mul_(share)
         self.from_pairs.weight[:, -1] = 0
         self.shortcut.weight[0, -1] = -share * _SCORE_SCALE
+
+    @torch.no_grad()
+    def make_linear(self, weights: Tensor) -> None:
+        """Before any training: every head becomes a weighted sum of the pair features and, by the
+        last weight, of MUSE.0's score.
+        """
+        self.shortcut.weight[0] = weights
+        self.shortcut.weight[0, -1] = (weights[-1] - 1) * _SCORE_SCALE
 
     def rank_terms(self) -> Tensor:
         """[heads, CANDIDATES]: piecewise linear in the logarithm of the first-tier rank."""

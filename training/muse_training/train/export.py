@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import onnx
 
-from muse_jobs.features.pairs import PAIR_FEATURES
 from muse_jobs.io.manifest import write_manifest
 from muse_jobs.io.tables.settings import TrainingFile
 from muse_jobs.model import folder as layout
@@ -23,6 +22,7 @@ from muse_training.models.onnx_export import to_onnx
 from muse_training.occupations.coding import OccupationCoding
 from muse_training.settings import Settings
 from muse_training.train.listwise_examples import index_training_set, pair_queries
+from muse_training.train.search_data import SearchData
 from muse_training.train.stages import Trained
 from muse_training.train.triton_config import triton_config
 
@@ -37,6 +37,7 @@ def export_model(
     coding: OccupationCoding | None = None,
     files: Mapping[str, TrainingFile] | None = None,
     destination: Path | None = None,
+    search: SearchData | None = None,
 ) -> None:
     """If `folder` is a draft, `destination` is where it will lie, with its pairs beside it."""
     muse, featuriser = trained.muse, training_set.featuriser
@@ -44,7 +45,7 @@ def export_model(
     encoder = onnx.load(coding.encoder.folder / NETWORK_FILE) if coding.encoder else None
     signature = Signature.of(
         featuriser.columns,
-        PAIR_FEATURES,
+        training_set.pair_features,
         width=settings.first_tier.width,
         reranker_width=settings.reranker.embedding,
         text_width=featuriser.text_width,
@@ -52,6 +53,7 @@ def export_model(
     )
     features = featuriser.model_dump_json().encode()
     identity = hashlib.sha256(features + f"{settings.model_dump_json()}{coding.key}".encode())
+    identity.update(search.key.encode() if search else b"")
     for weight in muse.state_dict().values():
         identity.update(weight.numpy().tobytes())
     card = layout.ModelCard(
@@ -61,7 +63,9 @@ def export_model(
         numbers=signature.columns["numbers"],
         pair_features=signature.pair_features,
         radius_km=training_set.radius_km,
-        uses_history=training_set.has_history,
+        uses_history=settings.first_tier.history
+        if featuriser.is_prior
+        else training_set.has_history,
         has_taxonomy=coding.fitted is not None,
         has_encoder=coding.encoder is not None,
         skill_matcher=coding.skill_matcher_id,
@@ -70,6 +74,7 @@ def export_model(
         split=training_set.split,
         settings=settings.model_dump(mode="json"),
         tables={name: _less_unread(file, settings) for name, file in (files or {}).items()},
+        mean_lengths=search.mean_lengths if search else None,
     )
     model = layout.Model(folder, card)
     modules = {SEEKER_TOWER: Tower(muse, "seeker"), AD_TOWER: Tower(muse, "ad"), **muse.rerankers}
@@ -80,6 +85,8 @@ def export_model(
         onnx.save(graph, path)
         (path.parents[1] / "config.pbtxt").write_text(triton_config(model, name))
     coding.copy_to(folder)
+    if search:
+        search.write(folder)
     (folder / layout.FEATURES_FILE).write_bytes(features)
     rank_terms: dict[str, Any] = {
         name: network.rank_terms().detach().numpy() for name, network in muse.rerankers.items()
@@ -110,5 +117,9 @@ def _calibration_queries(muse: Muse, training_set: TrainingSet) -> Floats:
     _, firsts = np.unique(training_set.pairs.seekers[shuffled], return_index=True)
     rows = rng.permutation(shuffled[firsts])[:_CALIBRATION_SEEKERS]
     segment = index_training_set(Tower(muse, "ad").embed, training_set)
+    if training_set.featuriser.is_prior:  # Its towers place a seeker where a like ad lies.
+        return synthetic_queries(
+            segment.vectors[rng.permutation(len(segment))[:_CALIBRATION_SEEKERS]]
+        )
     queries = pair_queries(Tower(muse, "seeker").embed, training_set, segment, rows, rng)
     return synthetic_queries(np.stack([query.vector for query in queries]))

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from muse_jobs.features.pairs import PAIR_FEATURES, pair_features
+from muse_jobs.features.pairs import pair_features
 from muse_jobs.index.encoder import Embed, build_queries, history_inputs, in_batches
 from muse_jobs.index.query import Query, QueryFilter
 from muse_jobs.index.searcher import CANDIDATES, Searcher
@@ -39,6 +39,8 @@ class ListwiseExamples:
     log_weights: Floats
     """The log of how many candidates a negative stands for; -inf in an empty slot."""
     hired: Mask
+    positions: Integers
+    """Of each list's pair, among those that were asked for."""
 
     def __len__(self) -> int:
         return len(self.hired)
@@ -73,8 +75,9 @@ def pair_queries(
     past_ids = [ad_id.decode() for ad_id in segment.ad_ids(past.indices).tolist()]
     filters = [QueryFilter(excluded_ad_ids=tuple(past_ids[a:b])) for a, b in pairwise(past.indptr)]
     embeddings = in_batches(seeker_tower, seekers, history_inputs(histories, segment.vectors))
+    days, with_terms = pairs.query_days, training_set.featuriser.is_prior
     queries = build_queries(
-        seekers, embeddings, histories, training_set.ads, filters, pairs.query_days
+        seekers, embeddings, histories, training_set.ads, filters, days, with_terms
     )
     return list(map(training_set.region_map.placed, queries))
 
@@ -88,7 +91,7 @@ def listwise_examples(
     rng: np.random.Generator,
 ) -> ListwiseExamples:
     """One list for each of the pairs in `rows` that the first tier retrieves."""
-    pairs = training_set.pairs[rows]
+    pairs, names = training_set.pairs[rows], training_set.pair_features
     queries = pair_queries(Tower(muse, "seeker").embed, training_set, segment, rows, rng)
     vectors = np.array([query.vector for query in queries], np.float32)
     vectors = vectors.reshape(len(rows), segment.vectors.shape[1])
@@ -96,11 +99,12 @@ def listwise_examples(
     lists = ListwiseExamples(
         seekers=np.hstack([vectors, training_set.seekers.numbers[pairs.seekers]]),
         ads=np.zeros(shape, np.int64),
-        pairs=np.zeros((*shape, len(PAIR_FEATURES)), np.float16),
+        pairs=np.zeros((*shape, len(names)), np.float16),
         first_scores=np.zeros(shape, np.float32),
         first_ranks=np.zeros(shape, np.int64),
         log_weights=np.full(shape, -np.inf, np.float32),
         hired=pairs.hired,
+        positions=np.arange(len(rows)),
     )
     searcher = Searcher(segment, training_set.radius_km)
     for start in range(0, len(rows), _QUERIES_PER_SEARCH):
@@ -121,6 +125,6 @@ def listwise_examples(
             slots = number, slice(len(ranks))
             lists.ads[slots], lists.first_ranks[slots] = found[ranks], ranks
             lists.first_scores[slots] = scores[ranks]
-            lists.pairs[slots] = pair_features(query, segment, found[ranks], PAIR_FEATURES)
+            lists.pairs[slots] = pair_features(query, segment, found[ranks], names)
             lists.log_weights[slots] = np.log(np.append(1, np.diff(edges)[usable]))
     return lists[lists.log_weights[:, 0] == 0]

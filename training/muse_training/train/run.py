@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import shutil
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -12,25 +13,36 @@ from muse_jobs.cli.progress import progress_bar
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.features.dense import OCCUPATION_PATH
 from muse_jobs.io.files import new_folder, require_vacant
-from muse_jobs.io.tables.dataset import Dataset, DatasetSource, read_dataset_and_files
+from muse_jobs.io.tables.dataset import Dataset, DatasetSource, is_filled, read_training_data
+from muse_jobs.io.tables.opening import TableSource
+from muse_jobs.model.folder import Split
+from muse_jobs.places.frames import located_dataset
+from muse_jobs.places.gazetteer import PlaceKind
+from muse_jobs.places.table import read_places
 from muse_training.cluster.devices import own_torch_state, require_gpu
 from muse_training.cluster.session import LOCAL, ray_session
+from muse_training.datasets.featuriser_fitting import SideInformation
 from muse_training.datasets.training_set import TrainingSet, prepare_training_set
 from muse_training.occupations.coding import OccupationCoding
 from muse_training.settings import Settings
+from muse_training.train import stages
 from muse_training.train.export import export_model
 from muse_training.train.local import checkpoints_in, train_here
 from muse_training.train.loop import Epoch
+from muse_training.train.search_data import SearchData, gazetteer_for
 from muse_training.train.skill_cache import infer_for_training
-from muse_training.train.stages import Trained
+from muse_training.train.stages import Lesson, Trained
+
+_ADS_FOR_THE_PRIOR = 20_000
 
 
 def train_model(
-    source: DatasetSource,
+    source: DatasetSource | pl.DataFrame,
     out: Path,
     settings: Settings,
     code_occupations: Callable[[pl.DataFrame], OccupationCoding],
     *,
+    places: TableSource | None,
     workers: int,
     gpu: bool,
     address: str | None,
@@ -42,7 +54,9 @@ def train_model(
     require_vacant(out)
     if gpu and address in (None, LOCAL):
         require_gpu()
-    dataset, files = read_dataset_and_files(source)
+    dataset, files = read_training_data(source)
+    gazetteer = gazetteer_for(dataset.ads, None if places is None else read_places(places))
+    dataset = located_dataset(dataset, lambda: gazetteer)
     coding = code_occupations(dataset.ads)
     run = checkpoints / _fingerprint(dataset, settings, coding)
     if resume and not checkpoints_in(run):
@@ -50,22 +64,22 @@ def train_model(
     if not resume and checkpoints_in(run):
         raise InvalidInputError(f"{run}: an unfinished run is here; add --resume, or remove it")
 
-    infer_for_training(coding.side_information.coder, dataset)
+    if has_pairs := not dataset.interactions.is_empty():
+        infer_for_training(coding.side_information.coder, dataset)
     with progress_bar("Fitting features"):
-        training_set = prepare_training_set(dataset, settings, coding.side_information)
-    log(
-        f"{len(training_set.pairs):,} pairs, {len(training_set.seekers):,} seekers, "
-        f"{len(training_set.ads):,} ads"
-    )
-    if coding.taxonomy:
-        log(_describe_coding(training_set))
+        prepare = prepare_training_set if has_pairs else _prepare_ads_alone
+        training_set = prepare(dataset, settings, coding.side_information)
+        labels = coding.taxonomy.labels["label"] if coding.taxonomy else ()
+        search = SearchData.of(dataset.ads, gazetteer, labels)
+    for line in _describe_data(dataset, training_set, coding, search, places is not None):
+        log(line)
 
     def on_epoch(epoch: Epoch) -> None:
         held_out = "" if epoch.ndcg is None else f"  held-out NDCG {epoch.ndcg:.4f}"
         log(f"{epoch.stage:<18}  epoch {epoch.number:>2}  loss {epoch.loss:7.4f}{held_out}")
 
     def fit() -> Trained:
-        if workers == 1 and address is None:
+        if (workers == 1 and address is None) or not has_pairs:
             return train_here(training_set, settings, gpu, run, on_epoch)
         with ray_session(address, least_cpus=workers):
             from muse_training.train.distributed import train_on_ray
@@ -75,9 +89,28 @@ def train_model(
     with _kept_only_to_resume(run), own_torch_state():
         with progress_bar("Training"):
             trained = fit()
+            if trained.lesson is Lesson.NOTHING:  # Their seekers' terms would only add noise.
+                alone = _prepare_ads_alone(dataset, settings, coding.side_information)
+                trained = replace(trained, muse=stages.fit(alone, settings).muse)
+                split, hashes = training_set.split, training_set.pair_hashes
+                training_set = replace(alone, split=split, pair_hashes=hashes)
         with progress_bar("Exporting"), new_folder(out) as draft:
-            export_model(trained, training_set, settings, draft, coding, files, out)
-    log(training_set.split.description)
+            export_model(trained, training_set, settings, draft, coding, files, out, search)
+    log(f"{training_set.split.description} {trained.lesson or ''}".strip())
+
+
+def _prepare_ads_alone(
+    dataset: Dataset, settings: Settings, side_information: SideInformation
+) -> TrainingSet:
+    """The prior needs only vocabularies, which are not worth matching every title and text for."""
+    ads = dataset.ads.sample(min(len(dataset.ads), _ADS_FOR_THE_PRIOR), seed=0)
+    coder = replace(side_information.coder, skill_matcher_id=None)
+    return prepare_training_set(
+        Dataset(dataset.seekers.clear(), ads, dataset.interactions.clear()),
+        settings,
+        replace(side_information, coder=coder),
+        Split(by="seekers", threshold=None),
+    )
 
 
 @contextlib.contextmanager
@@ -101,7 +134,27 @@ def _fingerprint(dataset: Dataset, settings: Settings, coding: OccupationCoding)
     return f"run-{digest.hexdigest()[:12]}"
 
 
-def _describe_coding(training_set: TrainingSet) -> str:
-    sides = training_set.seekers, training_set.ads
-    seekers, ads = (side.dense[OCCUPATION_PATH].any(axis=1).mean() for side in sides)
-    return f"with titles matched, {seekers:.0%} of seekers and {ads:.0%} of ads have an occupation"
+def _describe_data(
+    dataset: Dataset,
+    training_set: TrainingSet,
+    coding: OccupationCoding,
+    search: SearchData,
+    has_own_places: bool,
+) -> Iterator[str]:
+    sides = {"ads": training_set.ads}
+    if len(training_set.pairs):
+        sides = {"seekers": training_set.seekers} | sides
+        counts = (f"{len(side):,} {name}" for name, side in sides.items())
+        yield f"{len(training_set.pairs):,} pairs, {', '.join(counts)}"
+    else:
+        filled = (each.name for each in dataset.ads.drop("ad_id") if is_filled(each).any())
+        yield f"no interactions; {len(dataset.ads):,} ads, with {', '.join(filled) or 'only ids'}"
+    if coding.taxonomy:
+        shares = (
+            f"{side.dense[OCCUPATION_PATH].any(axis=1).mean():.0%} of {name}"
+            for name, side in sides.items()
+        )
+        yield f"with titles matched, {' and '.join(shares)} have an occupation"
+    towns = len(search.gazetteer.table.filter(kind=PlaceKind.TOWN))
+    origin = "your table" if has_own_places else "GeoNames"
+    yield f"for queries, {len(search.lexicon.words):,} words, and {towns:,} places from {origin}"

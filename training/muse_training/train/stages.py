@@ -1,7 +1,9 @@
 """The order of training: each facet alone, the facets together, the rerankers, and a refit."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from functools import partial
 from typing import Any
 
@@ -10,16 +12,27 @@ import torch
 
 from muse_training.datasets.training_set import TrainingSet
 from muse_training.models.muse import Muse
+from muse_training.models.prior import prior_weights, set_weights, start_from_prior
 from muse_training.settings import Settings
 from muse_training.train.adversarial_debiasing import DebiasingTask
 from muse_training.train.loop import Epoch, Stage, StageRun
 from muse_training.train.muse0_objective import held_out_ndcg
+from muse_training.train.prior_tuning import Choices, leads
 from muse_training.train.reranker_objective import SecondTierTask
 
 Checkpoint = dict[str, Any]
 """Tensors and plain values, which `torch.load` reads with `weights_only`."""
 
 _FACETS, _JOINT, _RERANKERS, _REFIT = 0, 1, 2, 6
+_PRIOR_RANKER = "muse1"
+
+
+class Lesson(StrEnum):
+    """What a few pairs taught the prior."""
+
+    NOTHING = "They were too few to improve on the prior, so it ranks as from the ads alone."
+    WEIGHTS = "They tuned the prior's weights, and were too few to improve its towers."
+    TOWERS = "They improved the prior's towers, and tuned its weights."
 
 
 @dataclass(frozen=True)
@@ -27,6 +40,8 @@ class Trained:
     muse: Muse
     default_ranker: str
     validation: dict[str, float]
+    lesson: Lesson | None = None
+    """Set if the model started from the prior, and had some pairs."""
 
 
 def fit(
@@ -40,6 +55,10 @@ def fit(
     """Resumed from what `after_epoch` was given, it ends where an unbroken run would."""
     muse = Muse(training_set, settings).to(device)
     reached, verdict = -1, ("", dict[str, float]())
+    prior = None
+    if training_set.featuriser.is_prior:
+        start_from_prior(muse, training_set, settings.seed)
+        prior = copy.deepcopy(muse)
     if resume:
         muse.load_state_dict(resume["weights"])
         reached, verdict = resume["stage"], resume["verdict"]
@@ -57,10 +76,15 @@ def fit(
     own, folds = settings.first_tier, training_set.folds
     task = DebiasingTask(training_set, folds.first_tier, own, settings.adversary)
     first_tier = partial(Stage, network=muse.first_tier, batches=task.batches, settings=own)
-    run(_FACETS, first_tier("MUSE.0, each facet", loss=task.facet_loss, epochs=own.facet_epochs))
     ndcg = partial(held_out_ndcg, training_set=training_set, rows=folds.reranker)
     validate = ndcg if len(folds.reranker) else None
-    run(_JOINT, first_tier("MUSE.0", loss=task.joint_loss, epochs=own.epochs, validate=validate))
+    joint = first_tier("MUSE.0", loss=task.joint_loss, epochs=own.epochs, validate=validate)
+    if prior:
+        if validate:
+            run(_JOINT, joint)
+        return _from_prior(prior, muse, training_set)
+    run(_FACETS, first_tier("MUSE.0, each facet", loss=task.facet_loss, epochs=own.facet_epochs))
+    run(_JOINT, joint)
 
     if reached < _REFIT:
         second = SecondTierTask.build(muse, training_set, settings)
@@ -92,3 +116,26 @@ def fit(
     refit = partial(first_tier, batches=task.batches, loss=task.joint_loss)
     run(_REFIT, refit("MUSE.0, all pairs", epochs=own.refit_epochs))
     return Trained(muse.cpu().eval(), *verdict)
+
+
+def _from_prior(prior: Muse, trained: Muse, training_set: TrainingSet) -> Trained:
+    """Tuned weights, and then the `trained` towers, replace the prior's only if they lead it."""
+    muse, weights, validation, lesson = prior, prior_weights(training_set), {}, None
+    if len(rows := np.arange(len(training_set.pairs))):
+        choices = Choices.of(prior, training_set, rows)
+        tuned = choices.tuned(weights, trusts_towers=False)
+        lesson = Lesson.NOTHING
+        if leads(choices.gains(tuned), choices.gains(weights)):
+            weights = tuned
+            lesson = Lesson.WEIGHTS
+    if len(training_set.folds.reranker):
+        held_out = np.setdiff1d(rows, training_set.folds.first_tier)
+        before, after = (Choices.of(each, training_set, held_out) for each in (prior, trained))
+        gains, other = before.gains(weights), after.tuned(weights, trusts_towers=True)
+        as_tuned = before.gains(before.tuned(weights, trusts_towers=False))
+        if leads(after.gains(other), max(gains, as_tuned, key=np.mean)):
+            muse, weights, gains = trained, other, after.gains(other)
+            lesson = Lesson.TOWERS
+        validation = {_PRIOR_RANKER: round(float(gains.mean()), 4)}
+    set_weights(muse, weights)
+    return Trained(muse.cpu().eval(), _PRIOR_RANKER, validation, lesson)

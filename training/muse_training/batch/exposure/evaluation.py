@@ -10,6 +10,7 @@ import polars as pl
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.tables.dataset import Dataset, distinct_pairs, read_dataset
 from muse_jobs.model.folder import Model
+from muse_jobs.model.reading import read_dataset_for
 from muse_jobs.recommender import Recommender
 from muse_jobs.schema.columns import day_from_number, day_number
 from muse_training.batch.exposure.demand import predict_demand
@@ -45,7 +46,7 @@ class Result(NamedTuple):
 def read_evaluation_set(
     model: Model, folder: Path, at: int | None, max_seekers: int
 ) -> EvaluationSet:
-    dataset = read_dataset(folder)
+    dataset = read_dataset_for(folder, model)
     if not (folder / TRUTH_FILE).exists():
         return _recorded(model, dataset, at, max_seekers)
     truth = TrueMarket.behind(folder, dataset)

@@ -9,10 +9,13 @@ from typing import Any, NamedTuple, TypeVar
 
 from muse_jobs.io.tables.problems import UnreadableError
 from muse_jobs.places.addresses import Address
+from muse_jobs.schema.columns import ADS
 from muse_training.datasets.importers.values import Day
 from muse_training.datasets.importers.wages import Pay
 from muse_training.datasets.importers.working_time import WorkingTime, weekly_hours
 
+IMPORTED_COLUMNS = tuple(column for column in ADS.columns if column.name != "place")
+"""An import gives coordinates, and reports each place that it cannot find."""
 _EXAMPLE_CHARACTERS = 120
 
 ValueT = TypeVar("ValueT")

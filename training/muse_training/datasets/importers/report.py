@@ -6,12 +6,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from muse_jobs.schema.columns import ADS
-from muse_training.datasets.importers.draft import Notes
+from muse_training.datasets.importers.draft import IMPORTED_COLUMNS, Notes
 
 _FIELDS = {
     column.name: "place" if column.name == "latitude" else column.name
-    for column in ADS.columns
+    for column in IMPORTED_COLUMNS
     if column.name not in ("ad_id", "longitude")
 }
 _EXAMPLES = 3

@@ -15,9 +15,9 @@ from muse_jobs.io.tables.parsing.cells import POLARS_TYPES
 from muse_jobs.io.tables.problems import UnreadableError
 from muse_jobs.io.writers import table_writer
 from muse_jobs.places.table import Places, read_places
-from muse_jobs.schema.columns import ADS, ID, Column, Kind
+from muse_jobs.schema.columns import ID, Column, Kind
 from muse_training.datasets.importers.documents import Fault
-from muse_training.datasets.importers.draft import Draft, Notes
+from muse_training.datasets.importers.draft import IMPORTED_COLUMNS, Draft, Notes
 from muse_training.datasets.importers.locating import located
 from muse_training.datasets.importers.report import Report, Tally
 from muse_training.datasets.importers.spool import Spool
@@ -25,7 +25,7 @@ from muse_training.datasets.importers.survey import Survey
 from muse_training.datasets.importers.wages import WageRules
 
 _ROWS_PER_CHUNK = 2_048
-_TYPES = {column.name: POLARS_TYPES[column.kind] for column in ADS.columns}
+_TYPES = {column.name: POLARS_TYPES[column.kind] for column in IMPORTED_COLUMNS}
 
 
 class Format(Protocol):
@@ -120,7 +120,7 @@ def _row_of(
         "closes": closes,
     }
     row = {}
-    for column in ADS.columns:
+    for column in IMPORTED_COLUMNS:
         name = column.name
         value = worked_out[name] if name in worked_out else getattr(draft, name)
         row[name] = draft.notes.read(name, partial(_within_limits, column), value)

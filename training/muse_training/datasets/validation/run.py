@@ -5,11 +5,18 @@ from pathlib import Path
 import polars as pl
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.features.pairs import PAIR_FEATURE_NEEDS
-from muse_jobs.io.tables.dataset import TABLES, Dataset, check_interactions, find_file, is_filled
+from muse_jobs.features.pairs import FROM_SCRATCH, PAIR_FEATURE_NEEDS
+from muse_jobs.io.tables.dataset import (
+    TABLES,
+    Dataset,
+    check_interactions,
+    find_file,
+    has_interactions,
+    is_filled,
+)
 from muse_jobs.io.tables.problems import Problem, Report, Source, merged
 from muse_jobs.io.tables.reading import Reading, read_reporting
-from muse_jobs.schema.columns import Schema
+from muse_jobs.schema.columns import ADS, INTERACTIONS, Schema
 from muse_training.datasets.validation import mistakes
 from muse_training.datasets.validation.names import likely_columns
 from muse_training.datasets.validation.results import Finding, Results, TableSummary
@@ -21,7 +28,16 @@ def check_dataset(folder: Path, settings: DataSettings) -> Results:
     if not folder.is_dir():
         raise InvalidInputError(f"{folder}: no such folder")
     errors, warnings = list[Problem](), list[Problem]()
-    readings = {schema: _read(folder, schema, errors.append) for schema in TABLES}
+    try:
+        needed = TABLES if has_interactions(folder) else (ADS,)
+    except InvalidInputError:  # It is reported below.
+        needed = TABLES
+    if INTERACTIONS not in needed:
+        warnings.append(Problem(folder, "no interactions, so a model would learn from ads alone"))
+    readings = {
+        schema: _read(folder, schema, errors.append) if schema in needed else _absent(folder)
+        for schema in TABLES
+    }
     seekers, ads, events = readings.values()
     check_interactions(events, {"seeker_id": seekers, "ad_id": ads})
     inspected = (mistakes.Inspected.of(each, warnings.append) for each in readings.values())
@@ -36,7 +52,7 @@ def check_dataset(folder: Path, settings: DataSettings) -> Results:
             if reading.source.path != folder
         },
         facets=supports(FACETS, *filled),
-        pair_features=supports(PAIR_FEATURE_NEEDS, *filled),
+        pair_features=supports({name: PAIR_FEATURE_NEEDS[name] for name in FROM_SCRATCH}, *filled),
     )
 
 
@@ -45,8 +61,12 @@ def _read(folder: Path, schema: Schema, report: Report) -> Reading:
         path = find_file(folder, schema)
     except InvalidInputError as error:
         report(Problem(folder, str(error).removeprefix(f"{folder}: ")))
-        return Reading(pl.DataFrame(), Source(folder, pl.Series(), report), (), False, ())
+        return _absent(folder)
     return read_reporting(path, schema, report)
+
+
+def _absent(folder: Path) -> Reading:
+    return Reading(pl.DataFrame(), Source(folder, pl.Series()), (), False, ())
 
 
 def _summary(reading: Reading, schema: Schema) -> TableSummary:

@@ -30,6 +30,9 @@ def filled_rows(dataset: Dataset) -> tuple[FilledRows, FilledRows]:
             if "occupation" in known:
                 inherits = as_keys(frame["occupation"]).is_in(described).fill_null(False)
                 known["skills"] = known.get("skills", inherits) | inherits
+    for known in sides:
+        if "place" in known:
+            known["latitude"] = known["place"] | known.get("latitude", False)
     if "max_distance_km" in seekers:
         seekers["max_distance_km"] &= seekers.get("latitude", False)
     return seekers | _histories(dataset), ads

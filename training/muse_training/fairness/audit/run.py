@@ -7,10 +7,10 @@ from pathlib import Path
 import polars as pl
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.io.tables.dataset import Dataset, DatasetSource, name_of, read_dataset
+from muse_jobs.io.tables.dataset import Dataset, DatasetSource, name_of
 from muse_jobs.io.tables.opening import TableSource
 from muse_jobs.model.folder import Model
-from muse_jobs.model.reading import reading_for
+from muse_jobs.model.reading import read_dataset_for, reading_for
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.occupations.coder import OccupationCoder
 from muse_jobs.ranking.rankers import ranker_name
@@ -65,7 +65,7 @@ def run_audit(audited: Model | TableSource, source: DatasetSource, study: Study)
         audited = Model.open(audited)
     models = [audited] if isinstance(audited, Model) else []
     with reading_for(*models, also_read=[study.attribute.partition("=")[0]]):
-        whole = read_dataset(source)
+        whole = read_dataset_for(source, *models)
         attribute = read_attribute(source, whole.seekers, study.attribute)
     if isinstance(audited, Model):
         asked = sample_seekers(attribute.members, study.max_seekers)

@@ -46,7 +46,8 @@ class GeneralFacet(nn.Module):
         self.bags = nn.ModuleList()
         for name in BAGS:
             sides = seekers.bags[name], ads.bags[name]
-            if not any(side.nnz for side in sides):
+            is_open_ended = name == "words" and training_set.featuriser.is_prior
+            if not (is_open_ended or any(side.nnz for side in sides)):
                 continue
             frozen = name == "skills" or (name == "words" and not settings.learn_words)
             terms = sides[0].shape[1]
