@@ -192,7 +192,7 @@ def test_a_model_with_no_taxonomy_says_so(model, shards):
 
 
 def test_text_vectors_are_served_as_trained_and_read_unseen_languages(uncoded, ads, tmp_path):
-    settings = quick_settings(titles={"text_vectors": True})
+    settings = quick_settings(titles={"text_vectors": True}, first_tier={"epochs": 6})
     coding = OccupationCoding.of(None, None, settings.titles)
     training_set = prepare_training_set(uncoded, settings, coding.side_information)
     trained = fit(training_set, settings)
