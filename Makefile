@@ -12,7 +12,7 @@ test: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
 
 test-slow: setup
-	$(BIN)/pytest --numprocesses 3 --dist loadfile -m slow # Many of these wait on servers.
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -m slow # Many wait on servers.
 
 lint: setup
 	$(BIN)/ruff check .
