@@ -1,6 +1,7 @@
 import pytest
 
 from muse_jobs.model.folder import Model
+from muse_jobs.recommender import Recommender
 from muse_training import api
 from tests.first_day import market
 from tests.support import made_once
@@ -28,3 +29,8 @@ def coding_model(common, tmp_path_factory):
     taxonomy = write_taxonomy(tmp_path_factory.mktemp("trades") / "taxonomy.parquet", ["fr"])
     settings = {"titles": {"matcher": "lexical", "infer_skills": False}}
     return _trained(common / "first-day-coded", taxonomy=taxonomy, settings=settings)
+
+
+@pytest.fixture(scope="module")
+def plain(plain_model):
+    return Recommender.of_ads(market.ads(), plain_model)

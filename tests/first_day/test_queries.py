@@ -9,41 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from muse_jobs import InvalidInputError
-from muse_jobs.features.stems import stem
 from muse_jobs.index.query import QueryFilter
-from muse_jobs.index.segment import merged
-from muse_jobs.index.text_index import TextIndex, searched_fields
-from muse_jobs.queries.reader import Asked
-from muse_jobs.ranking.rankers import BY_DATE, BY_DISTANCE, RANKERS, open_ranker
+from muse_jobs.ranking.rankers import BY_DATE, BY_DISTANCE
 from muse_jobs.recommender import Recommender
-from muse_jobs.schema.table import Table
 from muse_training import api
 from tests.first_day import market
-from tests.support import write_shards
+from tests.first_day.asking import found, matches, read
 
 BAKERS = {"baker-lyon", "baker-rich"}
-
-
-def read(board, text, seeker=None, **filters):
-    (reading,) = board.reader.read([Asked(text, seeker or {}, QueryFilter(**filters))])
-    if isinstance(reading, Exception):
-        raise reading
-    return reading
-
-
-def matches(board, text, seeker=None, folds=True, top=20, **filters):
-    row, own, keywords, _ = read(board, text, seeker, **filters)
-    queries = board.encode(Table.from_rows([row]), [None], None, [own], [keywords])
-    return board.rank(queries, top, folds)[0]
-
-
-def found(*arguments, **options):
-    return [each.decode() for each in matches(*arguments, **options).ad_ids]
-
-
-@pytest.fixture(scope="module")
-def plain(plain_model):
-    return Recommender.of_ads(market.ads(), plain_model)
 
 
 @pytest.fixture(scope="module")
@@ -222,46 +195,6 @@ def test_orders_by_date_and_by_distance(plain):
     assert (nearest[0], nearest[-2:]) == ("baker-vienne", ["seller", "baker-paris"])
 
 
-def test_words_act_before_the_cut_and_sharding_changes_no_answer(plain_model, tmp_path):
-    rng = np.random.default_rng(0)
-    crowd = pl.DataFrame(
-        {
-            "ad_id": [f"crowd-{number}" for number in range(2_500)],
-            "title": rng.choice(["Cariste", "Cariste de nuit", "Boulanger cariste"], 2_500),
-            "text": [" ".join(rng.choice(["linux", "quai", "nuit"], 3)) for _ in range(2_500)],
-            "latitude": rng.normal(45.76, 0.1, 2_500),
-            "longitude": rng.normal(4.84, 0.1, 2_500),
-            "region": rng.choice(["south", "east"], 2_500),
-        }
-    )
-    ads = pl.concat([market.ads(), crowd], how="diagonal")
-    whole = Recommender.of_ads(ads, plain_model)
-    split = Recommender.of_shards(
-        write_shards(plain_model, ads, tmp_path, max_ads=400), plain_model
-    )
-    assert found(split, "Kubernetes", {"title": "Cariste"}) == ["admin"]
-    rankers = [open_ranker(name, plain_model, whole.encoder.runtime) for name in RANKERS]
-    for ranker in (*rankers, BY_DATE, BY_DISTANCE):
-        for text in ("cariste nuit Lyon", "linux Vienne 900 km", "Lyon"):
-            one, other = (
-                matches(replace(each, ranker=ranker), text, top=1_000) for each in (whole, split)
-            )
-            assert len(one.ad_ids) > 100
-            assert one.ad_ids.tolist() == other.ad_ids.tolist()
-            assert one.scores.tolist() == other.scores.tolist()
-
-
-def test_a_merged_text_index_is_the_index_of_the_ads_that_are_left(plain):
-    ads = Table.from_frame(market.ads())
-    halves = [plain.encoder.index(ads.take(range(start, ads.size, 2))) for start in (0, 1)]
-    together = merged([(half, np.arange(1, len(half))) for half in halves])
-    ids = [each.decode() for each in together.ad_ids(np.arange(len(together)))]
-    left = ads.take([ads.texts("ad_id").index(each) for each in ids])
-    fresh = TextIndex.of(searched_fields(left), plain.encoder.mean_lengths)
-    assert together.text.terms.tolist() == fresh.terms.tolist()
-    assert (together.text.impacts != fresh.impacts).nnz == 0
-
-
 _PIECES = """boulanger Lyon à près de saint 69001 974 3 km CDI pas sans " ( ) * : \\ ^ ~ - AND
     ß ﷺ İ ́ 日本語 🍞 ½ ٣ 99999 l' C++ 0 h""".split()  # noqa: SIM905
 
@@ -275,23 +208,6 @@ def test_any_text_gets_an_answer_or_a_clear_refusal(coding, pieces, separator):
         assert str(error).startswith("query ")
     else:
         assert np.isfinite(answer.scores).all()
-
-
-@pytest.mark.parametrize(
-    "forms",
-    [
-        "serveur serveuse serveuses",
-        "technicien technicienne techniciens",
-        "animateur animatrice",
-        "commercial commerciale commerciaux",
-        "verkaufer verkauferin verkauferinnen",
-        "camarero camarera camareros",
-        "nanny nannies",
-        "chef cheffe chefs",
-    ],
-)
-def test_plural_and_feminine_forms_share_a_stem(forms):
-    assert len(set(map(stem, forms.split()))) == 1
 
 
 def test_a_batch_job_reads_queries_and_places(plain_model):
@@ -310,47 +226,3 @@ def test_a_batch_job_reads_queries_and_places(plain_model):
         ("both", "baker-paris"),
         ("profile", "mason-macon"),
     ]
-
-
-def test_copies_take_one_place_and_others_stay_apart(plain):
-    answer = matches(plain, "couvreur Lyon")
-    copies = dict(zip(map(bytes.decode, answer.ad_ids), answer.copies.tolist(), strict=True))
-    assert (copies.pop("roofer-own"), copies.pop("roofer-vienne")) == (0, 0)
-    assert [*copies.values()] == [2]
-    assert len(found(plain, "couvreur Lyon", folds=False)) == 5
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        {"text": "Pose de tuiles."},
-        {"text": " ".join(reversed(market.LONG_TEXT.split()))},
-        {"title": "Chef couvreur"},
-        {"wage": 15.0},
-    ],
-)
-def test_ads_that_differ_or_say_too_little_are_no_copies(plain_model, change):
-    ad = {"ad_id": "a", "title": "Couvreur", "place": "Lyon", "text": market.LONG_TEXT}
-    first = ad | change if change.get("text") == "Pose de tuiles." else ad
-    ads = pl.DataFrame([first, ad | change | {"ad_id": "b"}])
-    assert len(found(Recommender.of_ads(ads, plain_model), "couvreur")) == 2
-
-
-@pytest.mark.parametrize(
-    ("one", "other"),
-    [
-        ({"place": "Lyon", "employer": "Environment Agency"}, {"employer": "Licensing Agency"}),
-        ({"text": f"{market.LONG_TEXT} À Leeds."}, {"text": f"{market.LONG_TEXT} Dans le Kent."}),
-    ],
-)
-def test_other_employers_and_towns_that_only_the_text_names_stay_apart(plain_model, one, other):
-    ad = {"ad_id": "a", "title": "Couvreur", "text": market.LONG_TEXT} | one
-    ads = pl.DataFrame([ad, ad | other | {"ad_id": "b"}])
-    assert len(found(Recommender.of_ads(ads, plain_model), "couvreur")) == 2
-
-
-def test_a_flood_of_copies_does_not_hide_the_other_jobs(plain_model):
-    ad = {"title": "Couvreur", "place": "Lyon", "text": market.LONG_TEXT}
-    flood = [ad | {"ad_id": f"copy-{number}"} for number in range(1_200)]
-    ads = pl.DataFrame([*flood, ad | {"ad_id": "other", "place": "Vienne"}])
-    assert found(Recommender.of_ads(ads, plain_model), "couvreur Lyon") == ["copy-0", "other"]
