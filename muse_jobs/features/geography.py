@@ -29,6 +29,11 @@ def distance_km(cosines: Doubles) -> Doubles:
     return EARTH_RADIUS_KM * np.arccos(np.clip(cosines, -1, 1))
 
 
+def kilometres_from(places: Doubles, place: Doubles) -> Doubles:
+    """Not by a matrix product, whose rounding depends on a row's position."""
+    return distance_km(places[:, 0] * place[0] + places[:, 1] * place[1] + places[:, 2] * place[2])
+
+
 def cosine_of(kilometres: float) -> float:
     """Positions within this distance have at least this inner product, rounding allowed for."""
     return math.cos(min(kilometres / EARTH_RADIUS_KM, math.pi)) - 1e-15

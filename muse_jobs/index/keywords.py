@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
-from muse_jobs.features.geography import distance_km
+from muse_jobs.features.geography import kilometres_from
 from muse_jobs.features.pairs import NEARBY_KM, USUAL_KM
 from muse_jobs.numeric.arrays import Doubles, Floats, Integers
 
@@ -93,15 +93,10 @@ class Keywords(BaseModel, frozen=True):
             fits = (coverage >= least) | (trade > 0)
             rows, boosts = rows[fits], boosts[fits]
         if self.prefers_near:
-            km = np.nan_to_num(kilometres(columns.positions[rows], place), nan=USUAL_KM)
+            km = np.nan_to_num(kilometres_from(columns.positions[rows], place), nan=USUAL_KM)
             km = np.where(columns.remote[rows], np.minimum(km, USUAL_KM), km)
             boosts = boosts - _DISTANCE * np.log1p(km / NEARBY_KM)
         return rows, boosts.astype(np.float32)
-
-
-def kilometres(places: Doubles, place: Doubles) -> Doubles:
-    """Not by a matrix product, whose rounding depends on a row's position."""
-    return distance_km(places[:, 0] * place[0] + places[:, 1] * place[1] + places[:, 2] * place[2])
 
 
 def _bm25(

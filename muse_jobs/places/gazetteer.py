@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import polars as pl
 from rapidfuzz import process
@@ -22,6 +22,7 @@ _LONG_NAME = 9
 _SAME_PLACE_KM = 5
 _NOWHERE = ("remote", "anywhere", "teletravail", "homeoffice", "remoto")
 _REMEMBERED = 100_000
+_Number = TypeVar("_Number", float, pl.Expr)
 
 
 class PlaceKind(StrEnum):
@@ -52,8 +53,7 @@ class Place(NamedTuple):
 
     @property
     def weight(self) -> float:
-        """Settles namesakes. A town with no ad near it must be far larger to win."""
-        return (self.population + 100) * (self.ads_near + 0.01) ** 0.5
+        return _weight(self.population, self.ads_near)
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,7 @@ class Gazetteer:
 
     @cached_property
     def _likeliest_keys(self) -> list[str]:
-        weight = (pl.col("population") + 100) * (pl.col("ads_near") + 0.01).sqrt()
+        weight = _weight(pl.col("population"), pl.col("ads_near"))
         own = self.table.filter(pl.col("kind") != PlaceKind.ABROAD)
         likeliest = own.sort(weight, descending=True, maintain_order=True).head(_CORRECTED_PLACES)
         return [key for keys in likeliest["keys"].to_list() for key in keys if key.isalpha()]
@@ -162,6 +162,11 @@ class Gazetteer:
     @cached_property
     def _found(self) -> dict[tuple[str, str | None], Place | None]:
         return {}
+
+
+def _weight(population: _Number, ads_near: _Number) -> _Number:
+    """Settles namesakes. A town with no ad near it must be far larger to win."""
+    return (population + 100) * (ads_near + 0.01) ** 0.5
 
 
 def named_places(table: Table) -> Iterator[tuple[int, str, str | None]]:

@@ -8,8 +8,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from muse_jobs.errors import InvalidInputError
+from muse_jobs.features.geography import kilometres_from
 from muse_jobs.features.pairs import RECENT_DAY, pair_features
-from muse_jobs.index.keywords import kilometres
 from muse_jobs.index.query import Query
 from muse_jobs.index.searcher import (
     CANDIDATES,
@@ -271,7 +271,7 @@ def _days(query: Query, segment: Segment, rows: Integers) -> Floats:
 
 
 def _less_km(query: Query, segment: Segment, rows: Integers) -> Array:
-    return -kilometres(segment.filter_columns.positions[rows], query.dense["position"])
+    return -kilometres_from(segment.filter_columns.positions[rows], query.dense["position"])
 
 
 def _cosines(query: Query, segment: Segment, rows: Integers) -> Floats:

@@ -17,9 +17,9 @@ from muse_jobs.v1.recommendation_pb2 import (
     Understood,
 )
 from muse_jobs.v1.records_pb2 import Ad
-from muse_jobs.v1.titles_pb2 import Occupation
 from muse_server.api.requests import read_page_size, read_request, read_similar_request
 from muse_server.api.rpc import Context, rpc, seconds_left
+from muse_server.api.titles import occupation_message
 from muse_server.gateway.parsed_request import ParsedRequest
 from muse_server.gateway.request_handler import RequestHandler
 from muse_server.telemetry import logs
@@ -94,10 +94,7 @@ class RecommendationServicer:
 def _understood_message(understood: reader.Understood) -> Understood:
     occupation, place, radius_km, filters, words, parts = understood
     return Understood(
-        occupation=occupation
-        and Occupation(
-            code=occupation.occupation, label=occupation.label, confidence=occupation.confidence
-        ),
+        occupation=occupation and occupation_message(occupation),
         place=place
         and Understood.Place(name=place.name, latitude=place.latitude, longitude=place.longitude),
         radius_km=radius_km,

@@ -68,7 +68,10 @@ class TitleServicer:
     async def _match(self, titles: dict[str, str], candidate_count: int) -> list[v1.TitleMatch]:
         _check(titles, TYPED_TITLE, candidate_count)
         return [
-            v1.TitleMatch(occupation=best and _message(best), candidates=map(_message, candidates))
+            v1.TitleMatch(
+                occupation=best and occupation_message(best),
+                candidates=map(occupation_message, candidates),
+            )
             for best, candidates in await self._batcher.match([*titles.values()], candidate_count)
         ]
 
@@ -96,6 +99,6 @@ def _skills(found: Iterable[FoundSkill]) -> list[v1.Skill]:
     ]
 
 
-def _message(candidate: Candidate) -> v1.Occupation:
+def occupation_message(candidate: Candidate) -> v1.Occupation:
     code, label, confidence = candidate
     return v1.Occupation(code=code, label=label, confidence=confidence)

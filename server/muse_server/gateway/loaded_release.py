@@ -119,8 +119,6 @@ class LoadedRelease:
                 )
 
     def _located(self, row: Row, path: str) -> Row:
-        if not _names_a_place(row):
-            return row
         place = self._model.gazetteer().require(row["place"], row.get("region"), f"{path}.place")
         return row | {"latitude": place.latitude, "longitude": place.longitude}
 

@@ -6,7 +6,7 @@ distance. The rerankers compute those exactly, and add the seeker's stated crite
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 from sklearn.utils.extmath import randomized_svd
 
 from muse_jobs.features.geography import Grid, distance_km
@@ -111,7 +111,7 @@ def _fill(table: torch.Tensor, name: str, bags: csr_array, rng: np.random.Genera
     """
     terms, width = table.shape
     exact = width - width // 2
-    sample = vstack([bags[rng.permutation(bags.shape[0])[:_SVD_ROWS]]], format="csr")
+    sample = bags[rng.permutation(bags.shape[0])[:_SVD_ROWS]]
     axes = svd_table([sample], exact, 0) if sample.nnz else np.zeros((terms, exact))
     rest = random_table(terms, width - exact, rng)
     rows = np.hstack([axes, rest - axes @ (axes.T @ rest)])

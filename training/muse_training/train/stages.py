@@ -133,8 +133,9 @@ def _from_prior(prior: Muse, trained: Muse, training_set: TrainingSet) -> Traine
         before, after = (Choices.of(each, training_set, held_out) for each in (prior, trained))
         gains, other = before.gains(weights), after.tuned(weights, trusts_towers=True)
         as_tuned = before.gains(before.tuned(weights, trusts_towers=False))
-        if leads(after.gains(other), max(gains, as_tuned, key=np.mean)):
-            muse, weights, gains = trained, other, after.gains(other)
+        with_towers = after.gains(other)
+        if leads(with_towers, max(gains, as_tuned, key=np.mean)):
+            muse, weights, gains = trained, other, with_towers
             lesson = Lesson.TOWERS
         validation = {_PRIOR_RANKER: round(float(gains.mean()), 4)}
     set_weights(muse, weights)

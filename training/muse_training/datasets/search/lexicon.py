@@ -20,6 +20,7 @@ from muse_jobs.queries.lexicon import Lexicon, LexiconCard
 from muse_jobs.queries.phrases import content_words
 from muse_jobs.schema.table import Table
 from muse_training.datasets.search.areas import states_of
+from muse_training.datasets.search.geonames import positions_of
 from muse_training.datasets.search.phrasebook import Phrasebook
 
 _MOST_ADS = 100_000
@@ -110,7 +111,7 @@ def _mean_lengths(fields: Mapping[str, Words]) -> dict[str, float]:
 
 def _used_as_towns(words: set[str], ads: Table, index: TextIndex, gazetteer: Gazetteer) -> set[str]:
     """Those that are mostly in ads near a town of that name, unlike `sens` or `orange`."""
-    places, names = positions(ads.numbers("latitude"), ads.numbers("longitude")), set()
+    places, names = positions_of(ads), set()
     for word in words:
         degrees = [(place.latitude, place.longitude) for place in gazetteer.named(word)]
         homes = positions(*np.array(degrees).reshape(-1, 2).T)

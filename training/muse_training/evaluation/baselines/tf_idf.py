@@ -11,9 +11,9 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from muse_jobs.features.bags import Vocabulary, overlap
 from muse_jobs.features.featuriser import Featuriser
+from muse_jobs.features.geography import kilometres_from
 from muse_jobs.features.terms import words
 from muse_jobs.index.encoder import Encoder
-from muse_jobs.index.keywords import kilometres
 from muse_jobs.index.query import Query
 from muse_jobs.index.segment import Segment
 from muse_jobs.numeric.arrays import Array, Floats, Integers
@@ -54,6 +54,6 @@ def _nothing(inputs: Mapping[str, Array]) -> Floats:
 
 def _scores(query: Query, segment: Segment, rows: Integers) -> Floats:
     likeness = sum(overlap(segment.words, rows, own) for own in (query.words, query.past_words))
-    km = kilometres(segment.filter_columns.positions[rows], query.dense["position"])
+    km = kilometres_from(segment.filter_columns.positions[rows], query.dense["position"])
     distance = _PER_LOG_KM * np.log1p(np.nan_to_num(km, nan=_UNKNOWN_KM))
     return (likeness - distance).astype(np.float32)
