@@ -19,9 +19,9 @@ from muse_jobs.index.encoder import Encoder, PastAds
 from muse_jobs.index.keywords import Keywords
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.index.partitioning import DEFAULT_SHARD
-from muse_jobs.index.query import Query, QueryFilter
+from muse_jobs.index.query import CANDIDATES, Query, QueryFilter
 from muse_jobs.index.routing import Coverage
-from muse_jobs.index.searcher import CANDIDATES, Searcher
+from muse_jobs.index.searcher import Searcher
 from muse_jobs.index.snapshot import open_shards
 from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes import Runtime

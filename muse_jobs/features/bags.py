@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,7 +12,10 @@ from scipy.sparse import csr_array
 
 from muse_jobs.features.categories import category_key
 from muse_jobs.numeric.arrays import Floats, Integers
+from muse_jobs.numeric.intrinsics import prefetch
 from muse_jobs.numeric.kernels import kernel
+
+_AHEAD = 8
 
 
 class Terms(NamedTuple):
@@ -102,21 +105,27 @@ def padded(bags: csr_array) -> tuple[Integers, Floats]:
     return ids, weights
 
 
-def overlap(bags: csr_array, rows: Integers, terms: Terms) -> Floats:
-    """The inner product of `terms` with each of `bags[rows]`."""
-    if not len(terms.ids):
-        return np.zeros(len(rows), np.float32)
-    dense = np.zeros(bags.shape[1], np.float32)
-    dense[terms.ids] = terms.weights
-    return _products(bags.indptr, bags.indices, bags.data, rows, dense)
+def overlap(parts: Sequence[tuple[csr_array, Integers]], terms: Terms) -> Floats:
+    """The inner product of `terms` with some rows of each part, one part after another."""
+    products, start = np.zeros(sum(len(rows) for _, rows in parts), np.float32), 0
+    if len(terms.ids):
+        dense = np.zeros(parts[0][0].shape[1], np.float32)
+        dense[terms.ids] = terms.weights
+        for bags, rows in parts:
+            _products(bags.indptr, bags.indices, bags.data, rows, dense, products[start:])
+            start += len(rows)
+    return products
 
 
 @kernel()
 def _products(
-    offsets: Integers, ids: Integers, weights: Floats, rows: Integers, dense: Floats
-) -> Floats:
-    products = np.zeros(len(rows), np.float32)
+    offsets: Integers, ids: Integers, weights: Floats, rows: Integers, dense: Floats, out: Floats
+) -> None:
     for number, row in enumerate(rows):
-        for entry in range(offsets[row], offsets[row + 1]):
-            products[number] += weights[entry] * dense[ids[entry]]
-    return products
+        if number + _AHEAD < len(rows):
+            prefetch(ids, offsets[rows[number + _AHEAD]])
+            prefetch(weights, offsets[rows[number + _AHEAD]])
+        total = np.float32(0)
+        for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            total += weights[entry] * dense[np.uint32(ids[entry])]
+        out[number] = total

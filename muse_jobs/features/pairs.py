@@ -6,6 +6,7 @@ existing name computes.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, NamedTuple, Protocol
@@ -15,9 +16,9 @@ from scipy.sparse import csr_array
 
 from muse_jobs.features.bags import Terms, overlap
 from muse_jobs.features.columns import CATEGORICAL, DATED_HISTORY, HISTORY, Needs, both
-from muse_jobs.features.dense import OCCUPATION_PATH
+from muse_jobs.features.dense import DENSE, OCCUPATION_PATH, OTHER_OCCUPATIONS
 from muse_jobs.features.geography import EARTH_RADIUS_KM
-from muse_jobs.numeric.arrays import Array, Floats, Integers
+from muse_jobs.numeric.arrays import Array, Doubles, Floats, Integers
 from muse_jobs.numeric.kernels import kernel
 from muse_jobs.schema.columns import ADS, SEEKERS
 from muse_jobs.schema.stored_names import stored_name
@@ -84,6 +85,8 @@ FROM_SCRATCH = PAIR_FEATURES[: PAIR_FEATURES.index("words_cosine")]
 """With many pairs, the towers learn what the others say."""
 _PRIORS_OWN = frozenset(PAIR_FEATURES) - frozenset(FROM_SCRATCH)
 _FIT = np.dtype([(name, np.float32) for name in Fit._fields])
+_KM, _WAGE, _EXPERIENCE, _WEEKS, _FROM_USUAL = range(5)
+"""The measures whose logarithms are compared."""
 
 
 @dataclass(frozen=True, match_args=False)
@@ -109,18 +112,21 @@ class Ads(Protocol):
     categorical: csr_array
 
 
+Parts = Sequence[tuple[Ads, Integers]]
+"""Some rows of each of some segments."""
+
+
 def fit_of(seeker: Seeker, ads: Ads, rows: Integers) -> Fit:
-    return Fit(*_fits(seeker, ads, rows).T)
+    return Fit(*_fits(seeker, [(ads, rows)]).T)
 
 
 def pair_features(
-    seeker: Seeker, ads: Ads, rows: Integers, names: tuple[str, ...], out: Floats | None = None
+    seeker: Seeker, parts: Parts, names: tuple[str, ...], out: Floats | None = None
 ) -> Floats:
     """[rows, names], as a reranker reads them: 0 where unknown."""
-    features = np.empty((len(rows), len(names)), np.float32) if out is None else out
-    _copy_known(
-        _fits(seeker, ads, rows, not _PRIORS_OWN.isdisjoint(names)), _positions(names), features
-    )
+    fits = _fits(seeker, parts, not _PRIORS_OWN.isdisjoint(names))
+    features = np.empty((len(fits), len(names)), np.float32) if out is None else out
+    _copy_known(fits, _positions(names), features)
     return features
 
 
@@ -129,27 +135,68 @@ def _positions(names: tuple[str, ...]) -> Integers:
     return np.array([PAIR_FEATURES.index(name) for name in names], np.int64)
 
 
-def _fits(seeker: Seeker, ads: Ads, rows: Integers, for_the_prior: bool = True) -> Floats:
-    rows = np.ascontiguousarray(rows, np.int64)
-    fits = np.empty((len(rows), len(PAIR_FEATURES)), np.float32)
+def _fits(seeker: Seeker, parts: Parts, for_the_prior: bool = True) -> Floats:
+    """Logarithms are taken between two kernels, since NumPy takes sixteen at a time."""
+    parts = [(ads, np.ascontiguousarray(rows, np.int64)) for ads, rows in parts]
+    count, start = sum(len(rows) for _, rows in parts), 0
+    today = math.nan if seeker.at is None else float(seeker.at)
+    dense, skills_asked = np.empty(count, DENSE), np.empty(count, np.int32)
+    for ads, rows in parts:
+        ads.dense.take(rows, out=dense[start : start + len(rows)], mode="clip")
+        _lengths(ads.skills.indptr, rows, skills_asked[start:])
+        start += len(rows)
+    cosines, measures = _measure(seeker.dense, dense, today)
+    measures[_KM, :count] = EARTH_RADIUS_KM * np.arccos(cosines) + 1
+    measures[_FROM_USUAL] = (measures[_KM] + (NEARBY_KM - 1)) / (NEARBY_KM + USUAL_KM)
+    skills, words, categorical = (
+        [(getattr(ads, name), rows) for ads, rows in parts]
+        for name in ("skills", "words", "categorical")
+    )
+    fits = np.empty((count, len(PAIR_FEATURES)), np.float32)
     _compare(
         seeker.dense,
-        # Gathering the rows first lets the processor wait for many reads of memory at once.
-        ads.dense.take(rows),
+        dense,
+        np.log(measures, out=measures),
         len(seeker.skills.ids),
         len(seeker.words.ids),
-        ads.skills.indptr,
-        rows,
-        overlap(ads.skills, rows, seeker.skills),
-        overlap(ads.words, rows, seeker.past_words),
-        overlap(ads.categorical, rows, seeker.past_categorical),
-        overlap(ads.words, rows, seeker.words),
-        overlap(ads.categorical, rows, seeker.categorical),
-        math.nan if seeker.at is None else float(seeker.at),
+        skills_asked,
+        overlap(skills, seeker.skills),
+        overlap(words, seeker.past_words),
+        overlap(categorical, seeker.past_categorical),
+        overlap(words, seeker.words),
+        overlap(categorical, seeker.categorical),
         for_the_prior,
         fits.view(_FIT).reshape(-1),
     )
     return fits
+
+
+@kernel()
+def _lengths(offsets: Integers, rows: Integers, out: Integers) -> None:
+    for number, row in enumerate(rows):
+        out[number] = offsets[row + 1] - offsets[row]
+
+
+def _weeks_since(day: float, today: float) -> float:
+    return 0.0 if day > today else (today - day) / 7
+
+
+@kernel(_weeks_since)
+def _measure(seeker: Any, ads: Array, today: float) -> tuple[Doubles, Floats]:
+    """The cosine to each ad, and [measures, ads + 1] as one plus each. The seeker's come last."""
+    cosines, measures = np.empty(len(ads)), np.empty((_FROM_USUAL + 1, len(ads) + 1), np.float32)
+    x, y, z = seeker["position"]
+    for number in range(len(ads)):
+        ad = ads[number]
+        cosine = x * ad["position"][0] + y * ad["position"][1] + z * ad["position"][2]
+        cosines[number] = 1.0 if cosine > 1 else -1.0 if cosine < -1 else cosine
+        measures[_WAGE, number] = 1 + ad["wage"]
+        measures[_EXPERIENCE, number] = 1 + ad["experience_months"]
+        measures[_WEEKS, number] = 1 + _weeks_since(ad["opens"], today)
+    measures[_KM, -1], measures[_WAGE, -1] = 1 + seeker["max_distance_km"], 1 + seeker["wage"]
+    measures[_EXPERIENCE, -1] = 1 + seeker["experience_months"]
+    measures[_WEEKS, -1] = 1 + _weeks_since(seeker["last_active"], today)
+    return cosines, measures
 
 
 def _met(holds: bool, known: bool) -> float:
@@ -167,47 +214,29 @@ def _holds_all(held: int, asked: int) -> float:
 
 def _same_node(seeker: Any, ad: Any, level: int) -> float:
     own, wanted = seeker[OCCUPATION_PATH][level], ad[OCCUPATION_PATH][level]
-    return _met(own == wanted, own > 0 and wanted > 0)
+    return _met(own == wanted, (own > 0) & (wanted > 0))
 
 
-def _log1p(value: float) -> float:
-    """Several times as fast as `np.log1p`, and exact enough for a feature."""
-    return np.log(np.float32(1 + value))
-
-
-def _freshness(days: float) -> float:
-    """1 on the day, falling towards 0."""
-    return 1.0 if days < 0 else 1 / (1 + _log1p(days / 7))
-
-
-@kernel(_met, _reached, _holds_all, _same_node, _log1p, _freshness)
+@kernel(_met, _reached, _holds_all, _same_node)
 def _compare(
     seeker: Any,
     ads: Array,
+    logs: Floats,
     skills_held: int,
     words_held: int,
-    skill_offsets: Integers,
-    rows: Integers,
+    skills_asked: Integers,
     skills_cosines: Floats,
     past_words: Floats,
     past_categorical: Floats,
     words_cosines: Floats,
     categorical_cosines: Floats,
-    today: float,
     for_the_prior: bool,
     out: Array,
 ) -> None:
-    log_reach, log_wage = _log1p(seeker["max_distance_km"]), _log1p(seeker["wage"])
-    log_experience = _log1p(seeker["experience_months"])
-    past_freshness = _freshness(today - seeker["last_active"])
-    here = seeker["position"]
-    for number, row in enumerate(rows):
-        ad, fit, asked = ads[number], out[number], skill_offsets[row + 1] - skill_offsets[row]
-
-        there = ad["position"]
-        cosine = here[0] * there[0] + here[1] * there[1] + here[2] * there[2]
-        km = EARTH_RADIUS_KM * np.arccos(np.maximum(np.minimum(cosine, 1), -1))
-        log_km = _log1p(km)
+    log_reach, log_wage, log_experience = logs[_KM, -1], logs[_WAGE, -1], logs[_EXPERIENCE, -1]
+    past_freshness = 1 / (1 + logs[_WEEKS, -1])
+    for number in range(len(ads)):
+        ad, fit, asked, log_km = ads[number], out[number], skills_asked[number], logs[_KM, number]
         fit["nearness"] = 2.5 - log_km / 4
         fit["distance_ratio"] = (log_reach - log_km) / 2
         fit["distance_met"] = _reached(log_reach - log_km)
@@ -220,20 +249,20 @@ def _compare(
         fit["sector_met"] = _same_node(seeker, ad, 0)
         fit["domain_met"] = _same_node(seeker, ad, 1)
         fit["occupation_met"] = _same_node(seeker, ad, 2)
-        fit["other_occupation"] = 0
-        for job in seeker["other_occupations"]:
-            if job and job == ad[OCCUPATION_PATH][2]:
-                fit["other_occupation"] = 1
+        job, is_other = ad[OCCUPATION_PATH][2], False
+        for place in range(OTHER_OCCUPATIONS):
+            is_other |= seeker["other_occupations"][place] == job
+        fit["other_occupation"] = is_other & (job > 0)
 
         education = seeker["education"] - ad["education"]
         fit["education_gap"], fit["education_met"] = education / 3, _reached(education)
-        experience = log_experience - _log1p(ad["experience_months"])
+        experience = log_experience - logs[_EXPERIENCE, number]
         fit["experience_gap"], fit["experience_met"] = experience / 3, _reached(experience)
         wanted, offered = seeker["contracts"], ad["contracts"]
-        fit["contract_met"] = _met(wanted & offered > 0, wanted > 0 and offered > 0)
+        fit["contract_met"] = _met(wanted & offered > 0, (wanted > 0) & (offered > 0))
         fit["languages_met"] = _holds_all(seeker["languages"], ad["languages"])
         fit["licences_met"] = _holds_all(seeker["licences"], ad["licences"])
-        wage = _log1p(ad["wage"]) - log_wage
+        wage = logs[_WAGE, number] - log_wage
         fit["wage_gap"], fit["wage_met"] = np.maximum(np.minimum(wage * 4, 3), -3), _reached(wage)
         fit["hours_fit"] = 1 / (1 + abs(ad["hours"] - seeker["hours"]) / 5)
         fit["full_time_met"] = 1 - 2 * abs(ad["full_time"] - seeker["full_time"])
@@ -241,11 +270,11 @@ def _compare(
         fit["past_words"] = past_words[number]
         fit["past_categorical"] = past_categorical[number]
         fit["past_freshness"] = past_freshness
-        fit["ad_freshness"] = _freshness(today - ad["opens"])
+        fit["ad_freshness"] = 1 / (1 + logs[_WEEKS, number])
         fit["past_words_alone"] = 0 if words_held else past_words[number]
         if not for_the_prior:
             continue
-        proximity = -_log1p((km - USUAL_KM) / (NEARBY_KM + USUAL_KM))
+        proximity = -logs[_FROM_USUAL, number]
         fit["proximity"] = 0 if ad["remote"] == 1 and not proximity > 0 else proximity
         fit["recency"] = (ad["opens"] - RECENT_DAY) / 1_000
         fit["words_cosine"] = words_cosines[number]
@@ -254,7 +283,8 @@ def _compare(
 
 @kernel()
 def _copy_known(fits: Floats, columns: Integers, out: Floats) -> None:
+    is_in_order = (columns == np.arange(len(columns))).all()  # It is then copied by vectors.
     for row in range(len(fits)):
         for place in range(len(columns)):
-            value = fits[row, np.uint64(columns[place])]
-            out[row, place] = 0 if np.isnan(value) else value
+            value = fits[row, place] if is_in_order else fits[row, np.uint64(columns[place])]
+            out[row, place] = np.float32(0) if np.isnan(value) else value

@@ -3,10 +3,11 @@
 import hashlib
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import date
 from functools import cached_property
-from typing import Self
+from operator import attrgetter
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,17 +15,21 @@ from muse_jobs.features.categories import category_key, category_keys
 from muse_jobs.features.dense import full_time_of
 from muse_jobs.features.geography import cosine_of, positions
 from muse_jobs.features.terms import is_code
-from muse_jobs.index.query import Query
+from muse_jobs.index.ordering import BLOCK
+from muse_jobs.index.query import Query, QueryFilter
 from muse_jobs.numeric.arrays import Array, Doubles, Integers, Mask
-from muse_jobs.numeric.kernels import kernel
+from muse_jobs.numeric.kernels import inner_loop, kernel, read_only
 from muse_jobs.schema.columns import day_number
 from muse_jobs.schema.table import Table
 
-_BAND_DEGREES = 0.1
-_ANYWHERE_BAND = 10_000
-_BLOCK = 64
 _ROUNDING = 1e-6
 """In Earth radii: 6 metres."""
+_NO_CODES = np.empty(0, np.int64)
+_IN_CONDITIONS = "max_distance_km", "min_wage", "excluded_ad_ids"
+_other_filters = attrgetter(
+    *(each.name for each in fields(QueryFilter) if each.name not in _IN_CONDITIONS)
+)
+_NO_OTHER_FILTERS = _other_filters(QueryFilter())
 
 
 def is_open(opens: Array, closes: Array, first: Array | float, last: Array | float) -> Mask:
@@ -43,12 +48,6 @@ def in_reach(cosines: Doubles, remote: Mask, least: float, strict: bool) -> Mask
 
 def in_reach_of_all(ads: Table) -> Mask:
     return np.isnan(ads.numbers("latitude")) | (ads.numbers("remote") == 1)
-
-
-def latitude_bands(ads: Table) -> Integers:
-    """Ads are sorted by band and longitude, so a radius can accept or reject whole blocks."""
-    bands = ads.numbers("latitude") // _BAND_DEGREES
-    return np.where(in_reach_of_all(ads), _ANYWHERE_BAND, bands).astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -72,11 +71,18 @@ class Labels:
         """As UTF-8 of a fixed width."""
         return self.values.take(self.codes.take(rows))
 
+    def codes_of(self, wanted: Collection[str]) -> Integers:
+        """Of those that it has, in order."""
+        if not wanted:
+            return _NO_CODES
+        texts = np.array(sorted(map(str.encode, wanted)), np.bytes_)
+        # Given wider texts, NumPy would widen all of the values.
+        found = self.values.searchsorted(texts.astype(self.values.dtype, copy=False))
+        return found[self.values.take(found, mode="clip") == texts]
+
     def among(self, wanted: Collection[str], rows: Integers | slice = slice(None)) -> Mask:
-        texts = np.array([text.encode() for text in wanted], np.bytes_)
-        found = np.searchsorted(self.values, texts).clip(max=len(self.values) - 1)
         chosen = np.zeros(len(self.values), np.bool_)
-        chosen[found[self.values[found] == texts]] = True
+        chosen[self.codes_of(wanted)] = True
         return chosen[self.codes[rows]]
 
     def where(self, holds: Callable[[str], bool], rows: Integers) -> Mask:
@@ -90,11 +96,50 @@ class Labels:
         return (first <= self.codes[rows]) & (self.codes[rows] < last)
 
 
+class Columns(NamedTuple):
+    """The part of `FilterColumns` that kernels read."""
+
+    positions: Doubles
+    remote: Mask
+    opens: Array
+    closes: Array
+    wages: Doubles
+    ids: Integers
+    regions: Integers
+    block_centres: Doubles
+    block_radii: Doubles
+    """The longest chord from the centre to an ad of the block: NaN if any is remote or unplaced."""
+
+
+class Conditions(NamedTuple):
+    """The usual filters, which kernels test. A `day` or `min_wage` of NaN passes all."""
+
+    x: float
+    y: float
+    z: float
+    least_cosine: float
+    is_strict: bool
+    day: float
+    min_wage: float
+    excluded_ids: Integers
+    far_regions: Integers
+    """These two are sorted codes."""
+
+
+NO_CONDITIONS = Conditions(
+    0.0, 0.0, 0.0, -math.inf, False, math.nan, math.nan, _NO_CODES, _NO_CODES
+)
+
+
+def has_other_filters(query: Query) -> bool:
+    """Whether an ad can meet the query's `Conditions`, and yet not be eligible."""
+    return _other_filters(query.filters) != _NO_OTHER_FILTERS
+
+
 @dataclass(frozen=True)
 class FilterColumns:
-    """The columns that filters read, with one row an ad, in order of latitude band."""
+    """The columns that filters read, with one row an ad."""
 
-    bands: Integers
     positions: Doubles
     remote: Mask
     opens: Array
@@ -121,7 +166,6 @@ class FilterColumns:
         group_of = (groups or {}).get
         licences = [" ".join(sorted(category_keys(own))).encode() for own in ads.lists("licences")]
         return cls(
-            bands=latitude_bands(ads),
             positions=positions(ads.numbers("latitude"), ads.numbers("longitude")),
             remote=ads.numbers("remote") == 1,
             opens=ads.numbers("opens").astype(np.float32),
@@ -145,30 +189,11 @@ class FilterColumns:
         self, query: Query, fitted_radius_km: float | None, among: Integers | None = None
     ) -> Integers:
         """The rows that pass every filter, in order. With `among`, only those rows are tried."""
-        filters, position = query.filters, query.dense["position"].copy()
-        radius_km = None if math.isnan(position[0]) else filters.radius_km(fitted_radius_km)
-        least = least_cosine(radius_km)
+        filters, conditions = query.filters, self.conditions(query, fitted_radius_km)
         if among is None:
-            starts, all_near = _blocks_in_reach(*self._blocks, position, least)
+            rows = _passing(self.for_kernels, conditions)
         else:
-            starts, all_near = among, np.zeros(len(among), np.bool_)
-        rows = _passing(
-            starts,
-            all_near,
-            _BLOCK if among is None else 1,
-            self.positions,
-            self.remote,
-            self.opens,
-            self.closes,
-            self.wages,
-            position,
-            least,
-            radius_km is not None and filters.max_distance_km is not None,
-            math.nan if query.at is None else float(query.at),
-            math.nan if filters.min_wage is None else float(filters.min_wage),
-        )
-        if query.far_regions and self._has_placeless:
-            rows = rows[~(self.placeless[rows] & self.regions.among(query.far_regions, rows))]
+            rows = _passing_among(self.for_kernels, conditions, among)
         for labels, wanted in (
             (self.regions, filters.regions),
             (self.contracts, filters.contracts),
@@ -178,8 +203,6 @@ class FilterColumns:
                 rows = rows[labels.among(category_keys(wanted), rows)]
         if filters.full_time is not None:
             rows = rows[self.full_time[rows] == filters.full_time]
-        if filters.excluded_ad_ids:
-            rows = rows[~self.ids.among(filters.excluded_ad_ids, rows)]
         if filters.remote is not None:
             rows = rows[self.remote[rows] == filters.remote]
         if filters.published_since:
@@ -190,6 +213,19 @@ class FilterColumns:
         if filters.occupation_groups:
             rows = rows[self._in_groups(category_keys(filters.occupation_groups), rows)]
         return self._qualifying(query, rows)
+
+    def conditions(self, query: Query, fitted_radius_km: float | None) -> Conditions:
+        filters, (x, y, z) = query.filters, query.position
+        radius_km = None if math.isnan(x) else filters.radius_km(fitted_radius_km)
+        return Conditions(
+            *(x, y, z),
+            least_cosine(radius_km),
+            radius_km is not None and filters.max_distance_km is not None,
+            math.nan if query.at is None else float(query.at),
+            math.nan if filters.min_wage is None else float(filters.min_wage),
+            self.ids.codes_of(filters.excluded_ad_ids),
+            self.regions.codes_of(query.far_regions if self._has_placeless else ()),
+        )
 
     def _in_groups(self, keys: Collection[str], rows: Integers) -> Mask:
         found = self.groups.among(keys, rows)
@@ -226,63 +262,83 @@ class FilterColumns:
         return bool(self.placeless.any())
 
     @cached_property
-    def _blocks(self) -> tuple[Doubles, Doubles]:
-        """Each block's centre, and its longest chord to an ad: NaN if any is remote or unplaced."""
-        starts = np.arange(0, len(self.positions), _BLOCK)
-        centres = self.positions[(starts + _BLOCK // 2).clip(max=len(self.positions) - 1)]
-        own = centres.repeat(_BLOCK, axis=0)[: len(self.positions)]
+    def for_kernels(self) -> Columns:
+        starts = np.arange(0, len(self.positions), BLOCK)
+        centres = self.positions[(starts + BLOCK // 2).clip(max=len(self.positions) - 1)]
+        own = centres.repeat(BLOCK, axis=0)[: len(self.positions)]
         away = np.where(self.remote, np.nan, np.linalg.norm(own - self.positions, axis=1))
-        return centres, np.maximum.reduceat(away, starts) + _ROUNDING
+        own = self.positions, self.remote, self.opens, self.closes, self.wages
+        radii = np.maximum.reduceat(away, starts) + _ROUNDING
+        return Columns(*read_only(*own, self.ids.codes, self.regions.codes, centres, radii))
 
 
-@kernel()
-def _blocks_in_reach(
-    centres: Doubles, radii: Doubles, place: Doubles, least: float
-) -> tuple[Integers, Mask]:
-    """The first row of each block that may be in reach, and whether all of its ads surely are."""
-    starts, all_near = np.empty(len(centres), np.int64), np.empty(len(centres), np.bool_)
-    x, y, z = place
-    reach, count = math.sqrt(2 - 2 * least), 0
-    for block in range(len(centres)):
-        apart = centres[block, 0] - x, centres[block, 1] - y, centres[block, 2] - z
-        beyond = math.sqrt(apart[0] ** 2 + apart[1] ** 2 + apart[2] ** 2) - reach
-        if not beyond > radii[block]:
-            starts[count] = block * _BLOCK
-            all_near[count] = math.isinf(reach) or -beyond > radii[block]
-            count += 1
-    return starts[:count], all_near[:count]
+def may_be_in_reach(ads: Columns, block: int, wanted: Conditions) -> bool:
+    if wanted.least_cosine == -math.inf:
+        return True
+    centres = ads.block_centres
+    apart = centres[block, 0] - wanted.x, centres[block, 1] - wanted.y, centres[block, 2] - wanted.z
+    farthest = math.sqrt(2 - 2 * wanted.least_cosine) + ads.block_radii[block]
+    return not apart[0] ** 2 + apart[1] ** 2 + apart[2] ** 2 > farthest**2
 
 
-@kernel(is_open, in_reach)
-def _passing(
-    starts: Integers,
-    all_near: Mask,
-    length: int,
-    positions: Doubles,
-    remote: Mask,
-    opens: Array,
-    closes: Array,
-    wages: Doubles,
-    place: Doubles,
-    least: float,
-    strict: bool,
-    day: float,
-    min_wage: float,
-) -> Integers:
-    """Filters the blocks of `length` rows at `starts`. A `day` or `min_wage` of NaN passes all."""
-    found, count = np.empty(len(starts) * length, np.int64), 0
-    x, y, z = place
-    for run, start in enumerate(starts):
-        for row in range(np.uint64(start), np.uint64(min(start + length, len(opens)))):
-            passes = is_open(opens[row], closes[row], day, day)
-            if not all_near[run]:
-                cosine = positions[row, 0] * x + positions[row, 1] * y + positions[row, 2] * z
-                passes &= in_reach(cosine, remote[row], least, strict)
-            if not np.isnan(min_wage):
-                passes &= not wages[row] < min_wage
-            found[np.uint64(count)] = row
-            count += int(passes)
-    return found[:count]
+def _holds(codes: Integers, code: int) -> bool:
+    low, high = 0, len(codes)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if codes[middle] < code else (low, middle)
+    return low < len(codes) and codes[low] == code
+
+
+def passes(ads: Columns, place: int, wanted: Conditions) -> bool:
+    """It reads no column that the conditions leave free, since each is a wait for memory."""
+    row = np.uint64(place)  # Unsigned spares a test for wrapping.
+    found = is_open(ads.opens[row], ads.closes[row], wanted.day, wanted.day)
+    if wanted.least_cosine > -math.inf:
+        x, y, z = ads.positions[row, 0], ads.positions[row, 1], ads.positions[row, 2]
+        cosine = x * wanted.x + y * wanted.y + z * wanted.z
+        found &= in_reach(cosine, ads.remote[row], wanted.least_cosine, wanted.is_strict)
+    if not math.isnan(wanted.min_wage):
+        found &= not ads.wages[row] < wanted.min_wage
+    if len(wanted.far_regions) and math.isnan(ads.positions[row, 0]) and not ads.remote[row]:
+        found &= not _holds(wanted.far_regions, ads.regions[row])
+    if len(wanted.excluded_ids):
+        found &= not _holds(wanted.excluded_ids, ads.ids[row])
+    return bool(found)
+
+
+FILTER_HELPERS = is_open, in_reach, may_be_in_reach, _holds, passes
+
+
+@inner_loop
+def _keep_all(ads: Columns, wanted: Conditions, out: Integers) -> int:
+    count = 0
+    for block in range(len(ads.block_radii)):
+        if may_be_in_reach(ads, block, wanted):
+            for row in range(block * BLOCK, min(block * BLOCK + BLOCK, len(out))):
+                out[np.uint64(count)] = row
+                count += passes(ads, row, wanted)
+    return count
+
+
+@inner_loop
+def _keep_some(ads: Columns, wanted: Conditions, rows: Integers, out: Integers) -> int:
+    count = 0
+    for row in rows:
+        out[np.uint64(count)] = row
+        count += passes(ads, row, wanted)
+    return count
+
+
+@kernel(*FILTER_HELPERS, _keep_all)
+def _passing(ads: Columns, wanted: Conditions) -> Integers:
+    found = np.empty(len(ads.opens), np.int64)
+    return found[: _keep_all(ads, wanted, found)]
+
+
+@kernel(*FILTER_HELPERS, _keep_some)
+def _passing_among(ads: Columns, wanted: Conditions, rows: Integers) -> Integers:
+    found = np.empty(len(rows), np.int64)
+    return found[: _keep_some(ads, wanted, rows, found)]
 
 
 def _hashes(names: Sequence[str | None]) -> Array:

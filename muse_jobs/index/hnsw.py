@@ -45,7 +45,7 @@ class HnswIndex:
         points = np.hstack([points, np.sqrt(lengths.max() - lengths)])
         index = hnswlib.Index("l2", points.shape[1])
         index.init_index(len(points), M=_LINKS, ef_construction=_BUILD_WIDTH, random_seed=0)
-        # Ads arrive in geographic order, and a graph grown one town at a time has poor long links.
+        # Ads arrive in likeness order, and a graph grown one cluster at a time has poor long links.
         order = np.random.default_rng(0).permutation(len(points))
         index.add_items(points[order], order, num_threads=1)
         return cls(index, np.pad(axes / stretch @ kept, ((0, 0), (0, 1))).astype(np.float32))

@@ -1,12 +1,20 @@
-"""Choosing the cheaper way to find one query's best ads: the exact scan, or HNSW."""
+"""Choosing the cheaper way to find one query's best ads: the exact scan, or HNSW.
+
+How much a scan skips depends on the model and the ads, so its work is counted on calibration
+queries, for each segment. Counting, unlike timing, gives every replica the same plan.
+"""
 
 from muse_jobs.index.methods import SearchMethod
 
-# Nanoseconds, from the national rows of `muse benchmark search`. Only their ratio matters.
-_SCAN_PER_AD = 25.0
-_HNSW_PER_AD = 2_500.0
+# Nanoseconds, from `muse benchmark search`. Only their ratios matter.
+_PER_CODE, _PER_VECTOR = 4.0, 25.0
+_HNSW_PER_AD = 1_300.0
 
 _FILTER_MARGIN = 1.25
+
+
+def scan_cost(codes_read: float, vectors_read: float) -> float:
+    return codes_read * _PER_CODE + vectors_read * _PER_VECTOR
 
 
 def fetch_size(count: int, overfetch: float, passing_share: float, ads: int) -> int:
@@ -15,8 +23,8 @@ def fetch_size(count: int, overfetch: float, passing_share: float, ads: int) -> 
     return min(round(count * overfetch * dilution), ads)
 
 
-def prefers_hnsw(method: SearchMethod, eligible: float, fetch: int) -> bool:
-    """Whether to fetch `fetch` ads from the HNSW index, and not to scan `eligible` ads."""
+def prefers_hnsw(method: SearchMethod, scan: float, fetch: int) -> bool:
+    """Whether to fetch `fetch` ads from the HNSW index, and not to scan at that cost."""
     if method is SearchMethod.AUTO:
-        return fetch * _HNSW_PER_AD < eligible * _SCAN_PER_AD
+        return fetch * _HNSW_PER_AD < scan
     return method is SearchMethod.HNSW

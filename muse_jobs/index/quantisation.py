@@ -3,23 +3,52 @@
 A scan is limited by the speed of memory, so it reads only each ad's first 64 principal components,
 at a byte each. What those leave out can add only so much to a score (Cauchy-Schwarz). The few ads
 whose upper bound reaches the threshold are then scored in full, so the search is still exact.
+Each block of ads has a bound too, from the ball that holds them.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from muse_jobs.errors import FailedPreconditionError
+from muse_jobs.index.ordering import BLOCK
+from muse_jobs.numeric import intrinsics
 from muse_jobs.numeric.arrays import Array, Floats, Integers
-from muse_jobs.numeric.kernels import kernel
+from muse_jobs.numeric.kernels import kernel, read_only
 
-_WIDTH = 64
+_WIDTH = intrinsics.WIDTH
 """One cache line an ad."""
 _LARGEST_CODE, _LARGEST_WEIGHT = 127, 32_767
 _ROWS_PER_CHUNK = 16_384
 _FLOAT_ERROR = 1e-4
 """Allowed for in 32-bit sums, as a share of the product of the two lengths."""
+
+
+class Codes(NamedTuple):
+    """`QuantisedVectors` as kernels read them."""
+
+    centre: Floats
+    axes: Floats
+    steps: Floats
+    codes: Array
+    remainders: Floats
+    error: Floats
+    block_codes: Array
+    """[blocks, _WIDTH]: the middle of each block."""
+    block_radii: Floats
+
+
+class Weights(NamedTuple):
+    """A query as it is multiplied with codes."""
+
+    whole: Array
+    """In 16 bits, the processor multiplies twice as many at a time, and converts none."""
+    unit: float
+    shift: float
+    length: float
+    off_axes: float
 
 
 @dataclass(frozen=True)
@@ -60,49 +89,91 @@ class QuantisedVectors:
 
     def upper_bounds(self, rows: Integers, query: Floats) -> Floats:
         """For each of `rows`, a number that its score does not exceed."""
-        parts = self.centre, self.axes, self.steps, self.codes, self.remainders, self.error
-        return _upper_bounds(*parts, rows, query)
+        return _upper_bounds(self.for_kernels, rows, query)
+
+    @cached_property
+    def for_kernels(self) -> Codes:
+        own = self.centre, self.axes, self.steps, self.codes, self.remainders, self.error
+        return Codes(*read_only(*own, *_balls(self.codes, self.steps, self.remainders)))
 
 
 def _lengths(vectors: Floats) -> Floats:
     return np.sqrt(np.einsum("ad,ad->a", vectors, vectors))
 
 
-@kernel()
-def _upper_bounds(
-    centre: Floats,
-    axes: Floats,
-    steps: Floats,
-    codes: Array,
-    remainders: Floats,
-    error: Floats,
-    rows: Integers,
-    query: Floats,
-) -> Floats:
-    assert len(query) == len(centre)
+def weights_of(ads: Codes, query: Floats) -> Weights:
+    assert len(query) == len(ads.centre)
     shift, square, square_on_axes, largest = 0.0, 0.0, 0.0, 1e-30
     for place in range(len(query)):
-        shift += centre[place] * query[place]
+        shift += ads.centre[place] * query[place]
         square += query[place] * query[place]
     weights = np.empty(_WIDTH)
     for axis in range(_WIDTH):
         along = 0.0
         for place in range(len(query)):
-            along += axes[axis, place] * query[place]
+            along += ads.axes[axis, place] * query[place]
         square_on_axes += along * along
-        weights[axis] = along * steps[axis]
+        weights[axis] = along * ads.steps[axis]
         largest = max(largest, abs(weights[axis]))
-    # In 16 bits, the processor multiplies twice as many at a time, and converts none.
     unit, whole = largest / _LARGEST_WEIGHT, np.empty(_WIDTH, np.int16)
     for axis in range(_WIDTH):
         whole[axis] = round(weights[axis] / unit)
-    shift += np.sqrt(square) * error[0] + unit / 2 * _WIDTH * _LARGEST_CODE
-    off_axes = np.sqrt(square * (1 + _FLOAT_ERROR) - square_on_axes)
+    shift += np.sqrt(square) * ads.error[0] + unit / 2 * _WIDTH * _LARGEST_CODE
+    square *= 1 + _FLOAT_ERROR
+    return Weights(whole, unit, shift, np.sqrt(square), np.sqrt(square - square_on_axes))
 
-    bounds = np.empty(len(rows), np.float32)
-    for number in range(len(rows)):
-        row, total = np.uint64(rows[number]), np.int32(0)  # Unsigned spares a test for wrapping.
-        for axis in range(_WIDTH):
-            total = np.int32(total + np.int32(codes[row, axis]) * np.int32(whole[axis]))
-        bounds[number] = shift + unit * total + off_axes * remainders[row]
+
+def _product(codes: Array, row: int, whole: Array) -> int:
+    own, total = np.uint64(row), np.int32(0)  # Unsigned spares a test for wrapping.
+    for axis in range(_WIDTH):
+        total = np.int32(total + np.int32(codes[own, axis]) * np.int32(whole[axis]))
+    return int(total)
+
+
+def multiply_block(codes: Array, first: int, weights: Weights, out: Integers) -> int:
+    """For `on_axes`: the products of the `BLOCK` rows from `first`. Gives how many rows exist."""
+    count = min(BLOCK, len(codes) - first)
+    if count == BLOCK:
+        intrinsics.multiply_rows(codes, first, weights.whole, out)
+    else:
+        for number in range(count):
+            out[number] = _product(codes, first + number, weights.whole)
+    return count
+
+
+def on_axes(product: int, weights: Weights) -> float:
+    """At least the part of a row's score that lies on the axes."""
+    return weights.shift + weights.unit * product
+
+
+BOUND_HELPERS = weights_of, _product, multiply_block, on_axes
+
+
+@kernel(*BOUND_HELPERS)
+def _upper_bounds(ads: Codes, rows: Integers, query: Floats) -> Floats:
+    weights, bounds = weights_of(ads, query), np.empty(len(rows), np.float32)
+    for number, row in enumerate(rows):
+        rest = weights.off_axes * ads.remainders[row]
+        bounds[number] = on_axes(_product(ads.codes, row, weights.whole), weights) + rest
     return bounds
+
+
+@kernel()
+def _balls(codes: Array, steps: Floats, remainders: Floats) -> tuple[Array, Floats]:
+    blocks = (len(codes) + BLOCK - 1) // BLOCK
+    middles, radii = np.empty((blocks, _WIDTH), np.int8), np.zeros(blocks, np.float32)
+    totals = np.empty(_WIDTH, np.float32)
+    for block in range(blocks):
+        start, stop = block * BLOCK, min(block * BLOCK + BLOCK, len(codes))
+        totals[:] = 0
+        for row in range(start, stop):
+            for axis in range(_WIDTH):
+                totals[axis] += codes[row, axis]
+        for axis in range(_WIDTH):
+            middles[block, axis] = round(totals[axis] / (stop - start))
+        for row in range(start, stop):
+            square = np.float64(remainders[row]) ** 2
+            for axis in range(_WIDTH):
+                square += ((np.float64(codes[row, axis]) - middles[block, axis]) * steps[axis]) ** 2
+            radii[block] = max(radii[block], np.sqrt(square))
+    return middles, radii

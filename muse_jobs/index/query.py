@@ -9,6 +9,9 @@ from muse_jobs.features.bags import NO_TERMS, Terms
 from muse_jobs.index.keywords import Keywords
 from muse_jobs.numeric.arrays import Floats
 
+CANDIDATES = 1_000
+"""How many ads the first tier keeps."""
+
 
 @dataclass(frozen=True)
 class QueryFilter:
@@ -63,3 +66,9 @@ class Query:
     """These two are the seeker's own, for a model that compares them with the ads'."""
     licences: tuple[str, ...] = ()
     """Their keys, if the filter needs them."""
+    depth: int = CANDIDATES
+    """How many candidates to find. A gateway asks less of a server that holds few of the best."""
+
+    @property
+    def position(self) -> list[float]:
+        return self.dense["position"].tolist()

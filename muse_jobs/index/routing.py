@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import compress
@@ -80,24 +80,35 @@ class Coverage(BaseModel, frozen=True):
         )
 
 
+class _Areas:
+    """Groups of map cells."""
+
+    def __init__(self, groups: Collection[Cells]) -> None:
+        # A group with no cell gets one that is nowhere.
+        cells = np.array([cell for own in groups for cell in own or [(math.nan, math.nan)]])
+        self._centres = np.ascontiguousarray(positions(*cells.reshape(-1, 2).T).T)
+        self._starts = np.cumsum([0, *(len(own) or 1 for own in groups)])[:-1]
+
+    def nearness(self, places: Doubles) -> Doubles:
+        """[..., groups] for positions [..., 3]: the cosine to each group's nearest cell, or NaN."""
+        return np.maximum.reduceat(places @ self._centres, self._starts, axis=-1)
+
+
 class RegionMap:
     """Where each region lies, judged by the coordinates of its ads in all shards."""
 
     def __init__(self, coverages: Iterable[Coverage], fitted_radius_km: float | None) -> None:
         cells = {} if fitted_radius_km is None else _cells_by_region(coverages)
-        self.keys = list(cells)
-        self._centres = _centres(cells.values())
-        self._starts = np.cumsum([0, *map(len, cells.values())])[:-1]
+        self.keys, self._areas = list(cells), _Areas(cells.values())
         self._least = cosine_of((fitted_radius_km or 0) + _CELL_REACH_KM)
 
     def far_from(self, places: Doubles) -> Mask:
         """[..., keys] for positions [..., 3]. Nothing is far from an unknown place."""
-        beyond = places @ self._centres.T < self._least
-        return np.logical_and.reduceat(beyond, self._starts, axis=-1)
+        return self._areas.nearness(places) < self._least
 
     def placed(self, query: Query) -> Query:
-        far = self.far_from(query.dense["position"]).tolist()
-        return replace(query, far_regions=tuple(compress(self.keys, far)))
+        far = tuple(compress(self.keys, self.far_from(query.dense["position"]).tolist()))
+        return query if far == query.far_regions else replace(query, far_regions=far)
 
 
 class Router:
@@ -107,23 +118,25 @@ class Router:
         self._coverages = coverages
         self._fitted_radius_km = fitted_radius_km
         self.region_map = RegionMap(coverages, fitted_radius_km)
-        self._centres = _centres(coverage.cells for coverage in coverages)
-        self._owners = np.repeat(range(len(coverages)), [len(each.cells) for each in coverages])
+        self._areas = _Areas([coverage.cells for coverage in coverages])
 
-    def route(self, query: Query) -> list[str]:
+    def route(self, query: Query) -> dict[str, float]:
+        """Nearest first, each with the cosine to its nearest cell: NaN if either has no place."""
         filters, position = query.filters, query.dense["position"]
         radius_km = filters.radius_km(self._fitted_radius_km)
-        near = np.ones(len(self._coverages), np.bool_)
-        if radius_km is not None and not np.isnan(position[0]):
-            in_reach = self._centres @ position >= cosine_of(radius_km + _CELL_REACH_KM)
-            near = np.bincount(self._owners[in_reach], minlength=len(near)) > 0
+        is_unbounded = radius_km is None or math.isnan(position[0])
+        least = cosine_of((radius_km or 0) + _CELL_REACH_KM)
         lenient, wanted = filters.max_distance_km is None, category_keys(filters.regions)
-        return [
-            coverage.shard
-            for coverage, is_near in zip(self._coverages, near, strict=True)
-            if (is_near or coverage.has_remote or (lenient and coverage.has_placeless))
-            and not (wanted and wanted.isdisjoint(coverage.region_keys))
+        nearness = self._areas.nearness(position).tolist()
+        found = [
+            (own.shard, cosine)
+            for own, cosine in zip(self._coverages, nearness, strict=True)
+            if (
+                is_unbounded or cosine >= least or own.has_remote or (lenient and own.has_placeless)
+            )
+            and not (wanted and wanted.isdisjoint(own.region_keys))
         ]
+        return dict(sorted(found, key=lambda each: 2 if math.isnan(each[1]) else -each[1]))
 
 
 def _cells_by_region(coverages: Iterable[Coverage]) -> dict[str, Cells]:
@@ -136,7 +149,3 @@ def _cells_by_region(coverages: Iterable[Coverage]) -> dict[str, Cells]:
         for key, cells in own.items():
             found[key].update(cells)
     return {key: sorted(found[key]) for key in sorted(found) if found[key]}
-
-
-def _centres(groups: Iterable[Cells]) -> Doubles:
-    return positions(*np.array([cell for cells in groups for cell in cells]).reshape(-1, 2).T)

@@ -1,6 +1,5 @@
 """Searching one segment, by an exact scan or by its HNSW index."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -8,19 +7,18 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from muse_jobs.index import planner
+from muse_jobs.index.filters import NO_CONDITIONS, Conditions, has_other_filters
 from muse_jobs.index.hnsw import HnswIndex, build_calibrated
 from muse_jobs.index.methods import SearchMethod
-from muse_jobs.index.query import Query
+from muse_jobs.index.query import CANDIDATES, Query
+from muse_jobs.index.scan import Scanned, scan, scores_of
 from muse_jobs.index.segment import Segment
 from muse_jobs.numeric.arrays import Array, Floats, Integers, Mask
-from muse_jobs.numeric.kernels import kernel
 
-CANDIDATES = 1_000
-"""How many ads the first tier keeps."""
-
-_FIRST_PASS = 1_400
-"""About how many ads a scan scores in full to learn the threshold."""
+NO_SCORES = np.empty(0, np.float32)
+_EVERY_AD = np.empty(0, np.bool_)
 _SAMPLE, _BEST_OF_SAMPLE = 1_024, 24
+_QUERIES_TO_MEASURE = 16
 
 
 class Hits(NamedTuple):
@@ -43,40 +41,55 @@ class Searcher:
     """As measured by `with_hnsw`, even if it was too low for the index to be kept."""
     alive: Mask | None = None
     """False for each ad that has been deleted or replaced. `None` until there is one."""
+    scan_cost: float = 0.0
+    """Of a query with no filter, as `measured` found it."""
+
+    def measured(self, calibration_queries: Floats) -> Self:
+        """Counts a scan's work, unless even reading every ad costs less than HNSW."""
+        worst = planner.scan_cost(len(self.segment), len(self.segment))
+        if self.scan_cost or not planner.prefers_hnsw(self.method, worst, CANDIDATES):
+            return self
+        scans = (
+            self._scan_for(vector, NO_CONDITIONS, _EVERY_AD, CANDIDATES, NO_SCORES)
+            for vector in np.ascontiguousarray(calibration_queries[:_QUERIES_TO_MEASURE], "f4")
+        )
+        costs = [planner.scan_cost(each.codes_read, each.vectors_read) for each in scans]
+        return replace(self, scan_cost=float(np.mean(costs)))
 
     @property
     def needs_hnsw(self) -> bool:
         """Whether the planner would choose HNSW for a query with no filter, its best case."""
         fetch = round(CANDIDATES * self.overfetch)
-        return planner.prefers_hnsw(self.method, len(self.segment), fetch)
+        return planner.prefers_hnsw(self.method, self.scan_cost, fetch)
 
     def with_hnsw(self, calibration_queries: Floats) -> Self:
         """Builds and calibrates an HNSW index, unless no query would use it."""
-        if not self.needs_hnsw:
-            return self
+        if not (measured := self.measured(calibration_queries)).needs_hnsw:
+            return measured
         vectors = self.segment.vectors
         hnsw, overfetch, recall = build_calibrated(vectors, calibration_queries, CANDIDATES)
         if overfetch is None:
-            return replace(self, hnsw_recall=recall)
-        return replace(self, hnsw=hnsw, overfetch=overfetch, hnsw_recall=recall)
+            return replace(measured, hnsw_recall=recall)
+        return replace(measured, hnsw=hnsw, overfetch=overfetch, hnsw_recall=recall)
 
     def eligible(self, query: Query, among: Integers | None = None) -> Integers:
         rows = self.segment.filter_columns.eligible(query, self.radius_km, among)
         return rows if self.alive is None else rows[self.alive[rows]]
 
-    def search(
-        self, queries: Sequence[Query], thresholds: Sequence[float] | None = None
-    ) -> list[Hits]:
-        """Each query's best `CANDIDATES` eligible ads by MUSE.0.
+    def search(self, queries: Sequence[Query], known: Sequence[Floats] = ()) -> list[Hits]:
+        """Each query's best eligible ads by MUSE.0, as many as its depth.
 
-        An ad that scores below its query's threshold may be left out.
+        `known` has, for each query, the best scores of other segments. An ad that cannot be a
+        candidate beside those may be left out.
         """
-        thresholds = thresholds or [-math.inf] * len(queries)
         return [
-            best_of(self.all_scored(query), query.cap, query.caps_copies)
-            if query.cap or query.keywords
-            else best_of(self.search_hnsw(query) or self._scan(query, threshold))
-            for query, threshold in zip(queries, thresholds, strict=True)
+            best_of(
+                self.all_scored(query)
+                if query.cap or query.keywords
+                else self.search_hnsw(query) or self._scan(query, own),
+                query,
+            )
+            for query, own in zip(queries, known or [NO_SCORES] * len(queries), strict=True)
         ]
 
     def matching(self, query: Query) -> tuple[Integers, Floats]:
@@ -93,19 +106,21 @@ class Searcher:
     def scored(self, query: Query, rows: Integers) -> Hits:
         return Hits(self.segment, rows, first_tier_scores(self.segment, rows, query))
 
-    def _scan(self, query: Query, threshold: float) -> Hits:
-        """Scores the ads with the highest bounds first, then any other that could beat them."""
-        rows = self.eligible(query)
-        bounds = self.segment.quantised.upper_bounds(rows, query.vector)
-        estimate = max(_estimated_threshold(bounds), threshold)
-        first = self.scored(query, _between(rows, bounds, estimate, math.inf))
-        if len(first.rows) >= CANDIDATES:
-            threshold = max(threshold, float(cut_score(first.scores)))
-        if threshold >= estimate:
-            return first
-        rest = self.scored(query, _between(rows, bounds, threshold, estimate))
-        scores = np.concatenate([first.scores, rest.scores])
-        return Hits(self.segment, np.concatenate([first.rows, rest.rows]), scores)
+    def _scan(self, query: Query, known: Floats) -> Hits:
+        allowed = _EVERY_AD if self.alive is None else self.alive
+        if has_other_filters(query):
+            allowed = np.zeros(len(self.segment), np.bool_)
+            allowed[self.eligible(query)] = True
+        wanted = self.segment.filter_columns.conditions(query, self.radius_km)
+        rows, scores, *_ = self._scan_for(query.vector, wanted, allowed, query.depth, known)
+        return Hits(self.segment, rows, scores)
+
+    def _scan_for(
+        self, vector: Floats, wanted: Conditions, allowed: Mask, depth: int, known: Floats
+    ) -> Scanned:
+        segment = self.segment
+        codes, columns = segment.quantised.for_kernels, segment.filter_columns.for_kernels
+        return scan(segment.vectors, codes, columns, allowed, vector, wanted, depth, known)
 
     def search_hnsw(self, query: Query) -> Hits | None:
         """`None` if a scan costs less, or too few ads pass for the measured recall to hold."""
@@ -121,7 +136,7 @@ class Searcher:
         if not passing[best].any():
             return None
         fetch = planner.fetch_size(CANDIDATES, self.overfetch, passing[best].mean(), ads)
-        if not planner.prefers_hnsw(self.method, passing.mean() * ads, fetch):
+        if not planner.prefers_hnsw(self.method, passing.mean() * self.scan_cost, fetch):
             return None
         if (near := self.hnsw.nearest(query.vector, fetch)) is None:
             return None
@@ -130,22 +145,22 @@ class Searcher:
 
 
 def first_tier_scores(segment: Segment, rows: Integers, query: Query) -> Floats:
-    return _scores(segment.vectors, rows, query.vector)
+    return scores_of(segment.vectors, rows, query.vector)
 
 
-def best_of(hits: Hits, cap: int = 0, caps_copies: bool = False) -> Hits:
-    """The best `CANDIDATES`, with ties settled by ad id, and under the cap of a `Query`."""
+def best_of(hits: Hits, query: Query) -> Hits:
+    """As many as the query's depth, under its cap, with ties settled by ad id."""
     segment, rows, scores = hits
-    ids, employers = segment.filter_columns.ids.codes, segment.filter_columns.employers
-    if cap:
-        groups = segment.fingerprints_of(rows)["job"] if caps_copies else employers[rows]
-        best = best_under_cap(scores, ids[rows], groups, cap)
-        return Hits(segment, rows[best], scores[best])
-    if len(rows) <= CANDIDATES:
+    if len(rows) <= query.depth and not query.cap:
         return hits
-    best = (scores >= cut_score(scores)).nonzero()[0]
-    if len(best) > CANDIDATES:
-        best = best[np.lexsort((ids[rows[best]], -scores[best]))[:CANDIDATES]]
+    ids, employers = segment.filter_columns.ids.codes, segment.filter_columns.employers
+    if query.cap:
+        groups = segment.fingerprints_of(rows)["job"] if query.caps_copies else employers[rows]
+        best = best_under_cap(scores, ids[rows], groups, query.cap)
+        return Hits(segment, rows[best], scores[best])
+    best = (scores >= np.partition(scores, -query.depth)[-query.depth]).nonzero()[0]
+    if len(best) > query.depth:
+        best = best[np.lexsort((ids[rows[best]], -scores[best]))[: query.depth]]
     return Hits(segment, rows[best], scores[best])
 
 
@@ -164,42 +179,3 @@ def best_under_cap(scores: Floats, ad_ids: Array, groups: Array, cap: int) -> In
         kept = head[(np.arange(len(own)) - own.searchsorted(own) < cap) | (own == 0)]
         if len(kept) >= CANDIDATES or depth >= len(scores):
             return kept[np.lexsort((ad_ids[kept], -scores[kept]))[:CANDIDATES]]
-
-
-def cut_score(scores: Floats) -> np.float32:
-    """The score of the last candidate, among at least `CANDIDATES` scores."""
-    return np.partition(scores, -CANDIDATES)[-CANDIDATES]
-
-
-def _estimated_threshold(bounds: Floats) -> float:
-    """A value that about `_FIRST_PASS` bounds reach. A poor estimate costs only time."""
-    if len(bounds) <= _FIRST_PASS:
-        return -math.inf
-    stride = min(len(bounds) // _FIRST_PASS, 8)
-    place = -(_FIRST_PASS // stride)
-    return float(np.partition(bounds[::stride], place)[place])
-
-
-@kernel()
-def _between(rows: Integers, bounds: Floats, low: float, high: float) -> Integers:
-    found, count = np.empty(len(rows), np.int64), 0
-    for number in range(len(rows)):
-        if low <= bounds[number] < high:
-            found[count] = rows[number]
-            count += 1
-    return found[:count]
-
-
-@kernel()
-def _scores(vectors: Floats, rows: Integers, query: Floats) -> Floats:
-    """BLAS rounds differently by batch size and row position. This does not, so an ad gets the
-    same score under every plan and in every shard, and identical ads tie exactly.
-    """
-    assert len(query) == vectors.shape[1]
-    scores = np.empty(len(rows), np.float32)
-    for number, row in enumerate(rows):
-        own, total = vectors[row], np.float32(0)
-        for place in range(len(query)):
-            total += own[place] * query[place]
-        scores[number] = total
-    return scores

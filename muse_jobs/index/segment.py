@@ -9,9 +9,10 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from muse_jobs.features.featuriser import Features, Featuriser
-from muse_jobs.index.filters import FilterColumns, Labels, latitude_bands
+from muse_jobs.index.filters import FilterColumns, Labels
 from muse_jobs.index.fingerprints import FINGERPRINT, fingerprints
 from muse_jobs.index.indexed_skills import IndexedSkills
+from muse_jobs.index.ordering import likeness_order
 from muse_jobs.index.quantisation import QuantisedVectors
 from muse_jobs.index.text_index import TextIndex, searched_fields
 from muse_jobs.numeric.arrays import Array, Floats, Integers
@@ -29,7 +30,7 @@ class Embeddings(NamedTuple):
 
 @dataclass(frozen=True)
 class Segment:
-    """Immutable columns with one row an ad, in geographic order."""
+    """Immutable columns with one row an ad. A search is fastest if they are in likeness order."""
 
     vectors: Floats
     reranker_embeddings: Floats
@@ -63,10 +64,6 @@ class Segment:
         return self.fingerprints is not None and bool(self.fingerprints["job"].any())
 
 
-def geographic_order(ads: Table) -> Integers:
-    return np.lexsort((ads.numbers("longitude"), latitude_bands(ads)))
-
-
 def index_ads(
     ads: Table,
     featuriser: Featuriser,
@@ -74,9 +71,10 @@ def index_ads(
     infers_skills: bool = False,
     mean_lengths: Mapping[str, float] | None = None,
 ) -> Segment:
-    ads = ads.take(geographic_order(ads).tolist())
-    features = featuriser.featurise(ads, "ad")
-    segment = segment_of(features, embed(features), FilterColumns.of(ads, featuriser.groups))
+    embeddings = embed(features := featuriser.featurise(ads, "ad"))
+    order = likeness_order(embeddings.vectors)
+    ads, embeddings = ads.take(order.tolist()), Embeddings(*(each[order] for each in embeddings))
+    segment = segment_of(features[order], embeddings, FilterColumns.of(ads, featuriser.groups))
     if mean_lengths:
         words = searched_fields(ads)
         text = TextIndex.of(words, mean_lengths)
@@ -87,7 +85,7 @@ def index_ads(
 def segment_of(
     features: Features, embeddings: Embeddings, filter_columns: FilterColumns
 ) -> Segment:
-    """For ads that are already in geographic order."""
+    """The ads keep their order."""
     bags = features.skills, features.words, features.categorical
     quantised = QuantisedVectors.of(embeddings.vectors)
     return Segment(*embeddings, features.dense, *bags, filter_columns, quantised)
@@ -96,9 +94,7 @@ def segment_of(
 def merged(parts: Sequence[tuple[Segment, Integers]]) -> Segment:
     """One segment of the given rows of each. No ad is embedded again."""
     segments, rows = zip(*parts, strict=True)
-    bands = np.concatenate([segment.filter_columns.bands[own] for segment, own in parts])
-    places = np.concatenate([segment.filter_columns.positions[own] for segment, own in parts])
-    order = np.lexsort((np.arctan2(places[:, 1], places[:, 0]), bands))
+    order = likeness_order(np.concatenate([segment.vectors[own] for segment, own in parts]))
 
     def stack(columns: Sequence[Any]) -> Any:
         first, chosen = columns[0], zip(columns, rows, strict=True)

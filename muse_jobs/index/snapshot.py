@@ -43,6 +43,8 @@ class SnapshotCard(StoredRecord, frozen=True):
     """`None` if the snapshot has no HNSW index, or it could not reach the target recall."""
     hnsw_recall: float | None
     """`None` if no HNSW index was built."""
+    scan_cost: float = 0.0
+    """As the planner measured it, or 0 if it did not."""
     has_category_keys: bool = False
     """False in format 1, whose segments are converted as they load."""
 
@@ -103,6 +105,7 @@ def write_snapshot(
         log_offset=log_offset,
         hnsw_overfetch=searcher.overfetch if searcher.hnsw else None,
         hnsw_recall=searcher.hnsw_recall,
+        scan_cost=searcher.scan_cost,
         has_category_keys=True,
     )
     write_manifest(folder, "snapshot", card)
@@ -168,11 +171,12 @@ def open_snapshot(folder: Path, model: Model, method: SearchMethod) -> Searcher:
     segment = stored = _load_segment(folder, is_current=card.has_category_keys)
     if not card.has_category_keys:
         segment = with_category_keys(stored, folder / ADS_FILE, model)
-    searcher = Searcher(segment, model.card.radius_km, method)
+    searcher = Searcher(segment, model.card.radius_km, method, scan_cost=card.scan_cost)
     # A stored index is valid only for the vectors that it was built on.
     if card.hnsw_recall is None or segment.vectors is not stored.vectors:
         return searcher.with_hnsw(model.calibration_queries)
     searcher = replace(searcher, overfetch=card.hnsw_overfetch or 1.0)
+    searcher = searcher.measured(model.calibration_queries)
     # hnswlib reads an index into private memory, so leave on disk one that no query would use.
     if card.hnsw_overfetch and searcher.needs_hnsw:
         return replace(searcher, hnsw=HnswIndex.load(folder))

@@ -29,13 +29,15 @@ class DescribeResponse(_message.Message):
     def __init__(self, report: _Optional[str] = ..., coverages: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class SearchRequest(_message.Message):
-    __slots__ = ("queries",)
+    __slots__ = ("queries", "lane")
     QUERIES_FIELD_NUMBER: _ClassVar[int]
+    LANE_FIELD_NUMBER: _ClassVar[int]
     queries: _containers.RepeatedCompositeFieldContainer[Query]
-    def __init__(self, queries: _Optional[_Iterable[_Union[Query, _Mapping]]] = ...) -> None: ...
+    lane: int
+    def __init__(self, queries: _Optional[_Iterable[_Union[Query, _Mapping]]] = ..., lane: _Optional[int] = ...) -> None: ...
 
 class Query(_message.Message):
-    __slots__ = ("release_id", "shards", "ranker", "vector", "reranker_embeddings", "dense", "skills", "past_words", "past_categorical", "filter", "at", "trace", "far_regions", "cap", "caps_copies", "keywords", "words", "categorical", "licences")
+    __slots__ = ("release_id", "shards", "ranker", "vector", "reranker_embeddings", "dense", "skills", "past_words", "past_categorical", "filter", "at", "trace", "far_regions", "cap", "caps_copies", "keywords", "words", "categorical", "licences", "depth")
     class TraceEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -62,6 +64,7 @@ class Query(_message.Message):
     WORDS_FIELD_NUMBER: _ClassVar[int]
     CATEGORICAL_FIELD_NUMBER: _ClassVar[int]
     LICENCES_FIELD_NUMBER: _ClassVar[int]
+    DEPTH_FIELD_NUMBER: _ClassVar[int]
     release_id: str
     shards: _containers.RepeatedScalarFieldContainer[str]
     ranker: str
@@ -81,7 +84,8 @@ class Query(_message.Message):
     words: Terms
     categorical: Terms
     licences: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, release_id: _Optional[str] = ..., shards: _Optional[_Iterable[str]] = ..., ranker: _Optional[str] = ..., vector: _Optional[bytes] = ..., reranker_embeddings: _Optional[bytes] = ..., dense: _Optional[bytes] = ..., skills: _Optional[_Union[Terms, _Mapping]] = ..., past_words: _Optional[_Union[Terms, _Mapping]] = ..., past_categorical: _Optional[_Union[Terms, _Mapping]] = ..., filter: _Optional[_Union[_recommendation_pb2.Filter, _Mapping]] = ..., at: _Optional[int] = ..., trace: _Optional[_Mapping[str, str]] = ..., far_regions: _Optional[_Iterable[str]] = ..., cap: _Optional[int] = ..., caps_copies: _Optional[bool] = ..., keywords: _Optional[str] = ..., words: _Optional[_Union[Terms, _Mapping]] = ..., categorical: _Optional[_Union[Terms, _Mapping]] = ..., licences: _Optional[_Iterable[str]] = ...) -> None: ...
+    depth: int
+    def __init__(self, release_id: _Optional[str] = ..., shards: _Optional[_Iterable[str]] = ..., ranker: _Optional[str] = ..., vector: _Optional[bytes] = ..., reranker_embeddings: _Optional[bytes] = ..., dense: _Optional[bytes] = ..., skills: _Optional[_Union[Terms, _Mapping]] = ..., past_words: _Optional[_Union[Terms, _Mapping]] = ..., past_categorical: _Optional[_Union[Terms, _Mapping]] = ..., filter: _Optional[_Union[_recommendation_pb2.Filter, _Mapping]] = ..., at: _Optional[int] = ..., trace: _Optional[_Mapping[str, str]] = ..., far_regions: _Optional[_Iterable[str]] = ..., cap: _Optional[int] = ..., caps_copies: _Optional[bool] = ..., keywords: _Optional[str] = ..., words: _Optional[_Union[Terms, _Mapping]] = ..., categorical: _Optional[_Union[Terms, _Mapping]] = ..., licences: _Optional[_Iterable[str]] = ..., depth: _Optional[int] = ...) -> None: ...
 
 class Terms(_message.Message):
     __slots__ = ("ids", "weights")

@@ -11,19 +11,43 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
+from muse_jobs.numeric import intrinsics
+from muse_jobs.numeric.arrays import Array
+
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 # Sums may be reordered, so that they use vector instructions. NaN keeps its meaning.
-_ARITHMETIC = {"reassoc", "contract"}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+_inner_loops: set[Callable[..., Any]] = set()
 _compiling = threading.Lock()
+
+
+def read_only(*arrays: Array) -> list[Array]:
+    """For a tuple that a kernel takes. Within one, a writable array is of another type."""
+    views = [np.ascontiguousarray(array).view() for array in arrays]
+    for view in views:
+        view.flags.writeable = False
+    return views
+
+
+def inner_loop(helper: FunctionT) -> FunctionT:
+    """Marks a helper that makes no array, so that it need not count references to any.
+
+    Counting is an atomic write at each use of an array in a tuple, and can cost more than the loop.
+    """
+    _inner_loops.add(helper)
+    return helper
 
 
 def kernel(*helpers: Callable[..., Any]) -> Callable[[FunctionT], FunctionT]:
     """Compiles a function, and the `helpers` that it calls, for the types of its first call.
 
     So a process that searches nothing never loads Numba, and one that has warmed up never stops to
-    compile. A kernel checks no index, and may write only to an argument named `out`. Keep
-    helpers in its file, since only a change to that file retires the code that is cached on disk.
+    compile. A kernel checks no index, and may write only to an argument named `out`. Only a
+    change to its own file retires the code that is cached on disk, so touch that file after you
+    change a helper in another.
     """
 
     def decorate(function: FunctionT) -> FunctionT:
@@ -47,12 +71,11 @@ def _compile(
     arguments: tuple[Any, ...],
 ) -> Callable[..., Any]:
     import numba
-    from numba.extending import register_jitable
 
-    options: dict[str, Any] = {"error_model": "numpy", "fastmath": _ARITHMETIC}
+    intrinsics.register()
     for helper in helpers:
-        register_jitable(**options, forceinline=True)(helper)
-    dispatcher = numba.njit(**options, nogil=True)(function)
+        _register(helper)
+    dispatcher = numba.njit(**_OPTIONS, nogil=True)(function)
     with suppress(RuntimeError):  # With nowhere to write, each process compiles for itself.
         dispatcher.enable_caching()
     kinds = []
@@ -64,3 +87,11 @@ def _compile(
     dispatcher.compile(tuple(kinds))
     dispatcher.disable_compile()
     return dispatcher
+
+
+@functools.cache
+def _register(helper: Callable[..., Any]) -> None:
+    from numba.extending import register_jitable
+
+    counting = {"_nrt": False} if helper in _inner_loops else {}
+    register_jitable(**_OPTIONS, **counting, forceinline=True)(helper)

@@ -10,7 +10,8 @@ from muse_jobs.index.query import Query
 from muse_jobs.index.routing import Coverage, Router
 from muse_jobs.index.searcher import Searcher
 from muse_jobs.ranking.merge import Candidates
-from muse_jobs.ranking.rankers import Ranker, Search
+from muse_jobs.ranking.rankers import Ranker
+from muse_jobs.ranking.retrieval import Search
 
 
 class Found(NamedTuple):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from muse_jobs.index.searcher import CANDIDATES
+from muse_jobs.index.query import CANDIDATES
 from muse_jobs.ranking.copies import originals
 from muse_jobs.ranking.merge import Matches
 

@@ -16,7 +16,8 @@ from muse_jobs.index.snapshot import PenaltyCard, ShardList
 from muse_jobs.io.manifest import read_manifest, write_manifest
 from muse_jobs.numeric.arrays import Array, Floats, Integers, Mask
 from muse_jobs.ranking.merge import Candidates
-from muse_jobs.ranking.rankers import Ranker, Search
+from muse_jobs.ranking.rankers import Ranker
+from muse_jobs.ranking.retrieval import Search
 
 _BUCKETS_PER_AD = 32
 _HASH_BASE = 16_777_619

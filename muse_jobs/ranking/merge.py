@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from muse_jobs.index.fingerprints import FINGERPRINT
-from muse_jobs.index.query import Query
-from muse_jobs.index.searcher import CANDIDATES, best_under_cap
+from muse_jobs.index.query import CANDIDATES, Query
+from muse_jobs.index.searcher import best_under_cap
 from muse_jobs.numeric.arrays import Array, Floats, Integers
 
 
@@ -47,7 +47,10 @@ NO_CANDIDATES = Candidates(*(np.empty(0, kind) for kind in ("S1", "f4", "f4", "u
 def joined(parts: Sequence[Candidates]) -> Candidates:
     if len(parts) <= 1:
         return parts[0] if parts else NO_CANDIDATES
-    return Candidates(*map(np.concatenate, zip(*parts, strict=True)))
+    *columns, fingerprints = zip(*parts, strict=True)
+    # NumPy joins records field by field, which takes longer than all the other columns together.
+    whole = np.frombuffer(b"".join(map(np.ndarray.tobytes, fingerprints)), FINGERPRINT)
+    return Candidates._make([*map(np.concatenate, columns), whole])
 
 
 def distinct(parts: Sequence[Candidates]) -> Candidates:
@@ -65,13 +68,15 @@ def merge(parts: Sequence[Candidates], rank_term: Floats, top: int) -> Matches:
     """
     ad_ids, first_scores, final_scores, employers, fingerprints = joined(parts)
     kept = _best_first(first_scores, ad_ids, CANDIDATES)
-    scores = final_scores[kept] + rank_term[: len(kept)]
+    scores = final_scores.take(kept) + rank_term[: len(kept)]
     if top < len(kept):
-        contenders = ~(scores < np.partition(scores, -top)[-top])
-        kept, scores = kept[contenders], scores[contenders]
-    best = np.lexsort((ad_ids := ad_ids[kept], -scores))[:top]
-    kept, copies = kept[best], np.zeros(len(best), np.int64)
-    return Matches(ad_ids[best], scores[best], employers[kept], fingerprints[kept], copies)
+        (contenders,) = (~(scores < np.partition(scores, -top)[-top])).nonzero()
+        kept, scores = kept.take(contenders), scores.take(contenders)
+    best = _best_first(scores, ad_ids.take(kept), top)
+    kept, copies = kept.take(best), np.zeros(len(best), np.int64)
+    return Matches(
+        ad_ids.take(kept), scores.take(best), employers.take(kept), fingerprints.take(kept), copies
+    )
 
 
 def continued(
@@ -93,8 +98,8 @@ def continued(
 
 
 def _best_first(scores: Floats, ad_ids: Array, count: int) -> Integers:
-    order = np.argsort(-scores)
-    head = scores[order[: count + 1]]
-    if (head[1:] == head[:-1]).any():  # Sorting by text is slow, and ties are rare.
+    order = (-scores).argsort()
+    head = scores.take(order[: count + 1])
+    if not (head[1:] < head[:-1]).all():  # Sorting by text is slow, and ties are rare.
         order = np.lexsort((ad_ids, -scores))
     return order[:count]

@@ -1,6 +1,5 @@
 """Rankers: from queries to scored candidates, over the shards that one process holds."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -10,23 +9,18 @@ import numpy as np
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.features.geography import kilometres_from
 from muse_jobs.features.pairs import RECENT_DAY, pair_features
-from muse_jobs.index.query import Query
-from muse_jobs.index.searcher import (
-    CANDIDATES,
-    Hits,
-    Searcher,
-    best_of,
-    cut_score,
-    first_tier_scores,
-)
+from muse_jobs.index.query import CANDIDATES, Query
+from muse_jobs.index.searcher import Hits, Searcher, best_of, first_tier_scores
 from muse_jobs.index.segment import Segment
 from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes import Runtime
 from muse_jobs.model.signature import RERANKERS
 from muse_jobs.numeric.arrays import Array, Floats, Integers
+from muse_jobs.numeric.intrinsics import prefetch
 from muse_jobs.numeric.kernels import kernel
-from muse_jobs.ranking.merge import Candidates, joined
+from muse_jobs.ranking.merge import Candidates
 from muse_jobs.ranking.preferences import Preferences
+from muse_jobs.ranking.retrieval import Search, as_candidates, retrieve
 
 FIRST_TIER = "muse0"
 PREFERENCES = "preferences"
@@ -37,6 +31,7 @@ _LAST = -1e5
 _RELEVANCE_SCALE = 10
 _SEEKERS_PER_CALL = 8
 """Enough to spread the cost of a call, and few enough for the activations to stay in cache."""
+_AHEAD = 8
 _LANES = 8
 """Lists are padded to a multiple of this. A kernel sums a ragged end in another order, so an ad's
 score would depend on its place in the list, and so on the sharding."""
@@ -54,13 +49,6 @@ HEADS = {
     "muse2": Head("muse2", 2),
 }
 RANKERS = (FIRST_TIER, *HEADS, PREFERENCES)
-
-
-class Search(NamedTuple):
-    """A query, and the shards that it was routed to."""
-
-    query: Query
-    shards: Sequence[Searcher]
 
 
 class Ranker(Protocol):
@@ -124,7 +112,7 @@ class Exhaustive:
             rows, boosts = shard.matching(query)
             if len(rows):
                 scores = self._joined(query, shard.segment, rows, boosts)
-                yield best_of(Hits(shard.segment, rows, scores), query.cap, query.caps_copies)
+                yield best_of(Hits(shard.segment, rows, scores), query)
 
     def _joined(self, query: Query, segment: Segment, rows: Integers, boosts: Floats) -> Floats:
         return self.score(query, segment, rows) + boosts
@@ -185,75 +173,15 @@ class Reranker:
             for segment, rows, scores in parts:
                 span = number, slice(start, start + len(rows))
                 _copy_embeddings(segment.reranker_embeddings, reranker, rows, ads[span])
-                pair_features(query, segment, rows, self.pair_features, out=pairs[span])
                 first_scores[span] = (
                     first_tier_scores(segment, rows, query) if query.keywords else scores
                 )
                 start += len(rows)
+            own = [(segment, rows) for segment, rows, _ in parts]
+            pair_features(query, own, self.pair_features, out=pairs[number, :start])
             if start < shape[1]:
                 ads[number, start:] = pairs[number, start:] = first_scores[number, start:] = 0
         return {"seeker": seekers, "ads": ads, "pairs": pairs, "first_scores": first_scores}
-
-
-def retrieve(searches: Sequence[Search]) -> list[list[Hits]]:
-    """Each query's first-tier candidates: the hits of each shard that has some."""
-    by_shard: dict[int, tuple[Searcher, list[int]]] = {}
-    for number, search in enumerate(searches):
-        for shard in search.shards:
-            by_shard.setdefault(id(shard), (shard, []))[1].append(number)
-    found: list[list[Hits]] = [[] for _ in searches]
-    thresholds = [-math.inf] * len(searches)
-    # The largest shard goes first: it gives the highest threshold, so the others score fewer ads.
-    for shard, numbers in sorted(by_shard.values(), key=lambda each: -len(each[0].segment)):
-        queries = [searches[number].query for number in numbers]
-        parts = shard.search(queries, [thresholds[number] for number in numbers])
-        for number, hits in zip(numbers, parts, strict=True):
-            if not len(hits.rows):
-                continue
-            if (query := searches[number].query).cap:
-                found[number] = _cut_under_cap([*found[number], hits], query)
-            else:
-                found[number], thresholds[number] = _cut([*found[number], hits])
-    return found
-
-
-def as_candidates(parts: Sequence[Hits]) -> Candidates:
-    each = [
-        Candidates(
-            segment.ad_ids(rows),
-            scores,
-            scores,
-            segment.filter_columns.employers[rows],
-            segment.fingerprints_of(rows),
-        )
-        for segment, rows, scores in parts
-    ]
-    return joined(each)
-
-
-def _cut(parts: list[Hits]) -> tuple[list[Hits], float]:
-    """Drops the ads that cannot be candidates, to save reranking them. Gives the threshold too."""
-    all_scores = np.concatenate([hits.scores for hits in parts])
-    if len(all_scores) <= CANDIDATES:
-        return parts, float(all_scores.min()) if len(all_scores) == CANDIDATES else -math.inf
-    least = float(cut_score(all_scores))
-    return [
-        Hits(segment, rows[kept], scores[kept])
-        for segment, rows, scores in parts
-        if (kept := scores >= least).any()
-    ], least
-
-
-def _cut_under_cap(parts: list[Hits], query: Query) -> list[Hits]:
-    whole = as_candidates(parts)
-    best = np.zeros(len(whole.ad_ids), np.bool_)
-    best[whole.best_under_cap(query)] = True
-    masks = np.split(best, np.cumsum([len(each.rows) for each in parts])[:-1])
-    return [
-        Hits(segment, rows[kept], scores[kept])
-        for (segment, rows, scores), kept in zip(parts, masks, strict=True)
-        if kept.any()
-    ]
 
 
 @kernel()
@@ -262,8 +190,11 @@ def _copy_embeddings(
 ) -> None:
     assert out.shape == (len(rows), reranker_embeddings.shape[2])
     for number, row in enumerate(rows):
-        for place in range(out.shape[1]):
-            out[number, place] = reranker_embeddings[row, reranker, place]
+        if number + _AHEAD < len(rows):
+            prefetch(reranker_embeddings, rows[number + _AHEAD])
+        own, copy = reranker_embeddings[row, reranker], out[number]
+        for place in range(len(copy)):
+            copy[place] = own[place]
 
 
 def _days(query: Query, segment: Segment, rows: Integers) -> Floats:

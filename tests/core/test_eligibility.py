@@ -12,8 +12,8 @@ from muse_jobs.index.filters import FilterColumns
 from muse_jobs.index.partitioning import Partitioning
 from muse_jobs.index.query import Query, QueryFilter
 from muse_jobs.index.routing import Coverage, RegionMap, Router
-from muse_jobs.index.segment import geographic_order
 from muse_jobs.schema.table import Table
+from muse_training.datasets.training_set import geographic_order
 from tests.support import far_regions, obeys, plain
 
 
@@ -185,8 +185,8 @@ def test_remote_and_placeless_ads_do_not_cause_a_national_fan_out():
         for extra in (place, place | {"remote": True}, {})
     ]
     router = router_of(sharded(ads), 50.0)
-    assert router.route(query_of(ads[0], QueryFilter())) == ["north", "_anywhere"]
-    assert router.route(query_of({}, QueryFilter())) == ["north", "_anywhere", "south"]
+    assert [*router.route(query_of(ads[0], QueryFilter()))] == ["north", "_anywhere"]
+    assert [*router.route(query_of({}, QueryFilter()))] == ["north", "_anywhere", "south"]
 
 
 @pytest.mark.parametrize("released", [False, True], ids=["format 2", "format 1"])

@@ -95,7 +95,8 @@ def test_a_good_ad_meets_every_criterion_and_a_poor_one_none(featuriser):
 def test_what_one_side_does_not_say_is_neither_met_nor_missed(featuriser):
     blank = fit(featuriser, SEEKER, {"ad_id": "blank"})
     assert all(math.isnan(blank[name]) for name in blank if name.endswith("_met"))
-    assert not pair_features(*pair(featuriser, {}, {"ad_id": "blank"}), PAIR_FEATURES).any()
+    query, *part = pair(featuriser, {}, {"ad_id": "blank"})
+    assert not pair_features(query, [part], PAIR_FEATURES).any()
 
 
 def test_part_time_counts_where_the_hours_are_unknown(featuriser):

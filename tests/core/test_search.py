@@ -10,10 +10,10 @@ from muse_jobs.index.fingerprints import FINGERPRINT
 from muse_jobs.index.hnsw import HnswIndex
 from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.methods import SearchMethod
-from muse_jobs.index.planner import prefers_hnsw
+from muse_jobs.index.planner import prefers_hnsw, scan_cost
 from muse_jobs.index.quantisation import QuantisedVectors
-from muse_jobs.index.query import QueryFilter
-from muse_jobs.index.searcher import CANDIDATES, Searcher
+from muse_jobs.index.query import CANDIDATES, QueryFilter
+from muse_jobs.index.searcher import Searcher
 from muse_jobs.index.snapshot import open_shards, open_snapshot, write_snapshot
 from muse_jobs.ranking.merge import Candidates, merge
 from muse_jobs.ranking.rankers import RANKERS
@@ -117,41 +117,40 @@ def test_thousands_of_identical_ads_are_ranked_by_id(model, open_ads, seekers, m
         assert found == sorted(ids)[:10]
 
 
-@pytest.mark.parametrize("estimate", [-np.inf, 0.0, np.inf])
-def test_a_scan_is_exact_however_poor_its_first_guess(large, seekers, estimate, monkeypatch):
-    searcher = replace(large.opened[0][1], method=SearchMethod.EXACT)
-    queries = large.queries(seekers[:5], NATIONAL)
-    expected = [set(each.rows) for each in searcher.search(queries)]
-    monkeypatch.setattr("muse_jobs.index.searcher._estimated_threshold", lambda bounds: estimate)
-    assert [set(each.rows) for each in searcher.search(queries)] == expected
+def test_the_planner_goes_by_the_cost_of_the_scan():
+    slow, quick = scan_cost(2_000_000, 20_000), scan_cost(50_000, 2_000)
+    assert prefers_hnsw(SearchMethod.AUTO, slow, fetch=2_000)
+    assert not prefers_hnsw(SearchMethod.AUTO, quick, fetch=2_000)
+    assert not prefers_hnsw(SearchMethod.AUTO, slow, fetch=800_000)
+    assert not prefers_hnsw(SearchMethod.EXACT, slow, fetch=2_000)
+    assert prefers_hnsw(SearchMethod.HNSW, quick, fetch=800_000)
 
 
-def test_the_planner_goes_by_how_many_ads_pass():
-    assert prefers_hnsw(SearchMethod.AUTO, eligible=2_000_000, fetch=2_000)
-    assert not prefers_hnsw(SearchMethod.AUTO, eligible=5_000, fetch=2_000)
-    assert not prefers_hnsw(SearchMethod.AUTO, eligible=2_000_000, fetch=800_000)
-    assert not prefers_hnsw(SearchMethod.EXACT, eligible=2_000_000, fetch=2_000)
-    assert prefers_hnsw(SearchMethod.HNSW, eligible=5_000, fetch=800_000)
-
-
-def test_the_planner_chooses_hnsw_for_a_large_shard_unless_few_ads_pass(
+def test_the_planner_chooses_hnsw_where_a_scan_can_skip_nothing_unless_few_ads_pass(
     model, in_process, seekers, tmp_path
 ):
+    """The ads differ most in ways that seekers ignore, so quantised vectors rule none out."""
     rng = np.random.default_rng(0)
-    ads = pl.select(ad_id=pl.int_range(110_000).cast(pl.String), wage=pl.int_range(110_000) % 10)
-    vectors = rng.standard_normal((len(ads), 4), np.float32)
-    calibration_queries, asked = rng.standard_normal((2, 128, 4), np.float32)
-    # A search reads only these three parts of a segment.
-    segment = replace(
-        in_process.opened[0][1].segment,
-        vectors=vectors,
-        quantised=QuantisedVectors.of(vectors),
-        filter_columns=FilterColumns.of(Table.from_frame(ads)),
+    ads = pl.select(ad_id=pl.int_range(70_000).cast(pl.String), wage=pl.int_range(70_000) % 10)
+    vectors = rng.standard_normal((len(ads), 128), np.float32) * np.float32([1] * 4 + [1.1] * 124)
+    calibration_queries, asked = rng.standard_normal((2, 128, 128), np.float32) * (
+        np.arange(128) < 4
     )
-    built = Searcher(segment, None).with_hnsw(calibration_queries)
-    card = write_snapshot(tmp_path, ads, built, model.card.id, LogOffset(epoch=""))
-    assert describe_search(card, len(ads)).endswith("at 1.0x over-fetch")
-    assert describe_search(card, 90_000).endswith("but a scan is faster")
+
+    def planned_for(vectors):
+        # A search reads only these three parts of a segment.
+        segment = replace(
+            in_process.opened[0][1].segment,
+            vectors=vectors,
+            quantised=QuantisedVectors.of(vectors),
+            filter_columns=FilterColumns.of(Table.from_frame(ads)),
+        )
+        return Searcher(segment, None).with_hnsw(calibration_queries)
+
+    assert planned_for(vectors * (np.arange(128) < 4)).hnsw is None
+    card = write_snapshot(tmp_path, ads, planned_for(vectors), model.card.id, LogOffset(epoch=""))
+    assert describe_search(card).endswith("x over-fetch")
+    assert describe_search(card.model_copy(update={"scan_cost": 1})).endswith("a scan is faster")
     assert open_snapshot(tmp_path, model, SearchMethod.EXACT).hnsw is None
 
     planned = open_snapshot(tmp_path, model, SearchMethod.AUTO)

@@ -6,8 +6,8 @@ import pytest
 
 from muse_jobs.index.encoder import Encoder
 from muse_jobs.index.methods import SearchMethod
-from muse_jobs.index.query import QueryFilter
-from muse_jobs.index.searcher import CANDIDATES, Searcher
+from muse_jobs.index.query import CANDIDATES, QueryFilter
+from muse_jobs.index.searcher import Searcher
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.schema.table import Table
 from muse_training.batch import gpu_scan

@@ -19,7 +19,6 @@ from muse_jobs import (
 )
 from muse_jobs.cli.processes import serving
 from muse_jobs.features.dense import OCCUPATION_PATH
-from muse_jobs.index.segment import geographic_order
 from muse_jobs.io.tables.dataset import read_dataset
 from muse_jobs.model.folder import Model
 from muse_jobs.schema.table import Table
@@ -200,10 +199,11 @@ def test_text_vectors_are_served_as_trained_and_read_unseen_languages(uncoded, a
     model = Model.open(tmp_path / "model")
     served = InProcess(model, write_shards(model, ads, tmp_path / "shards"))
     table = Table.from_frame(uncoded.ads[:40])
-    table = table.take(geographic_order(table).tolist())
+    segment = served.encoder.index(table)
+    table = table.take(np.argsort(table.texts("ad_id"))[segment.filter_columns.ids.codes].tolist())
     features = training_set.featuriser.featurise(coding.side_information.coder(table), "ad")
     expected = Tower(trained.muse, "ad").embed(features, {}).vectors
-    np.testing.assert_allclose(served.encoder.index(table).vectors, expected, atol=1e-4)
+    np.testing.assert_allclose(segment.vectors, expected, atol=1e-4)
     lists = served.ad_ids(trades().select(title="en"), ranker="muse0")
     assert (
         np.mean([code in ids for ids, code in zip(lists, trades()["occupation"], strict=True)])

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from muse_jobs.cli.app import build_app
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.index.hnsw import build_calibrated
-from muse_jobs.index.searcher import CANDIDATES
+from muse_jobs.index.query import CANDIDATES
 from muse_jobs.io.tables.dataset import distinct_pairs, read_dataset
 from muse_jobs.model.folder import Model
 from muse_jobs.schema.table import Table

@@ -11,14 +11,14 @@ from threadpoolctl import threadpool_limits
 from muse_jobs.features.pairs import pair_features
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.index.partitioning import ANYWHERE_SHARD
-from muse_jobs.index.query import Query, QueryFilter
+from muse_jobs.index.query import CANDIDATES, Query, QueryFilter
 from muse_jobs.index.routing import Router
-from muse_jobs.index.searcher import CANDIDATES, Searcher
+from muse_jobs.index.searcher import Searcher
 from muse_jobs.index.snapshot import open_shards
 from muse_jobs.model.folder import Model
 from muse_jobs.ranking.backend import LocalShards
 from muse_jobs.ranking.merge import merge
-from muse_jobs.ranking.rankers import retrieve
+from muse_jobs.ranking.retrieval import retrieve
 from muse_jobs.recommender import Recommender
 from muse_jobs.schema.columns import day_number
 from muse_jobs.schema.table import Table
@@ -45,13 +45,14 @@ class InProcess:
         searches = [shards.route(query) for query in self._queries(QueryFilter())]
         batches = [searches[start : start + _BATCH] for start in range(0, len(searches), _BATCH)]
         found, candidates = retrieve(searches), ranker.candidates(searches)
+        names = self._model.signature.pair_features
         steps = {
             "encode": lambda: self._queries(QueryFilter()),
             "search": lambda: [len(retrieve(batch)) for batch in batches],
             "pair_features": lambda: [
-                len(pair_features(search.query, segment, rows, self._model.signature.pair_features))
+                len(pair_features(search.query, [hits[:2] for hits in parts], names))
                 for search, parts in zip(searches, found, strict=True)
-                for segment, rows, _ in parts
+                if parts
             ],
             "reranker": lambda: [len(ranker.candidates(batch)) for batch in batches],
             "merge": lambda: [merge([each], ranker.rank_term, 10) for each in candidates],

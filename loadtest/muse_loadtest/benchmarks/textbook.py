@@ -13,7 +13,7 @@ import hnswlib
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from muse_jobs.index.searcher import CANDIDATES
+from muse_jobs.index.query import CANDIDATES
 from muse_loadtest.benchmarks.meters import cheapest_ms
 
 _WIDTH, _GENERAL, _EMBEDDING, _HIDDEN, _PAIR_FEATURES = 128, 500, 200, 400, 24

@@ -5,8 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.index.query import QueryFilter
-from muse_jobs.index.searcher import CANDIDATES
+from muse_jobs.index.query import CANDIDATES, QueryFilter
 from muse_jobs.ranking.rankers import NEAREST, NEWEST, RANKERS, SIMILAR
 from muse_jobs.schema.columns import (
     DATE,

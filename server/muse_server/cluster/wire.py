@@ -8,7 +8,7 @@ from muse_jobs.features.bags import NO_TERMS, Terms
 from muse_jobs.features.dense import DENSE
 from muse_jobs.index.fingerprints import FINGERPRINT
 from muse_jobs.index.keywords import Keywords
-from muse_jobs.index.query import Query, QueryFilter
+from muse_jobs.index.query import CANDIDATES, Query, QueryFilter
 from muse_jobs.internal import shard_pb2
 from muse_jobs.model.signature import RERANKERS
 from muse_jobs.ranking.merge import Candidates
@@ -36,6 +36,7 @@ def pack_query(query: Query, **address: Any) -> shard_pb2.Query:
         at=query.at,
         far_regions=query.far_regions,
         cap=query.cap,
+        depth=query.depth,
         caps_copies=query.caps_copies,
         keywords=query.keywords.model_dump_json() if query.keywords else None,
         licences=query.licences,
@@ -64,6 +65,7 @@ def unpack_query(packed: shard_pb2.Query) -> Query:
         at=packed.at if packed.HasField("at") else None,
         far_regions=tuple(packed.far_regions),
         cap=packed.cap,
+        depth=packed.depth or CANDIDATES,
         caps_copies=packed.caps_copies,
         keywords=Keywords.model_validate_json(packed.keywords) if packed.keywords else None,
         licences=tuple(packed.licences),

@@ -8,7 +8,7 @@ import base64
 from typing import NamedTuple, Self
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.index.searcher import CANDIDATES
+from muse_jobs.index.query import CANDIDATES
 from muse_jobs.ranking.cut import MARK_BYTES, Cut, mark
 from muse_jobs.ranking.merge import Matches
 

@@ -22,7 +22,8 @@ from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes import Runtime
 from muse_jobs.places.gazetteer import named_places
 from muse_jobs.ranking.exposure import open_penalties, penalised
-from muse_jobs.ranking.rankers import ORDERS, RANKERS, SIMILAR, Search, open_ranker
+from muse_jobs.ranking.rankers import ORDERS, RANKERS, SIMILAR, open_ranker
+from muse_jobs.ranking.retrieval import Search
 from muse_jobs.schema.messages import read_stored_ad
 from muse_jobs.schema.table import Table
 from muse_server.catalogue.ads import AdStore, Change

@@ -11,7 +11,7 @@ from muse_jobs.index.query import Query
 from muse_jobs.index.snapshot import list_shards
 from muse_jobs.model.folder import Model
 from muse_jobs.ranking.merge import Candidates
-from muse_jobs.ranking.rankers import Search
+from muse_jobs.ranking.retrieval import Search
 from muse_server.catalogue.ads import AdStore
 from muse_server.catalogue.location import open_for
 from muse_server.cluster.releases import (

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from muse_jobs.index.query import Query
-from muse_jobs.index.searcher import CANDIDATES, Hits, Searcher, best_of
+from muse_jobs.index.query import CANDIDATES, Query
+from muse_jobs.index.searcher import Hits, Searcher, best_of
+from muse_jobs.numeric.arrays import Floats
 
 _SCORES_PER_SCAN = 64_000_000
 _ROWS_PER_RESCORING = 131_072
@@ -26,12 +27,10 @@ class TorchSearcher(Searcher):
     def _device_vectors(self) -> Tensor:
         return torch.tensor(self.segment.vectors, device=self.device)
 
-    def search(
-        self, queries: Sequence[Query], thresholds: Sequence[float] | None = None
-    ) -> list[Hits]:
-        """One product scores every ad, so `thresholds` would save nothing."""
+    def search(self, queries: Sequence[Query], known: Sequence[Floats] = ()) -> list[Hits]:
+        """One product scores every ad, so `known` would save nothing."""
         if any(query.keywords or query.cap for query in queries):
-            return super().search(queries, thresholds)
+            return super().search(queries, known)
         step = max(1, _SCORES_PER_SCAN // len(self.segment))
         batches = (queries[start : start + step] for start in range(0, len(queries), step))
         return [hits for batch in batches for hits in self._scan_on_device(batch)]
@@ -54,7 +53,10 @@ class TorchSearcher(Searcher):
         )
         ends = passing.sum(dim=1).cumsum(0).tolist()[:-1]
         columns = (np.split(each.cpu().numpy(), ends) for each in (rows, exact.float()))
-        return [best_of(Hits(self.segment, *own)) for own in zip(*columns, strict=True)]
+        return [
+            best_of(Hits(self.segment, *own), query)
+            for query, *own in zip(queries, *columns, strict=True)
+        ]
 
     def _passing(self, queries: Sequence[Query]) -> Tensor:
         """[queries, ads]. Few ads are in reach, so their places are less to send than a mask."""

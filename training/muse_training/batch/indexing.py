@@ -14,8 +14,9 @@ from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.index.partitioning import Partitioning
 from muse_jobs.index.planner import prefers_hnsw
+from muse_jobs.index.query import CANDIDATES
 from muse_jobs.index.routing import Coverage
-from muse_jobs.index.searcher import CANDIDATES, Searcher
+from muse_jobs.index.searcher import Searcher
 from muse_jobs.index.snapshot import ShardEntry, ShardList, SnapshotCard
 from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
@@ -80,13 +81,13 @@ def _build_snapshot(
     return snapshot.write_snapshot(folder, ads, searcher, model.card.id, log_offset)
 
 
-def describe_search(card: SnapshotCard, ads: int) -> str:
-    """How a shard of this many ads will be searched by default."""
+def describe_search(card: SnapshotCard) -> str:
+    """How a shard will be searched by default."""
     if card.hnsw_recall is None:
         return "no HNSW index, since an exact scan is faster"
     recall = f"HNSW recall {card.hnsw_recall:.3f}"
     if card.hnsw_overfetch is None:
         return f"{recall} is too low, so it will scan"
-    used = prefers_hnsw(SearchMethod.AUTO, ads, round(CANDIDATES * card.hnsw_overfetch))
+    used = prefers_hnsw(SearchMethod.AUTO, card.scan_cost, round(CANDIDATES * card.hnsw_overfetch))
     unused = "" if used else ", but a scan is faster"
     return f"{recall} at {card.hnsw_overfetch}x over-fetch{unused}"

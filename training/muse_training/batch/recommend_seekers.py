@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from muse_jobs.index.searcher import CANDIDATES
+from muse_jobs.index.query import CANDIDATES
 from muse_jobs.ranking.merge import Matches
 from muse_training.batch.seekers import Seekers
 from muse_training.batch.workers import Pool, match_table

@@ -105,7 +105,7 @@ def shard(
                 pool = Pool.of_shards(request, draft)
                 fitted = add_penalties(draft, pool, everyone, rows, spread)
     for (name, entry), card in zip(listing.shards.items(), cards, strict=True):
-        echo(f"{name}: {entry.ads:,} ads, {describe_search(card, entry.ads)}")
+        echo(f"{name}: {entry.ads:,} ads, {describe_search(card)}")
     if everyone:
         echo(f"when {request.ranker} ranks, {fitted.description}")
 

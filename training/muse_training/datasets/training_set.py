@@ -12,10 +12,9 @@ from muse_jobs.features.featuriser import Features, Featuriser
 from muse_jobs.features.geography import distance_km
 from muse_jobs.features.history import Histories
 from muse_jobs.features.pairs import FROM_SCRATCH, PAIR_FEATURES
-from muse_jobs.index.filters import FilterColumns
+from muse_jobs.index.filters import FilterColumns, in_reach_of_all
 from muse_jobs.index.partitioning import DEFAULT_SHARD
 from muse_jobs.index.routing import Coverage, RegionMap
-from muse_jobs.index.segment import geographic_order
 from muse_jobs.io.tables.dataset import Dataset, distinct_pairs
 from muse_jobs.model.folder import Split
 from muse_jobs.numeric.arrays import Array, Floats, Integers
@@ -30,6 +29,7 @@ _FEWEST_HIRES_TO_JUDGE = 150
 _FEWEST_PAIRS_TO_EMBED_AN_ID = 2
 _MOST_ID_EMBEDDINGS = 50_000
 _FEWEST_OF_A_GENDER = 250
+_BAND_DEGREES = 0.1
 
 
 @dataclass(frozen=True)
@@ -209,3 +209,9 @@ def _folds(pairs: pl.DataFrame, settings: Settings) -> Folds:
         reranker=np.flatnonzero((keys >= reranker_from) & (keys < validation_from)),
         validation=np.flatnonzero(keys >= validation_from),
     )
+
+
+def geographic_order(ads: Table) -> Integers:
+    """By band of latitude and then by longitude, so that a radius can reject whole blocks."""
+    bands = np.where(in_reach_of_all(ads), np.inf, ads.numbers("latitude") // _BAND_DEGREES)
+    return np.lexsort((ads.numbers("longitude"), bands))

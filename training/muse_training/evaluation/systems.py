@@ -10,13 +10,14 @@ from threadpoolctl import threadpool_limits
 
 from muse_jobs.cli.progress import progress_bar
 from muse_jobs.index.encoder import Encoder
-from muse_jobs.index.searcher import CANDIDATES
+from muse_jobs.index.query import CANDIDATES
 from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.numeric.arrays import Array, Doubles, Floats, Integers
 from muse_jobs.occupations.coder import OccupationCoder
 from muse_jobs.ranking.merge import Candidates
-from muse_jobs.ranking.rankers import RANKERS, FirstTier, Ranker, Search, open_ranker
+from muse_jobs.ranking.rankers import RANKERS, FirstTier, Ranker, open_ranker
+from muse_jobs.ranking.retrieval import Search
 from muse_jobs.recommender import Recommender, index_in_memory
 from muse_training.datasets.training_set import TrainingSet
 from muse_training.evaluation.baselines.baseline import Baseline

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from muse_jobs.features.columns import NUMBERS
 from muse_jobs.features.featuriser import Side
-from muse_jobs.index.searcher import CANDIDATES
+from muse_jobs.index.query import CANDIDATES
 from muse_jobs.numeric.arrays import Integers
 from muse_training.settings import Settings
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from muse_jobs.features.pairs import pair_features
 from muse_jobs.index.encoder import Embed, build_queries, history_inputs, in_batches
-from muse_jobs.index.query import Query, QueryFilter
-from muse_jobs.index.searcher import CANDIDATES, Searcher
+from muse_jobs.index.query import CANDIDATES, Query, QueryFilter
+from muse_jobs.index.searcher import Searcher
 from muse_jobs.index.segment import Segment, segment_of
 from muse_jobs.numeric.arrays import Array, Doubles, Floats, Integers, Mask
 from muse_training.datasets.training_set import TrainingSet
@@ -125,6 +125,6 @@ def listwise_examples(
             slots = number, slice(len(ranks))
             lists.ads[slots], lists.first_ranks[slots] = found[ranks], ranks
             lists.first_scores[slots] = scores[ranks]
-            lists.pairs[slots] = pair_features(query, segment, found[ranks], names)
+            lists.pairs[slots] = pair_features(query, [(segment, found[ranks])], names)
             lists.log_weights[slots] = np.log(np.append(1, np.diff(edges)[usable]))
     return lists[lists.log_weights[:, 0] == 0]

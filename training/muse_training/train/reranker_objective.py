@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from muse_jobs.index.searcher import CANDIDATES
+from muse_jobs.index.query import CANDIDATES
 from muse_jobs.numeric.arrays import Integers, Mask
 from muse_jobs.ranking.rankers import FIRST_TIER, HEADS
 from muse_training.datasets.training_set import TrainingSet

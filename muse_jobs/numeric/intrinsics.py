@@ -1,0 +1,95 @@
+"""Two steps that Numba cannot say, written as LLVM's portable instructions.
+
+LLVM picks the processor's own: on x86, VNNI or AVX2 multiplies and adds 16 or 32 codes at a time.
+Outside a kernel each is plain NumPy, which the tests compare it with.
+"""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from muse_jobs.numeric.arrays import Array
+
+ROWS, WIDTH = 16, 64
+"""The shape that `multiply_rows` takes: a cache line a row."""
+
+
+def prefetch(array: Array, row: int) -> None:
+    """Starts to read a row from memory, so that many such waits overlap. Any row is safe."""
+
+
+def multiply_rows(codes: Array, first: int, weights: Array, out: Array) -> None:
+    """`ROWS` rows of int8 from `first`, times `WIDTH` weights of int16, into int32."""
+    out[:ROWS] = codes[first : first + ROWS].astype(np.int32) @ weights
+
+
+@functools.cache
+def register() -> None:
+    from numba import types
+    from numba.extending import intrinsic, overload
+
+    def type_prefetch(typing: Any, array: Any, row: Any, offset: Any) -> Any:
+        return types.void(array, types.intp, types.intp), _emit_prefetch
+
+    def type_products(typing: Any, codes: Any, first: Any, weights: Any, out: Any) -> Any:
+        kinds = [(each.dtype, each.layout) for each in (codes, weights, out)]
+        assert kinds == [(types.int8, "C"), (types.int16, "C"), (types.int32, "C")]
+        return types.void(codes, types.intp, weights, out), _emit_products
+
+    fetch: Any = intrinsic(type_prefetch)
+    multiply: Any = intrinsic(type_products)
+
+    def fetch_row(array: Any, row: Any) -> None:
+        for offset in range(0, array.strides[0], WIDTH):
+            fetch(array, row, offset)
+
+    def multiply_all(codes: Any, first: Any, weights: Any, out: Any) -> None:
+        multiply(codes, first, weights, out)
+
+    inlined = functools.partial(overload, jit_options={"forceinline": True}, strict=False)
+    inlined(prefetch)(lambda array, row: fetch_row)
+    inlined(multiply_rows)(lambda codes, first, weights, out: multiply_all)
+
+
+def _emit_prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    from llvmlite import ir
+    from numba.core import cgutils
+
+    array, row, offset = arguments
+    array, number = context.make_array(signature.args[0])(context, builder, array), ir.IntType(32)
+    offset = builder.add(builder.mul(row, builder.extract_value(array.strides, 0)), offset)
+    address = cgutils.pointer_add(builder, array.data, offset, cgutils.voidptr_t)
+    kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+    hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(hint, [address, number(0), number(3), number(1)])  # Data, to read and keep near.
+
+
+def _emit_products(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    """The rows' sums are folded together, which is a third of the work of summing each alone."""
+    from llvmlite import ir
+
+    def vector(bits: int, size: int) -> Any:
+        return ir.VectorType(ir.IntType(bits), size)
+
+    def pointer(argument: int, kind: Any) -> Any:
+        array = context.make_array(signature.args[argument])(context, builder, arguments[argument])
+        return builder.bitcast(array.data, kind.as_pointer())
+
+    def add(left: Any, right: Any, *places: range) -> Any:
+        masks = (ir.Constant(vector(32, len(each)), list(each)) for each in places)
+        return builder.add(*(builder.shuffle_vector(left, right, mask) for mask in masks))
+
+    wide, rows, sums = vector(32, WIDTH), pointer(0, vector(8, WIDTH)), []
+    weights = builder.sext(builder.load(pointer(2, vector(16, WIDTH)), align=2), wide)
+    for number in range(ROWS):
+        row = builder.gep(rows, [builder.add(arguments[1], arguments[1].type(number))])
+        products = builder.mul(builder.sext(builder.load(row, align=1), wide), weights)
+        pairs = add(products, products, range(0, WIDTH, 2), range(1, WIDTH, 2))
+        sums.append(add(pairs, pairs, range(ROWS), range(ROWS, 2 * ROWS)))
+    while len(sums) > 1:
+        sums = [
+            add(left, right, range(0, 2 * ROWS, 2), range(1, 2 * ROWS, 2))
+            for left, right in zip(sums[::2], sums[1::2], strict=True)
+        ]
+    builder.store(sums[0], pointer(3, vector(32, ROWS)), align=4)
