@@ -24,6 +24,9 @@ class Terms(NamedTuple):
     ids: Integers
     weights: Floats
 
+    def copy(self) -> "Terms":
+        return Terms(self.ids.copy(), self.weights.copy())
+
 
 NO_TERMS = Terms(np.empty(0, np.int32), np.empty(0, np.float32))
 

@@ -12,6 +12,7 @@ from muse_jobs.features.bags import NO_TERMS, terms_of
 from muse_jobs.features.categories import category_keys
 from muse_jobs.features.featuriser import Features, Featuriser
 from muse_jobs.features.history import Histories
+from muse_jobs.index.embedded_ads import EMBEDDED, EmbeddedAds
 from muse_jobs.index.query import Query, QueryFilter
 from muse_jobs.index.segment import Embeddings, Segment, index_ads
 from muse_jobs.model.folder import Model
@@ -90,6 +91,13 @@ class Encoder:
     def embed_ads(self, ads: Features) -> Embeddings:
         return in_batches(partial(self._embed, AD_TOWER), ads, {})
 
+    def embed_past(self, ads: Table) -> EmbeddedAds:
+        """Embeds nothing if every ad has the column `EMBEDDED`."""
+        if all(given := ads.columns.get(EMBEDDED, [None])):
+            return EmbeddedAds.of(given, self.featuriser)
+        features = self.featuriser.featurise(self.completed(ads), "ad")
+        return EmbeddedAds(self.embed_ads(features).vectors, features.words, features.categorical)
+
     def queries(
         self,
         seekers: Table,
@@ -99,7 +107,7 @@ class Encoder:
     ) -> list[Query]:
         """One query for each seeker, with their filter and day. It excludes their past ads."""
         features = self.featuriser.featurise(self.completed(seekers), "seeker")
-        histories, past_features = Histories.none(seekers.size), None
+        histories, past_ads = Histories.none(seekers.size), None
         past_vectors = np.zeros((0, self.width), np.float32)
         if past and past.ads.size:
             filters = _excluding(filters, past)
@@ -108,13 +116,12 @@ class Encoder:
                 histories = Histories.of_events(past.owners, events, past.days, shape)
                 kept = histories.weights.indices
                 histories = replace(histories, weights=histories.weights[:, kept])
-                past_ads = self.completed(past.ads.take(kept.tolist()))
-                past_features = self.featuriser.featurise(past_ads, "ad")
-                past_vectors = self.embed_ads(past_features).vectors
+                past_ads = self.embed_past(past.ads.take(kept.tolist()))
+                past_vectors = past_ads.vectors
         inputs = history_inputs(histories, past_vectors)
         embeddings = in_batches(partial(self._embed, SEEKER_TOWER), features, inputs)
         queries = build_queries(
-            features, embeddings, histories, past_features, filters, days, self.compares_terms
+            features, embeddings, histories, past_ads, filters, days, self.compares_terms
         )
         return _with_licences(queries, seekers)
 
@@ -151,7 +158,7 @@ def build_queries(
     seekers: Features,
     embeddings: Embeddings,
     histories: Histories,
-    past_ads: Features | None,
+    past_ads: Features | EmbeddedAds | None,
     filters: Sequence[QueryFilter],
     days: Sequence[int | None],
     with_terms: bool = False,

@@ -50,6 +50,10 @@ def in_reach_of_all(ads: Table) -> Mask:
     return np.isnan(ads.numbers("latitude")) | (ads.numbers("remote") == 1)
 
 
+def sorted_texts(texts: Collection[str]) -> Array:
+    return np.array(sorted(map(str.encode, texts)), np.bytes_)
+
+
 @dataclass(frozen=True)
 class Labels:
     """A text column as codes into its sorted values, which are UTF-8. Unknown is empty."""
@@ -71,11 +75,11 @@ class Labels:
         """As UTF-8 of a fixed width."""
         return self.values.take(self.codes.take(rows))
 
-    def codes_of(self, wanted: Collection[str]) -> Integers:
-        """Of those that it has, in order."""
-        if not wanted:
+    def codes_of(self, wanted: Collection[str] | Array) -> Integers:
+        """Of those that it has, in order. An array must come from `sorted_texts`."""
+        if not len(wanted):
             return _NO_CODES
-        texts = np.array(sorted(map(str.encode, wanted)), np.bytes_)
+        texts = wanted if isinstance(wanted, np.ndarray) else sorted_texts(wanted)
         # Given wider texts, NumPy would widen all of the values.
         found = self.values.searchsorted(texts.astype(self.values.dtype, copy=False))
         return found[self.values.take(found, mode="clip") == texts]

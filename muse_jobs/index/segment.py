@@ -1,6 +1,6 @@
 """A segment: the vectors, features and filter columns of some ads, computed once."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -53,6 +53,16 @@ class Segment:
 
     def ad_ids(self, rows: Integers) -> Array:
         return self.filter_columns.ids.texts(rows)
+
+    def rows_of(self, ad_ids: Collection[str] | Array) -> Integers:
+        """Of those that it has. An array must come from `sorted_texts`."""
+        return self._rows_by_id[self.filter_columns.ids.codes_of(ad_ids)]
+
+    @cached_property
+    def _rows_by_id(self) -> Integers:
+        rows = np.empty(len(self), np.int32)
+        rows[self.filter_columns.ids.codes] = np.arange(len(self))
+        return rows
 
     def fingerprints_of(self, rows: Integers) -> Array:
         if self.fingerprints is None or not self._may_have_copies:

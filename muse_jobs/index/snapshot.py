@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import tempfile
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
@@ -16,6 +15,7 @@ from scipy.sparse import csr_array
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.features.dense import with_current_fields
 from muse_jobs.index.conversion import with_category_keys
+from muse_jobs.index.filters import Labels
 from muse_jobs.index.hnsw import HnswIndex
 from muse_jobs.index.indexed_skills import IndexedSkills
 from muse_jobs.index.log_offset import LogOffset
@@ -31,7 +31,12 @@ from muse_jobs.schema.stored_names import StoredRecord, stored_name
 
 ADS_FILE = "ads.parquet"
 _EXPIRED, _EXPIRED_FILE = "expired", "rows.parquet"
-_OPTIONAL_PARTS = {"inferred_skills": IndexedSkills, "text": TextIndex, "fingerprints": None}
+_OPTIONAL_PARTS = {
+    "sources": Labels,
+    "inferred_skills": IndexedSkills,
+    "text": TextIndex,
+    "fingerprints": None,
+}
 _FILTER_COLUMNS_SINCE_FORMAT_2 = "full_time", "groups", "licences", "experience", "education"
 _SPARSE_PARTS = ("data", "indices", "indptr", "shape")
 
@@ -93,10 +98,12 @@ def folder_name(number: int, shard: str) -> str:
 
 
 def write_snapshot(
-    folder: Path, ads: pl.DataFrame, searcher: Searcher, model_id: str, log_offset: LogOffset
+    folder: Path, ads: pl.DataFrame | None, searcher: Searcher, model_id: str, log_offset: LogOffset
 ) -> SnapshotCard:
+    """A compaction has no `ads`, since the catalogue holds them."""
     folder.mkdir(exist_ok=True)  # Ray runs a task again if its worker dies.
-    ads.write_parquet(folder / ADS_FILE)
+    if ads is not None:
+        ads.write_parquet(folder / ADS_FILE)
     save_arrays(searcher.segment, folder, "segment")
     if searcher.hnsw:
         searcher.hnsw.save(folder)
@@ -195,13 +202,6 @@ def _load_segment(folder: Path, *, is_current: bool = True) -> Segment:
         if any(folder.glob(f"segment.{name}.*"))
     }
     return replace(load_arrays(Segment, folder, "segment", known), **optional)
-
-
-def memory_mapped(segment: Segment) -> Segment:
-    """Moves a segment to temporary files, which are freed when the last query is done with it."""
-    with tempfile.TemporaryDirectory(prefix="muse-segment-") as name:
-        save_arrays(replace(segment, sources=None), Path(name), "segment")
-        return replace(_load_segment(Path(name)), sources=segment.sources)
 
 
 def save_arrays(value: Any, folder: Path, name: str) -> None:

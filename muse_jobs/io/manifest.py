@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import time
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,6 +12,11 @@ from muse_jobs.errors import InvalidInputError
 
 FORMAT_VERSION = 2
 _NAME = "manifest.json"
+_CLOCK_TICK_SECONDS = 1.0
+"""A file that is changed again within one tick of its file system's clock keeps its time."""
+
+checked: set[str] = set()
+"""A mark for each folder that has matched. `muse serve` passes its own on to its children."""
 
 ContentT = TypeVar("ContentT", bound=BaseModel)
 
@@ -62,15 +68,28 @@ def read_manifest(folder: Path, kind: str, content_type: type[ContentT]) -> Cont
         raise InvalidInputError(f"{folder}: this is a {manifest.kind} folder, not a {kind} folder")
     if manifest.content_sha256 != _content_checksum(manifest.content):
         raise damaged
-    for name, expected in manifest.files.items():
-        if not (folder / name).is_file():
-            raise InvalidInputError(f"{folder / name}: {is_damaged}: this file is missing")
-        if _checksum(folder / name) != expected:
-            raise InvalidInputError(f"{folder / name}: {is_damaged}: wrong checksum")
+    _check_files({folder / name: each for name, each in manifest.files.items()}, is_damaged)
     try:
         return content_type.model_validate(manifest.content)
     except ValidationError as error:
         raise damaged from error
+
+
+def _check_files(checksums: dict[Path, str], is_damaged: str) -> None:
+    """Reads none of them if they have matched before, and none has been touched since."""
+    for path in checksums:
+        if not path.is_file():
+            raise InvalidInputError(f"{path}: {is_damaged}: this file is missing")
+    started, stats = time.time(), [path.stat() for path in checksums]
+    versions = [(each.st_dev, each.st_ino, each.st_size, each.st_ctime_ns) for each in stats]
+    mark = hashlib.sha256(repr((versions, [*checksums.values()])).encode()).hexdigest()[:16]
+    if mark in checked:
+        return
+    for path, expected in checksums.items():
+        if _checksum(path) != expected:
+            raise InvalidInputError(f"{path}: {is_damaged}: wrong checksum")
+    if all(started - each.st_ctime > _CLOCK_TICK_SECONDS for each in stats):
+        checked.add(mark)
 
 
 def _checksum(path: Path) -> str:

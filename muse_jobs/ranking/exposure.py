@@ -56,9 +56,9 @@ NO_PENALTIES = Penalties(np.empty(0, "S1"), np.empty(0, np.float32))
 
 def penalised(ranker: Ranker, penalties: Penalties) -> Ranker:
     """With no penalties this is `ranker` itself, so the feature costs nothing while it is off."""
-    return (
-        _Penalised(ranker.name, ranker.rank_term, ranker, penalties) if len(penalties) else ranker
-    )
+    if not len(penalties):
+        return ranker
+    return _Penalised(ranker.name, ranker.rank_term, ranker.scores_every_ad, ranker, penalties)
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,7 @@ class _Penalised:
 
     name: str
     rank_term: Floats
+    scores_every_ad: bool
     ranker: Ranker
     penalties: Penalties
 

@@ -60,6 +60,10 @@ class Ranker(Protocol):
     def rank_term(self) -> Floats:
         """[CANDIDATES]: what the merge adds to a final score, by first-tier rank."""
 
+    @property
+    def scores_every_ad(self) -> bool:
+        """Whether its cost grows with the number of eligible ads."""
+
     def candidates(self, searches: Sequence[Search]) -> list[Candidates]: ...
 
 
@@ -91,6 +95,7 @@ class FirstTier:
 
     name = FIRST_TIER
     rank_term = np.zeros(CANDIDATES, np.float32)
+    scores_every_ad = False
 
     def candidates(self, searches: Sequence[Search]) -> list[Candidates]:
         return [as_candidates(parts) for parts in retrieve(searches)]
@@ -103,6 +108,7 @@ class Exhaustive:
     score: Callable[[Query, Segment, Integers], Floats]
     name: str = ""
     rank_term = FirstTier.rank_term
+    scores_every_ad = True
 
     def candidates(self, searches: Sequence[Search]) -> list[Candidates]:
         return [as_candidates(list(self._hits(*search))) for search in searches]
@@ -141,6 +147,7 @@ class Reranker:
     head: Head
     rank_term: Floats
     pair_features: tuple[str, ...]
+    scores_every_ad = False
 
     def candidates(self, searches: Sequence[Search]) -> list[Candidates]:
         retrieved = retrieve(searches)

@@ -117,8 +117,18 @@ class SearchOptions:
 
 
 @dataclass(frozen=True)
+class Siblings:
+    """The gateways of one `muse serve` that each hold every shard."""
+
+    folder: Path
+    number: int
+    """This one's, from 0."""
+    count: int
+
+
+@dataclass(frozen=True)
 class ServerSettings:
-    """All that a gateway or a shard server is told. Each reads its own part of the last fields."""
+    """All that a gateway or a shard server is told. One with `siblings` is both at once."""
 
     model: Path
     port: int
@@ -132,9 +142,12 @@ class ServerSettings:
     shard_servers: tuple[str, ...] = ()
     topology: Path | None = None
     share_port: bool = False
+    siblings: Siblings | None = None
 
     search: SearchOptions = SearchOptions()
     shards: Path = Path()
     held_shards: tuple[str, ...] = ()
     share: str = "1/1"
     activate: bool = False
+    checked_folders: tuple[str, ...] = ()
+    """What `muse serve` has checked already; see `muse_jobs.io.manifest`."""

@@ -84,6 +84,5 @@ def test_a_request_that_waits_aside_leaves_its_place_to_another():
     admission = Admission(1, TARGET)
     with admission.place():
         with admission.aside():
-            admission.require_room()
-        with pytest.raises(OverloadedError):
-            admission.require_room()
+            assert admission.has_room()
+        assert not admission.has_room()

@@ -1,77 +1,66 @@
-"""The highest rate that a cluster holds, what twice that does to it, and a whole country."""
+"""The highest rate that a cluster holds, and what twice its capacity does to it."""
 
-import asyncio
 import itertools
-import json
-import statistics
-import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from muse_jobs import AsyncClient, MuseError
+import psutil
+
+from muse_jobs import MuseError
 from muse_jobs.cli.processes import child, muse_command
-from muse_jobs.index.query import QueryFilter
-from muse_loadtest.benchmarks.meters import memory_mb, memory_samples
-from muse_loadtest.benchmarks.stages import InProcess
-from muse_loadtest.benchmarks.workload import Workload, build_seconds, note_built
-from muse_loadtest.load.results import Results
+from muse_loadtest.benchmarks.meters import memory_samples
+from muse_loadtest.benchmarks.serving_cost import cheapest_round
+from muse_loadtest.benchmarks.workload import Workload
+from muse_loadtest.load.results import Results, StepResult
 
-_SEEKERS_PER_WRITE = 1_000
-_NATIONAL_SHARE = 0.05
+_REQUESTS, _CALLERS = 8_000, 32
+_CONNECTIONS = 8
+"""The processes of `muse serve` share out connections, and not calls."""
 
 
-def measure_overload(workload: Workload, seconds: float, out: Path) -> dict[str, object]:
-    """Twice the highest rate for three times `seconds`, between two spells at half of it."""
-    with workload.served() as (server, address):
-        memory_at_rest = memory_mb(server.pid)
-        highest = _highest(_load(address, workload, out / "search", *_search(seconds)))
-        calm = f"{highest / 2}x{seconds}"
-        steps = f"--steps={calm},{2 * highest}x{3 * seconds},{calm}"
+def measure_overload(
+    workload: Workload, options: Sequence[object], seconds: float, out: Path
+) -> dict[str, object]:
+    """The cluster has one core. It gets twice its capacity with no warning, and then half of it."""
+    if (
+        not hasattr(psutil.Process, "cpu_affinity")
+        or len(cores := psutil.Process().cpu_affinity()) < 2
+    ):
+        raise MuseError(
+            "this benchmark needs two cores, and a system that can pin a process to one"
+        )
+    calls = [{"seeker": each} for each in itertools.islice(workload.seekers(), _REQUESTS)]
+    with ExitStack() as stack:
+        with _confined(cores[:1]):
+            server, address = stack.enter_context(workload.served(*options))
+        stack.enter_context(_confined(cores[1:]))
+        # By its CPU, since callers that wait for their answers leave it idle at times.
+        capacity = 1e3 / cheapest_round(server.pid, address, calls, _CALLERS)["cpu_ms"]
+        steps = f"--steps={2 * capacity}x{seconds},{capacity / 2}x{seconds / 2}"
         with memory_samples(server.pid) as memory:
-            _, rush, after = _load(address, workload, out / "rush", steps).steps
-    timely = [each.reads.in_time / each.seconds for each in rush.timeline]
+            rush, after = _load(address, workload, out / "rush", steps, "--warm-up=0").steps
     missed = [each.start + each.seconds - after.start for each in after.timeline if not each.holds]
     return {
-        "highest_rate": highest,
-        "timely_share_of_highest": rush.reads.in_time / rush.seconds / highest,
-        "settled_timely_share_of_highest": statistics.mean(timely[len(timely) // 3 :]) / highest,
-        "refused": rush.reads.refused,
-        "errors": rush.reads.errors,
+        "capacity": capacity,
+        "timely_share_of_capacity": rush.reads.in_time / rush.seconds / capacity,
+        "late_or_failed_share": (rush.reads.late + rush.reads.errors) / rush.reads.sent,
+        "refused_share": rush.reads.refused / rush.reads.sent,
+        "timely_by_second": [each.reads.in_time for each in rush.timeline],
         "recovery_seconds": max(missed, default=0),
-        "memory_at_start_mb": memory_at_rest,
         "memory_before_rush_mb": memory[0],
         "memory_peak_mb": max(memory),
     }
 
 
-def measure_country(
-    workload: Workload, radius_km: float, seconds: float, out: Path
-) -> dict[str, object]:
-    """Every request names a stored seeker."""
-    (filters := out / "filters.jsonl").write_text(json.dumps({"max_distance_km": radius_km}))
-    mix = "--stored=1", f"--national={_NATIONAL_SHARE}", f"--filters={filters}"
-    crossing = InProcess(workload).crossing_share(QueryFilter(max_distance_km=radius_km))
-    stored, started = workload.shards.with_name("catalogue"), time.monotonic()
-    with workload.served() as (server, address):
-        if not stored.exists():
-            asyncio.run(_store_seekers(address, workload))
-            stored.touch()
-            note_built(stored, started)
-        with memory_samples(server.pid) as memory:
-            results = _load(address, workload, out / "search", *mix, *_search(seconds))
-    best = next(step for step in results.steps if step.rate == _highest(results) and step.holds)
-    return {
-        "crossing_share": crossing * (1 - _NATIONAL_SHARE),
-        "national_share": _NATIONAL_SHARE,
-        "shard_seconds": build_seconds(workload.shards),
-        "catalogue_seconds": build_seconds(stored),
-        "memory_peak_mb": max(memory),
-        "highest_rate": best.rate,
-        "latency_ms": best.reads.latency_ms,
-    }
-
-
-def _search(seconds: float) -> list[str]:
-    return ["--find-max", "--rate=25", f"--duration={seconds}"]
+def highest_step(
+    address: str, workload: Workload, out: Path, seconds: float, *mix: object
+) -> StepResult:
+    search = "--find-max", "--rate=50", f"--duration={seconds}", f"--connections={_CONNECTIONS}"
+    results = _load(address, workload, out, *search, *mix)
+    if not results.highest_rate:
+        raise MuseError("no rate held the target; is the machine busy?")
+    return next(step for step in results.steps if step.rate == results.highest_rate and step.holds)
 
 
 def _load(address: str, workload: Workload, out: Path, *options: object) -> Results:
@@ -82,18 +71,12 @@ def _load(address: str, workload: Workload, out: Path, *options: object) -> Resu
     return Results.read(out)
 
 
-def _highest(results: Results) -> float:
-    if not results.highest_rate:
-        raise MuseError("no rate held the target; is the machine busy?")
-    return results.highest_rate
-
-
-async def _store_seekers(address: str, workload: Workload) -> None:
-    seekers = workload.seekers()
-
-    async def writer() -> None:
-        while batch := list(itertools.islice(seekers, _SEEKERS_PER_WRITE)):
-            await client.upsert_seekers(batch)
-
-    async with AsyncClient(address, timeout=60) as client:
-        await asyncio.gather(writer(), writer())
+@contextmanager
+def _confined(cores: list[int]) -> Iterator[None]:
+    """Processes that start in the block keep those cores."""
+    before = (own := psutil.Process()).cpu_affinity()
+    own.cpu_affinity(cores)
+    try:
+        yield
+    finally:
+        own.cpu_affinity(before)

@@ -26,6 +26,9 @@ Ads = Annotated[int, Option(min=10, help="Open ads, when building.")]
 Seekers = Annotated[int, Option(min=100, help="Seekers, when building.")]
 Seconds = Annotated[float, Option(min=1, max=3_600, help="At each rate that is tried.")]
 Reports = Annotated[Path, Option(help="A folder to create, for the load tests' reports.")]
+ShardServers = Annotated[
+    int | None, Option(min=1, help="Measure the split cluster, with this many shard servers.")
+]
 _ADS, _SEEKERS = 70_000, 20_000
 
 
@@ -41,6 +44,7 @@ def serving(
     grow_to: Annotated[
         int | None, Option(min=10, help="Serve this many ads in one shard, with the same model.")
     ] = None,
+    shard_servers: ShardServers = None,
 ) -> None:
     """CPU a request, by process and by stage, and a lone request's wait, beside the textbook's."""
     from muse_loadtest.benchmarks.serving_cost import measure_cost
@@ -50,7 +54,12 @@ def serving(
 
     region = Workload.region(work, ads, seekers)
     workload = region.grown(grow_to) if grow_to else region
-    options = ["--runtime", runtime, *["--no-shared-memory"] * (not shared_memory)]
+    options = [
+        "--runtime",
+        runtime,
+        *["--no-shared-memory"] * (not shared_memory),
+        *_shape(shard_servers),
+    ]
     cost = measure_cost(workload, options, requests, callers)
     textbook = textbook_cpu_ms(region.count())
     _report(
@@ -136,15 +145,21 @@ def training(
 
 @benchmark.command()
 def overload(
-    work: Work, out: Reports, ads: Ads = _ADS, seekers: Seekers = _SEEKERS, seconds: Seconds = 10
+    work: Work,
+    out: Reports,
+    ads: Ads = _ADS,
+    seekers: Seekers = _SEEKERS,
+    seconds: Annotated[float, Option(min=1, max=3_600, help="Of overload.")] = 12,
+    shard_servers: ShardServers = None,
 ) -> None:
-    """The highest rate with p99 within 100 ms, what twice that does, and the recovery."""
+    """What twice its capacity does to a cluster on one core, and the recovery."""
     from muse_jobs.io.files import new_folder
     from muse_loadtest.benchmarks.capacity import measure_overload
     from muse_loadtest.benchmarks.workload import Workload
 
     with new_folder(out) as draft:
-        _report(**measure_overload(Workload.region(work, ads, seekers), seconds, draft))
+        workload = Workload.region(work, ads, seekers)
+        _report(**measure_overload(workload, _shape(shard_servers), seconds, draft))
 
 
 @benchmark.command()
@@ -154,20 +169,25 @@ def country(
     ads: Ads = 1_000_000,
     seekers: Seekers = 2_000_000,
     regions: Annotated[int, Option(min=1, max=100, help="When building.")] = 13,
+    requests: Annotated[int, Option(min=100, help="Of each kind, over 4 rounds.")] = 8_000,
+    callers: Annotated[int, Option(min=1)] = 32,
     radius_km: Annotated[
-        float, Option(min=0, max=NATIONAL_KM, help="Of all but the national 5%.")
-    ] = 10,
+        float | None,
+        Option(min=0, max=NATIONAL_KM, help="In the search for a rate. Default: the model's."),
+    ] = None,
     seconds: Seconds = 15,
 ) -> None:
-    """Build time, memory and the highest rate, for stored seekers in a whole country."""
+    """CPU for each kind of request in a whole country, the highest rate, and memory."""
     from muse_jobs.io.files import new_folder
-    from muse_loadtest.benchmarks.capacity import measure_country
+    from muse_loadtest.benchmarks.country import measure_country
+    from muse_loadtest.benchmarks.textbook import textbook_cpu_ms
     from muse_loadtest.benchmarks.workload import Workload
 
     with new_folder(out) as draft:
         workload = Workload.country(work, ads, seekers, regions)
-        figures = measure_country(workload, radius_km, seconds, draft)
-        _report(open_ads=workload.count(), seekers=workload.count("seekers"), **figures)
+        figures = measure_country(workload, requests, callers, radius_km, seconds, draft)
+        sizes = {"open_ads": workload.count(), "seekers": workload.count("seekers")}
+        _report(**sizes, **figures, textbook_cpu_ms=textbook_cpu_ms(min(ads, _ADS)))
 
 
 @benchmark.command()
@@ -187,6 +207,10 @@ def catalogue(
     with tempfile.TemporaryDirectory(dir=work) as scratch:
         figures = measure_freshness(workload, f"{scratch}/muse.sqlite", load)
     _report(open_ads=workload.count(), **vars(load), **figures)
+
+
+def _shape(shard_servers: int | None) -> list[str]:
+    return [f"--shard-servers={shard_servers}"] if shard_servers else []
 
 
 def _report(**figures: object) -> None:

@@ -4,13 +4,17 @@ import asyncio
 import itertools
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import psutil
 
-from muse_jobs import AsyncClient, MuseError, Seeker
+from muse_jobs import AsyncClient, MuseError
 from muse_loadtest.benchmarks.meters import cpu_seconds
 from muse_loadtest.benchmarks.workload import Workload
+
+Call = Mapping[str, Any]
+"""The arguments of `recommend`."""
 
 _ROUNDS = 3
 _LONE_SHARE = 40
@@ -21,23 +25,27 @@ def measure_cost(
     workload: Workload, options: Sequence[object], requests: int, callers: int
 ) -> dict[str, float]:
     """Distinct seekers, each asking for the top ten of 1,000 candidates reranked by MUSE.2."""
-    seekers = list(itertools.islice(workload.seekers(), requests))
-    lone, seekers = seekers[: len(seekers) // _LONE_SHARE], seekers[len(seekers) // _LONE_SHARE :]
-    warm_up, *batches = (seekers[start :: _ROUNDS + 1] for start in range(_ROUNDS + 1))
+    calls = [{"seeker": each} for each in itertools.islice(workload.seekers(), requests)]
+    lone, calls = calls[: len(calls) // _LONE_SHARE], calls[len(calls) // _LONE_SHARE :]
     with workload.served(*options) as (server, address):
-        asyncio.run(_call(address, warm_up, callers))
-        rounds = [_round(server.pid, address, batch, callers) for batch in batches]
+        cheapest = cheapest_round(server.pid, address, calls, callers)
         waits = asyncio.run(_call(address, lone, callers=1, gap=_LONE_GAP_SECONDS))
-    # A busy neighbour only ever adds time.
-    cheapest = min(rounds, key=lambda figures: figures["cpu_ms"])
     return cheapest | {"lone_median_ms": statistics.median(waits) * 1e3}
+
+
+def cheapest_round(pid: int, address: str, calls: Sequence[Call], callers: int) -> dict[str, float]:
+    """Shares the calls among a warm-up and three rounds. A busy neighbour only ever adds time."""
+    _, *rounds = (
+        _round(pid, address, calls[start :: _ROUNDS + 1], callers) for start in range(_ROUNDS + 1)
+    )
+    return min(rounds, key=lambda figures: figures["cpu_ms"])
 
 
 def measure_queries(workload: Workload, queries: Sequence[str], callers: int) -> dict[str, float]:
     """CPU a call, for queries and for as many seekers. Their rounds alternate in one cluster."""
-    kinds: dict[str, Sequence[Seeker | str]] = {
-        "plain": list(itertools.islice(workload.seekers(), len(queries))),
-        "query": queries,
+    kinds: dict[str, Sequence[Call]] = {
+        "plain": [{"seeker": each} for each in itertools.islice(workload.seekers(), len(queries))],
+        "query": [{"query": each} for each in queries],
     }
     spent = {kind: list[float]() for kind in kinds}
     with workload.served() as (server, address):
@@ -48,12 +56,10 @@ def measure_queries(workload: Workload, queries: Sequence[str], callers: int) ->
     return {f"{kind}_cpu_ms": min(rounds[1:]) for kind, rounds in spent.items()}
 
 
-def _round(
-    pid: int, address: str, seekers: Sequence[Seeker | str], callers: int
-) -> dict[str, float]:
+def _round(pid: int, address: str, calls: Sequence[Call], callers: int) -> dict[str, float]:
     before, sent, started = cpu_seconds(pid), _loopback_bytes(), time.monotonic()
-    asyncio.run(_call(address, seekers, callers))
-    seconds, count = time.monotonic() - started, len(seekers)
+    asyncio.run(_call(address, calls, callers))
+    seconds, count = time.monotonic() - started, len(calls)
     spent = {role: total - before[role] for role, total in cpu_seconds(pid).items()}
     return {
         "cpu_ms": sum(spent.values()) * 1e3 / count,
@@ -63,21 +69,14 @@ def _round(
     }
 
 
-async def _call(
-    address: str, seekers: Sequence[Seeker | str], callers: int, gap: float = 0
-) -> list[float]:
+async def _call(address: str, calls: Sequence[Call], callers: int, gap: float = 0) -> list[float]:
     """Returns how long each waited."""
-    waiting, waits = iter(seekers), list[float]()
+    waiting, waits = iter(calls), list[float]()
 
     async def caller() -> None:
-        for seeker in waiting:
+        for call in waiting:
             started = time.perf_counter()
-            asking = (
-                client.recommend(query=seeker)
-                if isinstance(seeker, str)
-                else client.recommend(seeker)
-            )
-            if (await asking).unavailable_regions:
+            if (await client.recommend(**call)).unavailable_regions:
                 raise MuseError("an answer was partial, so the measurement would flatter")
             waits.append(time.perf_counter() - started)
             if gap:

@@ -1,5 +1,6 @@
 """The recommender alone, in this process and on one core: each stage, and each kind of search."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 from typing import cast
@@ -10,12 +11,11 @@ from threadpoolctl import threadpool_limits
 
 from muse_jobs.features.pairs import pair_features
 from muse_jobs.index.methods import SearchMethod
-from muse_jobs.index.partitioning import ANYWHERE_SHARD
 from muse_jobs.index.query import CANDIDATES, Query, QueryFilter
-from muse_jobs.index.routing import Router
-from muse_jobs.index.searcher import Searcher
+from muse_jobs.index.searcher import Hits, Searcher, best_of
 from muse_jobs.index.snapshot import open_shards
 from muse_jobs.model.folder import Model
+from muse_jobs.numeric.arrays import Floats
 from muse_jobs.ranking.backend import LocalShards
 from muse_jobs.ranking.merge import merge
 from muse_jobs.ranking.retrieval import retrieve
@@ -27,8 +27,14 @@ from muse_loadtest.benchmarks.workload import TODAY, Workload
 from muse_loadtest.load.options import NATIONAL_KM
 
 _SEEKERS, _BATCH = 192, 16
+_DAY = day_number(date.fromisoformat(TODAY))
 _OVERFETCHES = 1.0, 1.25, 2.0
 _FILTERS = {"local": QueryFilter(), "national": QueryFilter(max_distance_km=NATIONAL_KM)}
+
+
+class _BruteForce(Searcher):
+    def search(self, queries: Sequence[Query], known: Sequence[Floats] = ()) -> list[Hits]:
+        return [best_of(self.all_scored(query), query) for query in queries]
 
 
 class InProcess:
@@ -36,6 +42,7 @@ class InProcess:
         self._folder, self._model = workload.shards, Model.open(workload.model)
         self._recommender = Recommender.of_shards(workload.shards, self._model, "muse2")
         self._shards = cast(LocalShards, self._recommender.backend)
+        self._seekers_file = workload.seekers_file
         seekers = pl.read_parquet(workload.seekers_file, n_rows=_SEEKERS)
         self._batches = [Table.from_frame(chunk) for chunk in seekers.iter_slices(_BATCH)]
 
@@ -62,11 +69,15 @@ class InProcess:
         costs["reranker"] -= costs["search"] + costs["pair_features"]
         return {f"{name}_ms": cost for name, cost in costs.items()}
 
-    def crossing_share(self, filters: QueryFilter) -> float:
-        """The share of requests that visit several shards, not counting that of remote ads."""
-        router = Router([each for each, _ in self._shards.shards], self._model.card.radius_km)
-        routes = (set(router.route(query)) - {ANYWHERE_SHARD} for query in self._queries(filters))
-        return float(np.mean([len(route) > 1 for route in routes]))
+    def exact_top_ten(self, count: int) -> list[list[str]]:
+        """For the first seekers, by scoring every eligible ad."""
+        shards = [(coverage, _BruteForce(**vars(own))) for coverage, own in self._shards.shards]
+        backend = LocalShards(shards, self._model.card.radius_km)
+        seekers = pl.read_parquet(self._seekers_file, n_rows=count)
+        found = replace(self._recommender, backend=backend).recommend(
+            seekers, None, [_DAY] * len(seekers), 10, folds_copies=True
+        )
+        return [[ad_id.decode() for ad_id in each.ad_ids.tolist()] for each in found]
 
     def search_costs(self) -> list[dict[str, object]]:
         """In the largest shard: each method's CPU a query, and its recall of the top 1,000."""
@@ -82,12 +93,11 @@ class InProcess:
             ]
 
     def _queries(self, filters: QueryFilter) -> list[Query]:
-        day = day_number(date.fromisoformat(TODAY))
         return [
             query
             for batch in self._batches
             for query in self._recommender.encode(
-                batch, [day] * batch.size, None, [filters] * batch.size
+                batch, [_DAY] * batch.size, None, [filters] * batch.size
             )
         ]
 
@@ -112,6 +122,7 @@ def _compare(shard: Searcher, queries: list[Query]) -> dict[str, object]:
 
     return {
         "eligible": float(np.mean([len(scores) for scores in exact])),
+        "planned_scan_ms": shard.scan_cost / 1e6,
         "scan": trial(SearchMethod.EXACT, 1),
         "auto": trial(SearchMethod.AUTO, shard.overfetch),
         "hnsw_by_overfetch": {each: trial(SearchMethod.HNSW, each) for each in _OVERFETCHES},

@@ -44,7 +44,8 @@ class AdminServicer:
     def _status(self) -> v1.ClusterStatus:
         self._releases.refresh_routes()
         release, holders = self._releases.current.release, self._releases.current.shards.replicas
-        others = set(self._releases.pool.replicas).difference(*holders.values())
+        holding = {replica.address for own in holders.values() for replica in own}
+        others = [each for each in self._releases.pool.replicas if each.address not in holding]
         return v1.ClusterStatus(
             release_id=release.id,
             model_id=release.model_id,

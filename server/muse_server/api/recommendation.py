@@ -30,11 +30,10 @@ MAX_BATCH_MATCHES = 10_000
 
 class RecommendationServicer:
     def __init__(self, handler: RequestHandler) -> None:
-        self._handler = handler
+        self._handler, self.has_room = handler, handler.admission.has_room
 
     @rpc("read")
     async def Recommend(self, request: RecommendRequest, context: Context) -> RecommendResponse:
-        self._handler.admission.require_room()
         return await self._respond(read_request(request), seconds_left(context))
 
     @rpc("read")

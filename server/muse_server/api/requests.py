@@ -1,5 +1,6 @@
 """From a request's message to a `ParsedRequest`. A bad one is refused before it joins a batch."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -26,7 +27,7 @@ from muse_jobs.v1.recommendation_pb2 import (
 )
 from muse_jobs.v1.records_pb2 import Ad
 from muse_server.gateway.paging import Paging
-from muse_server.gateway.parsed_request import ParsedRequest, Row, read_day
+from muse_server.gateway.parsed_request import CONTENT_KEY, ParsedRequest, Row, read_day
 
 DEFAULT_PAGE_SIZE = 10
 MAX_HISTORY = 100
@@ -121,7 +122,8 @@ def _read_mask(paths: Sequence[str]) -> Sequence[str]:
 def _read_past(event: PastAd, path: str) -> tuple[Row, float]:
     if not event.HasField("ad"):
         raise InvalidInputError(f"{path}.ad is required")
-    return read_ad(event.ad, f"{path}.ad"), read_day(event.date, path)
+    key = hashlib.blake2b(event.ad.SerializeToString(), digest_size=16).digest()
+    return read_ad(event.ad, f"{path}.ad") | {CONTENT_KEY: key}, read_day(event.date, path)
 
 
 def _read_filter(given_filter: Filter) -> QueryFilter:

@@ -19,7 +19,9 @@ from threadpoolctl import threadpool_limits
 from muse_jobs.cli.processes import READY
 from muse_jobs.client.connection import KEEPALIVE
 from muse_jobs.errors import MuseError
+from muse_jobs.io import manifest
 from muse_server.api.authentication import Scope, TokenCheck, require_protection, server_credentials
+from muse_server.api.shedding import Shedding
 from muse_server.cluster import heartbeat
 from muse_server.cluster.runtimes import Runtimes
 from muse_server.options import ServerSettings
@@ -47,6 +49,8 @@ class Host:
         require_protection(settings.network.host, settings.security)
         self._settings, telemetry = settings, settings.telemetry
         self.runtimes, self.ready = Runtimes(settings.triton, settings.security), False
+        self.is_draining = False
+        manifest.checked.update(settings.checked_folders)
         log_as_json(role, telemetry.log_level or "info")
         if telemetry.otlp_endpoint:
             export_traces(role, telemetry.otlp_endpoint)
@@ -94,7 +98,7 @@ class Host:
         reporting.cancel()
         watching.cancel()
         _log.info("draining")
-        self.ready = False
+        self.ready, self.is_draining = False, True
         await status.enter_graceful_shutdown()
         await asyncio.sleep(self._settings.network.drain_seconds)
         await server.stop(_GRACE_SECONDS)
@@ -153,4 +157,6 @@ def _handlers(name: str, servicer: object, scopes: dict[str, Scope]) -> grpc.Gen
             message_factory.GetMessageClass(method.input_type).FromString,
             message_factory.GetMessageClass(method.output_type).SerializeToString,
         )
-    return grpc.method_handlers_generic_handler(name, handlers)
+    whole = grpc.method_handlers_generic_handler(name, handlers)
+    has_room = getattr(servicer, "has_room", None)
+    return Shedding(whole, has_room) if has_room else whole

@@ -1,12 +1,12 @@
 """The shard service: a batch of queries in, each one's scored candidates out."""
 
-from collections import defaultdict
 from contextlib import closing
 
 from muse_jobs.internal import shard_pb2
 from muse_server.api.rpc import Context, rpc
 from muse_server.api.server import Host
 from muse_server.cluster import wire
+from muse_server.cluster.lanes import BATCH_SIZES
 from muse_server.cluster.workers import Workers
 from muse_server.options import ServerSettings
 from muse_server.shard.release_manager import ReleaseManager
@@ -19,17 +19,8 @@ _LOOKUPS_WAITING = 256
 class ShardServicer:
     def __init__(self, manager: ReleaseManager, host: Host) -> None:
         self._manager, self._host = manager, host
-        # Searches run in a thread, so that Describe is answered while a batch runs.
-        self._worker = Workers("the model", max_waiting=_BATCHES_WAITING)
+        self._lanes = [Workers("the model", max_waiting=_BATCHES_WAITING) for _ in BATCH_SIZES]
         self._lookups = Workers("the model", max_waiting=_LOOKUPS_WAITING)
-        metrics.SHARD_ADS.read = lambda: (
-            (id_, name, shard.ads)
-            for id_, loaded in manager.releases.items()
-            for name, shard in loaded.shards.items()
-        )
-        metrics.LAG_SECONDS.read = lambda: (
-            (id_, loaded.lag_seconds) for id_, loaded in manager.releases.items()
-        )
 
     @rpc("read", public=False)
     async def Describe(
@@ -40,7 +31,7 @@ class ShardServicer:
         coverages = {
             coverage.digest: coverage.model_dump_json()
             for loaded in self._manager.releases.values()
-            for coverage in loaded.coverages.values()
+            for coverage in loaded.state.coverages.values()
             if coverage.digest not in known
         }
         return shard_pb2.DescribeResponse(report=report.model_dump_json(), coverages=coverages)
@@ -52,7 +43,9 @@ class ShardServicer:
         spans = [traces.receiving_span("search", query.trace) for query in request.queries]
         try:
             with metrics.STAGE_SECONDS.labels("search").time():
-                return await self._worker.run(self._search, request)
+                return await self._lanes[min(request.lane, len(self._lanes) - 1)].run(
+                    self._search, request
+                )
         finally:
             for span in spans:
                 span.set_attribute("muse.batch_size", len(spans))
@@ -63,23 +56,23 @@ class ShardServicer:
         self, request: shard_pb2.GetInferredSkillsRequest, context: Context
     ) -> shard_pb2.GetInferredSkillsResponse:
         loaded = self._manager.releases.get(request.release_id)
-        found = await self._lookups.run(loaded.inferred_skills, request.digests) if loaded else {}
+        found = (
+            await self._lookups.run(loaded.state.inferred_skills, request.digests) if loaded else {}
+        )
         response = shard_pb2.GetInferredSkillsResponse()
         for digest, skills in found.items():
             response.skills[digest].codes.extend(skills)
         return response
 
     def _search(self, request: shard_pb2.SearchRequest) -> shard_pb2.SearchResponse:
-        groups = defaultdict(list)
-        for number, query in enumerate(request.queries):
-            groups[query.release_id, query.ranker].append((number, query))
-        found: dict[int, shard_pb2.Candidates] = {}
-        for (release_id, ranker), group in groups.items():
-            queries = [(wire.unpack_query(query), query.shards) for _, query in group]
-            candidates, stale = self._manager.search(release_id, ranker, queries)
-            for (number, _), each in zip(group, candidates, strict=True):
-                found[number] = wire.pack_candidates(each, stale=stale)
-        return shard_pb2.SearchResponse(candidates=[found[number] for number in sorted(found)])
+        found = self._manager.search(
+            [
+                (each.release_id, each.ranker, wire.unpack_query(each), each.shards)
+                for each in request.queries
+            ]
+        )
+        packed = [wire.pack_candidates(each, stale=stale) for each, stale in found]
+        return shard_pb2.SearchResponse(candidates=packed)
 
 
 def run_shard_server(settings: ServerSettings) -> None:

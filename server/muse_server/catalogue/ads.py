@@ -81,6 +81,11 @@ class AdStore:
         with self._database.reading() as connection:
             return head_of(connection)
 
+    def leads_on_from(self, offset: LogOffset) -> bool:
+        """False after a trim or a restore that has dropped the offset from the log."""
+        with self._database.reading() as connection:
+            return _changed_since(connection, offset) is not None
+
     @contextmanager
     def changes(self, since: LogOffset) -> Iterator[Changes]:
         with self._database.reading() as connection:

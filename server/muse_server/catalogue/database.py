@@ -17,6 +17,7 @@ from muse_jobs.errors import DeadlineExceededError, InvalidInputError, Unavailab
 from muse_server.catalogue import schema
 
 CONNECTIONS = 8
+MICROSECONDS_PER_DAY = 86_400 * 10**6
 _WAIT_SECONDS = 10
 _CHECKPOINT_MILLISECONDS = 2_000
 _MIGRATION_LOCK, _SYNC_LOCK = 0x4D555345, 0x4D555346

@@ -1,7 +1,9 @@
 """Seekers and their events."""
 
+import hashlib
 import json
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -9,9 +11,8 @@ import sqlalchemy as sa
 from muse_jobs.ab_tests.assignment import Assignment
 from muse_jobs.errors import NotFoundError
 from muse_jobs.v1.catalogue_pb2 import Event, StoredSeeker
-from muse_jobs.v1.recommendation_pb2 import PastAd
-from muse_jobs.v1.records_pb2 import Ad, Seeker
-from muse_server.catalogue.database import Database, day_of, now
+from muse_jobs.v1.records_pb2 import Seeker
+from muse_server.catalogue.database import MICROSECONDS_PER_DAY, Database, now
 from muse_server.catalogue.records import Records, WriteKey, is_retry
 from muse_server.catalogue.schema import ERASED, ads, events, seekers
 
@@ -21,19 +22,19 @@ _EVENT_KEY = tuple(column.name for column in events.primary_key)
 _IN_HISTORY = (Event.APPLIED, Event.HIRED)
 
 # Built once: building a statement costs more than running it.
-_STORED = sa.select(seekers.c.message, seekers.c.inferred_skills).where(
-    seekers.c.seeker_id == sa.bindparam("seeker_id")
+_SEEKER_IDS: sa.BindParameter[list[str]] = sa.bindparam("seeker_ids", expanding=True)
+_STORED = sa.select(seekers.c.seeker_id, seekers.c.message, seekers.c.inferred_skills).where(
+    seekers.c.seeker_id.in_(_SEEKER_IDS)
 )
+_FIRST_APPLIED = sa.func.min(events.c.time).filter(events.c.kind.in_(_IN_HISTORY))
+_POSITION = sa.select(ads.c.position).where(ads.c.ad_id == events.c.ad_id).scalar_subquery()
 _DONE_WITH = (
-    sa.select(events.c.ad_id, sa.func.min(events.c.time).filter(events.c.kind.in_(_IN_HISTORY)))
-    .where(events.c.seeker_id == sa.bindparam("seeker_id"))
+    sa.select(
+        events.c.seeker_id, sa.func.max(events.c.time), events.c.ad_id, _FIRST_APPLIED, _POSITION
+    )
+    .where(events.c.seeker_id.in_(_SEEKER_IDS))
     .where(events.c.kind.in_((*_IN_HISTORY, Event.DISMISSED)))
-    .group_by(events.c.ad_id)
-    .order_by(sa.func.max(events.c.time).desc())
-    .limit(MAX_LEFT_OUT)
-)
-_CONTENTS = sa.select(ads.c.ad_id, ads.c.message).where(
-    ads.c.ad_id.in_(sa.bindparam("ad_ids", expanding=True))
+    .group_by(events.c.seeker_id, events.c.ad_id)
 )
 
 
@@ -57,10 +58,16 @@ class SeekerRow(NamedTuple):
 class Profile(NamedTuple):
     """All that ranking may know of a stored seeker."""
 
-    seeker: Seeker
-    history: list[PastAd]
+    row: SeekerRow
+    history: list[tuple[str, int, int]]
+    """In order of id: each ad, the number of the day, and the log position of its last write."""
     left_out: list[str]
-    kept: KeptSkills | None
+
+    @property
+    def version(self) -> bytes:
+        """It changes with all that the seeker's encoding depends on."""
+        rest = repr((self.row.kept, self.history)).encode()
+        return hashlib.blake2b(self.row.message + rest, digest_size=16).digest()
 
 
 class SeekerStore:
@@ -84,7 +91,7 @@ class SeekerStore:
 
     def row(self, seeker_id: str) -> SeekerRow | None:
         with self._database.reading() as connection:
-            return _stored_row(connection, seeker_id)
+            return _stored_rows(connection, [seeker_id]).get(seeker_id)
 
     def keep_skills(self, seeker_id: str, message: bytes, kept: KeptSkills) -> None:
         """Does nothing if the seeker has been changed or erased since `message` was read."""
@@ -117,28 +124,31 @@ class SeekerStore:
                 rows.sort(key=lambda row: [row[name] for name in (*_EVENT_KEY, "time")])
                 connection.execute(upsert, rows)
 
-    def profile(self, seeker_id: str, history_length: int) -> Profile:
-        """As in training, an ad is in the history once, dated by its first event."""
-        key = {"seeker_id": seeker_id}
+    def profiles(self, seeker_ids: Collection[str], history_length: int) -> dict[str, Profile]:
+        """Of those that exist. As in training, an ad is in a history once, at its first event."""
         with self._database.reading() as connection:
-            if (row := _stored_row(connection, seeker_id)) is None:
-                raise NotFoundError("seeker_id is not in the catalogue")
-            times: dict[str, int | None] = dict(connection.execute(_DONE_WITH, key).all())
-            applied = {ad_id: day_of(time) for ad_id, time in times.items() if time is not None}
-            latest = sorted(sorted(applied), key=applied.__getitem__, reverse=True)[:history_length]
-            contents = connection.execute(_CONTENTS, {"ad_ids": latest}) if latest else ()
-            history = [
-                PastAd(ad=Ad.FromString(ad), date=applied[ad_id].isoformat())
-                for ad_id, ad in sorted(contents)
-            ]
-        return Profile(row.seeker, history, list(times), row.kept)
+            rows = _stored_rows(connection, seeker_ids)
+            done_with = connection.execute(_DONE_WITH, {"seeker_ids": list(rows)}).all()
+        owned, found = defaultdict(list), {}
+        for each in done_with:
+            owned[each[0]].append(each[1:])
+        for seeker_id, row in rows.items():
+            own = sorted(owned[seeker_id], reverse=True)[:MAX_LEFT_OUT]
+            applied = sorted(
+                (-(time // MICROSECONDS_PER_DAY), ad_id, position)
+                for _, ad_id, time, position in own
+                if time is not None
+            )
+            history = [(ad_id, -age, position) for age, ad_id, position in applied[:history_length]]
+            found[seeker_id] = Profile(row, sorted(history), [each[1] for each in own])
+        return found
 
 
-def _stored_row(connection: sa.Connection, seeker_id: str) -> SeekerRow | None:
-    if (row := connection.execute(_STORED, {"seeker_id": seeker_id}).first()) is None:
-        return None
-    message, kept = row
-    return SeekerRow(message, KeptSkills(*json.loads(kept)) if kept else None)
+def _stored_rows(connection: sa.Connection, seeker_ids: Collection[str]) -> dict[str, SeekerRow]:
+    return {
+        seeker_id: SeekerRow(message, KeptSkills(*json.loads(kept)) if kept else None)
+        for seeker_id, message, kept in connection.execute(_STORED, {"seeker_ids": [*seeker_ids]})
+    }
 
 
 def _row_of(event: Event) -> dict[str, Any]:

@@ -47,12 +47,20 @@ def serve(
     ] = False,
     runtime: RuntimeOption = RuntimeName.EMBEDDED,
     shard_servers: Annotated[
-        int | None, Option(min=1, help="Default: one a region, up to the number of cores.")
+        int | None, Option(min=1, help="Split the shards among this many processes of their own.")
     ] = None,
-    replicas: Annotated[int, Option(min=1, max=100, help="Copies of each shard server.")] = 1,
+    replicas: Annotated[
+        int | None,
+        Option(min=1, max=100, help="Copies of each shard server. Alone, it starts one a core."),
+    ] = None,
     gateways: Annotated[
-        int, Option(min=1, max=100, help="Processes on the one port, for a core each.")
-    ] = 1,
+        int | None,
+        Option(
+            min=1,
+            max=100,
+            help="Processes on the one port. Default: one a core up to 8, or 1 with shard servers.",
+        ),
+    ] = None,
     gateway_options: GatewayOptions,
     search_options: SearchOptions,
     triton: Triton,

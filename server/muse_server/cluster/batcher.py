@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 
 from muse_jobs.errors import OverloadedError
 
+REFUSAL = "too many requests are waiting; try again later"
 ItemT = TypeVar("ItemT")
 ResultT = TypeVar("ResultT")
 
@@ -15,7 +16,8 @@ ResultT = TypeVar("ResultT")
 class Batcher(Generic[ItemT, ResultT]):
     """`work` returns one result an item. If it raises, every item of that batch gets the error.
 
-    `linger` says for how many seconds a batch that is not full may wait for more items.
+    `before` is awaited before each batch is formed. With `patience`, the next batch starts after
+    that many seconds even if the last has not ended. An item that `is_too_late` is refused.
     """
 
     def __init__(
@@ -23,13 +25,22 @@ class Batcher(Generic[ItemT, ResultT]):
         work: Callable[[list[ItemT]], Awaitable[Sequence[ResultT]]],
         *,
         max_batch: int = 32,
-        max_waiting: int = 1_024,
-        linger: Callable[[], float] = lambda: 0,
+        max_waiting: int | None = 1_024,
+        before: Callable[[], Awaitable[None]] | None = None,
+        patience: float | None = None,
+        is_too_late: Callable[[ItemT], bool] = lambda item: False,
     ) -> None:
         self._work, self._max_batch, self._max_waiting = work, max_batch, max_waiting
         self._waiting: deque[tuple[ItemT, asyncio.Future[ResultT]]] = deque()
         self._drainer: asyncio.Task[None] | None = None
-        self._linger, self._in_flight = linger, 0
+        self._before, self._patience, self._in_flight = before, patience, 0
+        self._is_too_late = is_too_late
+        self._running: set[asyncio.Task[None]] = set()
+
+    @property
+    def is_full(self) -> bool:
+        """Whether a whole batch is waiting."""
+        return len(self._waiting) >= self._max_batch
 
     @property
     def load(self) -> int:
@@ -38,8 +49,8 @@ class Batcher(Generic[ItemT, ResultT]):
     def submit(self, item: ItemT) -> asyncio.Future[ResultT]:
         """Cancel the future to withdraw an item that is still waiting."""
         future: asyncio.Future[ResultT] = asyncio.get_running_loop().create_future()
-        if len(self._waiting) >= self._max_waiting:
-            future.set_exception(OverloadedError("too many requests are waiting; try again later"))
+        if self._max_waiting and len(self._waiting) >= self._max_waiting:
+            future.set_exception(OverloadedError(REFUSAL))
             return future
         self._waiting.append((item, future))
         if self._drainer is None or self._drainer.done():
@@ -49,15 +60,25 @@ class Batcher(Generic[ItemT, ResultT]):
 
     async def _drain(self) -> None:
         while self._waiting:
-            if len(self._waiting) < self._max_batch and (seconds := self._linger()):
-                await asyncio.sleep(seconds)
-            taken = (
-                self._waiting.popleft() for _ in range(min(self._max_batch, len(self._waiting)))
-            )
-            if batch := [(item, future) for item, future in taken if not future.done()]:
-                self._in_flight = len(batch)
+            if self._before:
+                await self._before()
+            batch: list[tuple[ItemT, asyncio.Future[ResultT]]] = []
+            while self._waiting and len(batch) < self._max_batch:
+                item, future = self._waiting.popleft()
+                if future.done():
+                    continue
+                if self._is_too_late(item):
+                    future.set_exception(OverloadedError(REFUSAL))
+                else:
+                    batch.append((item, future))
+            self._in_flight = len(batch)
+            if batch and self._patience is None:
                 await self._run(batch)
-                self._in_flight = 0
+            elif batch:
+                self._running.add(running := asyncio.create_task(self._run(batch)))
+                running.add_done_callback(self._running.discard)
+                await asyncio.wait([running], timeout=self._patience)
+            self._in_flight = 0
 
     async def _run(self, batch: list[tuple[ItemT, asyncio.Future[ResultT]]]) -> None:
         try:

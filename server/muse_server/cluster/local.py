@@ -1,4 +1,7 @@
-"""A whole cluster on one machine: Triton if asked for, the shard servers, and a gateway."""
+"""A whole cluster on one machine: Triton if asked for, any shard servers, and the gateways.
+
+With no shard servers, each gateway maps every shard and searches them itself.
+"""
 
 import logging
 import secrets
@@ -7,8 +10,9 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -19,6 +23,7 @@ from muse_jobs.cli.processes import address_when_ready, child, usable_cores
 from muse_jobs.errors import MuseError
 from muse_jobs.index.partitioning import ANYWHERE_SHARD
 from muse_jobs.index.snapshot import ShardList, list_shards, verify_snapshots
+from muse_jobs.io import manifest
 from muse_jobs.model.folder import Model
 from muse_server.catalogue.database import Database
 from muse_server.catalogue.location import default_location, open_for
@@ -34,17 +39,26 @@ from muse_server.options import (
     NetworkOptions,
     Security,
     ServerSettings,
+    Siblings,
 )
+from muse_server.telemetry.metrics import SHARED_FOLDER_VARIABLE
 
+_MOST_GATEWAYS = 8
+"""By default. Each has its own memory and its own connections to the database."""
+_STOP_SECONDS = 15.0
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class ClusterSize:
     shard_servers: int | None
-    replicas: int
-    gateways: int
+    replicas: int | None
+    gateways: int | None
     has_triton: bool
+
+    @property
+    def is_split(self) -> bool:
+        return bool(self.shard_servers or self.replicas)
 
 
 class LocalCluster(ExitStack):
@@ -72,10 +86,19 @@ class LocalCluster(ExitStack):
         # A link may be turned to another release before a child restarts.
         folders = replace(given, model=self._model.folder, shards=shards.resolve())
         shared = replace(folders, database=location, triton=self._triton, activate=activate)
-        servers = self._start_shard_servers(shared, listing)
+        shared = replace(shared, checked_folders=tuple(manifest.checked))
+        if self._size.is_split:
+            servers = self._start_shard_servers(shared, listing)
+            address = self._start_gateways(
+                replace(shared, shard_servers=servers), self._size.gateways or 1
+            )
+        else:
+            count = self._size.gateways or min(usable_cores(), _MOST_GATEWAYS)
+            siblings = Siblings(self._scratch, 0, count)
+            address = self._start_gateways(replace(shared, siblings=siblings), count)
         started = {"started_with": listing.release_id}
         RolloutStore(database).change(lambda now: now.model_copy(update=started))
-        return self._start_gateways(replace(shared, shard_servers=servers))
+        return address
 
     def _prepare_catalogue(self, database: Database, listing: ShardList) -> bool:
         """Returns whether the release given is to replace the active one."""
@@ -97,23 +120,24 @@ class LocalCluster(ExitStack):
         inner = replace(shared, port=0, network=NetworkOptions(), security=self._inner_security())
         starting = [
             self._spawn("shard-server", n + 1, replace(inner, share=f"{n % shares + 1}/{shares}"))
-            for n in range(shares * self._size.replicas)
+            for n in range(shares * (self._size.replicas or 1))
         ]
         return tuple(address_of() for address_of in starting)
 
-    def _start_gateways(self, settings: ServerSettings) -> str:
+    def _start_gateways(self, settings: ServerSettings, count: int) -> str:
         # A gateway that restarts must split seekers as the others do.
         if experiment := settings.gateway.experiment:
             kept = shutil.copyfile(experiment, self._scratch / "experiment.toml")
             settings = replace(settings, gateway=replace(settings.gateway, experiment=kept))
-        if self._size.gateways > 1:
-            _require_free(settings.network.host, settings.port)
-            settings = replace(settings, share_port=True)
-        address = self._spawn("gateway", 0, settings)()
-        settings, first = replace(settings, port=_port_of(address)), len(settings.shard_servers) + 1
-        numbers = range(first, first + self._size.gateways - 1)
-        for address_of in [self._spawn("gateway", number, settings) for number in numbers]:
-            address_of()
+        if count > 1:
+            port = self.enter_context(_reserved(settings.network.host, settings.port))
+            settings = replace(settings, port=port, share_port=True)
+        first, starting = len(settings.shard_servers) + 1, []
+        for number in (0, *range(first, first + count - 1)):
+            siblings = settings.siblings and replace(settings.siblings, number=number)
+            starting.append(self._spawn("gateway", number, replace(settings, siblings=siblings)))
+        self.callback(_stop_together, self.children[-count:], settings.network.drain_seconds)
+        address, *_ = (address_of() for address_of in starting)
         return address
 
     def _inner_security(self) -> Security:
@@ -129,8 +153,17 @@ class LocalCluster(ExitStack):
 
     def _spawn(self, role: str, number: int, settings: ServerSettings) -> Callable[[], str]:
         """Returns what waits for its address, so that several can start at once."""
+        shared_metrics = {}
         if first_port := settings.telemetry.metrics_port:
-            telemetry = replace(settings.telemetry, metrics_port=first_port + number)
+            port: int | None = first_port + number
+            if settings.siblings and settings.siblings.count > 1:
+                # A call reaches any of them, so the first one serves the sum of their metrics.
+                (folder := self._scratch / "metrics").mkdir(exist_ok=True)
+                shared_metrics, port = (
+                    {SHARED_FOLDER_VARIABLE: str(folder)},
+                    None if number else port,
+                )
+            telemetry = replace(settings.telemetry, metrics_port=port)
             settings = replace(settings, telemetry=telemetry)
         name = f"{role} {number}" if number else role
         heartbeat = self._scratch / f"{number}.heartbeat"
@@ -140,6 +173,7 @@ class LocalCluster(ExitStack):
                 SETTINGS_VARIABLE: TypeAdapter(ServerSettings).dump_json(own).decode(),
                 SHARD_TOKEN_VARIABLE: self._token,
                 HEARTBEAT_VARIABLE: str(heartbeat),
+                **shared_metrics,
             }
             command = [sys.executable, "-P", "-m", "muse_server.cli.roles", role]
             grace = own.network.drain_seconds
@@ -189,10 +223,28 @@ def _port_of(address: str) -> int:
     return int(address.rpartition(":")[2])
 
 
-def _require_free(host: str, port: int) -> None:
-    """Gateways that share their port would join another cluster's without a word."""
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+@contextmanager
+def _reserved(host: str, port: int) -> Iterator[int]:
+    """A port for several gateways, which would join another cluster's without a word."""
     try:
-        socket.create_server((host, port), family=family).close()
+        family, *_ = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        with socket.create_server((host, port), family=family) as probe:
+            port = probe.getsockname()[1]
+        holder = socket.socket(family)
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        holder.bind((host, port))  # It does not listen, and so gets no connection.
     except OSError as error:
         raise MuseError(f"cannot listen on {host}:{port}; is the port in use?") from error
+    with holder:
+        yield port
+
+
+def _stop_together(gateways: Sequence[Supervised], drain_seconds: float) -> None:
+    """One after another, each would hand its callers to the next, and drain in its turn."""
+    for each in gateways:
+        each.process.terminate()
+    deadline = time.monotonic() + drain_seconds + _STOP_SECONDS
+    for each in gateways:
+        with suppress(subprocess.TimeoutExpired):
+            each.process.wait(max(deadline - time.monotonic(), 0))

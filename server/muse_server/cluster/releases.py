@@ -104,6 +104,12 @@ class Report(BaseModel, frozen=True):
     """Why a release that this generation wants could not be loaded."""
     draining: bool
     triton_unavailable: bool
+    serving: str | None = None
+    """If the process is a gateway too, the release that takes its calls."""
+
+    @property
+    def problem(self) -> str | None:
+        return "its Triton does not answer" if self.triton_unavailable else None
 
 
 def failure_of(release: Release, error: Exception) -> str:

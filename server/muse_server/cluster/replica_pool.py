@@ -4,7 +4,7 @@ import asyncio
 import operator
 import statistics
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import reduce
 
@@ -13,7 +13,7 @@ from muse_jobs.index.routing import Coverage, Router
 from muse_jobs.v1.admin_pb2 import ReplicaStatus
 from muse_server.cluster.discovery import Endpoint, Topology
 from muse_server.cluster.releases import Rollout
-from muse_server.cluster.replica import Access, Replica
+from muse_server.cluster.remote_replica import Access, RemoteReplica
 
 _DISCOVERY_SECONDS = 1.0
 _CLOSING_SECONDS = 10.0
@@ -26,10 +26,11 @@ class Routes:
     router: Router
     digests: frozenset[str]
     """The digests of the coverages that the router was made from."""
-    replicas: dict[str, list[Replica]]
+    replicas: dict[str, list[RemoteReplica]]
     """By shard."""
     regions: dict[str, set[str]]
-    """By shard, the regions that an answer lacks if the shard does not answer."""
+    ads: dict[str, int]
+    """These two are by shard too."""
 
     @property
     def unserved(self) -> list[str]:
@@ -39,15 +40,11 @@ class Routes:
             if all(replica.problem for replica in replicas)
         ]
 
-    def regions_of(self, shards: Iterable[str]) -> list[str]:
-        names = sorted(region for shard in shards for region in self.regions[shard])
-        return list(first_spellings(names).values())
-
 
 class ReplicaPool:
     def __init__(self, topology: Topology, access: Access) -> None:
         self._topology, self._access = topology, access
-        self._replicas: dict[Endpoint, Replica] = {}
+        self._replicas: dict[Endpoint, RemoteReplica] = {}
         self._closing: set[asyncio.Task[None]] = set()
         self.catalogue_id: str | None = None
         """The gateway's own, once its database has answered."""
@@ -55,12 +52,12 @@ class ReplicaPool:
         """Until then, the catalogue that most servers follow."""
 
     @property
-    def replicas(self) -> Collection[Replica]:
+    def replicas(self) -> Collection[RemoteReplica]:
         mismatched = self.mismatched
         return [each for each in self._replicas.values() if each not in mismatched]
 
     @property
-    def mismatched(self) -> Collection[Replica]:
+    def mismatched(self) -> Collection[RemoteReplica]:
         """Servers that follow another catalogue. They would offer deleted ads for ever."""
         ids = {each: each.report.catalogue_id for each in self._replicas.values() if each.report}
         if self._followed is None or self._followed not in ids.values():
@@ -73,12 +70,12 @@ class ReplicaPool:
         heard = (each.report.rollout for each in self.replicas if each.report and not each.problem)
         return sorted(heard, key=lambda rollout: -rollout.generation)
 
-    async def discover(self) -> None:
+    async def watch(self) -> None:
         """Runs until it is cancelled."""
         while True:
             endpoints = await self._topology.endpoints()
             for endpoint in endpoints - self._replicas.keys():
-                self._replicas[endpoint] = Replica(endpoint, self._access)
+                self._replicas[endpoint] = RemoteReplica(endpoint, self._access)
             for endpoint in self._replicas.keys() - endpoints:
                 closing = asyncio.create_task(self._replicas.pop(endpoint).close(_CLOSING_SECONDS))
                 self._closing.add(closing)
@@ -92,33 +89,45 @@ class ReplicaPool:
         self, release_id: str, radius_km: float | None, last: Routes | None
     ) -> Routes | None:
         """A shard is visited if any server says that it may have ads in reach."""
-        holders: defaultdict[str, list[Replica]] = defaultdict(list)
-        coverages, homes = dict[str, Coverage](), dict[str, str]()
+        holders: defaultdict[str, list[RemoteReplica]] = defaultdict(list)
+        coverages, homes, ads = dict[str, Coverage](), dict[str, str](), dict[str, int]()
         for replica in self.replicas:
             if replica.report and (loaded := replica.report.releases.get(release_id)):
                 for name, shard in loaded.shards.items():
                     holders[name] += [replica] * shard.held
                     coverages[shard.coverage] = replica.coverages[shard.coverage]
-                    homes[name] = shard.region
+                    homes[name], ads[name] = shard.region, max(ads.get(name, 0), shard.ads)
         if last and (not coverages or last.digests == coverages.keys()):
             own = {name: holders[name] for name in last.replicas}
-            return Routes(last.router, last.digests, own, last.regions)
+            return Routes(last.router, last.digests, own, last.regions, last.ads | ads)
         if not coverages:
             return None
         whole = [
             reduce(operator.or_, (each for each in coverages.values() if each.shard == name))
             for name in holders
         ]
-        housed = category_keys(homes.values())
-        regions = {
-            each.shard: {homes[each.shard]}
-            | {region for region in each.regions if category_key(region) not in housed}
-            for each in whole
-        }
-        return Routes(Router(whole, radius_km), frozenset(coverages), dict(holders), regions)
+        regions = regions_by_shard(whole, homes)
+        return Routes(Router(whole, radius_km), frozenset(coverages), dict(holders), regions, ads)
 
 
-def preference(replica: Replica, release_id: str) -> int:
+def regions_by_shard(
+    coverages: Iterable[Coverage], homes: Mapping[str, str]
+) -> dict[str, set[str]]:
+    """The regions that an answer lacks if a shard does not answer. `homes` is each one's own."""
+    housed = category_keys(homes.values())
+    return {
+        each.shard: {homes[each.shard]}
+        | {region for region in each.regions if category_key(region) not in housed}
+        for each in coverages
+    }
+
+
+def regions_of(regions: Mapping[str, set[str]], shards: Iterable[str]) -> list[str]:
+    names = sorted(region for shard in shards for region in regions[shard])
+    return list(first_spellings(names).values()) if names else []
+
+
+def preference(replica: RemoteReplica, release_id: str) -> int:
     """Lower is better. A lagging replica may offer deleted ads, but it does answer."""
     state = replica.state(release_id)
     if state == ReplicaStatus.DOWN or replica.has_just_failed:

@@ -20,19 +20,27 @@ class Runtimes:
     def __init__(self, triton: Triton, security: Security) -> None:
         self._triton, self._security = triton, security
         self._opened: dict[str, Runtime] = {}
+        self._needed: dict[object, set[str]] = {}
         self._lock = threading.Lock()
         self._watcher: threading.Thread | None = None
         self.are_embedded, self.are_available = triton.triton_url is None, True
 
-    def of(self, model: Model) -> Runtime:
+    def of(self, model: Model, user: object) -> Runtime:
         with self._lock:
+            self._needed.setdefault(user, set()).add(model.card.id)
             if model.card.id not in self._opened:
                 self._opened[model.card.id] = self._open(model)
             return self._opened[model.card.id]
 
-    def keep_only(self, model_ids: Collection[str]) -> None:
-        for model_id in self._opened.keys() - set(model_ids):
-            self._opened.pop(model_id).close()
+    def keep_only(self, model_ids: Collection[str], user: object) -> None:
+        """Closes those that no other `user` needs either. It never waits for one to open."""
+        if self._lock.acquire(blocking=False):
+            try:
+                self._needed[user] = set(model_ids)
+                for model_id in set(self._opened).difference(*self._needed.values()):
+                    self._opened.pop(model_id).close()
+            finally:
+                self._lock.release()
 
     def _open(self, model: Model) -> Runtime:
         url, repository = self._triton.triton_url, self._triton.triton_repository

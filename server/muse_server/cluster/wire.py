@@ -36,7 +36,6 @@ def pack_query(query: Query, **address: Any) -> shard_pb2.Query:
         at=query.at,
         far_regions=query.far_regions,
         cap=query.cap,
-        depth=query.depth,
         caps_copies=query.caps_copies,
         keywords=query.keywords.model_dump_json() if query.keywords else None,
         licences=query.licences,

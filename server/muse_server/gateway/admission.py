@@ -1,7 +1,7 @@
 """How many recommendations a gateway works on at once.
 
-A short burst is queued. A queue that persists means overload. Every answer would then be late, so
-some requests are refused to keep the others on time.
+A short burst is queued. A queue that keeps growing, or stays long, means overload. Every answer
+would then be late, so some requests are refused to keep the others on time.
 """
 
 import asyncio
@@ -12,9 +12,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from muse_jobs.errors import DeadlineExceededError, OverloadedError
+from muse_server.cluster.batcher import REFUSAL
 
-_WINDOW_SECONDS = 0.25
+_WINDOW_SECONDS = 0.1
 _LONG_QUEUE = 64
+_WINDOWS_OF_GROWTH = 4
+"""A burst has arrived by then, and callers who wait for their answers have all called."""
 _LATE = 5
 """A request is late once it has taken this many times the target, or its caller has given up."""
 _AIM = 0.55
@@ -26,6 +29,8 @@ _CALM_SECONDS = 1.0
 @dataclass
 class _Window:
     opened: float
+    in_flight: int
+    """When it opened."""
     refused: int = 0
     ended: int = 0
     answered: int = 0
@@ -39,22 +44,29 @@ class Admission:
         self, max_requests: int, target_seconds: float, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self._max_requests, self._target, self._clock = max_requests, target_seconds, clock
-        self._limit, self._in_flight, self._calm_seconds = max_requests, 0, math.inf
-        self._window = _Window(clock())
+        self._limit, self.in_flight, self._calm_seconds = max_requests, 0, math.inf
+        self._window, self.arrivals = _Window(clock(), 0), 0
+        self._growing: list[int] = []
+        """The requests in flight after each of the latest windows, while their number has risen."""
 
-    def require_room(self) -> None:
-        """Call it before reading a request, so that a refusal costs little."""
+    def has_room(self) -> bool:
+        """Ask before reading a request, so that a refusal costs little."""
         if (now := self._clock()) - self._window.opened >= _WINDOW_SECONDS:
             self._review(self._window, now - self._window.opened)
-            self._window = _Window(now)
-        if self._in_flight >= self._limit:
-            self._window.refused += 1
-            raise OverloadedError("too many requests are waiting; try again later")
+            self._window = _Window(now, self.in_flight)
+        self.arrivals += 1
+        self._window.refused += (is_full := self.in_flight >= self._limit)
+        return not is_full
+
+    def is_too_late(self, queued_at: float) -> bool:
+        """Under overload, a request that has missed the target would only make others miss it."""
+        return self.in_flight > self._limit and self._clock() - queued_at > self._target
 
     @contextmanager
     def place(self) -> Iterator[None]:
-        self.require_room()
-        self._in_flight, started, given_up = self._in_flight + 1, self._clock(), False
+        if not self.has_room():
+            raise OverloadedError(REFUSAL)
+        self.in_flight, started, given_up = self.in_flight + 1, self._clock(), False
         try:
             yield
             self._window.answered += 1
@@ -63,7 +75,7 @@ class Admission:
             raise
         finally:
             window, waited = self._window, self._clock() - started
-            self._in_flight -= 1
+            self.in_flight -= 1
             window.ended += 1
             window.waited += waited
             window.late += given_up or waited > _LATE * self._target
@@ -71,14 +83,19 @@ class Admission:
     @contextmanager
     def aside(self) -> Iterator[None]:
         """Frees a request's place while it waits in a slower queue, which has its own bound."""
-        self._in_flight -= 1
+        self.in_flight -= 1
         try:
             yield
         finally:
-            self._in_flight += 1
+            self.in_flight += 1
 
     def _review(self, window: _Window, seconds: float) -> None:
-        is_overloaded = self._in_flight > _LONG_QUEUE and window.late > window.ended / 2
+        self._growing = [*self._growing, self.in_flight] if self.in_flight > window.in_flight else []
+        is_overloaded = (self.in_flight > _LONG_QUEUE and window.late > window.ended / 2) or (
+            len(self._growing) >= _WINDOWS_OF_GROWTH
+            and self.in_flight - self._growing[0] > _LONG_QUEUE
+            and window.waited > window.ended * self._target
+        )
         # Refusing a burst is no sign of overload, unless the limit was half used on average.
         is_full = window.refused and window.waited / seconds > self._limit / 2
         if is_overloaded or (is_full and self._limit < self._max_requests):

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import NamedTuple, TypeVar
 
 from muse_jobs.errors import FailedPreconditionError, MuseError
@@ -36,8 +36,11 @@ class AsyncCatalogue:
             for threads in (CONNECTIONS - 2, 2)
         )
 
-    async def read(self, work: Callable[[Stores], ResultT], seconds: float) -> ResultT:
-        with traces.stage("catalogue_read"):
+    async def read(
+        self, work: Callable[[Stores], ResultT], seconds: float, *, is_stage: bool = True
+    ) -> ResultT:
+        """A batch is no stage, since each of its requests has its own."""
+        with traces.stage("catalogue_read") if is_stage else nullcontext():
             return await self._readers.run(lambda: work(self._opened()), seconds=seconds)
 
     async def write(self, work: Callable[[Stores], ResultT], seconds: float) -> ResultT:

@@ -2,31 +2,46 @@
 
 A replica that fails is replaced by another at once. One that stays silent for the hedge delay gets
 a hedged request: the same query goes to another replica, and the first answer wins.
+
+The servers share the 1,000 candidates between them, by how many each is likely to hold. One that
+turns out to hold more than its share is asked again, so the answer does not depend on the guess.
 """
 
 import asyncio
+import math
 import random
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 from opentelemetry.trace import Span
 
 from muse_jobs.errors import DeadlineExceededError, MuseError, OverloadedError, UnavailableError
-from muse_jobs.index.query import Query
+from muse_jobs.features.geography import EARTH_RADIUS_KM
+from muse_jobs.features.inferred_skills import Skills
+from muse_jobs.index.embedded_ads import EmbeddedAd
+from muse_jobs.index.partitioning import ANYWHERE_SHARD
+from muse_jobs.index.query import CANDIDATES, Query
 from muse_jobs.ranking.backend import Found
 from muse_jobs.ranking.merge import Candidates, distinct
 from muse_jobs.ranking.rankers import Ranker
 from muse_server.cluster import wire
-from muse_server.cluster.replica import Replica, ShardAnswer
-from muse_server.cluster.replica_pool import Routes, preference
+from muse_server.cluster.batcher import REFUSAL
+from muse_server.cluster.lanes import lane_of
+from muse_server.cluster.releases import Release
+from muse_server.cluster.remote_replica import RemoteReplica, ShardAnswer
+from muse_server.cluster.replica_pool import ReplicaPool, Routes, preference, regions_of
 from muse_server.telemetry import metrics, traces
 
 _LONGEST_HEDGE_DELAY_SECONDS = 1.0
 _HEDGE_DELAY_SHARE = 0.4
 """Of the time that the search may take."""
 _WAITING_SHARE = 0.9
+_MARGIN, _LEAST_SHARE = 1.3, 0.08
+"""Asking again costs more than reranking a few hundred ads in vain."""
+_FALLING_KM, _REMOTE_CLOSENESS = 12.0, 0.05
 
 
 def time_to_wait(deadline: float) -> float:
@@ -34,57 +49,85 @@ def time_to_wait(deadline: float) -> float:
     return (deadline - time.monotonic()) * _WAITING_SHARE
 
 
+class RemoteCluster(ReplicaPool):
+    def shards_of(self, release: Release, radius_km: float | None) -> "ShardServers":
+        return ShardServers(release.id, radius_km, self)
+
+
 class ShardServers:
     """The shards of one release."""
 
-    def __init__(self, release_id: str) -> None:
-        self.release_id = release_id
+    def __init__(self, release_id: str, radius_km: float | None, pool: ReplicaPool) -> None:
+        self.release_id, self._radius_km, self._pool = release_id, radius_km, pool
         self.routes: Routes | None = None
-        """The release manager keeps them up to date."""
+
+    def refresh(self) -> None:
+        self.routes = self._pool.routes(self.release_id, self._radius_km, self.routes)
 
     @property
-    def replicas(self) -> dict[str, list[Replica]]:
+    def replicas(self) -> dict[str, list[RemoteReplica]]:
         return self.routes.replicas if self.routes else {}
 
-    def one_of_each(self) -> set[Replica]:
-        """The healthiest replica of each shard that has one."""
+    @property
+    def unserved(self) -> list[str] | None:
+        return self.routes.unserved if self.routes else None
+
+    @property
+    def queue_seconds(self) -> float:
+        holders = {replica for own in self.replicas.values() for replica in own}
+        return min((each.queue_seconds for each in holders), default=0)
+
+    async def inferred_skills(self, digests: Collection[int], seconds: float) -> dict[int, Skills]:
+        """Asks the healthiest replica of each shard that has one."""
         usable = ([each for each in own if each.is_worth_trying] for own in self.replicas.values())
-        return {
+        chosen = {
             min(own, key=lambda replica: (preference(replica, self.release_id), replica.load))
             for own in usable
             if own
         }
+        calls = (each.inferred_skills(self.release_id, digests, seconds) for each in chosen)
+        return {key: each for part in await asyncio.gather(*calls) for key, each in part.items()}
+
+    def embedded_ads(self, positions: Mapping[str, int]) -> dict[str, EmbeddedAd]:
+        """Asking every server for them would cost about as much as embedding them."""
+        return {}
 
     async def search(
         self, queries: Sequence[Query], ranker: Ranker, deadline: float
     ) -> list[Found]:
-        """A request has one query. Each `Replica` batches the queries of concurrent requests."""
+        """A request has one query. Each replica batches the queries of concurrent requests."""
         if self.routes is None:
             raise UnavailableError("no shard is available; try again")
         until = time.monotonic() + time_to_wait(deadline)
         with traces.stage("fan_out"):
             return [
-                await _FanOut(self.routes, self.release_id, ranker.name, query, until).gather()
+                await _FanOut(self.routes, self.release_id, ranker, query, until).gather()
                 for query in queries
             ]
 
 
 class _Call(NamedTuple):
-    replica: Replica
+    replica: RemoteReplica
     shards: list[str]
     sent_at: float
     span: Span
+    depth: int
 
 
 class _FanOut:
     def __init__(
-        self, routes: Routes, release_id: str, ranker: str, query: Query, deadline: float
+        self, routes: Routes, release_id: str, ranker: Ranker, query: Query, deadline: float
     ) -> None:
         self._routes, self._release_id, self._ranker = routes, release_id, ranker
         self._query, self._deadline = routes.router.region_map.placed(query), deadline
-        self._missing = set(routes.router.route(query))
-        self._stale: set[str] = set()
-        self._tried: set[tuple[str, Replica]] = set()
+        nearness = routes.router.route(query)
+        self._order = sorted(nearness, key=lambda shard: shard == ANYWHERE_SHARD)
+        self._missing, self._nearness = set(nearness), nearness
+        self._is_shared = not query.cap
+        self._cut_short: list[tuple[list[str], float]] = []
+        """For each server that filled its share: its shards, and its lowest first-tier score."""
+        self._stale, self._answered = set[str](), set[str]()
+        self._tried: set[tuple[str, RemoteReplica]] = set()
         self._calls: dict[asyncio.Future[ShardAnswer], _Call] = {}
         self._parts: list[Candidates] = []
         self._errors: list[BaseException] = []
@@ -94,11 +137,13 @@ class _FanOut:
         seconds = self._deadline - time.monotonic()
         hedge_delay = min(_LONGEST_HEDGE_DELAY_SECONDS, _HEDGE_DELAY_SHARE * seconds)
         try:
-            while self._missing and (left := self._deadline - time.monotonic()) > 0:
+            while (left := self._deadline - time.monotonic()) > 0:
                 self._send(self._shards_to_call(hedge_delay))
                 if not any(
                     self._missing.intersection(call.shards) for call in self._calls.values()
                 ):
+                    if self._reopen():
+                        continue
                     break
                 done, _ = await asyncio.wait(
                     self._calls, timeout=min(left, hedge_delay / 4), return_when="FIRST_COMPLETED"
@@ -111,8 +156,38 @@ class _FanOut:
                 self._finish(future)
         if self._missing and not self._parts and not self._query.cap:
             raise self._error_for_caller()
-        regions_of = self._routes.regions_of
-        return Found(self._parts, regions_of(self._missing), regions_of(self._stale))
+        self._reopen()  # With no time to ask again, the answer says what it may lack.
+        regions = self._routes.regions
+        return Found(
+            self._parts, regions_of(regions, self._missing), regions_of(regions, self._stale)
+        )
+
+    def _reopen(self) -> bool:
+        """Whether any server may have left out a candidate. Its shards are then missing again."""
+        if not self._cut_short:
+            return False
+        scores = np.concatenate([part.first_scores for part in self._parts])
+        last = np.partition(scores, -CANDIDATES)[-CANDIDATES] if len(scores) >= CANDIDATES else None
+        shards = {
+            shard
+            for own, least in self._cut_short
+            if last is None or least >= last
+            for shard in own
+        }
+        self._cut_short, self._is_shared = [], False
+        self._missing |= shards
+        self._tried = {each for each in self._tried if each[0] not in shards}
+        return bool(shards)
+
+    def _depth(self, shards: list[str]) -> int:
+        if not self._is_shared or len(shards) == len(self._order):
+            return CANDIDATES
+        likely = {
+            shard: (self._routes.ads[shard] + 1) * _closeness(cosine, shard)
+            for shard, cosine in self._nearness.items()
+        }
+        share = sum(map(likely.__getitem__, shards)) / sum(likely.values())
+        return min(round(CANDIDATES * (_MARGIN * share + _LEAST_SHARE)), CANDIDATES)
 
     def _shards_to_call(self, hedge_delay: float) -> set[str]:
         """A slow replica that still answers other queries is not hedged: that would add load."""
@@ -125,9 +200,9 @@ class _FanOut:
             )
         )
 
-    def _send(self, shards: Iterable[str]) -> None:
-        chosen: defaultdict[Replica, list[str]] = defaultdict(list)
-        for shard in shards:
+    def _send(self, shards: Collection[str]) -> None:
+        chosen: defaultdict[RemoteReplica, list[str]] = defaultdict(list)
+        for shard in filter(shards.__contains__, self._order):
             untried = [
                 replica
                 for replica in self._routes.replicas[shard]
@@ -141,18 +216,21 @@ class _FanOut:
                 self._tried.add((shard, best))
         for replica, own in chosen.items():
             span, carrier = traces.sending_span("shard")
+            depth, ads = self._depth(own), sum(map(self._routes.ads.__getitem__, own))
             packed = wire.pack_query(
                 self._query,
+                depth=depth,
                 release_id=self._release_id,
                 shards=own,
-                ranker=self._ranker,
+                ranker=self._ranker.name,
                 trace=carrier,
             )
-            call = _Call(replica, own, time.monotonic(), span)
-            self._calls[replica.search(packed, self._deadline)] = call
+            call = _Call(replica, own, time.monotonic(), span, depth)
+            lane = lane_of(self._query, self._ranker, ads)
+            self._calls[replica.search(packed, lane, self._deadline)] = call
 
-    def _cost(self, replica: Replica, is_called: bool) -> tuple[int, bool, int, float]:
-        """Prefers a server that is called anyway: it reranks 1,000 ads in all, not per shard."""
+    def _cost(self, replica: RemoteReplica, is_called: bool) -> tuple[int, bool, int, float]:
+        """Prefers a server that is called anyway, since each call has a fixed cost."""
         return preference(replica, self._release_id), not is_called, replica.load, random.random()
 
     def _finish(self, future: asyncio.Future[ShardAnswer]) -> None:
@@ -164,8 +242,11 @@ class _FanOut:
             candidates, stale = future.result()
             self._parts.append(candidates)
             self._stale.update(call.shards if stale else ())
-            if not self._missing.issuperset(call.shards):  # A hedged request also answered.
+            if call.depth < CANDIDATES and len(candidates.first_scores) >= call.depth:
+                self._cut_short.append((call.shards, float(candidates.first_scores.min())))
+            if not self._answered.isdisjoint(call.shards):  # It was hedged, or asked again.
                 self._parts = [distinct(self._parts)]
+            self._answered.update(call.shards)
             self._missing.difference_update(call.shards)
         code = "OK" if error is None else getattr(error, "status", MuseError.status).name
         if future.cancelled() and time.monotonic() < self._deadline:
@@ -182,7 +263,14 @@ class _FanOut:
         """It tells the caller what to do, and reveals none of the cluster's addresses."""
         kinds = {type(error) for error in self._errors}
         if OverloadedError in kinds:
-            return OverloadedError("too many requests are waiting; try again later")
+            return OverloadedError(REFUSAL)
         if kinds == {DeadlineExceededError} or time.monotonic() >= self._deadline:
             return DeadlineExceededError("no shard answered in time")
         return UnavailableError("no shard in reach is available; try again")
+
+
+def _closeness(cosine: float, shard: str) -> float:
+    """How likely an ad of a shard is to be a candidate, from the cosine to its nearest cell."""
+    if math.isnan(cosine):
+        return _REMOTE_CLOSENESS if shard == ANYWHERE_SHARD else 1.0
+    return 1 / (1 + (EARTH_RADIUS_KM * math.acos(min(cosine, 1)) / _FALLING_KM) ** 3)

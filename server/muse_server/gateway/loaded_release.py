@@ -2,17 +2,20 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from datetime import date
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from muse_jobs.errors import FailedPreconditionError, InvalidInputError
+from muse_jobs.index.embedded_ads import EMBEDDED, EmbeddedAd
 from muse_jobs.index.encoder import Encoder, PastAds
 from muse_jobs.index.query import Query
 from muse_jobs.model.folder import Model
+from muse_jobs.model.runtimes import Runtime
 from muse_jobs.places.gazetteer import needs_finding
 from muse_jobs.queries.reader import Asked, QueryReader, Reading
 from muse_jobs.ranking.rankers import ORDERS, RANKERS, SIMILAR, open_ranker, ranker_name
@@ -24,26 +27,41 @@ from muse_jobs.schema.table import Table
 from muse_jobs.v1.records_pb2 import Ad
 from muse_server.cluster.batcher import Batcher
 from muse_server.cluster.releases import Release
-from muse_server.cluster.runtimes import Runtimes
 from muse_server.cluster.workers import Workers
-from muse_server.gateway.fan_out import ShardServers
-from muse_server.gateway.parsed_request import ParsedRequest, Row
+from muse_server.gateway.admission import Admission
+from muse_server.gateway.async_catalogue import AsyncCatalogue
+from muse_server.gateway.intake import let_calls_in
+from muse_server.gateway.parsed_request import CONTENT_KEY, ParsedRequest, Row
+from muse_server.gateway.remembered import Remembered
+from muse_server.gateway.shards import Shards
 from muse_server.gateway.skill_lookup import SkillLookup
+from muse_server.gateway.stored_seekers import StoredSeekers
 from muse_server.options import GatewayOptions
 from muse_server.telemetry import traces
 
 _LINGER_SHARE, _LONGEST_LINGER_SECONDS = 0.4, 0.015
 
 
+class Shared(NamedTuple):
+    """What a gateway gives each of its releases."""
+
+    options: GatewayOptions
+    catalogue: AsyncCatalogue
+    admission: Admission
+    is_embedded: bool
+
+
 class LoadedRelease:
     """A request uses one release from start to end, so vectors of two models never meet."""
 
     def __init__(
-        self, release: Release, model: Model, runtimes: Runtimes, options: GatewayOptions
+        self, release: Release, model: Model, runtime: Runtime, shards: Shards, shared: Shared
     ) -> None:
-        runtime, card, most = runtimes.of(model), model.card, options.max_requests
-        self.release, self.radius_km, self.needed_at = release, card.radius_km, time.monotonic()
-        self.encoder, self.shards = Encoder.of(model, runtime), ShardServers(release.id)
+        card, options, most = model.card, shared.options, shared.options.max_requests
+        self.release, self.needed_at = release, time.monotonic()
+        self.encoder, self.shards = Encoder.of(model, runtime), shards
+        self._remembered, self._admission = Remembered(), shared.admission
+        self.stored = StoredSeekers(shared.catalogue, shards, self._remembered, card.uses_history)
         inference = self.encoder.occupation_coder.skills
         self.skills = SkillLookup(inference, self.shards) if inference else None
         recommender = partial(Recommender, self.encoder, self.shards, stage=traces.stage)
@@ -52,9 +70,9 @@ class LoadedRelease:
             for name in (*RANKERS, SIMILAR, *ORDERS)
         }
         self.default_ranker, self._at = ranker_name(model, options.tier, options.ranker), options.at
-        self._is_light = runtimes.are_embedded and not (card.has_taxonomy or card.has_encoder)
+        self._is_light = shared.is_embedded and not (card.has_taxonomy or card.has_encoder)
         self._worker = Workers("the model")
-        self._seekers = Batcher(self._encode_seekers, max_waiting=most, linger=self._linger_seconds)
+        self._seekers = Batcher(self._encode_seekers, max_waiting=most, before=self._gather)
         self._ads = Batcher[ParsedRequest, Query](
             partial(self._worker.run, self._encode, SIMILAR), max_waiting=most
         )
@@ -88,9 +106,23 @@ class LoadedRelease:
                 list, map(self._located, named.values(), named), seconds=seconds
             )
 
-    def encode(self, request: ParsedRequest) -> asyncio.Future[Query]:
+    def recall_past_ads(self, request: ParsedRequest) -> None:
+        """Gives its past ads their vectors, if they have been embedded before."""
+        if ads := [ad for ad, _ in request.history if EMBEDDED not in ad]:
+            for ad, known in zip(
+                ads, self._remembered.ads(ad[CONTENT_KEY] for ad in ads), strict=True
+            ):
+                if known:
+                    ad[EMBEDDED] = known
+
+    async def encode(self, request: ParsedRequest) -> Query:
         """The request is encoded in one batch with whichever others are waiting."""
-        return (self._ads if request.ranker == SIMILAR else self._seekers).submit(request)
+        if request.encoded:
+            return replace(request.encoded, filters=request.filters, at=self._today())
+        query = await (self._ads if request.ranker == SIMILAR else self._seekers).submit(request)
+        if request.encoding_key:
+            self._remembered.keep_seeker(request.encoding_key, query)
+        return query
 
     async def explain(
         self, seeker: Row, query: Query, ads: Mapping[str, Ad], seconds: float
@@ -122,27 +154,52 @@ class LoadedRelease:
         place = self._model.gazetteer().require(row["place"], row.get("region"), f"{path}.place")
         return row | {"latitude": place.latitude, "longitude": place.longitude}
 
-    def _linger_seconds(self) -> float:
+    def _today(self) -> int:
+        return day_number(self._at or date.today())
+
+    async def _gather(self) -> None:
         """Each batch has a fixed cost, about that of encoding a dozen seekers. While every shard
         server has a queue, a request loses nothing by waiting here for others to join its batch.
         """
-        queues = (each.queue_seconds for shard in self.shards.replicas.values() for each in shard)
-        return min(_LINGER_SHARE * min(queues, default=0), _LONGEST_LINGER_SECONDS)
+        seconds = min(_LINGER_SHARE * self.shards.queue_seconds, _LONGEST_LINGER_SECONDS)
+        if seconds and not self._seekers.is_full:
+            await asyncio.sleep(seconds)
+        await let_calls_in(self._admission)
 
     async def _encode_seekers(self, requests: list[ParsedRequest]) -> list[Query]:
+        unembedded = {
+            ad[CONTENT_KEY]: ad
+            for each in requests
+            for ad in (each.latest_past_ads if self.encoder.uses_history else ())
+            if EMBEDDED not in ad
+        }
+        if unembedded:
+            embedded = await self._worker.run(self._embed, unembedded)
+            for ad in (ad for each in requests for ad, _ in each.history if EMBEDDED not in ad):
+                if known := embedded.get(ad[CONTENT_KEY]):
+                    ad[EMBEDDED] = known
         # A millisecond or two of Python costs less on the loop than in a thread that vies with it.
-        if self._is_light and not any(each.history for each in requests):
+        if self._is_light:
             return self._encode(self.default_ranker, requests)
         return await self._worker.run(self._encode, self.default_ranker, requests)
 
+    def _embed(self, ads: dict[Hashable, Row]) -> dict[Hashable, EmbeddedAd]:
+        whole = self.encoder.embed_past(Table.from_rows([*ads.values()]))
+        embedded = dict(zip(ads, EmbeddedAd.each_of(whole, np.arange(len(ads))), strict=True))
+        for key, ad in embedded.items():
+            self._remembered.keep_ad(key, ad)
+        return embedded
+
     def _encode(self, ranker: str, requests: list[ParsedRequest]) -> list[Query]:
+        history = [ad for each in requests for ad, _ in each.history]
+        columns = {name: [ad.get(name) for ad in history] for name in ("ad_id", EMBEDDED)}
         past = PastAds(
-            ads=Table.from_rows([ad for each in requests for ad, _ in each.history]),
+            ads=Table(len(history), columns),
             owners=np.repeat(np.arange(len(requests)), [len(each.history) for each in requests]),
             days=np.array([day for each in requests for _, day in each.history], np.float64),
         )
         rows = Table.from_rows([each.row for each in requests])
-        days = [day_number(self._at or date.today())] * len(requests)
+        days = [self._today()] * len(requests)
         filters, keywords = (
             [each.filters for each in requests],
             [each.keywords for each in requests],

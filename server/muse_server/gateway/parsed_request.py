@@ -9,16 +9,17 @@ import numpy as np
 
 from muse_jobs.features.history import MAX_PAST_ADS, Histories
 from muse_jobs.index.keywords import Keywords
-from muse_jobs.index.query import QueryFilter
+from muse_jobs.index.query import Query, QueryFilter
 from muse_jobs.queries.reader import Understood
 from muse_jobs.schema.columns import DATE
-from muse_jobs.schema.messages import read_stored_ad, read_stored_seeker, read_value
+from muse_jobs.schema.messages import read_stored_ad, read_value
 from muse_jobs.v1.records_pb2 import Ad
-from muse_server.catalogue.seekers import Profile
 from muse_server.gateway.paging import Paging
 
 Row = dict[str, Any]
 """A seeker or an ad, as `Table.from_rows` takes it."""
+CONTENT_KEY = "content_key"
+"""In a past ad's row: the key under which its vector is kept."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,9 @@ class ParsedRequest:
     keywords: Keywords | None = None
     understood: Understood | None = None
     """These two are set once the query has been read."""
+    encoding_key: bytes | None = None
+    encoded: Query | None = None
+    """The key under which a stored seeker's encoding is kept, and the encoding if it has been."""
 
     @property
     def latest_past_ads(self) -> list[Row]:
@@ -52,15 +56,10 @@ class ParsedRequest:
         kept = Histories.of_events(np.zeros_like(events), events, days, (1, len(ads)))
         return [ads[event] for event in kept.weights.indices]
 
-    def with_profile(self, profile: Profile) -> Self:
-        sent = {ad.get("ad_id") for ad, _ in self.history}
-        stored = [
-            (read_stored_ad(each.ad), read_day(each.date, "history"))
-            for each in profile.history
-            if each.ad.ad_id not in sent
-        ]
-        row, filters = read_stored_seeker(profile.seeker), self.filters.excluding(profile.left_out)
-        return replace(self, row=row, history=[*self.history, *stored], filters=filters)
+    @property
+    def is_encoded_as_stored(self) -> bool:
+        """Whether the request adds nothing to the seeker that their encoding would depend on."""
+        return not (self.text or self.history or self.filters.qualified_only)
 
     def with_ad(self, ad: Ad) -> Self:
         return replace(self, row=read_stored_ad(ad), filters=self.filters.excluding([ad.ad_id]))

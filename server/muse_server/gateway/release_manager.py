@@ -7,11 +7,10 @@ import time
 
 from muse_jobs.errors import InvalidInputError, UnavailableError
 from muse_jobs.model.folder import Model
-from muse_server.cluster.releases import IDLE_SECONDS, Release, Rollout, failure_of
-from muse_server.cluster.replica_pool import ReplicaPool
+from muse_server.cluster.releases import IDLE_SECONDS, Release, Report, Rollout, failure_of
 from muse_server.cluster.runtimes import Runtimes
-from muse_server.gateway.loaded_release import LoadedRelease
-from muse_server.options import GatewayOptions
+from muse_server.gateway.loaded_release import LoadedRelease, Shared
+from muse_server.gateway.shards import Cluster
 
 TICK_SECONDS = 0.1
 _START_SECONDS = 60.0
@@ -24,11 +23,9 @@ class ReleaseManager:
 
     current: LoadedRelease
 
-    def __init__(
-        self, model: Model, pool: ReplicaPool, runtimes: Runtimes, options: GatewayOptions
-    ) -> None:
+    def __init__(self, model: Model, pool: Cluster, runtimes: Runtimes, shared: Shared) -> None:
         self._model, self.pool = model, pool
-        self.runtimes, self._options = runtimes, options
+        self.runtimes, self._shared = runtimes, shared
         self.loaded: dict[str, LoadedRelease] = {}
         self.failures: dict[tuple[str, int], str] = {}
         """Why a release did not load, by its id and the rollout's generation."""
@@ -67,8 +64,22 @@ class ReleaseManager:
         )
 
     def refresh_routes(self) -> None:
-        for id_, loaded in self.loaded.items():
-            loaded.shards.routes = self.pool.routes(id_, loaded.radius_km, loaded.shards.routes)
+        for loaded in self.loaded.values():
+            loaded.shards.refresh()
+
+    def amended(self, report: Report) -> Report:
+        """For a process that holds shards too. A release is ready once both sides have it."""
+        failures = {
+            id_: reason
+            for (id_, generation), reason in self.failures.items()
+            if generation == report.rollout.generation
+        }
+        changes = {
+            "releases": {id_: own for id_, own in report.releases.items() if id_ in self.loaded},
+            "failures": failures | report.failures,
+            "serving": self.current.release.id if self.loaded else None,
+        }
+        return report.model_copy(update=changes)
 
     async def _keep_routes_fresh(self) -> None:
         while True:
@@ -88,7 +99,7 @@ class ReleaseManager:
                 for id_, each in self.loaded.items()
                 if now - each.needed_at < IDLE_SECONDS
             }
-            self.runtimes.keep_only([each.release.model_id for each in self.loaded.values()])
+            self.runtimes.keep_only([each.release.model_id for each in self.loaded.values()], self)
             await asyncio.sleep(TICK_SECONDS)
 
     async def _ensure_loaded(self, release: Release, generation: int) -> None:
@@ -112,12 +123,17 @@ class ReleaseManager:
         """The matchers take seconds to load. At a rollout, no caller should wait for that."""
         given = release.model_id == self._model.card.id
         model = self._model if given else Model.open(release.model)
-        loaded = LoadedRelease(release, model, self.runtimes, self._options)
+        shards, runtime = (
+            self.pool.shards_of(release, model.card.radius_km),
+            self.runtimes.of(model, self),
+        )
+        loaded = LoadedRelease(release, model, runtime, shards, self._shared)
         loaded.warm_up(with_titles=with_titles)
         return loaded
 
 
 def _unserved(loaded: LoadedRelease) -> float:
     """The share of its shards that no server answers for."""
-    routes = loaded.shards.routes
-    return len(routes.unserved) / len(routes.replicas) if routes else math.inf
+    if (unserved := loaded.shards.unserved) is None:
+        return math.inf
+    return len(unserved) / len(loaded.shards.replicas) if unserved else 0

@@ -14,7 +14,6 @@ from muse_jobs.errors import (
     OverloadedError,
     UnavailableError,
 )
-from muse_jobs.features.history import MAX_PAST_ADS
 from muse_jobs.queries.reader import Understood
 from muse_jobs.ranking.backend import Found
 from muse_jobs.ranking.rankers import NEAREST, SIMILAR
@@ -72,6 +71,7 @@ class RequestHandler:
             request = await loaded.understand(request, time_to_wait(deadline))
             if ranker == NEAREST and request.row.get("latitude") is None:
                 raise InvalidInputError("order DISTANCE needs a place, in the seeker or the query")
+            loaded.recall_past_ads(request)
             await self._fill_skills(request, loaded, deadline)
             with traces.stage("encode"):
                 query = await loaded.encode(request)
@@ -111,10 +111,9 @@ class RequestHandler:
     ) -> ParsedRequest:
         id_, read = request.stored_id, self._catalogue.read
         if request.ranker != SIMILAR:
-            profile = await read(lambda stores: stores.seekers.profile(id_, MAX_PAST_ADS), seconds)
-            request = request.with_profile(profile)
+            request, kept = await loaded.stored.filled(request, seconds)
             if loaded.skills:
-                restore_skills(request.row, profile.kept, loaded.skills.inference)
+                restore_skills(request.row, kept, loaded.skills.inference)
             return request
         if not (found := await read(lambda stores: stores.ads.ever.get([id_]), seconds)):
             raise NotFoundError("ad_id is not in the catalogue")

@@ -56,10 +56,16 @@ class Rollouts:
                     lambda now: now.staging(None) if now.generation == generation else now
                 )
             raise
-        while self._releases.current.release.id != release.id:
+        while self._still_served() - {release.id}:
             if any(each.generation > generation + 1 for each in self._releases.pool.rollouts):
                 raise FailedPreconditionError(_OVERTAKEN)
             await asyncio.sleep(TICK_SECONDS)
+
+    def _still_served(self) -> set[str]:
+        """The releases of this gateway, and of the others on its port that hold shards."""
+        reports = (each.report for each in self._releases.pool.replicas if each.is_worth_trying)
+        others = {each.serving for each in reports if each and each.serving and not each.draining}
+        return {self._releases.current.release.id, *others}
 
     async def _change(self, step: Callable[[Rollout], Rollout]) -> Rollout:
         return await self._catalogue.write(
@@ -76,9 +82,8 @@ class Rollouts:
             await asyncio.sleep(TICK_SECONDS)
         loaded = self._releases.loaded[release.id]
         self._releases.refresh_routes()
-        routes = loaded.shards.routes
-        if routes is None or routes.unserved:
-            shards = ", ".join(routes.unserved) if routes else "any shard"
+        if (unserved := loaded.shards.unserved) != []:
+            shards = ", ".join(unserved) if unserved else "any shard"
             raise FailedPreconditionError(f"no server holds {shards} of the new release")
         # Not `require_complete`: a server that is taking in a day's ads lags, and is not broken.
         answer = await self._handler.answer(ParsedRequest(Paging.of(1)), _STEP_SECONDS, loaded)

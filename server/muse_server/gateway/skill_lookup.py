@@ -1,6 +1,5 @@
 """The inferred skills of a request's rows: from memory, from the shards, or else from the text."""
 
-import asyncio
 import time
 from collections.abc import Sequence
 
@@ -11,9 +10,10 @@ from muse_jobs.features.inferred_skills import (
     Skills,
     text_digest,
 )
+from muse_jobs.index.embedded_ads import EMBEDDED
 from muse_server.cluster.workers import Workers
-from muse_server.gateway.fan_out import ShardServers
 from muse_server.gateway.parsed_request import Row
+from muse_server.gateway.shards import Shards
 
 _THREADS, _TEXTS_WAITING = 4, 256
 _LONGEST_LOOKUP_SECONDS = 1.0
@@ -21,11 +21,12 @@ _LOOKUP_SHARE = 0.4
 
 
 def needs_skills(row: Row) -> bool:
-    return bool(row.get("text")) and not row.get("skills") and INFERRED_SKILLS not in row
+    is_done = INFERRED_SKILLS in row or EMBEDDED in row
+    return bool(row.get("text")) and not row.get("skills") and not is_done
 
 
 class SkillLookup:
-    def __init__(self, inference: SkillInference, shards: ShardServers) -> None:
+    def __init__(self, inference: SkillInference, shards: Shards) -> None:
         self.inference, self._shards = inference, shards
         inference.cache_size = SERVER_CACHE_SIZE
         # A request takes one of these threads at a time, so a long text holds up no other.
@@ -49,10 +50,6 @@ class SkillLookup:
 
     async def _indexed(self, digests: set[int], deadline: float) -> dict[int, Skills]:
         seconds = min(_LOOKUP_SHARE * (deadline - time.monotonic()), _LONGEST_LOOKUP_SECONDS)
-        calls = (
-            replica.inferred_skills(self._shards.release_id, digests, seconds)
-            for replica in self._shards.one_of_each()
-        )
-        found = {key: each for part in await asyncio.gather(*calls) for key, each in part.items()}
+        found = await self._shards.inferred_skills(digests, seconds)
         self.inference.remember(found)
         return found

@@ -9,8 +9,7 @@ import numpy as np
 from muse_jobs.index.filters import Labels
 from muse_jobs.index.segment import Segment
 from muse_jobs.numeric.arrays import Array, Floats, Mask
-
-_MICROSECONDS_PER_DAY = 86_400 * 10**6
+from muse_server.catalogue.database import MICROSECONDS_PER_DAY
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class LastWrites:
 
 
 def day_number_of(microseconds: Array | int) -> Array:
-    return np.floor_divide(microseconds, _MICROSECONDS_PER_DAY)
+    return np.floor_divide(microseconds, MICROSECONDS_PER_DAY)
 
 
 def undated(segment: Segment) -> Mask:

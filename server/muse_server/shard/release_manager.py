@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ from muse_server.cluster.shard_files import sync_once
 from muse_server.options import ServerSettings
 from muse_server.shard.loaded_release import LoadedRelease, repeat
 from muse_server.shard.selection import Selection
+from muse_server.telemetry import metrics
 
 _POLL_SECONDS = 0.5
 _RETRY_SECONDS = 30.0
@@ -53,18 +55,27 @@ class ReleaseManager:
         selection.require_known(listing, shards)
         self._given, self._given_model = Release.of(model, shards, listing), model
         self._selection, self._search_options = selection, settings.search
+        self._at = settings.gateway.at
         database = open_for(settings.database, shards, listing) if settings.database else None
         self._runtimes, self._database = runtimes, database
         self._failures: dict[str, _Failure] = {}
-        self._rollout, self._catalogue_id, first = Rollout(active=self._given), None, self._given
+        self.rollout, self._catalogue_id, first = Rollout(active=self._given), None, self._given
         if database:
             store = RolloutStore(database)
             self._catalogue_id = AdStore(database).head().catalogue_id
             first = self._given if activate else store.read().active or self._given
         self.releases = {first.id: self._load_first(first)}
         """Other threads read this, so it is replaced and never changed in place."""
+        metrics.SHARD_ADS.read = lambda: (
+            (id_, name, shard.ads)
+            for id_, loaded in self.releases.items()
+            for name, shard in loaded.state.shards.items()
+        )
+        metrics.LAG_SECONDS.read = lambda: (
+            (id_, loaded.lag_seconds) for id_, loaded in self.releases.items()
+        )
         if database:
-            self._rollout = store.change(
+            self.rollout = store.change(
                 lambda now: now if now.active and not activate else now.activating(first)
             )
             follow = lambda: self._follow(store.read()), _POLL_SECONDS, threading.Event()
@@ -75,22 +86,35 @@ class ReleaseManager:
             self._database.close()
 
     def search(
-        self, release_id: str, ranker: str, queries: Sequence[tuple[Query, Sequence[str]]]
-    ) -> tuple[list[Candidates], bool]:
-        """Each query comes with its shards' names. Also returns whether the server was lagging."""
-        loaded, names = self.releases.get(release_id), {name for _, own in queries for name in own}
-        if loaded is None or not names <= loaded.shards.keys():
-            raise UnavailableError(f"this server lacks those shards of release {release_id}")
-        stale = loaded.lag_seconds > LAGGING_SECONDS  # Read before the views, which may be newer.
-        views = {name: loaded.shards[name].view for name in names}
-        searches = [
-            Search(query, [part for name in own for part in views[name]]) for query, own in queries
-        ]
-        loaded.note_use(searches[-1].query.at)
-        return loaded.rankers[ranker].candidates(searches), stale
+        self, queries: Sequence[tuple[str, str, Query, Sequence[str]]]
+    ) -> list[tuple[Candidates, bool]]:
+        """Takes each query after its release's id and its ranker, and before its shards' names.
+
+        Gives each one's candidates, and whether the shards were lagging.
+        """
+        groups, found = defaultdict(list), dict[int, tuple[Candidates, bool]]()
+        for number, (release_id, ranker, _, _) in enumerate(queries):
+            groups[release_id, ranker].append(number)
+        for (release_id, ranker), numbers in groups.items():
+            own, loaded = [queries[number][2:] for number in numbers], self.releases.get(release_id)
+            names = {name for _, shards in own for name in shards}
+            if loaded is None or not names <= loaded.state.shards.keys():
+                raise UnavailableError(f"this server lacks those shards of release {release_id}")
+            stale = loaded.lag_seconds > LAGGING_SECONDS  # Read first, as the state may be newer.
+            shards = loaded.state.shards
+            searches = [
+                Search(query, [part for name in routed for part in shards[name].view])
+                for query, routed in own
+            ]
+            loaded.note_use(searches[-1].query.at)
+            for number, each in zip(
+                numbers, loaded.rankers[ranker].candidates(searches), strict=True
+            ):
+                found[number] = each, stale
+        return [found[number] for number in range(len(queries))]
 
     def report(self, *, draining: bool) -> Report:
-        rollout = self._rollout
+        rollout = self.rollout
         return Report(
             catalogue_id=self._catalogue_id,
             rollout=rollout,
@@ -105,7 +129,7 @@ class ReleaseManager:
         )
 
     def _follow(self, rollout: Rollout) -> None:
-        self._rollout, now = rollout, time.monotonic()
+        self.rollout, now = rollout, time.monotonic()
         self._failures = {
             id_: failure
             for id_, failure in self._failures.items()
@@ -122,7 +146,7 @@ class ReleaseManager:
             self.releases = {id_: each for id_, each in self.releases.items() if each not in idle}
             for loaded in idle:
                 loaded.close()
-        self._runtimes.keep_only([loaded.release.model_id for loaded in self.releases.values()])
+        self._runtimes.keep_only([each.release.model_id for each in self.releases.values()], self)
 
     def _try_loading(self, release: Release, generation: int) -> None:
         try:
@@ -148,10 +172,10 @@ class ReleaseManager:
         given = release.id == self._given.id
         release = self._given if given else release
         model = self._given_model if given else Model.open(release.model)
-        runtime = self._runtimes.of(model)
+        runtime = self._runtimes.of(model, self)
         loaded = LoadedRelease(release, model, runtime, self._selection, self._search_options)
         loaded.warm_up()
         if self._database:
             sync_once(self._database, release.shards, loaded.listing)
-        loaded.follow(AdStore(self._database) if self._database else None)
+        loaded.follow(AdStore(self._database) if self._database else None, self._at)
         return loaded

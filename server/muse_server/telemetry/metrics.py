@@ -1,6 +1,7 @@
 """Every Prometheus metric, and the port that serves them."""
 
 import functools
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
@@ -9,11 +10,15 @@ from wsgiref.simple_server import WSGIRequestHandler, make_server
 import prometheus_client as prometheus
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.exposition import ThreadingWSGIServer
+from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from muse_jobs.errors import MuseError
 
 MetricT = TypeVar("MetricT", prometheus.Counter, prometheus.Histogram)
+
+SHARED_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
+"""Processes that are given one folder in it add up their counters and histograms."""
 
 prometheus.disable_created_metrics()
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
@@ -43,6 +48,9 @@ def series(metric: MetricT, *labels: str) -> MetricT:
     return metric.labels(*labels)
 
 
+_gauges: list[Collector] = []
+
+
 class Gauge(Collector):
     """Read at each scrape, so that a shard or a release that has gone leaves no series behind."""
 
@@ -50,7 +58,7 @@ class Gauge(Collector):
         self._name, self._meaning, self._labels = name, meaning, labels
         self.read: Callable[[], Iterable[tuple[Any, ...]]] = tuple
         """Gives each series' labels, then its value."""
-        prometheus.REGISTRY.register(self)
+        _gauges.append(self)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         family = GaugeMetricFamily(self._name, self._meaning, labels=self._labels)
@@ -67,7 +75,12 @@ LAG_SECONDS = Gauge("muse_lag_seconds", "Time since caught up with the catalogue
 
 def serve_metrics(host: str, port: int, probes: Mapping[str, Callable[[], bool]]) -> None:
     """With `probes` by their path, for those who cannot speak gRPC over TLS."""
-    metrics = prometheus.make_wsgi_app()
+    registry = prometheus.REGISTRY
+    if SHARED_FOLDER_VARIABLE in os.environ:
+        MultiProcessCollector(registry := prometheus.CollectorRegistry())
+    for gauge in _gauges:
+        registry.register(gauge)
+    metrics = prometheus.make_wsgi_app(registry)
 
     def application(environ: dict[str, Any], start: Callable[..., Any]) -> Iterable[bytes]:
         if not (probe := probes.get(environ["PATH_INFO"])):

@@ -8,6 +8,7 @@ from typing import Self
 import polars as pl
 from pydantic import BaseModel
 
+from muse_jobs.environment import cache_home
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.features.categories import category_key
 from muse_jobs.io.manifest import read_manifest, write_manifest
@@ -19,7 +20,6 @@ from muse_jobs.schema.columns import CODED_TITLES, CORRECTIONS
 from muse_jobs.text.normalising import folded
 from muse_training.occupations.cache import (
     CachedEncoder,
-    cache_home,
     cache_key,
     cached_folder,
     forget_unused,

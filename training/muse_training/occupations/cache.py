@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import os
 import shutil
 import time
 from collections.abc import Callable, Sequence
@@ -18,6 +17,7 @@ from pydantic import BaseModel
 
 from muse_jobs.cli.processes import usable_cores
 from muse_jobs.cli.progress import progress_bar
+from muse_jobs.environment import cache_home
 from muse_jobs.errors import InvalidInputError, first_line
 from muse_jobs.io.files import written_aside
 from muse_jobs.io.manifest import read_manifest, write_manifest
@@ -29,11 +29,6 @@ _RECIPE = 3
 """Raise it when an export or a fit changes, so that older entries are not used."""
 _LABELS_PER_FILE = 10_000
 _DAYS_KEPT = 14
-
-
-def cache_home() -> Path:
-    shared = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(os.environ.get("MUSE_CACHE") or Path(shared) / "muse-jobs")
 
 
 def cache_key(*parts: object) -> str:

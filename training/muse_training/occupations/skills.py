@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
+from muse_jobs.environment import cache_home
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.manifest import read_manifest, write_manifest
 from muse_jobs.numeric.arrays import Floats
@@ -14,7 +15,7 @@ from muse_jobs.skills.sentences import stems_of
 from muse_jobs.skills.signals import Wording
 from muse_jobs.skills.stored import read_skill_matcher, write_skill_matcher
 from muse_jobs.text.encoder import unit
-from muse_training.occupations.cache import CachedEncoder, cache_home, cache_key, cached_folder
+from muse_training.occupations.cache import CachedEncoder, cache_key, cached_folder
 from muse_training.occupations.centres import centres_of, crowding_of
 from muse_training.occupations.taxonomy import Taxonomy, in_languages
 from muse_training.occupations.vocabulary import common_names

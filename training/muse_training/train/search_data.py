@@ -9,13 +9,14 @@ from typing import Self
 
 import polars as pl
 
+from muse_jobs.environment import cache_home
 from muse_jobs.model.folder import LEXICON_FOLDER, PLACES_FILE
 from muse_jobs.places.gazetteer import Gazetteer
 from muse_jobs.queries.lexicon import Lexicon
 from muse_training.datasets.search.gazetteer import fit_gazetteer
 from muse_training.datasets.search.geonames import geonames
 from muse_training.datasets.search.lexicon import fit_lexicon
-from muse_training.occupations.cache import cache_home, cache_key, cached_folder
+from muse_training.occupations.cache import cache_key, cached_folder
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from contextlib import closing, contextmanager, nullcontext, suppress
 import polars as pl
 
 from muse_jobs.cli.progress import progress_bar
+from muse_jobs.environment import cache_home
 from muse_jobs.features.inferred_skills import SkillInference, Skills, text_digest
 from muse_jobs.io.tables.dataset import Dataset
 from muse_jobs.occupations.coder import OccupationCoder
-from muse_training.occupations.cache import cache_home
 
 _TEXTS_PER_BATCH = 64
 _WAIT_SECONDS = 30

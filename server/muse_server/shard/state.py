@@ -1,0 +1,46 @@
+"""A server's shards of one release, as they stood at one offset of the catalogue's log."""
+
+import sys
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from muse_jobs.features.inferred_skills import Skills
+from muse_jobs.index.embedded_ads import EmbeddedAd
+from muse_jobs.index.filters import sorted_texts
+from muse_jobs.index.log_offset import LogOffset
+from muse_jobs.index.routing import Coverage
+from muse_server.shard.live_shard import LiveShard
+
+
+@dataclass(frozen=True)
+class State:
+    shards: Mapping[str, LiveShard]
+    coverages: Mapping[str, Coverage]
+    """Of every shard, held or not. Writes only extend these, and the next release starts afresh."""
+    log_offset: LogOffset
+    unread: tuple[str, ...] = ()
+    """The ids of ads that are served without the skills of their texts, so far."""
+    expired_before: int = -sys.maxsize
+    """Compaction may have dropped the ads that closed before this day."""
+    last_days: Mapping[str, int] = field(default_factory=dict)
+    """By source, the day until which its undated ads have been renewed."""
+
+    def inferred_skills(self, digests: Collection[int]) -> dict[int, Skills]:
+        """Of the texts that its segments hold, even for an ad that has closed or changed since."""
+        found: dict[int, Skills] = {}
+        for part in (part for shard in self.shards.values() for part in shard.view):
+            if part.segment.inferred_skills:
+                found |= part.segment.inferred_skills.get(digests)
+        return found
+
+    def embedded_ads(self, positions: Mapping[str, int]) -> dict[str, EmbeddedAd]:
+        """Those ads that it holds as they were written, at the given position of the log."""
+        reached, found = self.log_offset.position, dict[str, EmbeddedAd]()
+        wanted = {ad_id for ad_id, position in positions.items() if position <= reached}
+        texts = sorted_texts(wanted.difference(self.unread))
+        for part in (part for shard in self.shards.values() for part in shard.view):
+            rows = part.segment.rows_of(texts)
+            rows = rows if part.alive is None else rows[part.alive[rows]]
+            ad_ids = map(bytes.decode, part.segment.ad_ids(rows).tolist())
+            found.update(zip(ad_ids, EmbeddedAd.each_of(part.segment, rows), strict=True))
+        return found
