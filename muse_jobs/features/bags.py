@@ -125,9 +125,10 @@ def _products(
     offsets: Integers, ids: Integers, weights: Floats, rows: Integers, dense: Floats, out: Floats
 ) -> None:
     for number, row in enumerate(rows):
-        if number + _AHEAD < len(rows):
-            prefetch(ids, offsets[rows[number + _AHEAD]])
-            prefetch(weights, offsets[rows[number + _AHEAD]])
+        if number + 2 * _AHEAD < len(rows):
+            prefetch(offsets, rows[number + 2 * _AHEAD])
+            prefetch(ids, offsets[rows[number + _AHEAD]], 2)
+            prefetch(weights, offsets[rows[number + _AHEAD]], 2)
         total = np.float32(0)
         for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
             total += weights[entry] * dense[np.uint32(ids[entry])]

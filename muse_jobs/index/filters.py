@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import date
 from functools import cached_property
@@ -15,6 +15,7 @@ from muse_jobs.features.categories import category_key, category_keys
 from muse_jobs.features.dense import full_time_of
 from muse_jobs.features.geography import cosine_of, positions
 from muse_jobs.features.terms import is_code
+from muse_jobs.index.labels import NO_CODES, Labels
 from muse_jobs.index.ordering import BLOCK
 from muse_jobs.index.query import Query, QueryFilter
 from muse_jobs.numeric.arrays import Array, Doubles, Integers, Mask
@@ -24,7 +25,6 @@ from muse_jobs.schema.table import Table
 
 _ROUNDING = 1e-6
 """In Earth radii: 6 metres."""
-_NO_CODES = np.empty(0, np.int64)
 _IN_CONDITIONS = "max_distance_km", "min_wage", "excluded_ad_ids"
 _other_filters = attrgetter(
     *(each.name for each in fields(QueryFilter) if each.name not in _IN_CONDITIONS)
@@ -48,56 +48,6 @@ def in_reach(cosines: Doubles, remote: Mask, least: float, strict: bool) -> Mask
 
 def in_reach_of_all(ads: Table) -> Mask:
     return np.isnan(ads.numbers("latitude")) | (ads.numbers("remote") == 1)
-
-
-def sorted_texts(texts: Collection[str]) -> Array:
-    return np.array(sorted(map(str.encode, texts)), np.bytes_)
-
-
-@dataclass(frozen=True)
-class Labels:
-    """A text column as codes into its sorted values, which are UTF-8. Unknown is empty."""
-
-    values: Array
-    codes: Integers
-
-    @classmethod
-    def of(cls, ads: Table, column: str, key: Callable[[str], str] = str) -> Self:
-        texts = [key(text or "").encode() for text in ads.texts(column)]
-        return cls.of_texts(np.array(texts, np.bytes_))
-
-    @classmethod
-    def of_texts(cls, texts: Array) -> Self:
-        values, codes = np.unique(texts, return_inverse=True)
-        return cls(values, codes.astype(np.int32))
-
-    def texts(self, rows: Integers) -> Array:
-        """As UTF-8 of a fixed width."""
-        return self.values.take(self.codes.take(rows))
-
-    def codes_of(self, wanted: Collection[str] | Array) -> Integers:
-        """Of those that it has, in order. An array must come from `sorted_texts`."""
-        if not len(wanted):
-            return _NO_CODES
-        texts = wanted if isinstance(wanted, np.ndarray) else sorted_texts(wanted)
-        # Given wider texts, NumPy would widen all of the values.
-        found = self.values.searchsorted(texts.astype(self.values.dtype, copy=False))
-        return found[self.values.take(found, mode="clip") == texts]
-
-    def among(self, wanted: Collection[str], rows: Integers | slice = slice(None)) -> Mask:
-        chosen = np.zeros(len(self.values), np.bool_)
-        chosen[self.codes_of(wanted)] = True
-        return chosen[self.codes[rows]]
-
-    def where(self, holds: Callable[[str], bool], rows: Integers) -> Mask:
-        """Tries each distinct value once."""
-        chosen = np.array([holds(value.decode()) for value in self.values.tolist()], np.bool_)
-        return chosen[self.codes[rows]]
-
-    def starting_with(self, start: str, rows: Integers) -> Mask:
-        bounds = np.array([start.encode(), start.encode() + b"\xff"], np.bytes_)
-        first, last = np.searchsorted(self.values, bounds)
-        return (first <= self.codes[rows]) & (self.codes[rows] < last)
 
 
 class Columns(NamedTuple):
@@ -130,9 +80,7 @@ class Conditions(NamedTuple):
     """These two are sorted codes."""
 
 
-NO_CONDITIONS = Conditions(
-    0.0, 0.0, 0.0, -math.inf, False, math.nan, math.nan, _NO_CODES, _NO_CODES
-)
+NO_CONDITIONS = Conditions(0.0, 0.0, 0.0, -math.inf, False, math.nan, math.nan, NO_CODES, NO_CODES)
 
 
 def has_other_filters(query: Query) -> bool:

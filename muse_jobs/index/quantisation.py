@@ -130,15 +130,30 @@ def _product(codes: Array, row: int, whole: Array) -> int:
     return int(total)
 
 
-def multiply_block(codes: Array, first: int, weights: Weights, out: Integers) -> int:
-    """For `on_axes`: the products of the `BLOCK` rows from `first`. Gives how many rows exist."""
-    count = min(BLOCK, len(codes) - first)
-    if count == BLOCK:
-        intrinsics.multiply_rows(codes, first, weights.whole, out)
-    else:
-        for number in range(count):
-            out[number] = _product(codes, first + number, weights.whole)
-    return count
+def reaching(
+    codes: Array,
+    spreads: Floats,
+    first: int,
+    weights: Weights,
+    per_spread: float,
+    threshold: float,
+    products: Integers,
+) -> int:
+    """A bit for each of the `BLOCK` rows from `first` whose bound reaches the threshold.
+
+    The bound is `on_axes` of the row's entry in `products`, plus `per_spread` times its spread.
+    """
+    unit, scale = np.float32(weights.unit), np.float32(per_spread)
+    least, bits = np.float32(threshold - weights.shift), np.int32(0)
+    if first + BLOCK <= len(codes):
+        intrinsics.multiply_rows(codes, first, weights.whole, products)
+        for number in range(BLOCK):
+            bound = unit * np.float32(products[number]) + scale * spreads[np.uint64(first + number)]
+            bits = np.int32(bits | np.int32(bound >= least) << np.int32(number))
+        return int(bits)
+    for number in range(len(codes) - first):
+        products[number] = _product(codes, first + number, weights.whole)
+    return (1 << (len(codes) - first)) - 1
 
 
 def on_axes(product: int, weights: Weights) -> float:
@@ -146,7 +161,7 @@ def on_axes(product: int, weights: Weights) -> float:
     return weights.shift + weights.unit * product
 
 
-BOUND_HELPERS = weights_of, _product, multiply_block, on_axes
+BOUND_HELPERS = weights_of, _product, reaching, on_axes
 
 
 @kernel(*BOUND_HELPERS)

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from muse_jobs.features.categories import category_key, category_keys
 from muse_jobs.features.geography import KM_PER_DEGREE, cosine_of, occupied_cells, positions
-from muse_jobs.index.filters import Labels
+from muse_jobs.index.labels import Labels
 from muse_jobs.index.query import Query
 from muse_jobs.numeric.arrays import Doubles, Mask
 from muse_jobs.schema.table import Table

@@ -16,12 +16,12 @@ from muse_jobs.index.quantisation import (
     BOUND_HELPERS,
     Codes,
     Weights,
-    multiply_block,
     on_axes,
+    reaching,
     weights_of,
 )
 from muse_jobs.numeric.arrays import Floats, Integers, Mask
-from muse_jobs.numeric.intrinsics import prefetch
+from muse_jobs.numeric.intrinsics import CACHE_LINE, lowest_bit, prefetch
 from muse_jobs.numeric.kernels import inner_loop, kernel
 
 _BINS = 2_048
@@ -57,11 +57,12 @@ def _score_all(vectors: Floats, rows: Integers, query: Floats, out: Floats) -> N
     """BLAS rounds differently by batch size and row position. This does not, so an ad gets the
     same score under every plan and in every shard, and identical ads tie exactly.
     """
+    lines = vectors.strides[0] // CACHE_LINE
     for number in range(min(_AHEAD, len(rows))):
-        prefetch(vectors, rows[number])
+        prefetch(vectors, rows[number], lines)
     for number in range(len(rows)):
         if number + _AHEAD < len(rows):
-            prefetch(vectors, rows[number + _AHEAD])
+            prefetch(vectors, rows[number + _AHEAD], lines)
         row, total = np.uint64(rows[number]), np.float32(0)
         for place in range(len(query)):
             total += vectors[row, place] * query[place]
@@ -93,11 +94,15 @@ def _find_blocks(
 ) -> tuple[int, float, float, float]:
     """How many there are, their lowest and highest middles, and their highest bound."""
     count, low, high, highest = 0, math.inf, -math.inf, -math.inf
-    for first in range(0, len(codes.block_radii), BLOCK):
-        for number in range(multiply_block(codes.block_codes, first, weights, products)):
-            block, middle = first + number, on_axes(products[number], weights)
-            bound = middle + weights.length * codes.block_radii[block]
-            if bound >= threshold and may_be_in_reach(columns, block, wanted):
+    middles, radii = codes.block_codes, codes.block_radii
+    for first in range(0, len(radii), BLOCK):
+        bits = reaching(middles, radii, first, weights, weights.length, threshold, products)
+        while bits:
+            number = lowest_bit(bits)
+            block, bits = first + number, bits & (bits - 1)
+            if may_be_in_reach(columns, block, wanted):
+                middle = on_axes(products[number], weights)
+                bound = middle + weights.length * radii[block]
                 out.numbers[count], out.middles[count], out.bounds[count] = block, middle, bound
                 low, high, highest = min(low, middle), max(high, middle), max(highest, bound)
                 count += 1
@@ -133,28 +138,22 @@ def _find_rows(
     out: Integers,
 ) -> int:
     """The ads of the blocks at `firsts` that pass and may reach the threshold. Counts them."""
-    reaching = passing = 0
+    count = passing = 0
     for step in range(-_BLOCKS_AHEAD, len(firsts)):
         if step + _BLOCKS_AHEAD < len(firsts):
-            first = firsts[step + _BLOCKS_AHEAD]
-            prefetch(codes.remainders, first)
-            for number in range(BLOCK):
-                prefetch(codes.codes, first + number)
+            prefetch(codes.remainders, firsts[step + _BLOCKS_AHEAD], 2)
+            prefetch(codes.codes, firsts[step + _BLOCKS_AHEAD], BLOCK)
         if step < 0:
             continue
-        first = firsts[step]
-        count = multiply_block(codes.codes, first, weights, products)
-        reaches = 0
-        for number in range(count):
-            rest = weights.off_axes * codes.remainders[np.uint64(first + number)]
-            reaches |= (on_axes(products[number], weights) + rest >= threshold) << number
-        if reaches:
-            prefetch(columns.opens, first)
-            prefetch(columns.closes, first)
-            for number in range(count):
-                out[np.uint64(reaching)] = first + number
-                reaching += reaches >> number & 1
-    for number in range(reaching):
+        first, rests = firsts[step], codes.remainders
+        bits = reaching(codes.codes, rests, first, weights, weights.off_axes, threshold, products)
+        if bits:
+            prefetch(columns.opens, first, 2)
+            prefetch(columns.closes, first, 2)
+        while bits:
+            out[np.uint64(count)] = first + lowest_bit(bits)
+            count, bits = count + 1, bits & (bits - 1)
+    for number in range(count):
         row = out[number]
         if passes(columns, row, wanted) and (len(allowed) == 0 or allowed[row]):
             out[np.uint64(passing)] = row

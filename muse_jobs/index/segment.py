@@ -1,6 +1,6 @@
 """A segment: the vectors, features and filter columns of some ads, computed once."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,9 +9,10 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from muse_jobs.features.featuriser import Features, Featuriser
-from muse_jobs.index.filters import FilterColumns, Labels
+from muse_jobs.index.filters import FilterColumns
 from muse_jobs.index.fingerprints import FINGERPRINT, fingerprints
 from muse_jobs.index.indexed_skills import IndexedSkills
+from muse_jobs.index.labels import Labels
 from muse_jobs.index.ordering import likeness_order
 from muse_jobs.index.quantisation import QuantisedVectors
 from muse_jobs.index.text_index import TextIndex, searched_fields
@@ -53,16 +54,6 @@ class Segment:
 
     def ad_ids(self, rows: Integers) -> Array:
         return self.filter_columns.ids.texts(rows)
-
-    def rows_of(self, ad_ids: Collection[str] | Array) -> Integers:
-        """Of those that it has. An array must come from `sorted_texts`."""
-        return self._rows_by_id[self.filter_columns.ids.codes_of(ad_ids)]
-
-    @cached_property
-    def _rows_by_id(self) -> Integers:
-        rows = np.empty(len(self), np.int32)
-        rows[self.filter_columns.ids.codes] = np.arange(len(self))
-        return rows
 
     def fingerprints_of(self, rows: Integers) -> Array:
         if self.fingerprints is None or not self._may_have_copies:

@@ -15,9 +15,9 @@ from scipy.sparse import csr_array
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.features.dense import with_current_fields
 from muse_jobs.index.conversion import with_category_keys
-from muse_jobs.index.filters import Labels
 from muse_jobs.index.hnsw import HnswIndex
 from muse_jobs.index.indexed_skills import IndexedSkills
+from muse_jobs.index.labels import Labels
 from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.index.partitioning import Partitioning

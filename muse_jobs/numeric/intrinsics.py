@@ -1,4 +1,4 @@
-"""Two steps that Numba cannot say, written as LLVM's portable instructions.
+"""Steps that Numba cannot say, written as LLVM's portable instructions.
 
 LLVM picks the processor's own: on x86, VNNI or AVX2 multiplies and adds 16 or 32 codes at a time.
 Outside a kernel each is plain NumPy, which the tests compare it with.
@@ -11,12 +11,18 @@ import numpy as np
 
 from muse_jobs.numeric.arrays import Array
 
-ROWS, WIDTH = 16, 64
+CACHE_LINE = 64
+ROWS, WIDTH = 16, CACHE_LINE
 """The shape that `multiply_rows` takes: a cache line a row."""
 
 
-def prefetch(array: Array, row: int) -> None:
-    """Starts to read a row from memory, so that many such waits overlap. Any row is safe."""
+def prefetch(array: Array, row: int, lines: int = 1) -> None:
+    """Starts to read cache lines from a row on, so that such waits overlap. Any row is safe."""
+
+
+def lowest_bit(bits: int) -> int:
+    """The place of the lowest bit that is set."""
+    return (bits & -bits).bit_length() - 1
 
 
 def multiply_rows(codes: Array, first: int, weights: Array, out: Array) -> None:
@@ -27,6 +33,7 @@ def multiply_rows(codes: Array, first: int, weights: Array, out: Array) -> None:
 @functools.cache
 def register() -> None:
     from numba import types
+    from numba.cpython.unsafe.numbers import trailing_zeros
     from numba.extending import intrinsic, overload
 
     def type_prefetch(typing: Any, array: Any, row: Any, offset: Any) -> Any:
@@ -40,15 +47,17 @@ def register() -> None:
     fetch: Any = intrinsic(type_prefetch)
     multiply: Any = intrinsic(type_products)
 
-    def fetch_row(array: Any, row: Any) -> None:
-        for offset in range(0, array.strides[0], WIDTH):
-            fetch(array, row, offset)
+    def fetch_lines(array: Any, row: Any, lines: Any = 1) -> None:
+        for line in range(lines):
+            fetch(array, row, line * CACHE_LINE)
 
     def multiply_all(codes: Any, first: Any, weights: Any, out: Any) -> None:
         multiply(codes, first, weights, out)
 
     inlined = functools.partial(overload, jit_options={"forceinline": True}, strict=False)
-    inlined(prefetch)(lambda array, row: fetch_row)
+    inlined(prefetch)(lambda array, row, lines=1: fetch_lines)
+    count_zeros: Any = trailing_zeros
+    inlined(lowest_bit)(lambda bits: lambda bits: count_zeros(np.int64(bits)))
     inlined(multiply_rows)(lambda codes, first, weights, out: multiply_all)
 
 

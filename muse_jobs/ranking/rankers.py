@@ -198,7 +198,7 @@ def _copy_embeddings(
     assert out.shape == (len(rows), reranker_embeddings.shape[2])
     for number, row in enumerate(rows):
         if number + _AHEAD < len(rows):
-            prefetch(reranker_embeddings, rows[number + _AHEAD])
+            prefetch(reranker_embeddings[:, reranker], rows[number + _AHEAD], 2)
         own, copy = reranker_embeddings[row, reranker], out[number]
         for place in range(len(copy)):
             copy[place] = own[place]

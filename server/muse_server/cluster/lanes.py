@@ -10,7 +10,7 @@ from muse_jobs.index.filters import has_other_filters
 from muse_jobs.index.query import Query
 from muse_jobs.ranking.rankers import Ranker
 
-BATCH_SIZES = (32, 8, 2, 1)
+BATCH_SIZES = (32, 16, 2, 1)
 """Of each lane."""
 _MOST_WORK = (600_000, 3_000_000, 15_000_000)
 """Of each lane but the last, in ads of a plain scan. The first is about a millisecond."""

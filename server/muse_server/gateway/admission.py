@@ -90,7 +90,9 @@ class Admission:
             self.in_flight += 1
 
     def _review(self, window: _Window, seconds: float) -> None:
-        self._growing = [*self._growing, self.in_flight] if self.in_flight > window.in_flight else []
+        self._growing = (
+            [*self._growing, self.in_flight] if self.in_flight > window.in_flight else []
+        )
         is_overloaded = (self.in_flight > _LONG_QUEUE and window.late > window.ended / 2) or (
             len(self._growing) >= _WINDOWS_OF_GROWTH
             and self.in_flight - self._growing[0] > _LONG_QUEUE

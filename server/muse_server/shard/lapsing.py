@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from muse_jobs.index.filters import Labels
+from muse_jobs.index.labels import Labels
 from muse_jobs.index.segment import Segment
 from muse_jobs.numeric.arrays import Array, Floats, Mask
 from muse_server.catalogue.database import MICROSECONDS_PER_DAY

@@ -84,7 +84,7 @@ def _live_rows(part: Searcher, today: int | None = None) -> Integers:
 def _without(part: Searcher | None, ad_ids: Collection[str] | None) -> Searcher | None:
     if part is None or ad_ids is None:
         return None
-    if not len(gone := part.segment.rows_of(ad_ids)):
+    if not len(gone := part.segment.filter_columns.ids.rows_of(ad_ids)):
         return part
     alive = np.ones(len(part.segment), np.bool_) if part.alive is None else part.alive.copy()
     alive[gone] = False

@@ -94,7 +94,8 @@ class LoadedRelease:
         (query,) = encoder.queries(anyone, [QueryFilter()], [None])
         made = Searcher(encoder.index(anyone), None)
         outputs = [made.segment.vectors, query.vector]
-        query = replace(query, skills=_ONE_SKILL)  # So that every kernel is compiled now.
+        # So that every kernel is compiled now, and every table is built.
+        query = replace(query, skills=_ONE_SKILL, filters=query.filters.excluding(["warm-up"]))
         made.eligible(query, np.arange(1))
         parts = [part for shard in self.state.shards.values() for part in shard.view]
         for ranker in self.rankers.values():

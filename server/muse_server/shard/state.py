@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from muse_jobs.features.inferred_skills import Skills
 from muse_jobs.index.embedded_ads import EmbeddedAd
-from muse_jobs.index.filters import sorted_texts
+from muse_jobs.index.labels import encoded
 from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.routing import Coverage
 from muse_server.shard.live_shard import LiveShard
@@ -37,9 +37,10 @@ class State:
         """Those ads that it holds as they were written, at the given position of the log."""
         reached, found = self.log_offset.position, dict[str, EmbeddedAd]()
         wanted = {ad_id for ad_id, position in positions.items() if position <= reached}
-        texts = sorted_texts(wanted.difference(self.unread))
+        texts = encoded(wanted.difference(self.unread))
         for part in (part for shard in self.shards.values() for part in shard.view):
-            rows = part.segment.rows_of(texts)
+            if not len(rows := part.segment.filter_columns.ids.rows_of(texts)):
+                continue
             rows = rows if part.alive is None else rows[part.alive[rows]]
             ad_ids = map(bytes.decode, part.segment.ad_ids(rows).tolist())
             found.update(zip(ad_ids, EmbeddedAd.each_of(part.segment, rows), strict=True))
