@@ -143,14 +143,10 @@ def reaching(
 
     The bound is `on_axes` of the row's entry in `products`, plus `per_spread` times its spread.
     """
-    unit, scale = np.float32(weights.unit), np.float32(per_spread)
-    least, bits = np.float32(threshold - weights.shift), np.int32(0)
     if first + BLOCK <= len(codes):
         intrinsics.multiply_rows(codes, first, weights.whole, products)
-        for number in range(BLOCK):
-            bound = unit * np.float32(products[number]) + scale * spreads[np.uint64(first + number)]
-            bits = np.int32(bits | np.int32(bound >= least) << np.int32(number))
-        return int(bits)
+        least = threshold - weights.shift
+        return intrinsics.bits_at_least(products, weights.unit, spreads, first, per_spread, least)
     for number in range(len(codes) - first):
         products[number] = _product(codes, first + number, weights.whole)
     return (1 << (len(codes) - first)) - 1

@@ -151,7 +151,10 @@ def _find_rows(
             prefetch(columns.opens, first, 2)
             prefetch(columns.closes, first, 2)
         while bits:
-            out[np.uint64(count)] = first + lowest_bit(bits)
+            row = first + lowest_bit(bits)
+            if wanted.least_cosine > -math.inf:
+                prefetch(columns.positions, row)
+            out[np.uint64(count)] = row
             count, bits = count + 1, bits & (bits - 1)
     for number in range(count):
         row = out[number]

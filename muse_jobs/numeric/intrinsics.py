@@ -30,6 +30,14 @@ def multiply_rows(codes: Array, first: int, weights: Array, out: Array) -> None:
     out[:ROWS] = codes[first : first + ROWS].astype(np.int32) @ weights
 
 
+def bits_at_least(
+    products: Array, unit: float, spreads: Array, first: int, scale: float, least: float
+) -> int:
+    """A bit for each of `ROWS` products: whether it reaches `least`, with its spread added."""
+    sums = np.float32(unit) * products[:ROWS] + np.float32(scale) * spreads[first : first + ROWS]
+    return int((sums >= least) @ (1 << np.arange(ROWS)))
+
+
 @functools.cache
 def register() -> None:
     from numba import types
@@ -44,6 +52,15 @@ def register() -> None:
         assert kinds == [(types.int8, "C"), (types.int16, "C"), (types.int32, "C")]
         return types.void(codes, types.intp, weights, out), _emit_products
 
+    def type_bits(
+        typing: Any, products: Any, unit: Any, spreads: Any, first: Any, scale: Any, least: Any
+    ) -> Any:
+        kinds = [(each.dtype, each.layout) for each in (products, spreads)]
+        assert kinds == [(types.int32, "C"), (types.float32, "C")]
+        real = types.float32
+        return types.int64(products, real, spreads, types.intp, real, real), _emit_bits
+
+    compare: Any = intrinsic(type_bits)
     fetch: Any = intrinsic(type_prefetch)
     multiply: Any = intrinsic(type_products)
 
@@ -51,14 +68,14 @@ def register() -> None:
         for line in range(lines):
             fetch(array, row, line * CACHE_LINE)
 
-    def multiply_all(codes: Any, first: Any, weights: Any, out: Any) -> None:
-        multiply(codes, first, weights, out)
+    def inline(function: Any, body: Any) -> None:
+        overload(function, jit_options={"forceinline": True}, strict=False)(lambda *kinds: body)
 
-    inlined = functools.partial(overload, jit_options={"forceinline": True}, strict=False)
-    inlined(prefetch)(lambda array, row, lines=1: fetch_lines)
     count_zeros: Any = trailing_zeros
-    inlined(lowest_bit)(lambda bits: lambda bits: count_zeros(np.int64(bits)))
-    inlined(multiply_rows)(lambda codes, first, weights, out: multiply_all)
+    inline(prefetch, fetch_lines)
+    inline(lowest_bit, lambda bits: count_zeros(np.int64(bits)))
+    inline(multiply_rows, lambda *arguments: multiply(*arguments))
+    inline(bits_at_least, lambda *arguments: compare(*arguments))
 
 
 def _emit_prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -102,3 +119,24 @@ def _emit_products(context: Any, builder: Any, signature: Any, arguments: Any) -
             for left, right in zip(sums[::2], sums[1::2], strict=True)
         ]
     builder.store(sums[0], pointer(3, vector(32, ROWS)), align=4)
+
+
+def _emit_bits(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    from llvmlite import ir
+
+    reals, numbers = ir.VectorType(ir.FloatType(), ROWS), ir.VectorType(ir.IntType(32), ROWS)
+
+    def load(argument: int, start: Any, kind: Any) -> Any:
+        array = context.make_array(signature.args[argument])(context, builder, arguments[argument])
+        address = builder.bitcast(builder.gep(array.data, [start]), kind.as_pointer())
+        return builder.load(address, align=4)
+
+    def repeated(value: Any) -> Any:
+        one = builder.insert_element(reals(None), value, ir.IntType(32)(0))
+        return builder.shuffle_vector(one, one, numbers(None))
+
+    _, unit, _, first, scale, least = arguments
+    products = builder.fmul(builder.sitofp(load(0, first.type(0), numbers), reals), repeated(unit))
+    sums = builder.fadd(products, builder.fmul(load(2, first, reals), repeated(scale)))
+    bits = builder.bitcast(builder.fcmp_ordered(">=", sums, repeated(least)), ir.IntType(ROWS))
+    return builder.zext(bits, ir.IntType(64))

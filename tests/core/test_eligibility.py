@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from muse_jobs.features.bags import NO_TERMS
 from muse_jobs.features.dense import SetVocabularies, dense_features
 from muse_jobs.index.filters import FilterColumns
+from muse_jobs.index.labels import Labels, encoded
 from muse_jobs.index.partitioning import Partitioning
 from muse_jobs.index.query import Query, QueryFilter
 from muse_jobs.index.routing import Coverage, RegionMap, Router
@@ -219,3 +220,9 @@ def test_ads_keep_their_regions_when_none_has_a_place():
 def test_a_large_region_is_split_evenly_even_if_its_ads_share_one_place():
     ads = [{"ad_id": str(n), "region": "city", "latitude": 48, "longitude": 2} for n in range(90)]
     assert Counter(shard_names(ads, 40)) == {"city/1": 30, "city/2": 30, "city/3": 30}
+
+
+@given(*[st.lists(st.text("abé", max_size=size), max_size=40) for size in (3, 5)])
+def test_labels_find_exactly_the_texts_that_they_hold(held, wanted):
+    labels = Labels.of_texts(encoded(held))
+    assert labels.among(wanted).tolist() == [text in wanted for text in held]

@@ -1,6 +1,8 @@
 import json
+import os
 import resource
 import shutil
+import time
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from muse_jobs.index.hnsw import HnswIndex
 from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.index.snapshot import open_shards
+from muse_jobs.io import manifest as manifests
 from muse_jobs.io.files import new_folder
 from muse_jobs.model.folder import Model
 from muse_training.batch.indexing import build_shards
@@ -127,3 +130,18 @@ def test_new_shards_are_written_with_the_keys_of_format_2(shards, manifest):
     )
     assert kept.keys() <= new.keys()
     assert kept["origin"].keys() <= new["origin"].keys()
+
+
+def test_a_folder_is_checked_once_until_a_file_is_touched(copy, monkeypatch):
+    read, checksum = [], manifests._checksum
+    monkeypatch.setattr(manifests, "_checksum", lambda path: read.append(path) or checksum(path))
+    monkeypatch.setattr(manifests, "_CLOCK_TICK_SECONDS", 0.02)
+    time.sleep(0.05)
+    Model.open(copy)
+    Model.open(copy)
+    assert len(read) == len(set(read)) > 5
+    before = (path := copy / "features.json").stat()
+    path.write_bytes(path.read_bytes()[::-1])
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(InvalidInputError, match="wrong checksum"):
+        Model.open(copy)

@@ -14,7 +14,7 @@ from muse_jobs.index.quantisation import QuantisedVectors
 from muse_jobs.index.query import QueryFilter
 from muse_jobs.index.scan import scan
 from muse_jobs.index.searcher import NO_SCORES, Searcher
-from muse_jobs.numeric.intrinsics import ROWS, WIDTH, multiply_rows
+from muse_jobs.numeric.intrinsics import ROWS, WIDTH, bits_at_least, lowest_bit, multiply_rows
 from muse_jobs.numeric.kernels import kernel
 from muse_jobs.ranking.retrieval import Search, retrieve
 from muse_jobs.schema.table import Table
@@ -98,8 +98,10 @@ def test_most_of_a_trained_models_ads_are_never_read(in_process, data, seekers):
 
 
 @kernel()
-def compiled_products(codes, weights, out):
+def compiled_products(codes, weights, spreads, out):
     multiply_rows(codes, 3, weights, out)
+    bits = bits_at_least(out, 0.5, spreads, 1, 2.0, 7.0)
+    return bits, lowest_bit(bits | 1 << ROWS)
 
 
 @pytest.mark.parametrize("is_extreme", [False, True])
@@ -110,6 +112,7 @@ def test_vector_instructions_give_numpys_products(is_extreme):
     if is_extreme:
         codes[:], weights[:] = -127, 32_767
     found, expected = np.zeros((2, ROWS), np.int32)
-    compiled_products(codes, weights, found)
-    multiply_rows(codes, 3, weights, expected)
+    spreads = rng.normal(0, 1e7, ROWS + 1).astype(np.float32)
+    compiled = compiled_products(codes, weights, spreads, found)
+    assert compiled == compiled_products.__wrapped__(codes, weights, spreads, expected)
     assert found.tolist() == expected.tolist()

@@ -16,6 +16,9 @@ from muse_jobs.cli.processes import address_when_ready, child, muse_command
 from muse_jobs.v1.admin_pb2 import ReplicaStatus
 from tests.support import TODAY
 
+SHAPES = {"whole": "--gateways=2", "split": "--shard-servers=2"}
+"""The two shapes of `muse serve`, each with two processes that hold shards."""
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:

@@ -57,6 +57,14 @@ def test_under_overload_timely_answers_flow_and_afterwards_all_are_timely(
     assert waits[due > 10.5].max() <= TARGET
 
 
+@pytest.mark.parametrize("deadline", [0.25, 10])
+def test_an_overload_is_refused_within_its_first_second(deadline):
+    due, waits = waits_of(poisson(2 * CAPACITY, 0, 12), deadline=deadline)
+    assert np.isinf(waits[(due > 0.8) & (due < 1)]).mean() > 0.3
+    assert (np.isfinite(waits) & (waits > TARGET)).mean() < 0.1
+    assert (waits <= TARGET).sum() / 12 > 0.8 * CAPACITY
+
+
 @pytest.mark.parametrize("steady", [0, 100])
 def test_batches_are_queued_again_once_an_overload_is_over(steady):
     batches = [float(second) for second in range(6, 20) for _ in range(100)]
@@ -70,9 +78,10 @@ def test_batches_are_queued_again_once_an_overload_is_over(steady):
     [
         ([1.0] * 180 + poisson(20, 0, 5), 0),
         ([0.0] * 150, 10),
+        (poisson(1_000, 0, 0.3), 0),
         (poisson(0.9 * CAPACITY, 0, 30), 0),
     ],
-    ids=["a short burst", "150 callers who wait", "nearly full"],
+    ids=["a short burst", "150 callers who wait", "a burst that is slow to arrive", "nearly full"],
 )
 def test_what_is_not_overload_is_not_refused(arrivals, again_until):
     _, waits = waits_of(arrivals, again_until=again_until)

@@ -1,4 +1,4 @@
-"""One live cluster for each runtime, called as a service would call it."""
+"""One live cluster for each runtime and shape, called as a service would call it."""
 
 import asyncio
 import math
@@ -55,14 +55,14 @@ def reference(model, ads, tmp_path_factory):
     )
 
 
-@pytest.fixture(scope="module", params=["embedded", "triton"])
+@pytest.fixture(scope="module", params=["embedded whole", "embedded split", "triton split"])
 def cluster(request, model, reference):
-    options = "--runtime", request.param, "--at", TODAY, "--tier", 2, "--shard-servers", 3
+    runtime, shape = request.param.split()
+    size = "--shard-servers=3" if shape == "split" else "--gateways=2"
+    options = "--runtime", runtime, "--at", TODAY, "--tier", 2, size
     with serving(model.folder, reference.shards, *options) as (process, address):
         processes = family(process)
-        assert ("tritonserver" in {each.name() for each in processes}) == (
-            request.param == "triton"
-        )
+        assert ("tritonserver" in {each.name() for each in processes}) == (runtime == "triton")
         yield processes, address
     assert process.returncode == 0
     assert survivors(processes) == []
@@ -85,6 +85,23 @@ def test_concurrent_callers_get_what_the_batch_path_gives(cluster, reference, se
     assert len({answer.request_id for answer in answers}) == 300
     assert {answer.model_id for answer in answers} == {model.card.id}
     assert not any(answer.unavailable_regions for answer in answers)
+
+
+@pytest.mark.parametrize("ranker", ["muse2", "preferences"])
+def test_all_candidates_are_found_however_the_servers_share_them(
+    client, reference, seekers, ranker
+):
+    """A national search for a placed seeker finds far more on one server than its share."""
+    some, national = seekers[:12], QueryFilter(max_distance_km=20_000.0)
+    for rows, filters in ((some, national), (some.drop("latitude", "longitude"), QueryFilter())):
+        options = {"page_size": 1_000, "filter": Filter(**vars(filters)), "keep_copies": True}
+        found = [
+            set(ids_of(client.recommend(to_message(Seeker, row), ranker=ranker, **options)))
+            for row in rows.to_dicts()
+        ]
+        assert found == [
+            *map(set, reference.ad_ids(rows, ranker=ranker, top=1_000, filters=filters))
+        ]
 
 
 def test_no_filter_is_broken_and_none_shortens_an_answer_needlessly(client, ads, seekers, model):

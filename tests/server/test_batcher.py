@@ -35,7 +35,7 @@ def test_a_lingering_batch_takes_the_items_that_come_meanwhile():
         await asyncio.sleep(0)
         return [first, batcher.submit(2)]
 
-    assert run(scenario, linger=lambda: 0.05) == ([2, 4], [[1, 2]])
+    assert run(scenario, before=lambda: asyncio.sleep(0.05)) == ([2, 4], [[1, 2]])
 
 
 def test_a_withdrawn_item_is_not_worked_on():
@@ -62,3 +62,27 @@ def test_a_full_queue_refuses():
     (*results, refused), _ = run(scenario, max_waiting=2)
     assert results == [0, 2]
     assert isinstance(refused, OverloadedError)
+
+
+def test_an_item_that_is_too_late_is_refused_and_takes_no_place():
+    async def scenario(batcher):
+        return [batcher.submit(item) for item in range(3)]
+
+    (refused, *results), batches = run(scenario, max_batch=2, is_too_late=lambda item: item == 0)
+    assert isinstance(refused, OverloadedError)
+    assert (results, batches) == ([2, 4], [[1, 2]])
+
+
+def test_with_patience_a_batch_that_hangs_holds_up_no_other():
+    async def main():
+        other_is_done = asyncio.Event()
+
+        async def work(items):
+            await (other_is_done.wait() if items == ["hangs"] else asyncio.sleep(0))
+            other_is_done.set()
+            return items
+
+        batcher = Batcher(work, max_batch=1, patience=0.01)
+        return await asyncio.wait_for(asyncio.gather(*map(batcher.submit, ["hangs", "b"])), 30)
+
+    assert asyncio.run(main()) == ["hangs", "b"]

@@ -138,12 +138,13 @@ def test_a_profile_has_the_latest_applications_and_all_that_was_dealt_with(ads, 
     people.record([event(*each) for each in zip(kinds, "abcde", range(5), strict=True)])
     people.record([event(Event.HIRED, "b", 30), event(Event.APPLIED, "c", 99)])
     ads.delete(["c"])
-    seeker, history, left_out, _ = people.profile("s", 2)
-    assert seeker.title == "Baker"
-    assert [(each.ad.ad_id, each.date) for each in history] == [
-        ("b", "1970-01-02"),
-        ("c", "1970-01-03"),
-    ]
+    people.upsert([stored("idle")])
+    profiles = people.profiles(["s", "idle", "unknown"], 2)
+    assert profiles.keys() == {"s", "idle"}
+    assert (profiles["idle"].history, profiles["idle"].left_out) == ([], [])
+    row, history, left_out = profiles["s"]
+    assert row.seeker.title == "Baker"
+    assert [(ad_id, day) for ad_id, day, _ in history] == [("b", 1), ("c", 2)]
     assert sorted(left_out) == list("abcd")
 
 
@@ -153,7 +154,7 @@ def test_inferred_skills_last_as_long_as_the_seeker_is_unchanged(people):
     message = people.row("s").message
     people.keep_skills("s", message, kept)
     people.upsert([before])
-    assert people.profile("s", 1).kept == kept
+    assert people.profiles(["s"], 1)["s"].row.kept == kept
     people.upsert([after])
     people.keep_skills("s", message, kept)
     assert people.row("s") == (after.SerializeToString(), None)

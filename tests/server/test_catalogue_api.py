@@ -21,6 +21,7 @@ from muse_jobs import (
     StoredSeeker,
 )
 from muse_jobs.cli.processes import serving
+from muse_jobs.schema.columns import day_from_number
 from muse_jobs.schema.messages import to_message
 from muse_jobs.v1 import catalogue_pb2 as v1
 from muse_jobs.v1.catalogue_pb2_grpc import CatalogueServiceStub
@@ -28,7 +29,7 @@ from muse_server.catalogue.ads import AdStore
 from muse_server.catalogue.database import Database
 from muse_server.catalogue.seekers import SeekerStore
 from tests.reasons_oracle import assert_true_of
-from tests.server.harness import eventually, ids_of
+from tests.server.harness import SHAPES, eventually, ids_of, is_level
 from tests.support import TODAY
 
 ISLAND = {"latitude": -21.1, "longitude": 55.5}
@@ -42,7 +43,8 @@ def database(new_database):
 
 @pytest.fixture(scope="module")
 def address(model, few_shards, database):
-    options = "--database", database, "--at", TODAY, "--tier", 2
+    shape = SHAPES["split" if "://" in database else "whole"]
+    options = "--database", database, "--at", TODAY, "--tier", 2, shape
     with serving(model.folder, few_shards, *options) as (_, address):
         yield address
 
@@ -152,6 +154,55 @@ def test_a_stored_seeker_is_ranked_with_their_history_until_they_are_erased(clie
         client.recommend(seeker_id=seeker.seeker_id)
     client.upsert_seekers([seeker])
     assert ids_of(client.recommend(seeker_id=seeker.seeker_id)) == ids_of(before)
+
+
+def test_a_stored_seeker_ranks_as_the_same_seeker_sent_whole_after_every_change(
+    client, seeker, few_ads
+):
+    """Their encoding and their past ads' vectors are reused, and must never be out of date."""
+    first, second, third = (to_message(Ad, row) for row in few_ads[-3:].to_dicts())
+    for number, ad in enumerate((first, second, third)):
+        ad.ad_id, ad.opens, ad.closes = f"past-{number}", "2001-01-01", "2001-01-02"
+    first.ClearField("closes")
+    seeker.seeker_id, past, seen = "changing", {}, []
+
+    def apply(ad):
+        client.upsert_ads([ad])
+        time = {"seconds": 86_400 * (20_000 + len(past))}
+        if ad.ad_id not in past:
+            event = Event(seeker_id="changing", ad_id=ad.ad_id, kind="APPLIED", time=time)
+            client.record_events([event])
+        day = past[ad.ad_id].date if ad.ad_id in past else str(day_from_number(20_000 + len(past)))
+        past[ad.ad_id] = PastAd(ad=ad, date=day)
+
+    def check():
+        """At once, then once the shards have the change, and last from what is remembered."""
+        for _ in range(3):
+            stored = client.recommend(seeker_id="changing").matches
+            sent = client.recommend(seeker, history=past.values()).matches
+            assert [each.score for each in stored] == pytest.approx(
+                [each.score for each in sent], abs=1e-3
+            )
+            eventually(lambda: is_level(client, position()))
+        assert all(abs(stored[0].score - each) > 1e-4 for each in seen)
+        seen.append(stored[0].score)
+
+    def position():
+        return max(each.position for shard in client.status().shards for each in shard.replicas)
+
+    client.upsert_seekers([seeker])
+    check()
+    for ad in (first, second):
+        apply(ad)
+        check()
+    third.ad_id = first.ad_id
+    apply(third)
+    check()
+    seeker.occupation, seeker.title = second.occupation, second.title
+    client.upsert_seekers([seeker])
+    check()
+    client.delete_seekers(["changing"])
+    client.delete_ads(list(past))
 
 
 def test_text_that_an_earlier_release_stored_is_read_back_and_stops_no_answer(client, database):

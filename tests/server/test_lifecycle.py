@@ -11,7 +11,7 @@ from muse_jobs.cli.processes import serving
 from muse_jobs.schema.messages import to_message
 from muse_server.cluster import heartbeat
 from muse_server.cluster.workers import Workers
-from tests.server.harness import Traffic, attempt, eventually, ids_of
+from tests.server.harness import SHAPES, Traffic, attempt, eventually, ids_of
 from tests.support import TODAY, InProcess, family, muse, refusal, survivors
 
 pytestmark = pytest.mark.slow
@@ -89,9 +89,10 @@ def both_serve(status):
     return [each.state == each.SERVING for each in status.shards[0].replicas] == [True, True]
 
 
-def test_a_dead_triton_is_unavailable_until_serve_has_restarted_it(release):
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_dead_triton_is_unavailable_until_serve_has_restarted_it(release, shape):
     with (
-        serving(*release, "--runtime=triton", "--tier=2") as (process, address),
+        serving(*release, "--runtime=triton", "--tier=2", SHAPES[shape]) as (process, address),
         Client(address, timeout=60) as client,
     ):
         before, processes = ids_of(client.recommend(Seeker())), family(process)

@@ -86,7 +86,7 @@ def test_metrics_count_calls_by_code_stage_and_shard(seen, model):
     assert series(gateway, "muse_stage_seconds_count") == dict.fromkeys(stages, 1)
     shards = dict.fromkeys(("_anywhere", "region-01", "region-02"), 1)
     assert series(gateway, "muse_shard_seconds_count") == shards
-    assert series(gateway, "muse_shard_replicas") == shards
+    assert series(gateway, "muse_shard_replicas") == shards | {"_anywhere": 2}
     assert series(server, "muse_stage_seconds_count")["search"] == 1
     assert 200 < sum(series(server, "muse_shard_ads").values()) < 400
 

@@ -59,4 +59,4 @@ def test_the_longest_key_fits_in_an_index(postgres):
         people.record(
             [Event(kind=Event.APPLIED, seeker_id=seeker_id, ad_id=ad_id, request_id=request_id)]
         )
-        assert people.profile(seeker_id, 1).left_out == [ad_id]
+        assert people.profiles([seeker_id], 1)[seeker_id].left_out == [ad_id]

@@ -15,7 +15,7 @@ from muse_jobs.io.manifest import write_manifest
 from muse_jobs.model.folder import RANK_TERMS_FILE
 from muse_server.catalogue.database import Database
 from muse_server.cluster.rollout_store import RolloutStore
-from tests.server.harness import Cluster, Traffic, eventually, ids_of, serving_replicas
+from tests.server.harness import SHAPES, Cluster, Traffic, eventually, ids_of, serving_replicas
 from tests.support import TODAY, InProcess, muse, refusal, succeed, write_shards
 
 pytestmark = pytest.mark.slow
@@ -42,11 +42,13 @@ def assert_unmixed(model, few_shards, next_model, next_shards):
     return check
 
 
-@pytest.mark.parametrize("runtime", ["embedded", "triton"])
+@pytest.mark.parametrize(
+    ("runtime", "shape"), [("embedded", "whole"), ("embedded", "split"), ("triton", "split")]
+)
 def test_a_rollout_and_a_rollback_fail_no_request_and_never_mix_models(
-    model, few_shards, next_model, next_shards, assert_unmixed, runtime, tmp_path
+    model, few_shards, next_model, next_shards, assert_unmixed, runtime, shape, tmp_path
 ):
-    options = "--database", tmp_path / "muse.sqlite", "--runtime", runtime, "--shard-servers=2"
+    options = "--database", tmp_path / "muse.sqlite", "--runtime", runtime, SHAPES[shape]
     with (
         serving(model.folder, few_shards, *options, "--at", TODAY, "--tier=2") as (_, address),
         Client(address, timeout=60) as client,

@@ -22,7 +22,7 @@ from muse_jobs.client.connection import bearer, channel_credentials
 from muse_jobs.internal import shard_pb2
 from muse_server.api.authentication import require_protection
 from muse_server.options import Security
-from tests.server.harness import Cluster, Traffic, attempt, eventually
+from tests.server.harness import SHAPES, Cluster, Traffic, attempt, eventually
 from tests.support import TODAY, family, listeners, refusal, succeed
 
 SCOPES = "read", "write", "seekers", "admin"
@@ -156,16 +156,25 @@ def test_each_link_takes_only_certificates_of_its_authority(roles, tls, tmp_path
 
 
 @pytest.mark.slow
-def test_serve_secures_every_link_inside_tritons_too(model, few_shards, tls, tokens, tmp_path):
-    options = *flags(tls), f"--tokens={tokens}", "--database", tmp_path / "muse.sqlite"
+@pytest.mark.parametrize("shape", SHAPES)
+def test_serve_secures_every_link_inside_tritons_too(
+    model, few_shards, tls, tokens, shape, tmp_path
+):
+    options = (
+        SHAPES[shape],
+        *flags(tls),
+        f"--tokens={tokens}",
+        "--database",
+        tmp_path / "muse.sqlite",
+    )
     with serving(model.folder, few_shards, *options, "--runtime=triton", "--at", TODAY) as served:
         with Client(served[1], tls=tls, token=TOKENS["read"], timeout=60) as client:
             assert len(client.recommend(Seeker(), require_complete=True).matches) == 10
         operator = "--server", served[1], *flags(tls)[:3]
         shown = succeed("status", *operator, env={"MUSE_TOKEN": TOKENS["admin"]}).stdout
-        assert shown.count("serving") == 3
+        assert shown.count("serving") == {"whole": 6, "split": 4}[shape]
         ports = {listener.port for listener in listeners(family(served[0]))}
-        assert len(ports) >= 3
+        assert len(ports) >= {"whole": 2, "split": 4}[shape]
         for port in ports:
             with grpc.insecure_channel(f"127.0.0.1:{port}") as channel:
                 code = code_of(channel, "/grpc.health.v1.Health/Check", None)

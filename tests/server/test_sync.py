@@ -92,7 +92,7 @@ def test_a_file_replaces_its_own_sources_ads_and_nothing_else(location, database
         | dict.fromkeys(("changed", "new"), "new")
         | dict.fromkeys(("edited", "posted"), "API")
     )
-    assert [each.ad.ad_id for each in people.profile("s", 5).history] == ["gone"]
+    assert [each[0] for each in people.profiles(["s"], 5)["s"].history] == ["gone"]
 
     before = every_row(database)
     assert "0 added, 0 updated, 0 closed, 3 unchanged" in run(None).stdout

@@ -16,7 +16,7 @@ from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.io.tables.reading import read_table
 from muse_jobs.schema.columns import ADS
-from tests.server.harness import eventually, ids_of
+from tests.server.harness import SHAPES, eventually, ids_of
 from tests.support import succeed, write_shards
 
 pytestmark = pytest.mark.slow
@@ -119,7 +119,8 @@ def test_each_day_of_a_week_offers_exactly_the_ads_that_it_should(
 ):
     service = Service(tmp_path, new_database(), few_ads.drop("opens").to_dicts())
     options = "--database", service.location, "--open-days", OPEN_DAYS, "--compact-after=10"
-    command_line = model.folder, service.shard(model, "shards"), *options, "--shard-servers=2"
+    shape = SHAPES["split" if "://" in service.location else "whole"]
+    command_line = model.folder, service.shard(model, "shards"), *options, shape
 
     def start():
         running.close()

@@ -27,8 +27,11 @@ from muse_jobs import (
 from muse_jobs.cli.processes import serving
 from muse_jobs.features.inferred_skills import INFERRED_SKILLS, SkillInference, text_digest
 from muse_jobs.index.encoder import PastAds
+from muse_jobs.index.log_offset import LogOffset
+from muse_jobs.index.methods import SearchMethod
+from muse_jobs.index.searcher import Searcher
 from muse_jobs.index.segment import merged
-from muse_jobs.index.snapshot import list_shards, memory_mapped
+from muse_jobs.index.snapshot import list_shards, open_snapshot, write_snapshot
 from muse_jobs.io.tables.dataset import read_dataset
 from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
@@ -140,9 +143,12 @@ def test_only_a_row_with_a_text_and_no_skills_gets_them_and_the_model_learns_the
 
 
 @pytest.mark.slow
-def test_segments_keep_their_skills_when_they_are_merged(local):
+def test_segments_keep_their_skills_when_they_are_merged(local, tmp_path):
     first, second = (local.encoder.index(Table.from_frame(ads)) for ads in (ADS[:2], ADS[2:]))
-    whole = memory_mapped(merged([(second, np.arange(3)), (first, np.array([1]))]))
+    kept = first.filter_columns.ids.rows_of([ADS["ad_id"][1]])
+    searcher = Searcher(merged([(second, np.arange(3)), (first, kept)]), None)
+    write_snapshot(tmp_path, None, searcher, local.model.card.id, LogOffset(epoch=""))
+    whole = open_snapshot(tmp_path, local.model, SearchMethod.EXACT).segment
     assert whole.inferred_skills.get([*map(text_digest, ADS["text"])]) == {
         text_digest("You weld pipes."): ["weld pipes"],
         text_digest("You prune hedges."): ["prune hedges"],
@@ -214,7 +220,8 @@ def test_a_large_write_is_served_before_its_texts_are_read(local, tmp_path, monk
     digests = [text_digest(ad.text) for ad in new]
 
     def state():
-        return sum(shard.ads for shard in loaded.shards.values()), loaded.inferred_skills(digests)
+        ads = sum(shard.ads for shard in loaded.state.shards.values())
+        return ads, loaded.state.inferred_skills(digests)
 
     with closing(Database.open(str(tmp_path / "db.sqlite"))) as database:
         sync_once(database, local.shards, listing)
@@ -226,7 +233,7 @@ def test_a_large_write_is_served_before_its_texts_are_read(local, tmp_path, monk
         gone = next(ad for ad in new if text_digest(ad.text) not in read)
         store.delete([gone.ad_id])
         for _ in new:
-            loaded.follow(store)
+            loaded.catch_up(store)
         left = set(digests) - {text_digest(gone.text)}
         assert state() == (len(ADS) + 8, {digest: ["grind seams"] for digest in left})
 
@@ -277,7 +284,7 @@ def test_a_slow_text_holds_up_no_other():
         return [texts if texts == ["quick"] or other_is_done.wait(30) else []]
 
     async def both(slow, quick):
-        lookup = SkillLookup(SkillInference("id", find), ShardServers("release"))
+        lookup = SkillLookup(SkillInference("id", find), ShardServers("release", None, None))
         waiting = asyncio.create_task(lookup.fill([slow], [], time.monotonic() + 60))
         await asyncio.sleep(0)
         await lookup.fill([quick], [], time.monotonic() + 60)

@@ -16,7 +16,7 @@ from muse_server.cluster.batcher import REFUSAL
 
 _WINDOW_SECONDS = 0.1
 _LONG_QUEUE = 64
-_WINDOWS_OF_GROWTH = 4
+_WINDOWS_OF_GROWTH = 6
 """A burst has arrived by then, and callers who wait for their answers have all called."""
 _LATE = 5
 """A request is late once it has taken this many times the target, or its caller has given up."""

@@ -125,7 +125,7 @@ class _FanOut:
         self._missing, self._nearness = set(nearness), nearness
         self._is_shared = not query.cap
         self._cut_short: list[tuple[list[str], float]] = []
-        """For each server that filled its share: its shards, and its lowest first-tier score."""
+        """For each server that filled its share: its shards, and the score of that share's last ad."""
         self._stale, self._answered = set[str](), set[str]()
         self._tried: set[tuple[str, RemoteReplica]] = set()
         self._calls: dict[asyncio.Future[ShardAnswer], _Call] = {}
@@ -243,7 +243,8 @@ class _FanOut:
             self._parts.append(candidates)
             self._stale.update(call.shards if stale else ())
             if call.depth < CANDIDATES and len(candidates.first_scores) >= call.depth:
-                self._cut_short.append((call.shards, float(candidates.first_scores.min())))
+                last = np.partition(candidates.first_scores, -call.depth)[-call.depth]
+                self._cut_short.append((call.shards, float(last)))
             if not self._answered.isdisjoint(call.shards):  # It was hedged, or asked again.
                 self._parts = [distinct(self._parts)]
             self._answered.update(call.shards)

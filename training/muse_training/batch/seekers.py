@@ -15,7 +15,8 @@ from muse_jobs.places.frames import located
 from muse_jobs.schema.columns import QUERY, SEEKERS, day_from_number
 from muse_training.datasets.splits import stable_hashes
 
-_SEEKERS_PER_CHUNK = 1_024
+_SEEKERS_PER_CHUNK = 2_048
+"""A chunk is ranked in order of place and trade, so a larger one finds more ads in cache."""
 
 Chunk = tuple[pl.DataFrame, pl.DataFrame | None]
 """Some seekers, and their past events."""
