@@ -42,6 +42,8 @@ USER 10001:10001
 ENTRYPOINT ["muse"]
 
 FROM base AS serving
+# Compacted shards are kept there, so that a container that restarts is ready sooner.
+ENV MUSE_CACHE=/tmp/muse
 RUN --mount=from=serving-wheels,source=/wheels,target=/wheels \
     pip install --no-cache-dir --no-index --no-deps /wheels/*.whl
 USER 10001:10001

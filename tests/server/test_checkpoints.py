@@ -64,7 +64,7 @@ class Site:
 
     def compact(self, loaded):
         loaded.catch_up(self.store)
-        loaded.compact()
+        loaded.compact(self.store)
         loaded.catch_up(self.store)
 
     def scores(self, loaded):
@@ -136,13 +136,15 @@ def test_in_any_order_of_writes_and_compactions_every_process_holds_the_catalogu
                 write(*arguments)
 
             with mock.patch.object(Checkpoints, "write", interrupted):
-                own.compact()
+                own.compact(site.store)
         vectors = in_process.encoder.embed_past(
             Table.from_frame(open_ads[:10].drop("ad_id"))
         ).vectors
         expected = {
             key: vectors[row] @ site.query.vector for key, row in truth.items() if row is not None
         }
+        processes[0].catch_up(site.store)
+        processes[0]._open_latest(site.store)
         for each in processes:
             assert site.scores(each) == pytest.approx(expected, abs=1e-4)
     site.database.close()
@@ -166,7 +168,7 @@ def test_a_second_process_maps_the_compaction_of_the_first(site, cache):
         second.catch_up(site.store)
         site.compact(first)
         before = sorted(cache.glob("compactions/*/*"))
-        second.compact()
+        second.compact(site.store)
         assert site.scores(second) == site.scores(first)
         assert sorted(cache.glob("compactions/*/*")) == before
     assert not any(shard.recent for shard in second.state.shards.values())

@@ -1,8 +1,8 @@
 """A cheap search never waits behind a costly one."""
 
 import asyncio
-import math
 import threading
+import time
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -58,9 +58,9 @@ def test_a_cheap_search_ends_while_a_costly_one_is_at_work(
     async def both():
         admission = Admission(10, 0.1) if is_on_the_loop else None
         own = OwnShards(release_id, model.card.radius_km, manager, list, admission)
-        costly = asyncio.create_task(own.search(queries, preferences, math.inf))
+        costly = asyncio.create_task(own.search(queries, preferences, time.monotonic() + 60))
         await asyncio.to_thread(started.wait, 30)
-        cheap = await own.search(queries, rankers["muse2"], math.inf)
+        cheap = await own.search(queries, rankers["muse2"], time.monotonic() + 60)
         cheap_is_done.set()
         return cheap + await costly
 

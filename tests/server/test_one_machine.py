@@ -3,7 +3,8 @@
 import asyncio
 import shutil
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from unittest import mock
 
 import grpc
 import numpy as np
@@ -23,9 +24,30 @@ from muse_jobs import (
 )
 from muse_jobs.cli.processes import serving
 from muse_jobs.index.methods import SearchMethod
+from muse_jobs.index.snapshot import list_shards
 from muse_jobs.io.manifest import write_manifest
 from muse_jobs.model.folder import RANK_TERMS_FILE
 from muse_jobs.v1.recommendation_pb2_grpc import RecommendationServiceStub
+from muse_server.catalogue.database import Database
+from muse_server.cluster.releases import Release
+from muse_server.cluster.rollout_store import RolloutStore
+from muse_server.cluster.runtimes import Runtimes
+from muse_server.gateway.admission import Admission
+from muse_server.gateway.async_catalogue import AsyncCatalogue
+from muse_server.gateway.loaded_release import Shared
+from muse_server.gateway.machine import Machine
+from muse_server.gateway.release_manager import ReleaseManager
+from muse_server.options import (
+    GatewayOptions,
+    NetworkOptions,
+    Security,
+    ServerSettings,
+    Siblings,
+    Telemetry,
+    Triton,
+)
+from muse_server.shard.loaded_release import LoadedRelease
+from muse_server.shard.release_manager import ReleaseManager as ShardManager
 from tests.server.harness import Traffic, attempt, eventually, free_port, ids_of, serving_replicas
 from tests.server.test_observability import fetch, series
 from tests.support import TODAY, family, listeners, survivors, write_shards
@@ -74,6 +96,9 @@ def test_writes_rollouts_and_metrics_cover_every_process(
         assert (
             series(fetch(metrics_port, "metrics"), "muse_requests_total")["OK Recommend"] == calls
         )
+
+        scrape = fetch(metrics_port, "metrics")
+        assert series(scrape, "muse_lag_seconds") and series(scrape, "process_cpu_seconds_total")
 
         client.upsert_ads([Ad(ad_id="written", contract="odd")])
         odd = Filter(contracts=["odd"])
@@ -161,3 +186,39 @@ def test_calls_that_wait_inside_grpc_are_seen_and_refused(model, few_shards, tmp
     refused = Counter(map(type, outcomes))[OverloadedError]
     assert 100 < refused == counted["RESOURCE_EXHAUSTED Recommend"]
     assert sum(not isinstance(each, Exception) for each in outcomes) == 300 - refused >= 20
+
+
+def test_a_process_that_starts_during_a_rollout_serves_the_release_that_it_holds(
+    model, few_shards, few_ads, next_model, tmp_path
+):
+    """The new release is activated while the old one loads, and never loads in this process."""
+    next_shards = write_shards(next_model, few_ads, tmp_path / "next", SearchMethod.AUTO)
+    lost = Release.of(next_model, tmp_path / "lost", list_shards(next_shards, next_model))
+    options = NetworkOptions(), Security(), Telemetry(), Triton()
+    settings = ServerSettings(model.folder, 0, str(tmp_path / "db"), *options, shards=few_shards)
+    runtimes, follow = Runtimes(Triton(), Security()), LoadedRelease.follow
+
+    def overtaken(loaded, store, at):
+        RolloutStore(Database.open(settings.database)).change(lambda now: now.activating(lost))
+        follow(loaded, store, at)
+
+    async def current(manager):
+        machine = Machine(Siblings(tmp_path, 0, 1), manager, bool, None)
+        shared = Shared(GatewayOptions(), AsyncCatalogue(None), Admission(10, 0.1), True)
+        releases = ReleaseManager(model, machine, runtimes, shared)
+        await releases.start(machine.first_release)
+        following = asyncio.create_task(releases.follow())
+        await asyncio.to_thread(eventually, lambda: lost.id in releases.loaded)
+        await asyncio.sleep(0.2)
+        following.cancel()
+        return releases.current
+
+    with (
+        mock.patch.object(LoadedRelease, "follow", overtaken),
+        mock.patch("muse_server.shard.loaded_release.repeat"),
+        mock.patch("muse_server.shard.release_manager.repeat"),
+        closing(ShardManager(settings, runtimes)) as manager,
+    ):
+        loaded = asyncio.run(current(manager))
+    assert manager.rollout.active == lost
+    assert (loaded.release.model_id, loaded.shards.unserved) == (model.card.id, [])

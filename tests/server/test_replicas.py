@@ -107,6 +107,17 @@ def test_a_frozen_shard_cannot_hold_a_request_past_its_deadline(cluster, by_regi
     eventually(lambda: not client.recommend(Seeker()).unavailable_regions)
 
 
+def test_the_share_of_a_frozen_server_goes_to_the_one_that_answers(model, shards):
+    with Cluster(model, shards) as cluster:
+        servers = [cluster.shard_server(f"--share={share}/2") for share in (1, 2)]
+        client = cluster.client(cluster.gateway(servers), timeout=4)
+        held = serving_replicas(client)
+        with servers[1].frozen():
+            answer = client.recommend(Seeker(), page_size=1_000, keep_copies=True)
+    lost = [shard for shard, holders in held.items() if holders == {servers[1].address}]
+    assert (len(answer.matches), answer.unavailable_regions) == (1_000, lost)
+
+
 def test_a_request_that_no_shard_can_answer_fails_with_the_cause(cluster):
     server = cluster.shard_server()
     client = cluster.client(cluster.gateway([server]), timeout=2)

@@ -72,9 +72,11 @@ async def _serve(host: Host, model: Model, pool: Machine | RemoteCluster, shared
         identifying = [asyncio.create_task(_identify(catalogue, pool))]
     tasks = [asyncio.create_task(pool.watch())]
     try:
-        await releases.start()
         if isinstance(pool, Machine):
+            await releases.start(pool.first_release)
             pool.publish()
+        else:
+            await releases.start()
         jobs = releases.follow(), seeker_skills.run(), host.serve(servicers)
         tasks += map(asyncio.create_task, jobs)
         # A gateway that has stopped following the cluster must end, not go on with old routes.

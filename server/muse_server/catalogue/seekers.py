@@ -30,7 +30,11 @@ _FIRST_APPLIED = sa.func.min(events.c.time).filter(events.c.kind.in_(_IN_HISTORY
 _POSITION = sa.select(ads.c.position).where(ads.c.ad_id == events.c.ad_id).scalar_subquery()
 _DONE_WITH = (
     sa.select(
-        events.c.seeker_id, sa.func.max(events.c.time), events.c.ad_id, _FIRST_APPLIED, _POSITION
+        events.c.seeker_id,
+        sa.func.max(events.c.time),
+        events.c.ad_id,
+        _FIRST_APPLIED,
+        sa.case((_FIRST_APPLIED.is_not(None), _POSITION)),
     )
     .where(events.c.seeker_id.in_(_SEEKER_IDS))
     .where(events.c.kind.in_((*_IN_HISTORY, Event.DISMISSED)))

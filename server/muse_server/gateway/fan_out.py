@@ -2,13 +2,9 @@
 
 A replica that fails is replaced by another at once. One that stays silent for the hedge delay gets
 a hedged request: the same query goes to another replica, and the first answer wins.
-
-The servers share the 1,000 candidates between them, by how many each is likely to hold. One that
-turns out to hold more than its share is asked again, so the answer does not depend on the guess.
 """
 
 import asyncio
-import math
 import random
 import time
 from collections import defaultdict
@@ -19,7 +15,6 @@ import numpy as np
 from opentelemetry.trace import Span
 
 from muse_jobs.errors import DeadlineExceededError, MuseError, OverloadedError, UnavailableError
-from muse_jobs.features.geography import EARTH_RADIUS_KM
 from muse_jobs.features.inferred_skills import Skills
 from muse_jobs.index.embedded_ads import EmbeddedAd
 from muse_jobs.index.partitioning import ANYWHERE_SHARD
@@ -33,15 +28,13 @@ from muse_server.cluster.lanes import lane_of
 from muse_server.cluster.releases import Release
 from muse_server.cluster.remote_replica import RemoteReplica, ShardAnswer
 from muse_server.cluster.replica_pool import ReplicaPool, Routes, preference, regions_of
+from muse_server.gateway.shares import share_of
 from muse_server.telemetry import metrics, traces
 
 _LONGEST_HEDGE_DELAY_SECONDS = 1.0
 _HEDGE_DELAY_SHARE = 0.4
 """Of the time that the search may take."""
 _WAITING_SHARE = 0.9
-_MARGIN, _LEAST_SHARE = 1.3, 0.08
-"""Asking again costs more than reranking a few hundred ads in vain."""
-_FALLING_KM, _REMOTE_CLOSENESS = 12.0, 0.05
 
 
 def time_to_wait(deadline: float) -> float:
@@ -125,7 +118,7 @@ class _FanOut:
         self._missing, self._nearness = set(nearness), nearness
         self._is_shared = not query.cap
         self._cut_short: list[tuple[list[str], float]] = []
-        """For each server that filled its share: its shards, and the score of that share's last ad."""
+        """For each server that filled its share: its shards, and that share's lowest score."""
         self._stale, self._answered = set[str](), set[str]()
         self._tried: set[tuple[str, RemoteReplica]] = set()
         self._calls: dict[asyncio.Future[ShardAnswer], _Call] = {}
@@ -138,6 +131,8 @@ class _FanOut:
         hedge_delay = min(_LONGEST_HEDGE_DELAY_SECONDS, _HEDGE_DELAY_SHARE * seconds)
         try:
             while (left := self._deadline - time.monotonic()) > 0:
+                if seconds - left > hedge_delay:  # A silent server's share may never come.
+                    self._reopen()
                 self._send(self._shards_to_call(hedge_delay))
                 if not any(
                     self._missing.intersection(call.shards) for call in self._calls.values()
@@ -179,16 +174,6 @@ class _FanOut:
         self._tried = {each for each in self._tried if each[0] not in shards}
         return bool(shards)
 
-    def _depth(self, shards: list[str]) -> int:
-        if not self._is_shared or len(shards) == len(self._order):
-            return CANDIDATES
-        likely = {
-            shard: (self._routes.ads[shard] + 1) * _closeness(cosine, shard)
-            for shard, cosine in self._nearness.items()
-        }
-        share = sum(map(likely.__getitem__, shards)) / sum(likely.values())
-        return min(round(CANDIDATES * (_MARGIN * share + _LEAST_SHARE)), CANDIDATES)
-
     def _shards_to_call(self, hedge_delay: float) -> set[str]:
         """A slow replica that still answers other queries is not hedged: that would add load."""
         silent_since = time.monotonic() - hedge_delay
@@ -216,7 +201,10 @@ class _FanOut:
                 self._tried.add((shard, best))
         for replica, own in chosen.items():
             span, carrier = traces.sending_span("shard")
-            depth, ads = self._depth(own), sum(map(self._routes.ads.__getitem__, own))
+            depth = (
+                share_of(own, self._nearness, self._routes.ads) if self._is_shared else CANDIDATES
+            )
+            ads = sum(map(self._routes.ads.__getitem__, own))
             packed = wire.pack_query(
                 self._query,
                 depth=depth,
@@ -268,10 +256,3 @@ class _FanOut:
         if kinds == {DeadlineExceededError} or time.monotonic() >= self._deadline:
             return DeadlineExceededError("no shard answered in time")
         return UnavailableError("no shard in reach is available; try again")
-
-
-def _closeness(cosine: float, shard: str) -> float:
-    """How likely an ad of a shard is to be a candidate, from the cosine to its nearest cell."""
-    if math.isnan(cosine):
-        return _REMOTE_CLOSENESS if shard == ANYWHERE_SHARD else 1.0
-    return 1 / (1 + (EARTH_RADIUS_KM * math.acos(min(cosine, 1)) / _FALLING_KM) ** 3)

@@ -6,7 +6,7 @@ or a rollout can speak for them all.
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from muse_server.gateway.admission import Admission
 from muse_server.gateway.own_shards import OwnShards
 from muse_server.options import Siblings
 from muse_server.shard.release_manager import ReleaseManager
+from muse_server.telemetry import metrics
 
 _WRITE_SECONDS = 0.25
 _DOWN_SECONDS = 2.0
@@ -43,6 +44,8 @@ class Machine:
         self._is_draining, self._admission = is_draining, admission
         self.amend: Callable[[Report], Report] = lambda report: report
         """Adds what the gateway's side of this process knows."""
+        self.first_release = next(iter(manager.releases.values())).release
+        metrics.LAG_SECONDS.read = self._longest_lags
 
     @property
     def replicas(self) -> list[Replica]:
@@ -67,6 +70,14 @@ class Machine:
         with suppress(OSError):  # The others then take this process to be down.
             own.with_suffix(".draft").write_text(self._own().model_dump_json())
             own.with_suffix(".draft").replace(own)
+
+    def _longest_lags(self) -> Iterable[tuple[str, float]]:
+        """One process serves the metrics of them all."""
+        lags: dict[str, float] = {}
+        for replica in self.replicas:
+            for id_, own in replica.report.releases.items() if replica.report else ():
+                lags[id_] = max(lags.get(id_, 0), own.lag_seconds)
+        return lags.items()
 
     def _own(self) -> _Written:
         report = self.amend(self._manager.report(draining=self._is_draining()))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from muse_jobs.errors import UnavailableError
+from muse_jobs.errors import DeadlineExceededError, UnavailableError
 from muse_jobs.features.inferred_skills import Skills
 from muse_jobs.index.embedded_ads import EmbeddedAd
 from muse_jobs.index.query import Query
@@ -96,9 +96,13 @@ class OwnShards:
     async def search(
         self, queries: Sequence[Query], ranker: Ranker, deadline: float
     ) -> list[Found]:
-        """A request has one query. A caller that gives up withdraws it, so no clock is needed."""
-        with traces.stage("search"):
-            return [await self._find(query, ranker) for query in queries]
+        """A request has one query."""
+        try:
+            with traces.stage("search"):
+                async with asyncio.timeout(deadline - time.monotonic()):
+                    return [await self._find(query, ranker) for query in queries]
+        except TimeoutError as error:
+            raise DeadlineExceededError("no shard answered in time") from error
 
     async def _find(self, query: Query, ranker: Ranker) -> Found:
         state = (loaded := self._loaded()).state

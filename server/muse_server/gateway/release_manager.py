@@ -30,7 +30,16 @@ class ReleaseManager:
         self.failures: dict[tuple[str, int], str] = {}
         """Why a release did not load, by its id and the rollout's generation."""
 
-    async def start(self) -> None:
+    async def start(self, held: Release | None = None) -> None:
+        """A process with its own shards starts on the release that they have `held` from the first,
+        since another may have been rolled out while they loaded.
+        """
+        release = held or await self._active_release()
+        self.current = await asyncio.to_thread(self._load, release, with_titles=False)
+        self.loaded[release.id] = self.current
+        self.refresh_routes()
+
+    async def _active_release(self) -> Release:
         """Waits until every server has answered or failed, so that no early answer is partial."""
         deadline = time.monotonic() + _START_SECONDS
         while not (
@@ -49,9 +58,7 @@ class ReleaseManager:
             raise InvalidInputError(
                 f"the shard servers hold model {theirs}, not {self._model.card.id}"
             )
-        self.current = await asyncio.to_thread(self._load, ours.active, with_titles=False)
-        self.loaded[ours.active.id] = self.current
-        self.refresh_routes()
+        return ours.active
 
     async def follow(self) -> None:
         """Runs until it is cancelled."""

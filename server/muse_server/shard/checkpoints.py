@@ -56,7 +56,8 @@ class Checkpoints:
         # A home folder may be shared, and removing a file that another machine maps would crash it.
         named = repr((socket.gethostname(), version("muse-jobs"), FORMAT_VERSION, method, key))
         self._model, self._method = model, method
-        self._snapshots = {name: shard.sealed for name, shard in snapshots.shards.items()}
+        self.snapshots = snapshots
+        """As the release came, less the HNSW indexes of the shards that have been compacted."""
         self._mapped: dict[str, Searcher] = {}
         """By folder, the segments of the checkpoint that was read last."""
         self._folder = (
@@ -117,7 +118,11 @@ class Checkpoints:
         def part(shard: str, segment: str | None, role: str) -> Searcher | None:
             if segment is None:
                 return None
-            found = self._snapshots[shard] if segment == _SNAPSHOT else self._mapped.get(segment)
+            found = (
+                self.snapshots.shards[shard].sealed
+                if segment == _SNAPSHOT
+                else self._mapped.get(segment)
+            )
             if found is None:
                 method = self._method if role == "sealed" else SearchMethod.EXACT
                 found = open_snapshot(self._folder / segment, self._model, method)
@@ -133,7 +138,11 @@ class Checkpoints:
             )
             for shard, (sealed, recent) in card.shards.items()
         }
-        self._mapped = mapped
+        self._mapped, own = mapped, dict(self.snapshots.shards)
+        for shard, (sealed, _) in card.shards.items():
+            if sealed != _SNAPSHOT and (snapshot := own[shard].sealed) and snapshot.hnsw:
+                own[shard] = LiveShard(radius_km, replace(snapshot, hnsw=None))
+        self.snapshots = replace(self.snapshots, shards=own)
         return State(shards, card.coverages, card.log_offset, card.unread, card.expired_before)
 
     def discard(self) -> None:
@@ -147,7 +156,7 @@ class Checkpoints:
         self, shard: str, live: LiveShard, log_offset: LogOffset, draft: Path
     ) -> tuple[str | None, str | None]:
         """A segment that is on disk already is only named."""
-        stored: Mapping[str, Searcher | None] = {_SNAPSHOT: self._snapshots[shard]} | {
+        stored: Mapping[str, Searcher | None] = {_SNAPSHOT: self.snapshots.shards[shard].sealed} | {
             name: each for name, each in self._mapped.items() if (self._folder / name).is_dir()
         }
 
@@ -166,7 +175,7 @@ class Checkpoints:
         return save(live.sealed, "sealed"), save(live.recent, "recent")
 
     def _alive_file(self, shard: str, role: str) -> str:
-        return f"alive-{sorted(self._snapshots).index(shard)}-{role}.npy"
+        return f"alive-{sorted(self.snapshots.shards).index(shard)}-{role}.npy"
 
     def _in_use(self) -> set[str | None]:
         if (name := self.latest()) is None:

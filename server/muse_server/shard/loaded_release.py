@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import date
+from functools import partial
 
 import numpy as np
 
@@ -80,7 +81,9 @@ class LoadedRelease:
         )
         self._checkpoints: Checkpoints | None = None
         self._checkpoint: str | None = None
-        """The last that was looked at. If it could be used, `state` leads on from it."""
+        """The last that was looked at."""
+        self._restored: State | None = None
+        """Set by the thread that compacts, and cleared once `state` leads on from it."""
         self._caught_up_at: float | None = None
         self._closed = threading.Event()
         self._today: int | None = None
@@ -112,37 +115,44 @@ class LoadedRelease:
 
         `at` is the day that the gateways were given, if that is known.
         """
-        self.state = self._snapshots = self._follower.with_last_days(self.state, store)
+        self.state = self._follower.with_last_days(self.state, store)
         if store is None:
             return
         held, days = sorted(self.state.shards), self._follower.open_days
         key = store.head().catalogue_id, self.release.id, held, days, at
         self._checkpoints = Checkpoints(key, self._model, self._options.search, self.state)
+        self._open_latest(store)
         self.catch_up(store)
-        for step, seconds in (
-            (lambda: self.catch_up(store), _FOLLOW_SECONDS),
-            (self.compact, _COMPACT_SECONDS),
-        ):
-            threading.Thread(target=repeat, args=(step, seconds, self._closed), daemon=True).start()
+        for step, seconds in ((self.catch_up, _FOLLOW_SECONDS), (self.compact, _COMPACT_SECONDS)):
+            arguments = partial(step, store), seconds, self._closed
+            threading.Thread(target=repeat, args=arguments, daemon=True).start()
 
     def catch_up(self, store: AdStore) -> None:
-        """From the newest checkpoint, if there is one that this process has not taken up."""
         assert self._checkpoints
-        state, asked_at, latest = self.state, time.monotonic(), self._checkpoints.latest()
-        if latest and latest != self._checkpoint:
-            state = self._restored(self._checkpoints, latest, store) or state
+        restored, asked_at = self._restored, time.monotonic()
+        state = restored or self.state
         if self._today is not None and self._today < state.expired_before:
             # A gateway asks about a day so early that compaction has dropped some of its ads.
             self._checkpoints.discard()
-            state, self._last_day_to_expire = self._snapshots, self._today
-        self.state = self._follower.caught_up(state, store)
-        self._checkpoint, self._caught_up_at = latest, asked_at
-        self.state = self._follower.with_more_read(self.state, store)
+            state, self._last_day_to_expire = self._checkpoints.snapshots, self._today
+        self.state = self._follower.caught_up(state, store).warm()
+        self._caught_up_at = asked_at
+        if restored:
+            self._restored = None
+        self.state = self._follower.with_more_read(self.state, store).warm()
 
-    def compact(self) -> None:
-        """Writes a checkpoint if a shard is due. `catch_up` then takes it up, in every process."""
+    def compact(self, store: AdStore) -> None:
+        """Writes a checkpoint if a shard is due, and opens any new one for `catch_up`.
+
+        Both can take seconds, so they have their own thread, and no write waits for them.
+        """
+        if self._restored is None:
+            self._write_if_due()
+            self._open_latest(store)
+
+    def _write_if_due(self) -> None:
         assert self._checkpoints
-        checkpoint, state, today = self._checkpoint, self.state, self._today
+        state, today = self.state, self._today
         if today is not None:
             today = min(today, self._last_day_to_expire)
             state = replace(state, expired_before=max(state.expired_before, today - 1))
@@ -151,11 +161,12 @@ class LoadedRelease:
         if not due:
             return
         with self._checkpoints.lock() as is_ours:
-            if not is_ours or self._checkpoints.latest() != checkpoint:
+            if not is_ours or self._checkpoints.latest() != self._checkpoint:
                 return
             with STAGE_SECONDS.labels("compact").time():
                 self._checkpoints.write(state, due, lambda shard: self._compacted(shard, today))
-        _log.info("compacted", extra={"fields": {"shards": due}})
+        for name in due:
+            _log.info("compacted", extra={"fields": {"shard": name, "ads": state.shards[name].ads}})
 
     def note_use(self, today: int | None) -> None:
         self.needed_at, self._today = time.monotonic(), today
@@ -189,18 +200,20 @@ class LoadedRelease:
             },
         )
 
-    def _restored(self, checkpoints: Checkpoints, name: str, store: AdStore) -> State | None:
-        try:
-            state = checkpoints.read(name)
-        except (InvalidInputError, OSError) as error:
-            if checkpoints.latest() != name:  # Another process has replaced it meanwhile.
-                return None
-            _log.warning("%s; going on without this compaction", error)
-        else:
-            if store.leads_on_from(state.log_offset):
-                return state
-        checkpoints.discard()
-        return None
+    def _open_latest(self, store: AdStore) -> None:
+        assert self._checkpoints
+        if (name := self._checkpoints.latest()) and name != self._checkpoint:
+            try:
+                state = self._checkpoints.read(name)
+                if store.leads_on_from(state.log_offset):
+                    self._restored, self._checkpoint = state.warm(), name
+                    return
+            except (InvalidInputError, OSError) as error:
+                if self._checkpoints.latest() != name:  # Another process has replaced it meanwhile.
+                    return
+                _log.warning("%s; going on without this compaction", error)
+            self._checkpoints.discard()
+        self._checkpoint = self._checkpoints.latest() and name
 
     def _compacted(self, shard: LiveShard, today: int | None) -> LiveShard:
         if (segment := shard.compacted(today)) is None:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Self
 
 from muse_jobs.features.inferred_skills import Skills
 from muse_jobs.index.embedded_ads import EmbeddedAd
@@ -24,6 +25,13 @@ class State:
     """Compaction may have dropped the ads that closed before this day."""
     last_days: Mapping[str, int] = field(default_factory=dict)
     """By source, the day until which its undated ads have been renewed."""
+
+    def warm(self) -> Self:
+        """Builds the tables that a search reads, so that no request has to."""
+        for part in (part for shard in self.shards.values() for part in shard.view):
+            columns = part.segment.filter_columns
+            _ = part.segment.quantised.for_kernels, columns.for_kernels, columns.ids.rows_of([""])
+        return self
 
     def inferred_skills(self, digests: Collection[int]) -> dict[int, Skills]:
         """Of the texts that its segments hold, even for an ad that has closed or changed since."""

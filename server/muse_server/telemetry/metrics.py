@@ -78,6 +78,7 @@ def serve_metrics(host: str, port: int, probes: Mapping[str, Callable[[], bool]]
     registry = prometheus.REGISTRY
     if SHARED_FOLDER_VARIABLE in os.environ:
         MultiProcessCollector(registry := prometheus.CollectorRegistry())
+        registry.register(prometheus.PROCESS_COLLECTOR)
     for gauge in _gauges:
         registry.register(gauge)
     metrics = prometheus.make_wsgi_app(registry)
