@@ -142,6 +142,12 @@ class Database:
         """With `on_conflict_do_update` and `on_conflict_do_nothing`."""
         return (sqlite if self.is_sqlite else postgresql).insert(table)
 
+    def json_rows(self, *columns: sa.ColumnElement[Any]) -> sa.ColumnElement[str]:
+        """An aggregate: the text of an array that holds an array for each row."""
+        if self.is_sqlite:
+            return sa.func.json_group_array(sa.func.json_array(*columns))
+        return sa.cast(sa.func.json_agg(sa.func.json_build_array(*columns)), sa.Text)
+
     @contextmanager
     def sync_lock(self) -> Iterator[None]:
         """Lasts over many transactions, and ends with its process."""

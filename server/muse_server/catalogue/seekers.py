@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -22,23 +21,26 @@ _EVENT_KEY = tuple(column.name for column in events.primary_key)
 _IN_HISTORY = (Event.APPLIED, Event.HIRED)
 
 # Built once: building a statement costs more than running it.
-_SEEKER_IDS: sa.BindParameter[list[str]] = sa.bindparam("seeker_ids", expanding=True)
 _STORED = sa.select(seekers.c.seeker_id, seekers.c.message, seekers.c.inferred_skills).where(
-    seekers.c.seeker_id.in_(_SEEKER_IDS)
+    seekers.c.seeker_id.in_(sa.bindparam("seeker_ids", expanding=True))
 )
-_FIRST_APPLIED = sa.func.min(events.c.time).filter(events.c.kind.in_(_IN_HISTORY))
-_POSITION = sa.select(ads.c.position).where(ads.c.ad_id == events.c.ad_id).scalar_subquery()
 _DONE_WITH = (
     sa.select(
-        events.c.seeker_id,
-        sa.func.max(events.c.time),
         events.c.ad_id,
-        _FIRST_APPLIED,
-        sa.case((_FIRST_APPLIED.is_not(None), _POSITION)),
+        sa.func.min(events.c.time).filter(events.c.kind.in_(_IN_HISTORY)).label("applied"),
     )
-    .where(events.c.seeker_id.in_(_SEEKER_IDS))
+    .where(events.c.seeker_id == seekers.c.seeker_id)
     .where(events.c.kind.in_((*_IN_HISTORY, Event.DISMISSED)))
-    .group_by(events.c.seeker_id, events.c.ad_id)
+    .group_by(events.c.ad_id)
+    .order_by(sa.func.max(events.c.time).desc())
+    .limit(MAX_LEFT_OUT)
+    .correlate(seekers)
+    .subquery()
+)
+_POSITION = (
+    sa.select(ads.c.position)
+    .where(_DONE_WITH.c.applied.is_not(None), ads.c.ad_id == _DONE_WITH.c.ad_id)
+    .scalar_subquery()
 )
 
 
@@ -79,6 +81,9 @@ class SeekerStore:
         self._database = database
         messages = sa.select(seekers.c.seeker_id, seekers.c.message)
         self.current = Records(database, StoredSeeker, messages)
+        # One row a seeker: at each row, SQLite hands the GIL over and must wait to get it back.
+        done_with = database.json_rows(_DONE_WITH.c.ad_id, _DONE_WITH.c.applied, _POSITION)
+        self._profiles = _STORED.add_columns(sa.select(done_with).scalar_subquery())
 
     def upsert(self, written: Sequence[StoredSeeker], key: WriteKey | None = None) -> None:
         # In one order, so that two batches cannot each wait for a row of the other.
@@ -95,7 +100,8 @@ class SeekerStore:
 
     def row(self, seeker_id: str) -> SeekerRow | None:
         with self._database.reading() as connection:
-            return _stored_rows(connection, [seeker_id]).get(seeker_id)
+            row = connection.execute(_STORED, {"seeker_ids": [seeker_id]}).first()
+        return row and _seeker_row(row.message, row.inferred_skills)
 
     def keep_skills(self, seeker_id: str, message: bytes, kept: KeptSkills) -> None:
         """Does nothing if the seeker has been changed or erased since `message` was read."""
@@ -131,28 +137,23 @@ class SeekerStore:
     def profiles(self, seeker_ids: Collection[str], history_length: int) -> dict[str, Profile]:
         """Of those that exist. As in training, an ad is in a history once, at its first event."""
         with self._database.reading() as connection:
-            rows = _stored_rows(connection, seeker_ids)
-            done_with = connection.execute(_DONE_WITH, {"seeker_ids": list(rows)}).all()
-        owned, found = defaultdict(list), {}
-        for each in done_with:
-            owned[each[0]].append(each[1:])
-        for seeker_id, row in rows.items():
-            own = sorted(owned[seeker_id], reverse=True)[:MAX_LEFT_OUT]
+            rows = connection.execute(self._profiles, {"seeker_ids": [*seeker_ids]}).all()
+        found = {}
+        for seeker_id, message, kept, done_with in rows:
+            own = json.loads(done_with or "[]")
             applied = sorted(
                 (-(time // MICROSECONDS_PER_DAY), ad_id, position)
-                for _, ad_id, time, position in own
+                for ad_id, time, position in own
                 if time is not None
             )
             history = [(ad_id, -age, position) for age, ad_id, position in applied[:history_length]]
-            found[seeker_id] = Profile(row, sorted(history), [each[1] for each in own])
+            left_out = [ad_id for ad_id, _, _ in own]
+            found[seeker_id] = Profile(_seeker_row(message, kept), sorted(history), left_out)
         return found
 
 
-def _stored_rows(connection: sa.Connection, seeker_ids: Collection[str]) -> dict[str, SeekerRow]:
-    return {
-        seeker_id: SeekerRow(message, KeptSkills(*json.loads(kept)) if kept else None)
-        for seeker_id, message, kept in connection.execute(_STORED, {"seeker_ids": [*seeker_ids]})
-    }
+def _seeker_row(message: bytes, kept: str | None) -> SeekerRow:
+    return SeekerRow(message, KeptSkills(*json.loads(kept)) if kept else None)
 
 
 def _row_of(event: Event) -> dict[str, Any]:

@@ -61,7 +61,13 @@ class LoadedRelease:
         self.release, self.needed_at = release, time.monotonic()
         self.encoder, self.shards = Encoder.of(model, runtime), shards
         self._remembered, self._admission = Remembered(), shared.admission
-        self.stored = StoredSeekers(shared.catalogue, shards, self._remembered, card.uses_history)
+        self.stored = StoredSeekers(
+            shared.catalogue,
+            shards,
+            self._remembered,
+            card.uses_history,
+            partial(let_calls_in, shared.admission),
+        )
         inference = self.encoder.occupation_coder.skills
         self.skills = SkillLookup(inference, self.shards) if inference else None
         recommender = partial(Recommender, self.encoder, self.shards, stage=traces.stage)

@@ -6,8 +6,9 @@ neither this release nor its shards have their vectors.
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from muse_jobs.errors import DeadlineExceededError, NotFoundError
 from muse_jobs.features.history import MAX_PAST_ADS
@@ -22,6 +23,7 @@ from muse_server.gateway.remembered import Remembered
 from muse_server.gateway.shards import Shards
 from muse_server.telemetry import traces
 
+ResultT = TypeVar("ResultT")
 _LONGEST_READ_SECONDS = 2.0
 """A batch that takes longer goes on by itself, so that one lost connection holds up no other."""
 
@@ -35,11 +37,18 @@ class _Read(NamedTuple):
 
 class StoredSeekers:
     def __init__(
-        self, catalogue: AsyncCatalogue, shards: Shards, remembered: Remembered, uses_history: bool
+        self,
+        catalogue: AsyncCatalogue,
+        shards: Shards,
+        remembered: Remembered,
+        uses_history: bool,
+        before: Callable[[], Awaitable[None]],
     ) -> None:
         self._catalogue, self._shards, self._remembered = catalogue, shards, remembered
         self._history_length = MAX_PAST_ADS if uses_history else 0
-        self._batcher = Batcher(self._read_batch, max_waiting=None, patience=_LONGEST_READ_SECONDS)
+        self._batcher = Batcher(
+            self._read_batch, max_waiting=None, before=before, patience=_LONGEST_READ_SECONDS
+        )
 
     async def filled(
         self, request: ParsedRequest, seconds: float
@@ -71,17 +80,10 @@ class StoredSeekers:
         return filled, profile.row.kept
 
     async def _read_batch(self, batch: list[tuple[ParsedRequest, float]]) -> list[_Read | None]:
-        requests, seconds = (
-            [each for each, _ in batch],
-            max(end for _, end in batch) - time.monotonic(),
-        )
-        return await self._catalogue.read(
-            lambda stores: self._read(stores, requests), seconds, is_stage=False
-        )
-
-    def _read(self, stores: Stores, requests: list[ParsedRequest]) -> list[_Read | None]:
-        ids = {each.stored_id for each in requests}
-        profiles = stores.seekers.profiles(ids, self._history_length)
+        """Only the reading is left to a thread, since Python there would vie with the loop's."""
+        requests, deadline = [each for each, _ in batch], max(end for _, end in batch)
+        ids, length = {each.stored_id for each in requests}, self._history_length
+        profiles = await self._read(lambda stores: stores.seekers.profiles(ids, length), deadline)
         found, positions = list[tuple[Profile, Query | None] | None](), dict[str, int]()
         for request in requests:
             if (profile := profiles.get(request.stored_id)) is None:
@@ -92,16 +94,23 @@ class StoredSeekers:
             if encoded is None:
                 positions.update((ad_id, position) for ad_id, _, position in profile.history)
             found.append((profile, encoded))
-        ads = self._past_ads(stores, positions) if positions else {}
+        ads = await self._past_ads(positions, deadline) if positions else {}
         return [each and _Read(*each, {} if each[1] else ads) for each in found]
 
-    def _past_ads(self, stores: Stores, positions: dict[str, int]) -> dict[str, Row]:
+    async def _past_ads(self, positions: dict[str, int], deadline: float) -> dict[str, Row]:
         embedded = self._shards.embedded_ads(positions)
         keys = [key for key in positions.items() if key[0] not in embedded]
         known = zip(keys, self._remembered.ads(keys), strict=True)
         embedded.update((ad_id, ad) for (ad_id, _), ad in known if ad)
         rows: dict[str, Row] = {key: {"ad_id": key, EMBEDDED: ad} for key, ad in embedded.items()}
         if missing := [ad_id for ad_id, _ in keys if ad_id not in embedded]:
-            for ad_id, ad in stores.ads.ever.get(missing).items():
-                rows[ad_id] = read_stored_ad(ad) | {CONTENT_KEY: (ad_id, positions[ad_id])}
+            read = await self._read(lambda stores: _rows(stores, missing), deadline)
+            rows |= {key: row | {CONTENT_KEY: (key, positions[key])} for key, row in read.items()}
         return rows
+
+    async def _read(self, work: Callable[[Stores], ResultT], deadline: float) -> ResultT:
+        return await self._catalogue.read(work, deadline - time.monotonic(), is_stage=False)
+
+
+def _rows(stores: Stores, ad_ids: list[str]) -> dict[str, Row]:
+    return {ad_id: read_stored_ad(ad) for ad_id, ad in stores.ads.ever.get(ad_ids).items()}
