@@ -6,7 +6,7 @@ queries, for each segment. Counting, unlike timing, gives every replica the same
 
 from muse_jobs.index.methods import SearchMethod
 
-# Nanoseconds, from `muse benchmark search`. Only their ratios matter.
+# Only their ratios matter. `muse benchmark search` shows the planned cost beside the times.
 _PER_CODE, _PER_VECTOR = 4.0, 25.0
 _HNSW_PER_AD = 1_300.0
 

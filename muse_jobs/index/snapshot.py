@@ -1,4 +1,10 @@
-"""Shards on disk: a folder with one immutable, memory-mapped snapshot for each."""
+"""Shards on disk: a folder with one immutable, memory-mapped snapshot for each.
+
+- `manifest.json`: the model's id, the log offset or source file, the scan's cost and HNSW's recall.
+- `ads.parquet`: the raw ads.
+- `segment.*.npy`: vectors, reranker embeddings, filter columns, inferred skills and the text index.
+- `graph.*`: the HNSW index, if the planner would use one.
+"""
 
 import hashlib
 import re

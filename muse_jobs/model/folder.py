@@ -1,4 +1,15 @@
-"""A trained model as it lies on disk."""
+"""A trained model as it lies on disk.
+
+- `manifest.json`: the id, signature, radius, default ranker, split and settings.
+- `features.json`: vocabularies, the grid, the scalers, and each occupation's group and skills.
+- `model_repository/`: the towers, the rerankers and any title encoder, as ONNX IR 10, opset 20.
+- `titles/`: with a taxonomy, its labels and the fitted matcher.
+- `skills/`: the skill matcher, if the taxonomy has skills.
+- `places.parquet`: the places.
+- `lexicon/`: the ads' word counts, which keep BM25 the same in every shard.
+- `rank_terms.npz`: what each first-tier rank adds to a reranker's score.
+- `probes.npy`: 256 synthetic queries, which measure the scan and calibrate HNSW.
+"""
 
 import json
 from dataclasses import dataclass

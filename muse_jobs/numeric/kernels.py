@@ -1,6 +1,6 @@
 """Loops over ads, compiled by Numba.
 
-A request touches each of some 30,000 ads once and each of 1,000 candidates in two dozen ways. As
+A request touches tens of thousands of ads once and each of 1,000 candidates in two dozen ways. As
 NumPy, that is a pass over memory and a call for every step. A kernel does it in one pass.
 """
 
