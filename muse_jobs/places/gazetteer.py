@@ -74,12 +74,13 @@ class Gazetteer:
 
     def find(self, text: str, region: str | None = None) -> Place | None:
         """The place of a seeker or an ad, written as a town, a postcode or an address."""
-        if (text, region) not in self._found:
+        try:
+            return self._found[text, region]
+        except KeyError:  # One look-up, since another thread may clear them between two.
             if len(self._found) >= _REMEMBERED:
                 self._found.clear()
-            self._found[text, region] = found = self._find(text, region)
-            return found
-        return self._found.get((text, region))
+        self._found[text, region] = found = self._find(text, region)
+        return found
 
     def require(self, text: str, region: str | None, path: str) -> Place:
         if place := self.find(text, region):

@@ -50,8 +50,12 @@ def address(model, few_shards, database):
 
 
 @pytest.fixture
-def client(address):
+def client(address, database):
+    """Each process follows the log by itself, so all must first have the last test's writes."""
+    with closing(Database.open(database)) as opened:
+        position = AdStore(opened).head().position
     with Client(address, timeout=60) as connected:
+        eventually(lambda: is_level(connected, position))
         yield connected
 
 

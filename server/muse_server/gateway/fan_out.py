@@ -196,7 +196,7 @@ class _FanOut:
             if untried:
                 best = untried[0]
                 if len(untried) > 1:
-                    best = min(untried, key=lambda replica: self._cost(replica, replica in chosen))
+                    best = min(untried, key=lambda replica: self._cost(replica, [*chosen]))
                 chosen[best].append(shard)
                 self._tried.add((shard, best))
         for replica, own in chosen.items():
@@ -217,9 +217,15 @@ class _FanOut:
             lane = lane_of(self._query, self._ranker, ads)
             self._calls[replica.search(packed, lane, self._deadline)] = call
 
-    def _cost(self, replica: RemoteReplica, is_called: bool) -> tuple[int, bool, int, float]:
-        """Prefers a server that is called anyway, since each call has a fixed cost."""
-        return preference(replica, self._release_id), not is_called, replica.load, random.random()
+    def _cost(
+        self, replica: RemoteReplica, called: list[RemoteReplica]
+    ) -> tuple[int, int, int, float]:
+        """Prefers a server that is called anyway, since each call has a fixed cost.
+
+        It is always the first such, so that a write which one answer shows is in the next too.
+        """
+        order = called.index(replica) if replica in called else len(called)
+        return preference(replica, self._release_id), order, replica.load, random.random()
 
     def _finish(self, future: asyncio.Future[ShardAnswer]) -> None:
         call = self._calls.pop(future)
