@@ -11,6 +11,8 @@ from muse_jobs.numeric.arrays import Floats
 
 CANDIDATES = 1_000
 """How many ads the first tier keeps."""
+QUERY_BAGS = "skills", "past_words", "past_categorical", "words", "categorical"
+"""The fields of a `Query` that are `Terms`."""
 
 
 @dataclass(frozen=True)

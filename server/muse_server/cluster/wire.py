@@ -8,13 +8,12 @@ from muse_jobs.features.bags import NO_TERMS, Terms
 from muse_jobs.features.dense import DENSE
 from muse_jobs.index.fingerprints import FINGERPRINT
 from muse_jobs.index.keywords import Keywords
-from muse_jobs.index.query import CANDIDATES, Query, QueryFilter
+from muse_jobs.index.query import CANDIDATES, QUERY_BAGS, Query, QueryFilter
 from muse_jobs.internal import shard_pb2
 from muse_jobs.model.signature import RERANKERS
 from muse_jobs.ranking.merge import Candidates
 from muse_jobs.v1.recommendation_pb2 import Filter
 
-_BAGS = ("skills", "past_words", "past_categorical", "words", "categorical")
 _NO_FILTER = QueryFilter()
 _MAX_MESSAGE_BYTES = 128 << 20
 
@@ -40,7 +39,7 @@ def pack_query(query: Query, **address: Any) -> shard_pb2.Query:
         keywords=query.keywords.model_dump_json() if query.keywords else None,
         licences=query.licences,
     )
-    for name in _BAGS:
+    for name in QUERY_BAGS:
         ids, weights = getattr(query, name)
         if len(ids):
             terms = getattr(packed, name)
@@ -59,7 +58,7 @@ def unpack_query(packed: shard_pb2.Query) -> Query:
             len(RERANKERS), -1
         ),
         dense=np.frombuffer(packed.dense, DENSE)[0],
-        **{name: _terms(getattr(packed, name)) for name in _BAGS},
+        **{name: _terms(getattr(packed, name)) for name in QUERY_BAGS},
         filters=QueryFilter(**filters),  # type: ignore[arg-type]
         at=packed.at if packed.HasField("at") else None,
         far_regions=tuple(packed.far_regions),

@@ -7,12 +7,11 @@ from dataclasses import replace
 from cachetools import LRUCache
 
 from muse_jobs.index.embedded_ads import EmbeddedAd
-from muse_jobs.index.query import Query, QueryFilter
+from muse_jobs.index.query import QUERY_BAGS, Query, QueryFilter
 
 _BYTES_OF_EACH = 48 << 20
 _OVERHEAD_BYTES = 1_500
 """Of the objects around an entry's arrays."""
-_BAGS = "skills", "past_words", "past_categorical", "words", "categorical"
 
 
 class Remembered:
@@ -37,7 +36,7 @@ class Remembered:
 
     def keep_seeker(self, key: Hashable, query: Query) -> None:
         """Its arrays are copied out of their batch's."""
-        names = "vector", "reranker_embeddings", "dense", *_BAGS
+        names = "vector", "reranker_embeddings", "dense", *QUERY_BAGS
         own = {name: getattr(query, name).copy() for name in names}
         with self._lock:
             self._seekers[key] = replace(query, filters=QueryFilter(), **own)
@@ -48,5 +47,5 @@ def _ad_bytes(ad: EmbeddedAd) -> int:
 
 
 def _query_bytes(query: Query) -> int:
-    terms = sum(len(getattr(query, name).ids) for name in _BAGS)
+    terms = sum(len(getattr(query, name).ids) for name in QUERY_BAGS)
     return 2 * _OVERHEAD_BYTES + query.vector.nbytes + 8 * terms

@@ -36,8 +36,7 @@ class Follower:
 
     def with_last_days(self, state: State, store: AdStore | None) -> State:
         """Gives a closing day to the undated ads of snapshots that have just been opened."""
-        parts = (part for shard in state.shards.values() for part in shard.view)
-        needed = self.open_days and any(undated(part.segment).any() for part in parts)
+        needed = self.open_days and any(undated(part.segment).any() for part in state.parts)
         writes = LastWrites.of(store.last_writes() if store and needed else ())
         shards = {
             name: shard.revised(lambda segment: self._lapsing(segment, writes))

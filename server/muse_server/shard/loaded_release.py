@@ -100,10 +100,9 @@ class LoadedRelease:
         # So that every kernel is compiled now, and every table is built.
         query = replace(query, skills=_ONE_SKILL, filters=query.filters.excluding(["warm-up"]))
         made.eligible(query, np.arange(1))
-        parts = [part for shard in self.state.shards.values() for part in shard.view]
         for ranker in self.rankers.values():
             # A ranker that scores every ad would take seconds over a country's, to no purpose.
-            search = Search(query, [made] if ranker.scores_every_ad else [made, *parts])
+            search = Search(query, [made] if ranker.scores_every_ad else [made, *self.state.parts])
             outputs += [ranker.candidates([search])[0].final_scores, ranker.rank_term]
         if not all(np.isfinite(each).all() for each in outputs):
             raise FailedPreconditionError(

@@ -10,6 +10,7 @@ from muse_jobs.index.embedded_ads import EmbeddedAd
 from muse_jobs.index.labels import encoded
 from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.routing import Coverage
+from muse_jobs.index.searcher import Searcher
 from muse_server.shard.live_shard import LiveShard
 
 
@@ -26,9 +27,14 @@ class State:
     last_days: Mapping[str, int] = field(default_factory=dict)
     """By source, the day until which its undated ads have been renewed."""
 
+    @property
+    def parts(self) -> list[Searcher]:
+        """The segments of every shard."""
+        return [part for shard in self.shards.values() for part in shard.view]
+
     def warm(self) -> Self:
         """Builds the tables that a search reads, so that no request has to."""
-        for part in (part for shard in self.shards.values() for part in shard.view):
+        for part in self.parts:
             columns = part.segment.filter_columns
             _ = part.segment.quantised.for_kernels, columns.for_kernels, columns.ids.rows_of([""])
         return self
@@ -36,7 +42,7 @@ class State:
     def inferred_skills(self, digests: Collection[int]) -> dict[int, Skills]:
         """Of the texts that its segments hold, even for an ad that has closed or changed since."""
         found: dict[int, Skills] = {}
-        for part in (part for shard in self.shards.values() for part in shard.view):
+        for part in self.parts:
             if part.segment.inferred_skills:
                 found |= part.segment.inferred_skills.get(digests)
         return found
@@ -46,7 +52,7 @@ class State:
         reached, found = self.log_offset.position, dict[str, EmbeddedAd]()
         wanted = {ad_id for ad_id, position in positions.items() if position <= reached}
         texts = encoded(wanted.difference(self.unread))
-        for part in (part for shard in self.shards.values() for part in shard.view):
+        for part in self.parts:
             if not len(rows := part.segment.filter_columns.ids.rows_of(texts)):
                 continue
             rows = rows if part.alive is None else rows[part.alive[rows]]
