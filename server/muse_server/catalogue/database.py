@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -21,7 +22,7 @@ MICROSECONDS_PER_DAY = 86_400 * 10**6
 _WAIT_SECONDS = 10
 _CHECKPOINT_MILLISECONDS = 2_000
 _MIGRATION_LOCK, _SYNC_LOCK = 0x4D555345, 0x4D555346
-_SQLITE_PRAGMAS = "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"
+_SQLITE_PRAGMAS = "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"
 _POSTGRESQL_DEFAULTS = {
     "client_encoding": "utf8",
     "connect_timeout": "5",
@@ -138,6 +139,21 @@ class Database:
                 raise DeadlineExceededError("the catalogue did not answer in time")
             connection.commit()
 
+    def jot(self, statement: sa.Executable) -> None:
+        """One statement that commits by itself, so a process that freezes is left with no lock.
+
+        SQLite does not wait for the disk, and a power cut may undo it.
+        """
+        with self._connected() as connection:
+            if not self.is_sqlite:
+                connection.execution_options(isolation_level="AUTOCOMMIT").execute(statement)
+                return
+            connection.exec_driver_sql("PRAGMA synchronous=NORMAL")
+            try:
+                connection.execute(statement)
+            finally:
+                connection.exec_driver_sql("PRAGMA synchronous=FULL")
+
     def insert(self, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
         """With `on_conflict_do_update` and `on_conflict_do_nothing`."""
         return (sqlite if self.is_sqlite else postgresql).insert(table)
@@ -230,5 +246,19 @@ def _url_of(location: str) -> sa.URL:
 
 def _prepare_sqlite(connection: Any, _: object) -> None:
     connection.isolation_level = None  # We say BEGIN ourselves.
+    _use_write_ahead_log(connection)
     for pragma in _SQLITE_PRAGMAS:
         connection.execute(f"PRAGMA {pragma}")
+
+
+def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
+    """Of two processes that open a new file together, SQLite refuses one without waiting."""
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+        time.sleep(0.01)
