@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from muse_jobs.v1 import recommendation_pb2 as muse__jobs_dot_v1_dot_recommendation__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1emuse_jobs/internal/shard.proto\x12\x12muse_jobs.internal\x1a!muse_jobs/v1/recommendation.proto\"*\n\x0f\x44\x65scribeRequest\x12\x17\n\x0fknown_coverages\x18\x01 \x03(\t\"\x9c\x01\n\x10\x44\x65scribeResponse\x12\x0e\n\x06report\x18\x01 \x01(\t\x12\x46\n\tcoverages\x18\x02 \x03(\x0b\x32\x33.muse_jobs.internal.DescribeResponse.CoveragesEntry\x1a\x30\n\x0e\x43overagesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"I\n\rSearchRequest\x12*\n\x07queries\x18\x01 \x03(\x0b\x32\x19.muse_jobs.internal.Query\x12\x0c\n\x04lane\x18\x02 \x01(\r\"\xeb\x04\n\x05Query\x12\x12\n\nrelease_id\x18\x01 \x01(\t\x12\x0e\n\x06shards\x18\x02 \x03(\t\x12\x0e\n\x06ranker\x18\x03 \x01(\t\x12\x0e\n\x06vector\x18\x04 \x01(\x0c\x12\x1b\n\x13reranker_embeddings\x18\x05 \x01(\x0c\x12\r\n\x05\x64\x65nse\x18\x06 \x01(\x0c\x12)\n\x06skills\x18\x07 \x01(\x0b\x32\x19.muse_jobs.internal.Terms\x12-\n\npast_words\x18\x08 \x01(\x0b\x32\x19.muse_jobs.internal.Terms\x12\x33\n\x10past_categorical\x18\t \x01(\x0b\x32\x19.muse_jobs.internal.Terms\x12$\n\x06\x66ilter\x18\n \x01(\x0b\x32\x14.muse_jobs.v1.Filter\x12\x0f\n\x02\x61t\x18\x0b \x01(\x05H\x00\x88\x01\x01\x12\x33\n\x05trace\x18\x0c \x03(\x0b\x32$.muse_jobs.internal.Query.TraceEntry\x12\x13\n\x0b\x66\x61r_regions\x18\r \x03(\t\x12\x0b\n\x03\x63\x61p\x18\x0e \x01(\x05\x12\x13\n\x0b\x63\x61ps_copies\x18\x0f \x01(\x08\x12\x10\n\x08keywords\x18\x10 \x01(\t\x12(\n\x05words\x18\x11 \x01(\x0b\x32\x19.muse_jobs.internal.Terms\x12.\n\x0b\x63\x61tegorical\x18\x12 \x01(\x0b\x32\x19.muse_jobs.internal.Terms\x12\x10\n\x08licences\x18\x13 \x03(\t\x12\r\n\x05\x64\x65pth\x18\x14 \x01(\x05\x1a,\n\nTraceEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x05\n\x03_at\"%\n\x05Terms\x12\x0b\n\x03ids\x18\x01 \x01(\x0c\x12\x0f\n\x07weights\x18\x02 \x01(\x0c\"D\n\x0eSearchResponse\x12\x32\n\ncandidates\x18\x01 \x03(\x0b\x32\x1e.muse_jobs.internal.Candidates\"\x92\x01\n\nCandidates\x12\x0e\n\x06\x61\x64_ids\x18\x01 \x01(\x0c\x12\x10\n\x08id_bytes\x18\x02 \x01(\x05\x12\x14\n\x0c\x66irst_scores\x18\x03 \x01(\x0c\x12\x14\n\x0c\x66inal_scores\x18\x04 \x01(\x0c\x12\x11\n\temployers\x18\x05 \x01(\x0c\x12\r\n\x05stale\x18\x06 \x01(\x08\x12\x14\n\x0c\x66ingerprints\x18\x07 \x01(\x0c\"?\n\x18GetInferredSkillsRequest\x12\x12\n\nrelease_id\x18\x01 \x01(\t\x12\x0f\n\x07\x64igests\x18\x02 \x03(\x10\"\xe4\x01\n\x19GetInferredSkillsResponse\x12I\n\x06skills\x18\x01 \x03(\x0b\x32\x39.muse_jobs.internal.GetInferredSkillsResponse.SkillsEntry\x1a\x17\n\x06Skills\x12\r\n\x05\x63odes\x18\x01 \x03(\t\x1a\x63\n\x0bSkillsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x10\x12\x43\n\x05value\x18\x02 \x01(\x0b\x32\x34.muse_jobs.internal.GetInferredSkillsResponse.Skills:\x02\x38\x01\x32\xa8\x02\n\x0cShardService\x12U\n\x08\x44\x65scribe\x12#.muse_jobs.internal.DescribeRequest\x1a$.muse_jobs.internal.DescribeResponse\x12O\n\x06Search\x12!.muse_jobs.internal.SearchRequest\x1a\".muse_jobs.internal.SearchResponse\x12p\n\x11GetInferredSkills\x12,.muse_jobs.internal.GetInferredSkillsRequest\x1a-.muse_jobs.internal.GetInferredSkillsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1emuse_jobs/internal/shard.proto\x12\x12muse_jobs.internal\x1a!muse_jobs/v1/recommendation.proto\";\n\x0f\x44\x65scribeRequest\x12\x17\n\x0fknown_coverages\x18\x01 \x03(\t\x12\x0f\n\x07gateway\x18\x02 \x01(\t\"\x9c\x01\n\x10\x44\x65scribeResponse\x12\x0e\n\x06report\x18\x01 \x01(\t\x12\x46\n\tcoverages\x18\x02 \x03(\x0b\x32\x33.muse_jobs.internal.DescribeResponse.CoveragesEntry\x1a\x30\n\x0e\x43overagesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"I\n\rSearchRequest\x12*\n\x07queries\x18\x01 \x03(\x0b\x32\x19.muse_jobs.internal.Query\x12\x0c\n\x04lane\x18\x02 \x01(\r\"\xeb\x04\n\x05Query\x12\x12\n\nrelease_id\x18\x01 \x01(\t\x12\x0e\n\x06shards\x18\x02 \x03(\t\x12\x0e\n\x06ranker\x18\x03 \x01(\t\x12\x0e\n\x06vector\x18\x04 \x01(\x0c\x12\x1b\n\x13reranker_embeddings\x18\x05 \x01(\x0c\x12\r\n\x05\x64\x65nse\x18\x06 \x01(\x0c\x12)\n\x06skills\x18\x07 \x01(\x0b\x32\x19.muse_jobs.internal.Terms\x12-\n\npast_words\x18\x08 \x01(\x0b\x32\x19.muse_jobs.internal.Terms\x12\x33\n\x10past_categorical\x18\t \x01(\x0b\x32\x19.muse_jobs.internal.Terms\x12$\n\x06\x66ilter\x18\n \x01(\x0b\x32\x14.muse_jobs.v1.Filter\x12\x0f\n\x02\x61t\x18\x0b \x01(\x05H\x00\x88\x01\x01\x12\x33\n\x05trace\x18\x0c \x03(\x0b\x32$.muse_jobs.internal.Query.TraceEntry\x12\x13\n\x0b\x66\x61r_regions\x18\r \x03(\t\x12\x0b\n\x03\x63\x61p\x18\x0e \x01(\x05\x12\x13\n\x0b\x63\x61ps_copies\x18\x0f \x01(\x08\x12\x10\n\x08keywords\x18\x10 \x01(\t\x12(\n\x05words\x18\x11 \x01(\x0b\x32\x19.muse_jobs.internal.Terms\x12.\n\x0b\x63\x61tegorical\x18\x12 \x01(\x0b\x32\x19.muse_jobs.internal.Terms\x12\x10\n\x08licences\x18\x13 \x03(\t\x12\r\n\x05\x64\x65pth\x18\x14 \x01(\x05\x1a,\n\nTraceEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x05\n\x03_at\"%\n\x05Terms\x12\x0b\n\x03ids\x18\x01 \x01(\x0c\x12\x0f\n\x07weights\x18\x02 \x01(\x0c\"D\n\x0eSearchResponse\x12\x32\n\ncandidates\x18\x01 \x03(\x0b\x32\x1e.muse_jobs.internal.Candidates\"\x92\x01\n\nCandidates\x12\x0e\n\x06\x61\x64_ids\x18\x01 \x01(\x0c\x12\x10\n\x08id_bytes\x18\x02 \x01(\x05\x12\x14\n\x0c\x66irst_scores\x18\x03 \x01(\x0c\x12\x14\n\x0c\x66inal_scores\x18\x04 \x01(\x0c\x12\x11\n\temployers\x18\x05 \x01(\x0c\x12\r\n\x05stale\x18\x06 \x01(\x08\x12\x14\n\x0c\x66ingerprints\x18\x07 \x01(\x0c\"?\n\x18GetInferredSkillsRequest\x12\x12\n\nrelease_id\x18\x01 \x01(\t\x12\x0f\n\x07\x64igests\x18\x02 \x03(\x10\"\xe4\x01\n\x19GetInferredSkillsResponse\x12I\n\x06skills\x18\x01 \x03(\x0b\x32\x39.muse_jobs.internal.GetInferredSkillsResponse.SkillsEntry\x1a\x17\n\x06Skills\x12\r\n\x05\x63odes\x18\x01 \x03(\t\x1a\x63\n\x0bSkillsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x10\x12\x43\n\x05value\x18\x02 \x01(\x0b\x32\x34.muse_jobs.internal.GetInferredSkillsResponse.Skills:\x02\x38\x01\x32\xa8\x02\n\x0cShardService\x12U\n\x08\x44\x65scribe\x12#.muse_jobs.internal.DescribeRequest\x1a$.muse_jobs.internal.DescribeResponse\x12O\n\x06Search\x12!.muse_jobs.internal.SearchRequest\x1a\".muse_jobs.internal.SearchResponse\x12p\n\x11GetInferredSkills\x12,.muse_jobs.internal.GetInferredSkillsRequest\x1a-.muse_jobs.internal.GetInferredSkillsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,31 +39,31 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETINFERREDSKILLSRESPONSE_SKILLSENTRY']._loaded_options = None
   _globals['_GETINFERREDSKILLSRESPONSE_SKILLSENTRY']._serialized_options = b'8\001'
   _globals['_DESCRIBEREQUEST']._serialized_start=89
-  _globals['_DESCRIBEREQUEST']._serialized_end=131
-  _globals['_DESCRIBERESPONSE']._serialized_start=134
-  _globals['_DESCRIBERESPONSE']._serialized_end=290
-  _globals['_DESCRIBERESPONSE_COVERAGESENTRY']._serialized_start=242
-  _globals['_DESCRIBERESPONSE_COVERAGESENTRY']._serialized_end=290
-  _globals['_SEARCHREQUEST']._serialized_start=292
-  _globals['_SEARCHREQUEST']._serialized_end=365
-  _globals['_QUERY']._serialized_start=368
-  _globals['_QUERY']._serialized_end=987
-  _globals['_QUERY_TRACEENTRY']._serialized_start=936
-  _globals['_QUERY_TRACEENTRY']._serialized_end=980
-  _globals['_TERMS']._serialized_start=989
-  _globals['_TERMS']._serialized_end=1026
-  _globals['_SEARCHRESPONSE']._serialized_start=1028
-  _globals['_SEARCHRESPONSE']._serialized_end=1096
-  _globals['_CANDIDATES']._serialized_start=1099
-  _globals['_CANDIDATES']._serialized_end=1245
-  _globals['_GETINFERREDSKILLSREQUEST']._serialized_start=1247
-  _globals['_GETINFERREDSKILLSREQUEST']._serialized_end=1310
-  _globals['_GETINFERREDSKILLSRESPONSE']._serialized_start=1313
-  _globals['_GETINFERREDSKILLSRESPONSE']._serialized_end=1541
-  _globals['_GETINFERREDSKILLSRESPONSE_SKILLS']._serialized_start=1417
-  _globals['_GETINFERREDSKILLSRESPONSE_SKILLS']._serialized_end=1440
-  _globals['_GETINFERREDSKILLSRESPONSE_SKILLSENTRY']._serialized_start=1442
-  _globals['_GETINFERREDSKILLSRESPONSE_SKILLSENTRY']._serialized_end=1541
-  _globals['_SHARDSERVICE']._serialized_start=1544
-  _globals['_SHARDSERVICE']._serialized_end=1840
+  _globals['_DESCRIBEREQUEST']._serialized_end=148
+  _globals['_DESCRIBERESPONSE']._serialized_start=151
+  _globals['_DESCRIBERESPONSE']._serialized_end=307
+  _globals['_DESCRIBERESPONSE_COVERAGESENTRY']._serialized_start=259
+  _globals['_DESCRIBERESPONSE_COVERAGESENTRY']._serialized_end=307
+  _globals['_SEARCHREQUEST']._serialized_start=309
+  _globals['_SEARCHREQUEST']._serialized_end=382
+  _globals['_QUERY']._serialized_start=385
+  _globals['_QUERY']._serialized_end=1004
+  _globals['_QUERY_TRACEENTRY']._serialized_start=953
+  _globals['_QUERY_TRACEENTRY']._serialized_end=997
+  _globals['_TERMS']._serialized_start=1006
+  _globals['_TERMS']._serialized_end=1043
+  _globals['_SEARCHRESPONSE']._serialized_start=1045
+  _globals['_SEARCHRESPONSE']._serialized_end=1113
+  _globals['_CANDIDATES']._serialized_start=1116
+  _globals['_CANDIDATES']._serialized_end=1262
+  _globals['_GETINFERREDSKILLSREQUEST']._serialized_start=1264
+  _globals['_GETINFERREDSKILLSREQUEST']._serialized_end=1327
+  _globals['_GETINFERREDSKILLSRESPONSE']._serialized_start=1330
+  _globals['_GETINFERREDSKILLSRESPONSE']._serialized_end=1558
+  _globals['_GETINFERREDSKILLSRESPONSE_SKILLS']._serialized_start=1434
+  _globals['_GETINFERREDSKILLSRESPONSE_SKILLS']._serialized_end=1457
+  _globals['_GETINFERREDSKILLSRESPONSE_SKILLSENTRY']._serialized_start=1459
+  _globals['_GETINFERREDSKILLSRESPONSE_SKILLSENTRY']._serialized_end=1558
+  _globals['_SHARDSERVICE']._serialized_start=1561
+  _globals['_SHARDSERVICE']._serialized_end=1857
 # @@protoc_insertion_point(module_scope)

@@ -8,10 +8,12 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class DescribeRequest(_message.Message):
-    __slots__ = ("known_coverages",)
+    __slots__ = ("known_coverages", "gateway")
     KNOWN_COVERAGES_FIELD_NUMBER: _ClassVar[int]
+    GATEWAY_FIELD_NUMBER: _ClassVar[int]
     known_coverages: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, known_coverages: _Optional[_Iterable[str]] = ...) -> None: ...
+    gateway: str
+    def __init__(self, known_coverages: _Optional[_Iterable[str]] = ..., gateway: _Optional[str] = ...) -> None: ...
 
 class DescribeResponse(_message.Message):
     __slots__ = ("report", "coverages")

@@ -6,7 +6,7 @@ import logging
 import os
 import signal
 import threading
-from collections.abc import Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from typing import Any
 
 import grpc
@@ -49,7 +49,9 @@ class Host:
         require_protection(settings.network.host, settings.security)
         self._settings, telemetry = settings, settings.telemetry
         self.runtimes, self.ready = Runtimes(settings.triton, settings.security), False
-        self.is_draining = False
+        self.is_draining, self.address = False, ""
+        self.are_siblings_ready: Callable[[], bool] = lambda: True
+        """The other processes on its port, for which it answers /ready too."""
         manifest.checked.update(settings.checked_folders)
         log_as_json(role, telemetry.log_level or "info")
         if telemetry.otlp_endpoint:
@@ -82,7 +84,7 @@ class Host:
         await _set_health(status, servicers, serving=True)
         names = *servicers, health.SERVICE_NAME, reflection.SERVICE_NAME
         reflection.enable_server_reflection(names, server)
-        address = self._bind(server)
+        self.address = self._bind(server)
 
         stopping = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -91,7 +93,7 @@ class Host:
         gc.freeze()  # What start-up built lives for good; collections need not walk it.
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
         self.ready = True
-        print(f"{READY}{address}", flush=True)
+        print(f"{READY}{self.address}", flush=True)
         reporting = asyncio.create_task(self._report_triton(status, servicers))
         watching = asyncio.create_task(heartbeat.watch_event_loop())
         await stopping.wait()
@@ -104,7 +106,7 @@ class Host:
         await server.stop(_GRACE_SECONDS)
 
     def _is_healthy(self) -> bool:
-        return self.ready and self.runtimes.are_available
+        return self.ready and self.runtimes.are_available and self.are_siblings_ready()
 
     async def _report_triton(self, status: health.aio.HealthServicer, names: Iterable[str]) -> None:
         dependent, serving = {"", *names}.difference(_NEED_NO_MODEL), True

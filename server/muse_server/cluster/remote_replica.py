@@ -4,7 +4,7 @@ import asyncio
 import logging
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -30,10 +30,12 @@ _log = logging.getLogger(__name__)
 
 
 class Access(NamedTuple):
-    """How the gateway authenticates to shard servers."""
+    """How the gateway presents itself to shard servers."""
 
     credentials: grpc.ChannelCredentials | None
     metadata: tuple[tuple[str, str], ...]
+    report: Callable[[], str] = str
+    """Gives its latest `GatewayReport`, as JSON."""
 
 
 class ShardAnswer(NamedTuple):
@@ -51,7 +53,7 @@ class RemoteReplica(Replica):
 
     def __init__(self, endpoint: Endpoint, access: Access) -> None:
         super().__init__(endpoint.address)
-        self._metadata = access.metadata
+        self._metadata, self._own_report = access.metadata, access.report
         options = [*wire.MESSAGE_LIMITS, *KEEPALIVE, *QUICK_RECONNECTS, *NO_PROXY]
         name = [("grpc.ssl_target_name_override", endpoint.host)]
         self._channel = (
@@ -109,7 +111,9 @@ class RemoteReplica(Replica):
 
     async def _watch(self) -> None:
         while True:
-            request = shard_pb2.DescribeRequest(known_coverages=self.coverages)
+            request = shard_pb2.DescribeRequest(
+                known_coverages=self.coverages, gateway=self._own_report()
+            )
             try:
                 self._take(
                     await self._stub.Describe(
