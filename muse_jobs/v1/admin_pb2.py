@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18muse_jobs/v1/admin.proto\x12\x0cmuse_jobs.v1\"\x12\n\x10GetStatusRequest\"=\n\x0eRollOutRequest\x12\x14\n\x0cmodel_folder\x18\x01 \x01(\t\x12\x15\n\rshards_folder\x18\x02 \x01(\t\"\x11\n\x0fRollBackRequest\"\xb0\x01\n\rClusterStatus\x12\x12\n\nrelease_id\x18\x01 \x01(\t\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12)\n\x06shards\x18\x03 \x03(\x0b\x32\x19.muse_jobs.v1.ShardStatus\x12\x32\n\rother_servers\x18\x04 \x03(\x0b\x32\x1b.muse_jobs.v1.ReplicaStatus\x12\x1a\n\x12triton_unavailable\x18\x05 \x01(\x08\"K\n\x0bShardStatus\x12\r\n\x05shard\x18\x01 \x01(\t\x12-\n\x08replicas\x18\x02 \x03(\x0b\x32\x1b.muse_jobs.v1.ReplicaStatus\"\xe3\x01\n\rReplicaStatus\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12\x30\n\x05state\x18\x02 \x01(\x0e\x32!.muse_jobs.v1.ReplicaStatus.State\x12\x0b\n\x03\x61\x64s\x18\x03 \x01(\x03\x12\x10\n\x08position\x18\x04 \x01(\x03\x12\x13\n\x0blag_seconds\x18\x05 \x01(\x01\"[\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x0b\n\x07SERVING\x10\x01\x12\x0b\n\x07LAGGING\x10\x02\x12\x0c\n\x08\x44RAINING\x10\x03\x12\x08\n\x04\x44OWN\x10\x04\x12\t\n\x05STRAY\x10\x05\x32\xe6\x01\n\x0c\x41\x64minService\x12H\n\tGetStatus\x12\x1e.muse_jobs.v1.GetStatusRequest\x1a\x1b.muse_jobs.v1.ClusterStatus\x12\x44\n\x07RollOut\x12\x1c.muse_jobs.v1.RollOutRequest\x1a\x1b.muse_jobs.v1.ClusterStatus\x12\x46\n\x08RollBack\x12\x1d.muse_jobs.v1.RollBackRequest\x1a\x1b.muse_jobs.v1.ClusterStatusb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18muse_jobs/v1/admin.proto\x12\x0cmuse_jobs.v1\"\x12\n\x10GetStatusRequest\"=\n\x0eRollOutRequest\x12\x14\n\x0cmodel_folder\x18\x01 \x01(\t\x12\x15\n\rshards_folder\x18\x02 \x01(\t\"\x11\n\x0fRollBackRequest\"\xdf\x01\n\rClusterStatus\x12\x12\n\nrelease_id\x18\x01 \x01(\t\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12)\n\x06shards\x18\x03 \x03(\x0b\x32\x19.muse_jobs.v1.ShardStatus\x12\x32\n\rother_servers\x18\x04 \x03(\x0b\x32\x1b.muse_jobs.v1.ReplicaStatus\x12\x1a\n\x12triton_unavailable\x18\x05 \x01(\x08\x12-\n\x08gateways\x18\x06 \x03(\x0b\x32\x1b.muse_jobs.v1.GatewayStatus\"\xfe\x01\n\rGatewayStatus\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\x12\n\nprocess_id\x18\x02 \x01(\x05\x12\x0f\n\x07\x61\x64\x64ress\x18\x03 \x01(\t\x12\x30\n\x05state\x18\x04 \x01(\x0e\x32!.muse_jobs.v1.GatewayStatus.State\x12\x12\n\nrelease_id\x18\x05 \x01(\t\x12\x10\n\x08model_id\x18\x06 \x01(\t\x12\x0f\n\x07\x66\x61ilure\x18\x07 \x01(\t\"Q\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x0c\n\x08STARTING\x10\x01\x12\x0b\n\x07SERVING\x10\x02\x12\x0c\n\x08\x44RAINING\x10\x03\x12\x08\n\x04\x44OWN\x10\x04\"K\n\x0bShardStatus\x12\r\n\x05shard\x18\x01 \x01(\t\x12-\n\x08replicas\x18\x02 \x03(\x0b\x32\x1b.muse_jobs.v1.ReplicaStatus\"\x82\x02\n\rReplicaStatus\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12\x30\n\x05state\x18\x02 \x01(\x0e\x32!.muse_jobs.v1.ReplicaStatus.State\x12\x0b\n\x03\x61\x64s\x18\x03 \x01(\x03\x12\x10\n\x08position\x18\x04 \x01(\x03\x12\x13\n\x0blag_seconds\x18\x05 \x01(\x01\x12\x1d\n\x15\x63\x61talogue_unavailable\x18\x06 \x01(\x08\"[\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x0b\n\x07SERVING\x10\x01\x12\x0b\n\x07LAGGING\x10\x02\x12\x0c\n\x08\x44RAINING\x10\x03\x12\x08\n\x04\x44OWN\x10\x04\x12\t\n\x05STRAY\x10\x05\x32\xe6\x01\n\x0c\x41\x64minService\x12H\n\tGetStatus\x12\x1e.muse_jobs.v1.GetStatusRequest\x1a\x1b.muse_jobs.v1.ClusterStatus\x12\x44\n\x07RollOut\x12\x1c.muse_jobs.v1.RollOutRequest\x1a\x1b.muse_jobs.v1.ClusterStatus\x12\x46\n\x08RollBack\x12\x1d.muse_jobs.v1.RollBackRequest\x1a\x1b.muse_jobs.v1.ClusterStatusb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,13 +38,17 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ROLLBACKREQUEST']._serialized_start=125
   _globals['_ROLLBACKREQUEST']._serialized_end=142
   _globals['_CLUSTERSTATUS']._serialized_start=145
-  _globals['_CLUSTERSTATUS']._serialized_end=321
-  _globals['_SHARDSTATUS']._serialized_start=323
-  _globals['_SHARDSTATUS']._serialized_end=398
-  _globals['_REPLICASTATUS']._serialized_start=401
-  _globals['_REPLICASTATUS']._serialized_end=628
-  _globals['_REPLICASTATUS_STATE']._serialized_start=537
-  _globals['_REPLICASTATUS_STATE']._serialized_end=628
-  _globals['_ADMINSERVICE']._serialized_start=631
-  _globals['_ADMINSERVICE']._serialized_end=861
+  _globals['_CLUSTERSTATUS']._serialized_end=368
+  _globals['_GATEWAYSTATUS']._serialized_start=371
+  _globals['_GATEWAYSTATUS']._serialized_end=625
+  _globals['_GATEWAYSTATUS_STATE']._serialized_start=544
+  _globals['_GATEWAYSTATUS_STATE']._serialized_end=625
+  _globals['_SHARDSTATUS']._serialized_start=627
+  _globals['_SHARDSTATUS']._serialized_end=702
+  _globals['_REPLICASTATUS']._serialized_start=705
+  _globals['_REPLICASTATUS']._serialized_end=963
+  _globals['_REPLICASTATUS_STATE']._serialized_start=872
+  _globals['_REPLICASTATUS_STATE']._serialized_end=963
+  _globals['_ADMINSERVICE']._serialized_start=966
+  _globals['_ADMINSERVICE']._serialized_end=1196
 # @@protoc_insertion_point(module_scope)

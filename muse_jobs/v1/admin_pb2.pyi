@@ -24,18 +24,50 @@ class RollBackRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class ClusterStatus(_message.Message):
-    __slots__ = ("release_id", "model_id", "shards", "other_servers", "triton_unavailable")
+    __slots__ = ("release_id", "model_id", "shards", "other_servers", "triton_unavailable", "gateways")
     RELEASE_ID_FIELD_NUMBER: _ClassVar[int]
     MODEL_ID_FIELD_NUMBER: _ClassVar[int]
     SHARDS_FIELD_NUMBER: _ClassVar[int]
     OTHER_SERVERS_FIELD_NUMBER: _ClassVar[int]
     TRITON_UNAVAILABLE_FIELD_NUMBER: _ClassVar[int]
+    GATEWAYS_FIELD_NUMBER: _ClassVar[int]
     release_id: str
     model_id: str
     shards: _containers.RepeatedCompositeFieldContainer[ShardStatus]
     other_servers: _containers.RepeatedCompositeFieldContainer[ReplicaStatus]
     triton_unavailable: bool
-    def __init__(self, release_id: _Optional[str] = ..., model_id: _Optional[str] = ..., shards: _Optional[_Iterable[_Union[ShardStatus, _Mapping]]] = ..., other_servers: _Optional[_Iterable[_Union[ReplicaStatus, _Mapping]]] = ..., triton_unavailable: _Optional[bool] = ...) -> None: ...
+    gateways: _containers.RepeatedCompositeFieldContainer[GatewayStatus]
+    def __init__(self, release_id: _Optional[str] = ..., model_id: _Optional[str] = ..., shards: _Optional[_Iterable[_Union[ShardStatus, _Mapping]]] = ..., other_servers: _Optional[_Iterable[_Union[ReplicaStatus, _Mapping]]] = ..., triton_unavailable: _Optional[bool] = ..., gateways: _Optional[_Iterable[_Union[GatewayStatus, _Mapping]]] = ...) -> None: ...
+
+class GatewayStatus(_message.Message):
+    __slots__ = ("host", "process_id", "address", "state", "release_id", "model_id", "failure")
+    class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        STATE_UNSPECIFIED: _ClassVar[GatewayStatus.State]
+        STARTING: _ClassVar[GatewayStatus.State]
+        SERVING: _ClassVar[GatewayStatus.State]
+        DRAINING: _ClassVar[GatewayStatus.State]
+        DOWN: _ClassVar[GatewayStatus.State]
+    STATE_UNSPECIFIED: GatewayStatus.State
+    STARTING: GatewayStatus.State
+    SERVING: GatewayStatus.State
+    DRAINING: GatewayStatus.State
+    DOWN: GatewayStatus.State
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    PROCESS_ID_FIELD_NUMBER: _ClassVar[int]
+    ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    RELEASE_ID_FIELD_NUMBER: _ClassVar[int]
+    MODEL_ID_FIELD_NUMBER: _ClassVar[int]
+    FAILURE_FIELD_NUMBER: _ClassVar[int]
+    host: str
+    process_id: int
+    address: str
+    state: GatewayStatus.State
+    release_id: str
+    model_id: str
+    failure: str
+    def __init__(self, host: _Optional[str] = ..., process_id: _Optional[int] = ..., address: _Optional[str] = ..., state: _Optional[_Union[GatewayStatus.State, str]] = ..., release_id: _Optional[str] = ..., model_id: _Optional[str] = ..., failure: _Optional[str] = ...) -> None: ...
 
 class ShardStatus(_message.Message):
     __slots__ = ("shard", "replicas")
@@ -46,7 +78,7 @@ class ShardStatus(_message.Message):
     def __init__(self, shard: _Optional[str] = ..., replicas: _Optional[_Iterable[_Union[ReplicaStatus, _Mapping]]] = ...) -> None: ...
 
 class ReplicaStatus(_message.Message):
-    __slots__ = ("address", "state", "ads", "position", "lag_seconds")
+    __slots__ = ("address", "state", "ads", "position", "lag_seconds", "catalogue_unavailable")
     class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         STATE_UNSPECIFIED: _ClassVar[ReplicaStatus.State]
@@ -66,9 +98,11 @@ class ReplicaStatus(_message.Message):
     ADS_FIELD_NUMBER: _ClassVar[int]
     POSITION_FIELD_NUMBER: _ClassVar[int]
     LAG_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    CATALOGUE_UNAVAILABLE_FIELD_NUMBER: _ClassVar[int]
     address: str
     state: ReplicaStatus.State
     ads: int
     position: int
     lag_seconds: float
-    def __init__(self, address: _Optional[str] = ..., state: _Optional[_Union[ReplicaStatus.State, str]] = ..., ads: _Optional[int] = ..., position: _Optional[int] = ..., lag_seconds: _Optional[float] = ...) -> None: ...
+    catalogue_unavailable: bool
+    def __init__(self, address: _Optional[str] = ..., state: _Optional[_Union[ReplicaStatus.State, str]] = ..., ads: _Optional[int] = ..., position: _Optional[int] = ..., lag_seconds: _Optional[float] = ..., catalogue_unavailable: _Optional[bool] = ...) -> None: ...

@@ -64,10 +64,10 @@ class AdminServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def RollOut(self, request, context):
-        """Loads and warms up a release on this gateway and every shard server, then moves the traffic to
-        it. The traffic stays where it was if that fails, with FAILED_PRECONDITION and the cause, or if
-        it outlasts the call (10 minutes with no deadline). Each other gateway switches once it has
-        warmed up too.
+        """Loads and warms up a release on every gateway and shard server, then moves the traffic to it,
+        and returns once every gateway has switched. The traffic stays where it was if loading fails,
+        with FAILED_PRECONDITION, the server's name and the cause, or if it outlasts the call (10
+        minutes with no deadline). A gateway that has been silent for 10 seconds is not waited for.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -2,8 +2,9 @@
 
 import asyncio
 import shutil
+import urllib.error
 from collections import Counter
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from unittest import mock
 
 import grpc
@@ -28,6 +29,7 @@ from muse_jobs.index.snapshot import list_shards
 from muse_jobs.io.manifest import write_manifest
 from muse_jobs.model.folder import RANK_TERMS_FILE
 from muse_jobs.v1.recommendation_pb2_grpc import RecommendationServiceStub
+from muse_server.api.admin import AdminServicer
 from muse_server.catalogue.database import Database
 from muse_server.cluster.releases import Release
 from muse_server.cluster.rollout_store import RolloutStore
@@ -36,6 +38,7 @@ from muse_server.gateway.admission import Admission
 from muse_server.gateway.async_catalogue import AsyncCatalogue
 from muse_server.gateway.loaded_release import Shared
 from muse_server.gateway.machine import Machine
+from muse_server.gateway.presence import Presence
 from muse_server.gateway.release_manager import ReleaseManager
 from muse_server.options import (
     GatewayOptions,
@@ -48,6 +51,7 @@ from muse_server.options import (
 )
 from muse_server.shard.loaded_release import LoadedRelease
 from muse_server.shard.release_manager import ReleaseManager as ShardManager
+from muse_server.telemetry import metrics
 from tests.server.harness import Traffic, attempt, eventually, free_port, ids_of, serving_replicas
 from tests.server.test_observability import fetch, series
 from tests.support import TODAY, family, listeners, survivors, write_shards
@@ -117,6 +121,7 @@ def test_a_process_that_dies_or_freezes_is_replaced_and_no_write_is_lost(
     model, few_shards, tmp_path
 ):
     options = "--database", tmp_path / "muse.sqlite", "--at", TODAY, "--gateways=2"
+    options += "--metrics-port", (metrics_port := free_port())
     with serving(model.folder, few_shards, *options) as (process, address):
         with Client(address, timeout=60) as client:
 
@@ -132,9 +137,12 @@ def test_a_process_that_dies_or_freezes_is_replaced_and_no_write_is_lost(
                     eventually(lambda: len(listening(process)) == 2)
                     traffic.go_on()
             assert traffic.errors == []
-        frozen, healthy = gateways(process)
+        frozen, healthy = sorted(gateways(process), key=lambda each: len(listeners([each])))
+        eventually(lambda: is_ready(metrics_port))
         frozen.suspend()
+        eventually(lambda: not is_ready(metrics_port))  # Which is the healthy one's.
         assert survivors([frozen], 90) == []
+        eventually(lambda: is_ready(metrics_port))
         assert healthy.is_running()
         with Client(address, timeout=60) as client:
             eventually(lambda: serving_replicas(client)["region-01"] == BOTH)
@@ -145,15 +153,23 @@ def test_a_process_that_dies_or_freezes_is_replaced_and_no_write_is_lost(
     assert survivors(processes) == []
 
 
+def is_ready(metrics_port):
+    with suppress(urllib.error.HTTPError):
+        return fetch(metrics_port, "ready") == ""
+
+
 def listening(process):
     return [each for each in gateways(process) if listeners([each])]
 
 
-def test_answers_go_on_and_say_that_they_are_stale_while_the_database_hangs(
+def test_answers_go_on_even_after_a_restart_and_say_that_they_are_stale_while_the_database_hangs(
     model, few_shards, postgres
 ):
     options = "--database", postgres.new_database(), "--at", TODAY, "--gateways=1"
-    with serving(model.folder, few_shards, *options) as (_, address), Client(address) as client:
+    with (
+        serving(model.folder, few_shards, *options) as (process, address),
+        Client(address) as client,
+    ):
         client.upsert_seekers([Seeker(seeker_id="s")])
         with postgres.frozen(), Client(address, timeout=1) as hurried:
             answer = eventually(lambda: (own := client.recommend(Seeker())).stale_regions and own)
@@ -163,6 +179,12 @@ def test_answers_go_on_and_say_that_they_are_stale_while_the_database_hangs(
                 client.recommend(Seeker(), require_complete=True)
             with pytest.raises(DeadlineExceededError):
                 hurried.recommend(seeker_id="s")
+            (dead,) = gateways(process)
+            dead.kill()
+            assert survivors([dead]) == []
+            answer = eventually(lambda: attempt(client.recommend, Seeker()))
+            assert len(answer.matches) == 10 and "region-01" in answer.stale_regions
+            assert client.status().shards[0].replicas[0].catalogue_unavailable
         eventually(lambda: attempt(client.recommend, seeker_id="s", require_complete=True))
 
 
@@ -203,10 +225,10 @@ def test_a_process_that_starts_during_a_rollout_serves_the_release_that_it_holds
         follow(loaded, store, at)
 
     async def current(manager):
-        machine = Machine(Siblings(tmp_path, 0, 1), manager, bool, None)
+        machine = Machine(Siblings(tmp_path, 0, 1), manager, Presence(mock.Mock()), None)
         shared = Shared(GatewayOptions(), AsyncCatalogue(None), Admission(10, 0.1), True)
         releases = ReleaseManager(model, machine, runtimes, shared)
-        await releases.start(machine.first_release)
+        await releases.start()
         following = asyncio.create_task(releases.follow())
         await asyncio.to_thread(eventually, lambda: lost.id in releases.loaded)
         await asyncio.sleep(0.2)
@@ -222,3 +244,16 @@ def test_a_process_that_starts_during_a_rollout_serves_the_release_that_it_holds
         loaded = asyncio.run(current(manager))
     assert manager.rollout.active == lost
     assert (loaded.release.model_id, loaded.shards.unserved) == (model.card.id, [])
+
+
+def test_the_release_metric_has_the_release_of_each_process(model, few_shards, tmp_path):
+    options = NetworkOptions(), Security(), Telemetry(), Triton()
+    settings = ServerSettings(model.folder, 0, None, *options, shards=few_shards)
+    manager = ShardManager(settings, Runtimes(Triton(), Security()))
+    first, second = Presence(mock.Mock()), Presence(mock.Mock())
+    second.report = second.report.model_copy(update={"release_id": "old", "model_id": "older"})
+    Machine(Siblings(tmp_path, 1, 2), manager, second, None)
+    releases = mock.Mock(pool=Machine(Siblings(tmp_path, 0, 2), manager, first, None))
+    releases.current.release = own = manager.first_release
+    AdminServicer(releases, first, mock.Mock())
+    assert set(metrics.RELEASE.read()) == {(own.id, own.model_id, 1), ("old", "older", 1)}

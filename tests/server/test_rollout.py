@@ -79,7 +79,7 @@ def test_every_role_follows_a_rollout_with_the_writes_made_before_it(
         down.kill()
         eventually(lambda: serving_replicas(asked)["_anywhere"] == {up.address})
         asked.roll_out(next_model.folder, next_shards)
-        eventually(lambda: other.recommend(Seeker()).model_id == next_model.card.id)
+        assert other.recommend(Seeker()).model_id == next_model.card.id
         cluster.restart(down)  # Its command line still names the first model.
         up.kill()
         eventually(lambda: serving_replicas(other)["_anywhere"] == {down.address})
@@ -88,7 +88,7 @@ def test_every_role_follows_a_rollout_with_the_writes_made_before_it(
 
 
 def test_a_release_that_is_damaged_or_fails_its_warm_up_never_takes_traffic(
-    model, few_shards, next_model, next_shards, assert_unmixed, tmp_path
+    model, few_shards, few_ads, next_model, next_shards, assert_unmixed, tmp_path
 ):
     damaged = shutil.copytree(next_shards, tmp_path / "damaged")
     vectors = next(damaged.glob("*/segment.vectors.npy"))
@@ -98,11 +98,14 @@ def test_a_release_that_is_damaged_or_fails_its_warm_up_never_takes_traffic(
     np.savez(broken / RANK_TERMS_FILE, **terms)
     (broken / "manifest.json").unlink()
     write_manifest(broken, "model", next_model.card)
+    later_ads = pl.concat([few_ads[1:], few_ads[0].with_columns(ad_id=pl.lit("later"))])
+    later = write_shards(next_model, later_ads, tmp_path / "later", SearchMethod.AUTO)
     refusals = [
         (next_model.folder, damaged, f"{vectors}: the snapshot is damaged: wrong checksum"),
         (next_model.folder, few_shards, f"built with model {model.card.id}"),
         (tmp_path / "absent", next_shards, "no such folder"),
         (broken, next_shards, "failed its warm-up"),
+        (broken, later, "failed its warm-up"),
     ]
     with Cluster(model, few_shards, database := tmp_path / "muse.sqlite") as cluster:
         client = cluster.client(cluster.gateway([cluster.shard_server()]))
@@ -110,11 +113,15 @@ def test_a_release_that_is_damaged_or_fails_its_warm_up_never_takes_traffic(
             for *release, cause in refusals:
                 with pytest.raises(FailedPreconditionError, match=cause):
                     client.roll_out(*release)
+            assert not client.get_ads(["later"])
             for release in ((next_model.folder, damaged), (broken, next_shards)):
                 assert muse("serve", *release, "--database", database, "--port=0").returncode
             traffic.go_on()
         assert_unmixed(traffic, [model])
-    assert RolloutStore(Database.open(str(database))).read().active.shards == few_shards
+        assert RolloutStore(Database.open(str(database))).read().active.shards == few_shards
+        client.roll_out(next_model.folder, later)
+        assert client.get_ads(["later"]) and not client.get_ads([few_ads["ad_id"][0]])
+        assert client.recommend(Seeker(), require_complete=True).model_id == next_model.card.id
 
 
 def test_a_cluster_whose_shards_are_lost_starts_again_from_rebuilt_ones(

@@ -6,7 +6,9 @@ from pathlib import Path
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.v1 import admin_pb2 as v1
 from muse_server.api.rpc import Context, rpc, seconds_left
+from muse_server.cluster.releases import GatewayReport
 from muse_server.cluster.replica import Replica
+from muse_server.gateway.presence import Presence
 from muse_server.gateway.release_manager import ReleaseManager
 from muse_server.gateway.rollout import Rollouts
 from muse_server.telemetry import metrics
@@ -18,9 +20,9 @@ _WAITING_SHARE = 0.9
 
 
 class AdminServicer:
-    def __init__(self, releases: ReleaseManager, rollouts: Rollouts) -> None:
-        self._releases, self._rollouts = releases, rollouts
-        metrics.RELEASE.read = lambda: [((now := releases.current.release).id, now.model_id, 1)]
+    def __init__(self, releases: ReleaseManager, presence: Presence, rollouts: Rollouts) -> None:
+        self._releases, self._presence, self._rollouts = releases, presence, rollouts
+        metrics.RELEASE.read = self._served_releases
         metrics.SHARD_REPLICAS.read = lambda: [
             (shard, sum(not replica.problem for replica in replicas))
             for shard, replicas in releases.current.shards.replicas.items()
@@ -41,8 +43,14 @@ class AdminServicer:
         await self._rollouts.roll_back(_allowance(context))
         return self._status()
 
+    def _served_releases(self) -> set[tuple[str, str, int]]:
+        own, others = self._releases.current.release, self._releases.pool.siblings()
+        theirs = ((each.release_id, each.model_id, 1) for each in others if each.release_id)
+        return {(own.id, own.model_id, 1), *theirs}
+
     def _status(self) -> v1.ClusterStatus:
         self._releases.refresh_routes()
+        self._presence.refresh(self._releases)
         release, holders = self._releases.current.release, self._releases.current.shards.replicas
         holding = {replica.address for own in holders.values() for replica in own}
         others = [each for each in self._releases.pool.replicas if each.address not in holding]
@@ -61,7 +69,14 @@ class AdminServicer:
                     for each in self._releases.pool.mismatched
                 ),
             ],
+            gateways=_gateway_statuses(self._presence.gateways(self._releases.pool.replicas)),
         )
+
+
+def _gateway_statuses(gateways: Iterable[GatewayReport]) -> list[v1.GatewayStatus]:
+    fields = set(v1.GatewayStatus.DESCRIPTOR.fields_by_name)
+    ordered = sorted(gateways, key=lambda each: (each.host, each.address, each.process_id))
+    return [v1.GatewayStatus(**each.model_dump(include=fields)) for each in ordered]
 
 
 def _statuses(
@@ -69,6 +84,7 @@ def _statuses(
 ) -> Iterator[v1.ReplicaStatus]:
     for replica in sorted(replicas, key=lambda replica: replica.address):
         status = v1.ReplicaStatus(address=replica.address, state=replica.state(release_id))
+        status.catalogue_unavailable = bool(replica.report and replica.report.catalogue_unavailable)
         if shard and replica.report:
             loaded = replica.report.releases[release_id]
             status.ads, status.position = loaded.shards[shard].ads, loaded.position

@@ -16,13 +16,15 @@ from muse_server.cluster.discovery import Topology
 from muse_server.cluster.remote_replica import Access
 from muse_server.gateway.admission import Admission
 from muse_server.gateway.async_catalogue import AsyncCatalogue
-from muse_server.gateway.fan_out import RemoteCluster
 from muse_server.gateway.loaded_release import Shared
 from muse_server.gateway.machine import Machine
+from muse_server.gateway.presence import Presence
 from muse_server.gateway.release_manager import ReleaseManager
 from muse_server.gateway.request_handler import RequestHandler
 from muse_server.gateway.rollout import Rollouts
 from muse_server.gateway.seeker_skills import SeekerSkills
+from muse_server.gateway.shards import Cluster
+from muse_server.gateway.split_cluster import SplitCluster
 from muse_server.options import SHARD_TOKEN_VARIABLE, ServerSettings
 from muse_server.shard.release_manager import ReleaseManager as ShardManager
 
@@ -30,64 +32,54 @@ from muse_server.shard.release_manager import ReleaseManager as ShardManager
 def run_gateway(settings: ServerSettings) -> None:
     host, model, options = Host("gateway", settings), Model.open(settings.model), settings.gateway
     admission = Admission(options.max_requests, options.latency_target_ms / 1e3)
-    is_embedded = host.runtimes.are_embedded
+    is_embedded, presence = host.runtimes.are_embedded, Presence(host)
     with ExitStack() as stack:
-        pool: Machine | RemoteCluster
+        catalogue = stack.enter_context(closing(AsyncCatalogue(settings.database)))
+        pool: Cluster
         if settings.siblings:
             manager = stack.enter_context(closing(ShardManager(settings, host.runtimes)))
             # A call to Triton may hang, so it must not be made on the event loop.
-            on_the_loop = admission if is_embedded else None
-            pool = Machine(settings.siblings, manager, lambda: host.is_draining, on_the_loop)
+            pool = Machine(settings.siblings, manager, presence, admission if is_embedded else None)
+            host.are_siblings_ready = pool.are_others_ready
         else:
-            pool = _shard_servers(settings)
-        catalogue = stack.enter_context(closing(AsyncCatalogue(settings.database)))
+            topology = Topology(settings.shard_servers, settings.topology)
+            pool = SplitCluster(topology, _access(settings, presence), catalogue)
         shared = Shared(options, catalogue, admission, is_embedded)
-        host.run(_serve(host, model, pool, shared))
+        host.run(_serve(host, presence, ReleaseManager(model, pool, host.runtimes, shared), shared))
 
 
-def _shard_servers(settings: ServerSettings) -> RemoteCluster:
+def _access(settings: ServerSettings, presence: Presence) -> Access:
     security = settings.security
     credentials = channel_credentials(security.outgoing_tls) if security.tls_ca else None
-    access = Access(credentials, bearer(os.environ.get(SHARD_TOKEN_VARIABLE)))
-    return RemoteCluster(Topology(settings.shard_servers, settings.topology), access)
+    token = bearer(os.environ.get(SHARD_TOKEN_VARIABLE))
+    return Access(credentials, token, lambda: presence.report.model_dump_json())
 
 
-async def _serve(host: Host, model: Model, pool: Machine | RemoteCluster, shared: Shared) -> None:
+async def _serve(host: Host, presence: Presence, releases: ReleaseManager, shared: Shared) -> None:
     options, catalogue, admission, _ = shared
     experiment = Experiment.read(options.experiment) if options.experiment else None
-    releases = ReleaseManager(model, pool, host.runtimes, shared)
     seeker_skills = SeekerSkills(releases, catalogue)
     handler = RequestHandler(releases, catalogue, seeker_skills, admission, experiment)
+    rollouts = Rollouts(releases, presence, catalogue, handler)
     servicers = {
         "muse_jobs.v1.RecommendationService": RecommendationServicer(handler),
         "muse_jobs.v1.TitleService": TitleServicer(releases),
         "muse_jobs.v1.CatalogueService": CatalogueServicer(catalogue, seeker_skills, releases),
-        "muse_jobs.v1.AdminService": AdminServicer(
-            releases, Rollouts(releases, catalogue, handler)
-        ),
+        "muse_jobs.v1.AdminService": AdminServicer(releases, presence, rollouts),
     }
-    if isinstance(pool, Machine):
-        pool.amend, identifying = releases.amended, []
-    else:
-        identifying = [asyncio.create_task(_identify(catalogue, pool))]
-    tasks = [asyncio.create_task(pool.watch())]
+
+    async def listen() -> None:
+        await releases.settle()
+        await host.serve(servicers)
+
+    tasks = [*map(asyncio.create_task, (releases.pool.watch(), presence.keep_fresh(releases)))]
     try:
-        if isinstance(pool, Machine):
-            await releases.start(pool.first_release)
-            pool.publish()
-        else:
-            await releases.start()
-        jobs = releases.follow(), seeker_skills.run(), host.serve(servicers)
-        tasks += map(asyncio.create_task, jobs)
+        await releases.start()
+        tasks += map(asyncio.create_task, (releases.follow(), seeker_skills.run(), listen()))
         # A gateway that has stopped following the cluster must end, not go on with old routes.
         (ended, *_), _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         ended.result()
     finally:
-        for task in (*identifying, *tasks):
+        for task in tasks:
             task.cancel()
-        if isinstance(pool, RemoteCluster):
-            await pool.close()
-
-
-async def _identify(catalogue: AsyncCatalogue, pool: RemoteCluster) -> None:
-    pool.catalogue_id = await catalogue.catalogue_id()
+        await releases.pool.close()

@@ -7,6 +7,7 @@ from muse_server.api.rpc import Context, rpc
 from muse_server.api.server import Host
 from muse_server.cluster import wire
 from muse_server.cluster.lanes import BATCH_SIZES
+from muse_server.cluster.releases import GatewayReport
 from muse_server.cluster.workers import Workers
 from muse_server.options import ServerSettings
 from muse_server.shard.release_manager import ReleaseManager
@@ -26,6 +27,8 @@ class ShardServicer:
     async def Describe(
         self, request: shard_pb2.DescribeRequest, context: Context
     ) -> shard_pb2.DescribeResponse:
+        if request.gateway:
+            self._manager.hear(GatewayReport.parse(request.gateway))
         report = self._manager.report(draining=not self._host.ready)
         known = set(request.known_coverages)
         coverages = {

@@ -111,6 +111,16 @@ write_keys = Table(
     Column("time", BigInteger, nullable=False),
 )
 
+gateways = Table(
+    "gateways",
+    MetaData(),
+    Column("gateway_id", String, primary_key=True),
+    Column("version", BigInteger, nullable=False),
+    Column("heard", Double, nullable=False),  # In seconds, by the database's clock.
+    Column("report", String, nullable=False),  # A `GatewayReport`, as JSON.
+)
+"""Its rows matter for seconds, so it is in no revision and no copy. Servers create it at need."""
+
 
 def is_file(log_offset: LogOffset) -> ColumnElement[bool]:
     return (

@@ -1,5 +1,6 @@
 """The commands that talk to a running gateway. They need only the plain install."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -10,7 +11,7 @@ from muse_jobs import Client
 from muse_jobs.cli.option_groups import with_option_groups
 from muse_jobs.cli.options import CHECK_FAILED, TOKEN_VARIABLE, Credentials, JsonOption, ModelFolder
 from muse_jobs.cli.progress import progress_bar
-from muse_jobs.v1.admin_pb2 import ClusterStatus, ReplicaStatus
+from muse_jobs.v1.admin_pb2 import ClusterStatus, GatewayStatus, ReplicaStatus
 from muse_server.options import ShardsFolder
 
 Timeout = Annotated[float, Option(min=1, help="Seconds to wait for every server to load it.")]
@@ -28,7 +29,7 @@ class Gateway(Credentials):
 
 @with_option_groups
 def status(gateway: Gateway, as_json: JsonOption = False) -> None:
-    """Show each shard's replicas, release, ads and lag. Exit with 3 if one has none serving."""
+    """Show each gateway, and each shard's replicas. Exit with 3 if a shard has none serving."""
     with gateway.client() as client:
         cluster = client.status()
     if as_json:
@@ -83,7 +84,27 @@ def _show(cluster: ClusterStatus) -> None:
             table.add_row(shard.shard, each.address, _state(each), *figures)
     for each in cluster.other_servers:
         table.add_row("none", each.address, _state(each))
-    Console(markup=False, emoji=False).print(table)
+    gateways = Table("Gateway", "Host", "Process", "State", "Release", box=box.SIMPLE)
+    for column in gateways.columns:
+        column.overflow = "fold"  # Pods' names differ only at their ends.
+    for own in cluster.gateways:
+        state = GatewayStatus.State.Name(own.state).lower()
+        gateways.add_row(own.address, own.host, str(own.process_id), state, own.release_id)
+    Console(markup=False, emoji=False).print(table, gateways)
+    for line in _remarks(cluster):
+        echo(line)
+
+
+def _remarks(cluster: ClusterStatus) -> Iterator[str]:
+    replicas = {each.address: each for shard in cluster.shards for each in shard.replicas}
+    for each in (*replicas.values(), *cluster.other_servers):
+        if each.catalogue_unavailable and each.state != ReplicaStatus.DOWN:
+            yield f"{each.address} is stale: it cannot reach the catalogue"
+        elif each.state == ReplicaStatus.LAGGING:
+            yield f"{each.address} is stale: it is catching up with the catalogue"
+    for own in cluster.gateways:
+        if own.failure:
+            yield f"Process {own.process_id} on {own.host}: {own.failure}"
 
 
 def _state(replica: ReplicaStatus) -> str:

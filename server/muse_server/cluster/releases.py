@@ -1,11 +1,12 @@
 """A release is one model with one set of shards. These records say who should and does hold it."""
 
+from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, ValidationError
 
-from muse_jobs.errors import MuseError, first_line
+from muse_jobs.errors import InvalidInputError, MuseError, first_line
 from muse_jobs.index.snapshot import ShardList
 from muse_jobs.model.folder import Model
 
@@ -13,6 +14,7 @@ IDLE_SECONDS = 300.0
 """How long a release stays loaded once nothing wants or uses it. Till then rollback is instant."""
 LAGGING_SECONDS = 5.0
 OPEN_DAYS = 60
+_LONGEST_REPORT = 64_000
 
 
 class Release(BaseModel, frozen=True):
@@ -47,6 +49,8 @@ class Rollout(BaseModel, frozen=True):
     active: Release | None = None
     staged: Release | None = None
     """To be loaded and warmed up, with no traffic yet."""
+    is_on_trial: bool = False
+    """The staged release's file of ads must not be synced yet, since that cannot be undone."""
     previous: Release | None = None
     started_with: str | None = None
     """The id of the release that `muse serve` was last given."""
@@ -55,14 +59,15 @@ class Rollout(BaseModel, frozen=True):
     def wanted(self) -> list[Release]:
         return [release for release in (self.active, self.staged) if release]
 
-    def staging(self, release: Release | None) -> "Rollout":
-        return self.model_copy(update={"generation": self.generation + 1, "staged": release})
+    def staging(self, release: Release | None, *, on_trial: bool = False) -> "Rollout":
+        changes = {"staged": release, "is_on_trial": on_trial}
+        return self.model_copy(update={"generation": self.generation + 1, **changes})
 
     def activating(self, release: Release) -> "Rollout":
         if release == self.active and not self.staged:
             return self
         previous = self.previous if self.active and self.active.id == release.id else self.active
-        changes = {"active": release, "staged": None, "previous": previous}
+        changes = {"active": release, "staged": None, "is_on_trial": False, "previous": previous}
         return self.model_copy(update={"generation": self.generation + 1, **changes})
 
     def has_moved_on_from(self, given: Release) -> bool:
@@ -91,6 +96,45 @@ class ReleaseReport(BaseModel, frozen=True):
     position: int
     lag_seconds: float
     shards: dict[str, ShardReport]
+    is_following: bool = True
+    """False until it has first caught up with the catalogue, if there is one."""
+
+
+class GatewayReport(BaseModel, frozen=True):
+    """What a gateway says of itself."""
+
+    id: str = Field(pattern="^[0-9a-f]{32}$")
+    """Random, since neither addresses nor process ids are unique across machines and restarts."""
+    host: str
+    process_id: int = Field(ge=0, lt=2**31)
+    version: int = Field(default=0, ge=0, lt=2**63)
+    """Counts the changes, so that a copy which took a slower way cannot replace a later one."""
+    catalogue_id: str | None = None
+    address: str = ""
+    state: Literal["STARTING", "SERVING", "DRAINING", "DOWN"] = "STARTING"
+    release_id: str = ""
+    model_id: str = ""
+    """These two say what takes its traffic, and are empty while it starts."""
+    generation: int = 0
+    """Of the rollout that it follows. The rest is about that one's staged, or else active, release.
+    """
+    loading: tuple[str, ...] = ()
+    """Which of this gateway and its shard servers are not ready for it, by name."""
+    failure: str = ""
+    unserved: str = ""
+    """The shards that none of its servers holds."""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        with suppress(ValidationError):
+            if len(text) <= _LONGEST_REPORT:
+                return cls.model_validate_json(text)
+        raise InvalidInputError("gateway must be a gateway's report, of at most 64 kB")
+
+    @property
+    def name(self) -> str:
+        where = f"process {self.process_id} on {self.host}"
+        return f"gateway {self.address} ({where})" if self.address else f"gateway ({where})"
 
 
 class Report(BaseModel, frozen=True):
@@ -104,8 +148,20 @@ class Report(BaseModel, frozen=True):
     """Why a release that this generation wants could not be loaded."""
     draining: bool
     triton_unavailable: bool
-    serving: str | None = None
-    """If the process is a gateway too, the release that takes its calls."""
+    catalogue_unavailable: bool = False
+    """If so, `rollout` is only the last that it knew of."""
+    gateways: tuple[GatewayReport, ...] = ()
+    """The live ones, as they were when `rollout` was read or later."""
+
+    @property
+    def lags(self) -> dict[str, float]:
+        """By release. One that is only on trial has nothing to lag behind."""
+        active = self.rollout.active and self.rollout.active.id
+        return {
+            id_: each.lag_seconds
+            for id_, each in self.releases.items()
+            if each.is_following or id_ == active
+        }
 
     @property
     def problem(self) -> str | None:

@@ -12,7 +12,6 @@ from muse_jobs.features.categories import category_key, category_keys, first_spe
 from muse_jobs.index.routing import Coverage, Router
 from muse_jobs.v1.admin_pb2 import ReplicaStatus
 from muse_server.cluster.discovery import Endpoint, Topology
-from muse_server.cluster.releases import Rollout
 from muse_server.cluster.remote_replica import Access, RemoteReplica
 
 _DISCOVERY_SECONDS = 1.0
@@ -63,12 +62,6 @@ class ReplicaPool:
         if self._followed is None or self._followed not in ids.values():
             self._followed = statistics.mode([*filter(None, ids.values())] or [None])
         return {each for each, id_ in ids.items() if id_ != (self.catalogue_id or self._followed)}
-
-    @property
-    def rollouts(self) -> list[Rollout]:
-        """The rollout that each answering server knows of, the latest first."""
-        heard = (each.report.rollout for each in self.replicas if each.report and not each.problem)
-        return sorted(heard, key=lambda rollout: -rollout.generation)
 
     async def watch(self) -> None:
         """Runs until it is cancelled."""

@@ -5,11 +5,10 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.snapshot import ShardList, read_source_file
 from muse_server.catalogue import sync
 from muse_server.catalogue.database import Database
-from muse_server.catalogue.schema import files, is_file, sources
+from muse_server.catalogue.schema import files, sources
 from muse_server.cluster.rollout_store import RolloutStore
 
 _log = logging.getLogger(__name__)
@@ -18,10 +17,10 @@ _log = logging.getLogger(__name__)
 def sync_once(database: Database, folder: Path, listing: ShardList) -> None:
     """Any number of servers may call this together. One syncs, and the others wait for it."""
     log_offset, file = listing.log_offset, listing.log_offset.file
-    if log_offset.catalogue_id or _is_known(database, log_offset):
+    if not (store := RolloutStore(database)).needs_sync(log_offset):
         return
     with database.sync_lock():
-        if _is_known(database, log_offset):
+        if not store.needs_sync(log_offset):
             return
         if _is_outdated(database, listing):
             _log.warning("%s: not synced, since the catalogue has newer ads of its source", folder)
@@ -35,11 +34,6 @@ def sync_once(database: Database, folder: Path, listing: ShardList) -> None:
         sync.require_plausible(found, folder, file.source, remedy)
         sync.apply(database, log_offset, ads, found)
         _log.info("%s: synced: %s", folder, sync.describe(found.counts))
-
-
-def _is_known(database: Database, log_offset: LogOffset) -> bool:
-    with database.reading() as connection:
-        return connection.scalar(sa.select(files.c.digest).where(is_file(log_offset))) is not None
 
 
 def _is_outdated(database: Database, listing: ShardList) -> bool:

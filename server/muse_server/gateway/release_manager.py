@@ -9,7 +9,9 @@ from muse_jobs.errors import InvalidInputError, UnavailableError
 from muse_jobs.model.folder import Model
 from muse_server.cluster.releases import IDLE_SECONDS, Release, Report, Rollout, failure_of
 from muse_server.cluster.runtimes import Runtimes
+from muse_server.gateway.followed_rollout import FollowedRollout
 from muse_server.gateway.loaded_release import LoadedRelease, Shared
+from muse_server.gateway.readiness import ITSELF, Readiness, failed, readiness_of
 from muse_server.gateway.shards import Cluster
 
 TICK_SECONDS = 0.1
@@ -29,12 +31,13 @@ class ReleaseManager:
         self.loaded: dict[str, LoadedRelease] = {}
         self.failures: dict[tuple[str, int], str] = {}
         """Why a release did not load, by its id and the rollout's generation."""
+        self._followed = FollowedRollout(model.card.id)
 
-    async def start(self, held: Release | None = None) -> None:
-        """A process with its own shards starts on the release that they have `held` from the first,
+    async def start(self) -> None:
+        """A process with its own shards starts on the release that they have held from the first,
         since another may have been rolled out while they loaded.
         """
-        release = held or await self._active_release()
+        release = self.pool.first_release or await self._active_release()
         self.current = await asyncio.to_thread(self._load, release, with_titles=False)
         self.loaded[release.id] = self.current
         self.refresh_routes()
@@ -42,51 +45,57 @@ class ReleaseManager:
     async def _active_release(self) -> Release:
         """Waits until every server has answered or failed, so that no early answer is partial."""
         deadline = time.monotonic() + _START_SECONDS
-        while not (
-            self.pool.rollouts and all(each.report or each.problem for each in self.pool.replicas)
-        ):
+        while not (heard := self._reports_once_all_are_heard()):
             if self.pool.mismatched and not self.pool.replicas:
                 raise InvalidInputError("no shard server has this gateway's --database")
             if time.monotonic() > deadline:
                 problems = (f"{each.address}: {each.problem}" for each in self.pool.replicas)
                 raise UnavailableError(f"no shard server answers: {next(problems, 'none found')}")
             await asyncio.sleep(TICK_SECONDS)
-        rollouts = self.pool.rollouts
-        ours = next(filter(self._fits, rollouts), None)
-        if ours is None or ours.active is None:
-            theirs = rollouts[0].active and rollouts[0].active.model_id
+        if (ours := self.rollout()) is None or ours.active is None:
+            theirs = heard[0].rollout.active and heard[0].rollout.active.model_id
             raise InvalidInputError(
                 f"the shard servers hold model {theirs}, not {self._model.card.id}"
             )
         return ours.active
 
+    def _reports_once_all_are_heard(self) -> list[Report]:
+        if not all(each.report or each.problem for each in self.pool.replicas):
+            return []
+        return [each.report for each in self.pool.replicas if each.report and not each.problem]
+
     async def follow(self) -> None:
         """Runs until it is cancelled."""
         await asyncio.gather(self._keep_routes_fresh(), self._load_and_switch())
 
-    def _fits(self, rollout: Rollout) -> bool:
-        """Until the catalogue records a rollout, only the model that we started with counts."""
-        return rollout.generation > 0 or any(
-            release.model_id == self._model.card.id for release in rollout.wanted
-        )
+    async def settle(self) -> None:
+        """While it follows, and before it listens. A rollout that ended while this process loaded
+        may not have waited for it, and has promised that no gateway serves the old release.
+        """
+        while (rollout := self.rollout()) and (active := rollout.active):
+            if active.id == self.current.release.id:
+                return
+            readiness = self.readiness(rollout, active)
+            self._switch_if_no_worse(self.loaded.get(active.id, self.current))
+            if not readiness.loading:
+                return
+            await asyncio.sleep(TICK_SECONDS)
+
+    def rollout(self) -> Rollout | None:
+        return self._followed.among(self.pool.searched)
+
+    def readiness(self, rollout: Rollout, release: Release) -> Readiness:
+        if failure := self.failures.get((release.id, rollout.generation)):
+            return failed(failure)
+        if (loaded := self.loaded.get(release.id)) is None:
+            return Readiness(loading=(ITSELF,))
+        if loaded is not self.current:
+            loaded.shards.refresh()
+        return readiness_of(self.pool.searched, rollout, release, loaded.shards)
 
     def refresh_routes(self) -> None:
         for loaded in self.loaded.values():
             loaded.shards.refresh()
-
-    def amended(self, report: Report) -> Report:
-        """For a process that holds shards too. A release is ready once both sides have it."""
-        failures = {
-            id_: reason
-            for (id_, generation), reason in self.failures.items()
-            if generation == report.rollout.generation
-        }
-        changes = {
-            "releases": {id_: own for id_, own in report.releases.items() if id_ in self.loaded},
-            "failures": failures | report.failures,
-            "serving": self.current.release.id if self.loaded else None,
-        }
-        return report.model_copy(update=changes)
 
     async def _keep_routes_fresh(self) -> None:
         while True:
@@ -95,7 +104,7 @@ class ReleaseManager:
 
     async def _load_and_switch(self) -> None:
         while True:
-            if rollout := next(filter(self._fits, self.pool.rollouts), None):
+            if rollout := self.rollout():
                 for release in rollout.wanted:
                     await self._ensure_loaded(release, rollout.generation)
                 if rollout.active and (active := self.loaded.get(rollout.active.id)):

@@ -6,7 +6,7 @@ from typing import Protocol
 from muse_jobs.features.inferred_skills import Skills
 from muse_jobs.index.embedded_ads import EmbeddedAd
 from muse_jobs.ranking.backend import Backend
-from muse_server.cluster.releases import Release, Rollout
+from muse_server.cluster.releases import GatewayReport, Release
 from muse_server.cluster.replica import Replica
 
 
@@ -46,10 +46,23 @@ class Cluster(Protocol):
         """Those that follow another catalogue."""
 
     @property
-    def rollouts(self) -> list[Rollout]:
-        """Those that it knows of, the latest first."""
+    def searched(self) -> Collection[Replica]:
+        """Those of `replicas` that this gateway's own requests depend on."""
+
+    @property
+    def catalogue_id(self) -> str | None:
+        """`None` if only the replicas can tell."""
+
+    @property
+    def first_release(self) -> Release | None:
+        """The one that this process has held from its start, if it holds shards."""
+
+    def siblings(self) -> list[GatewayReport]:
+        """The other live gateways whose metrics this one may serve."""
 
     def shards_of(self, release: Release, radius_km: float | None) -> Shards: ...
 
     async def watch(self) -> None:
         """Runs until it is cancelled."""
+
+    async def close(self) -> None: ...

@@ -73,6 +73,11 @@ class Checkpoints:
             return max(names, default=None)
         return None
 
+    @staticmethod
+    def written(name: str) -> int:
+        """When a checkpoint was, in microseconds."""
+        return int(name.removeprefix(_PREFIX)) // 1_000
+
     @contextmanager
     def lock(self) -> Iterator[bool]:
         """Whether this process now has the folder to itself."""

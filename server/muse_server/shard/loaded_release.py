@@ -4,14 +4,13 @@ import logging
 import sys
 import threading
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from datetime import date
 from functools import partial
 
 import numpy as np
 
-from muse_jobs.errors import FailedPreconditionError, InvalidInputError, MuseError
+from muse_jobs.errors import FailedPreconditionError, InvalidInputError
 from muse_jobs.features.bags import Terms
 from muse_jobs.features.inferred_skills import SERVER_CACHE_SIZE
 from muse_jobs.index.encoder import Encoder
@@ -25,11 +24,13 @@ from muse_jobs.ranking.rankers import ORDERS, RANKERS, SIMILAR, open_ranker
 from muse_jobs.ranking.retrieval import Search
 from muse_jobs.schema.table import Table
 from muse_server.catalogue.ads import AdStore
-from muse_server.cluster.releases import Release, ReleaseReport, ShardReport
+from muse_server.catalogue.database import now
+from muse_server.cluster.releases import LAGGING_SECONDS, Release, ReleaseReport, ShardReport
 from muse_server.options import SearchOptions
 from muse_server.shard.checkpoints import Checkpoints
 from muse_server.shard.follower import Follower
 from muse_server.shard.live_shard import LiveShard
+from muse_server.shard.repeating import repeat
 from muse_server.shard.selection import Selection
 from muse_server.shard.state import State
 from muse_server.telemetry.metrics import STAGE_SECONDS
@@ -72,6 +73,8 @@ class LoadedRelease:
         coverages = {name: entry.coverage for name, entry in listing.shards.items()}
         self.state = State(shards, coverages, listing.log_offset)
         """Only the thread that follows the log replaces it."""
+        self._snapshots: State | None = self.state
+        """As they were opened, until the catalogue has dated their ads."""
         built = listing.log_offset.file.read or release.shards.stat().st_mtime_ns // 1_000
         open_days = options.open_days
         if open_days is None:
@@ -109,19 +112,38 @@ class LoadedRelease:
                 f"{self.release.model}: failed its warm-up: some scores are not finite"
             )
 
+    @property
+    def is_following(self) -> bool:
+        return self._snapshots is None
+
+    def stand_in(self, catalogue_id: str | None, at: date | None) -> None:
+        """Until `follow`, serves this machine's last compaction or the snapshots, as stale."""
+        state, as_of = self._follower.with_last_days(self.state, None), self._follower.built
+        checkpoints = self._checkpoints_of(catalogue_id, at, state)
+        if name := checkpoints.latest():
+            try:
+                state, as_of = checkpoints.read(name), checkpoints.written(name)
+            except (InvalidInputError, OSError) as error:
+                _log.warning("%s; going on without this compaction", error)
+        self.state = state.warm()
+        self._caught_up_at = time.monotonic() - max((now() - as_of) / 1e6, LAGGING_SECONDS)
+
     def follow(self, store: AdStore | None, at: date | None = None) -> None:
         """Catches up with the catalogue, if there is one, then follows it in the background.
 
-        `at` is the day that the gateways were given, if that is known.
+        `at` is the day that the gateways were given, if that is known. If this fails, the release
+        still serves what it did, and it can be called again.
         """
-        self.state = self._follower.with_last_days(self.state, store)
+        assert self._snapshots
+        snapshots = self._follower.with_last_days(self._snapshots, store)
         if store is None:
+            self.state, self._snapshots = snapshots, None
             return
-        held, days = sorted(self.state.shards), self._follower.open_days
-        key = store.head().catalogue_id, self.release.id, held, days, at
-        self._checkpoints = Checkpoints(key, self._model, self._options.search, self.state)
+        self._checkpoints = self._checkpoints_of(store.head().catalogue_id, at, snapshots)
+        self._restored, self._checkpoint = snapshots, None
         self._open_latest(store)
         self.catch_up(store)
+        self._snapshots = None
         for step, seconds in ((self.catch_up, _FOLLOW_SECONDS), (self.compact, _COMPACT_SECONDS)):
             arguments = partial(step, store), seconds, self._closed
             threading.Thread(target=repeat, args=arguments, daemon=True).start()
@@ -188,6 +210,7 @@ class LoadedRelease:
         return ReleaseReport(
             position=state.log_offset.position,
             lag_seconds=lag_seconds,
+            is_following=self.is_following,
             shards={
                 name: ShardReport(
                     region=regions[name],
@@ -198,6 +221,12 @@ class LoadedRelease:
                 for name, coverage in state.coverages.items()
             },
         )
+
+    def _checkpoints_of(
+        self, catalogue_id: str | None, at: date | None, snapshots: State
+    ) -> Checkpoints:
+        key = catalogue_id, self.release.id, sorted(snapshots.shards), self._follower.open_days, at
+        return Checkpoints(key, self._model, self._options.search, snapshots)
 
     def _open_latest(self, store: AdStore) -> None:
         assert self._checkpoints
@@ -219,17 +248,3 @@ class LoadedRelease:
             return LiveShard(shard.radius_km, None)
         searcher = Searcher(segment, shard.radius_km, self._options.search)
         return LiveShard(shard.radius_km, searcher.with_hnsw(self._model.calibration_queries))
-
-
-def repeat(step: Callable[[], None], seconds: float, until: threading.Event) -> None:
-    """Keeps calling `step` even if it fails, and logs only the first failure in a row."""
-    failing = False
-    while not until.wait(max(seconds, failing)):
-        try:
-            step()
-            failing = False
-        except Exception as error:
-            if not failing:
-                known = isinstance(error, MuseError | OSError)
-                _log.error("%s; trying again", error if known else "failed", exc_info=not known)
-            failing = True
