@@ -99,6 +99,12 @@ def terms_of(bags: csr_array, row: int) -> Terms:
     return Terms(bags.indices[span].astype(np.int32, copy=False), bags.data[span])
 
 
+def stacked(bags: Sequence[Terms], width: int) -> csr_array:
+    ids, weights = zip(*bags, strict=True)
+    offsets = np.cumsum([0, *map(len, ids)], dtype=np.int32)
+    return csr_array((np.concatenate(weights), np.concatenate(ids), offsets), (len(bags), width))
+
+
 def padded(bags: csr_array) -> tuple[Integers, Floats]:
     """Ids and weights, each [rows, longest bag]. Padding is id 0 with weight 0."""
     lengths = np.diff(bags.indptr)

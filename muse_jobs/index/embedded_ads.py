@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from muse_jobs.features.bags import Terms
+from muse_jobs.features.bags import Terms, stacked
 from muse_jobs.features.featuriser import Featuriser
 from muse_jobs.numeric.arrays import Floats, Integers
 
@@ -50,8 +50,8 @@ class EmbeddedAds(NamedTuple):
         vectors, words, categorical = zip(*ads, strict=True)
         return cls(
             np.concatenate(vectors).reshape(len(ads), -1),
-            _stacked(words, featuriser.words.width),
-            _stacked(categorical, featuriser.categorical.width),
+            stacked(words, featuriser.words.width),
+            stacked(categorical, featuriser.categorical.width),
         )
 
 
@@ -59,9 +59,3 @@ def _bags(bags: csr_array, rows: Integers) -> list[Terms]:
     ids, weights = bags.indices, bags.data
     spans = map(slice, bags.indptr[rows].tolist(), bags.indptr[rows + 1].tolist())
     return [Terms(ids[span], weights[span]) for span in spans]
-
-
-def _stacked(bags: Sequence[Terms], width: int) -> csr_array:
-    ids, weights = zip(*bags, strict=True)
-    offsets = np.cumsum([0, *map(len, ids)], dtype=np.int32)
-    return csr_array((np.concatenate(weights), np.concatenate(ids), offsets), (len(bags), width))

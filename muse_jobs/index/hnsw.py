@@ -11,13 +11,15 @@ nearest ad by Euclidean distance is the ad with the best score:
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-import hnswlib
 import numpy as np
 
 from muse_jobs.errors import MuseError
 from muse_jobs.numeric.arrays import Floats, Integers
+
+if TYPE_CHECKING:  # It is compiled as it installs, and an exact search runs without it.
+    import hnswlib
 
 _WIDTH = 64
 _LINKS = 32
@@ -29,13 +31,15 @@ _OVERFETCH_STEPS = (1.0, 1.25, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 16.0)
 
 @dataclass(frozen=True)
 class HnswIndex:
-    index: hnswlib.Index
+    index: "hnswlib.Index"
     projection: Floats
     """[width, up to _WIDTH]: takes a seeker's vector into the graph's space."""
 
     @classmethod
     def build(cls, vectors: Floats, queries: Floats) -> Self:
         """`queries` are the vectors of some typical seekers."""
+        import hnswlib
+
         variances, axes = np.linalg.eigh(queries.T.astype(np.float64) @ queries / len(queries))
         stretch = np.sqrt(variances.clip(0) + 0.05 * variances.mean() + 1e-12)
         points = (vectors - vectors.mean(axis=0)) @ (axes * stretch).astype(np.float32)
@@ -52,6 +56,8 @@ class HnswIndex:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        import hnswlib
+
         projection = np.load(folder / "graph.projection.npy")
         index = hnswlib.Index("l2", projection.shape[1])
         index.load_index(str(folder / "graph.hnsw"))

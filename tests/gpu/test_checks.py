@@ -6,13 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from onnx.reference import ReferenceEvaluator
 
 from muse_jobs.io.tables.dataset import read_dataset
 from muse_jobs.model.runtimes.comparison import Trial, difference
-from muse_jobs.model.runtimes.cuda import CudaRuntime
-from muse_jobs.schema.stored_names import code_name, stored_name
-from muse_training.batch.gpu_scan import TorchSearcher
+from muse_training.batch.device.operators import OPERATORS
+from muse_training.batch.device.ranker import DeviceRanker
 from muse_training.gpu import training_check
 from muse_training.gpu.check import Checks
 from muse_training.gpu.training_check import Run, TrainingCheck, table_of
@@ -25,43 +23,41 @@ STAND_IN = torch.device("cpu", 0)
 TRIAL = Trial(calls=1, batch_sizes=[2])
 
 
-class ReferenceRuntime:
-    """ONNX's own evaluator, which shares no code with ONNX Runtime."""
-
-    def __init__(self, model, faulty_network=None):
-        self.model, self.faulty_network = model, faulty_network
-
-    def run(self, network, inputs):
-        evaluator = ReferenceEvaluator(str(self.model.network_file(network)))
-        stored = {stored_name(name): tensor for name, tensor in inputs.items()}
-        outputs = zip(evaluator.output_names, evaluator.run(None, stored), strict=True)
-        scale = 1.01 if network == self.faulty_network else 1
-        return {code_name(name): scale * values for name, values in outputs}
-
-
 def test_every_part_of_the_check_passes_a_sound_device(model, small_data, device):
+    """On the CPU, this is still torch against ONNX Runtime, and against the usual pipeline."""
     settings = quick_settings(reranker={"max_lists": 200}).model_dump(mode="json")
     quick = replace(model, card=model.card.model_copy(update={"settings": settings}))
     dataset, log = read_dataset(small_data), []
-    runtime = CudaRuntime(model) if device.type == "cuda" else ReferenceRuntime(model)
     checks = Checks(quick, device, log.append)
-    assert checks.networks(runtime, TRIAL)
-    assert checks.scan(dataset.seekers[:20], dataset.ads)
+    assert checks.networks(TRIAL)
+    assert checks.scan(dataset.seekers[:20], dataset.ads, cores=0)
     assert checks.training(dataset, epochs=1)
-    for row in (r"muse2 +GPU +2 ", r"unlimited +[\d.]+ +[\d.]+ ", r"muse2: NDCG +0\.\d+ +0\.\d+"):
+    place = "GPU" if device.type == "cuda" else "CPU"
+    for row in (rf"muse2 +{place} +2 ", r"CPU's by 1\.0000", r"muse2: NDCG +0\.\d+ +0\.\d+"):
         assert re.search(row, "\n".join(log))
 
 
-def test_a_network_that_is_one_percent_off_fails_and_is_named(model):
+def test_networks_that_are_one_percent_off_fail_and_are_named(model, monkeypatch):
     log = []
-    assert not Checks(model, STAND_IN, log.append).networks(ReferenceRuntime(model, "muse1"), TRIAL)
-    assert re.findall(r"(?m)^(\w+) .*FAILED", "\n".join(log)) == ["muse1"]
+    monkeypatch.setitem(OPERATORS, "Tanh", lambda values: 1.01 * values.tanh())
+    assert not Checks(model, STAND_IN, log.append).networks(TRIAL)
+    assert re.findall(r"(?m)^(\w+) .*FAILED", "\n".join(log)) == ["seeker_tower", "ad_tower"]
 
 
-def test_a_scan_that_finds_other_seekers_ads_fails(model, seekers, open_ads, monkeypatch):
-    log, search = [], TorchSearcher.search
-    monkeypatch.setattr(TorchSearcher, "search", lambda *given: search(*given)[::-1])
-    assert not Checks(model, STAND_IN, log.append).scan(seekers[:4], open_ads[:200])
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda ranked: ranked.take(slice(None, None, -1)),
+        lambda ranked: ranked._replace(scores=ranked.scores + 0.01),
+        lambda ranked: ranked._replace(scores=ranked.scores * np.nan),
+        lambda ranked: ranked._replace(lengths=ranked.lengths - 1),
+    ],
+    ids=["other seekers' ads", "other scores", "no scores", "short lists"],
+)
+def test_a_batch_job_that_is_wrong_fails(model, seekers, open_ads, monkeypatch, fault):
+    log, rank = [], DeviceRanker.rank
+    monkeypatch.setattr(DeviceRanker, "rank", lambda *given: fault(rank(*given)))
+    assert not Checks(model, STAND_IN, log.append).scan(seekers[:4], open_ads[:200], cores=0)
     assert "FAILED" in log[-1]
 
 

@@ -57,7 +57,7 @@ def workers_for(request: Request, gpu: bool, address: str | None, scratch: Path 
     if gpu:
         from muse_training.batch.gpu import on_gpu  # It imports torch, which takes seconds.
 
-        return on_gpu(request, address)
+        return on_gpu(request, address, scratch)
     return partial(on_cpu, request, address, scratch)
 
 

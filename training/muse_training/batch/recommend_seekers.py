@@ -7,9 +7,8 @@ import numpy as np
 import polars as pl
 
 from muse_jobs.index.query import CANDIDATES
-from muse_jobs.ranking.merge import Matches
 from muse_training.batch.seekers import Seekers
-from muse_training.batch.workers import Pool, match_table
+from muse_training.batch.workers import Pool, Ranking, Rankings, match_table
 
 
 def best_seekers(pool: Pool, seekers: Seekers, ads: pl.DataFrame) -> pl.DataFrame:
@@ -21,10 +20,10 @@ def best_seekers(pool: Pool, seekers: Seekers, ads: pl.DataFrame) -> pl.DataFram
     return in_order.select("ad_id", "seeker_id", rank=rank, score="score")
 
 
-def _candidates(top: int, seeker_ids: pl.Series, matches: list[Matches]) -> pl.DataFrame:
+def _candidates(top: int, seeker_ids: pl.Series, matches: Rankings) -> pl.DataFrame:
     """Training fixes a seeker's scores only up to a constant, which their log-softmax drops."""
     chances = [
-        each._replace(scores=each.scores - np.logaddexp.reduce(each.scores)) for each in matches
+        Ranking(each.ad_ids, each.scores - np.logaddexp.reduce(each.scores)) for each in matches
     ]
     return _best(match_table(seeker_ids, chances).drop("rank"), top)
 

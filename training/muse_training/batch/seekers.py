@@ -50,9 +50,7 @@ class Seekers:
         return QUERY.name in next(iter(self.read())).columns
 
     def chunks(self) -> Iterator[Chunk]:
-        for chunk in self.read():
-            owners = chunk.select("seeker_id").with_row_index("owner")
-            yield chunk, None if self.events is None else self.events.join(owners, "seeker_id")
+        return (with_events(chunk, self.events) for chunk in self.read())
 
     def sample(self, most: int) -> "Seekers":
         """About `most` of them, chosen by id, so that their order does not matter."""
@@ -64,6 +62,14 @@ class Seekers:
             for chunk in self.read()
         ]
         return Seekers.of_frame(pl.concat(kept, rechunk=True), self.events)
+
+
+def with_events(seekers: pl.DataFrame, events: pl.DataFrame | None) -> Chunk:
+    """Of the events, those of these seekers, each with its seeker's row as `owner`."""
+    if events is None:
+        return seekers, None
+    owners = seekers.select("seeker_id").with_row_index("owner")
+    return seekers, events.drop("owner", strict=False).join(owners, "seeker_id")
 
 
 def past_events(history: Dataset, at: int | None) -> pl.DataFrame:

@@ -1,21 +1,23 @@
 """Ranking chunks of seekers against ads that are indexed once: on Ray, or in this process."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
 from muse_jobs.cli.progress import progress_bar
+from muse_jobs.index.encoder import Encoder
 from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.model.folder import Model
+from muse_jobs.numeric.arrays import Array, Floats
 from muse_jobs.ranking.exposure import NO_PENALTIES, Penalties, penalised
 from muse_jobs.ranking.merge import Matches
 from muse_jobs.recommender import Recommender
@@ -34,11 +36,19 @@ class Request:
     method: SearchMethod = SearchMethod.AUTO
 
 
-Tabulate = Callable[[pl.Series, list[Matches]], pl.DataFrame]
+class Ranking(NamedTuple):
+    """As much of `Matches` as a batch job writes."""
+
+    ad_ids: Array
+    scores: Floats
+
+
+Rankings = Sequence[Ranking | Matches]
+Tabulate = Callable[[pl.Series, Rankings], pl.DataFrame]
 """What a worker sends back, given some seekers' ids and their matches."""
 
 
-def match_table(seeker_ids: pl.Series, matches: list[Matches]) -> pl.DataFrame:
+def match_table(seeker_ids: pl.Series, matches: Rankings) -> pl.DataFrame:
     lengths = [len(each.scores) for each in matches]
     ad_ids = np.concatenate([each.ad_ids for each in matches]).tolist()
     return pl.DataFrame(
@@ -52,21 +62,49 @@ def match_table(seeker_ids: pl.Series, matches: list[Matches]) -> pl.DataFrame:
 
 
 @dataclass(frozen=True)
+class Task:
+    """One pass over the seekers."""
+
+    at: int | None
+    top: int
+    penalties: Penalties
+    tabulate: Tabulate
+    folds_copies: bool
+
+    def matches(self, plain: Recommender, chunk: Chunk) -> list[Matches]:
+        (seekers, events), days = chunk, [self.at] * len(chunk[0])
+        recommender = replace(plain, ranker=penalised(plain.ranker, self.penalties))
+        infer_past_skills(plain.encoder, events)
+        return recommender.recommend(seekers, events, days, self.top, self.folds_copies)
+
+
+def infer_past_skills(encoder: Encoder, events: pl.DataFrame | None) -> None:
+    if encoder.uses_history:
+        infer_ahead(encoder.occupation_coder, [events], show_progress=False)
+
+
+MapOver = Callable[..., Iterator[Any]]
+"""`map`, here or on other cores."""
+Tables = Iterator[tuple[int, pl.DataFrame]]
+"""For each chunk, its number of seekers and what `Task.tabulate` made of their matches."""
+
+
+@dataclass(frozen=True)
 class Pool:
     """Workers that hold the ads, and can rank any number of times."""
 
     request: Request
-    recommender: Callable[[], Recommender]
-    """Called in the worker."""
-    map_over: Callable[..., Iterator[tuple[int, pl.DataFrame]]]
+    run: Callable[[Task, Iterable[Chunk]], Tables]
 
     @classmethod
     def here(cls, request: Request, recommender: Recommender) -> Self:
-        return cls(request, lambda: recommender, map)
+        return cls(request, partial(_rank_chunks, map, lambda: recommender))
 
     @classmethod
-    def of_shards(cls, request: Request, shards: Path, map_over: Any = map_tasks) -> Self:
-        return cls(request, partial(_opened, request, shards), map_over)
+    def of_shards(cls, request: Request, shards: Path, map_over: MapOver = map_tasks) -> Self:
+        return cls(
+            request, partial(_rank_chunks, map_over, partial(opened_shards, request, shards))
+        )
 
     def rank(
         self,
@@ -78,11 +116,9 @@ class Pool:
         folds_copies: bool = False,
     ) -> Iterator[pl.DataFrame]:
         """A table for each chunk, in order."""
-        task = partial(
-            _rank_chunk, self.recommender, self.request.at, top, penalties, tabulate, folds_copies
-        )
+        task = Task(self.request.at, top, penalties, tabulate, folds_copies)
         with progress_bar(description, seekers.count) as advance:
-            for size, table in self.map_over(task, seekers.chunks()):
+            for size, table in self.run(task, seekers.chunks()):
                 yield table
                 advance(size)
 
@@ -97,10 +133,7 @@ def on_cpu(
 ) -> Iterator[Pool]:
     """On the Ray at `address`, or with none in this process. The shards lie under `scratch`."""
     model = Model.open(request.model)
-    if scratch:
-        scratch.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".muse-shards-", dir=scratch) as folder:
-        shards = Path(folder).resolve()
+    with shards_folder(scratch) as shards:
         build = partial(build_shards, model, ads, LogOffset(epoch=""), shards)
         if address is None:
             with threadpool_limits(1, "blas"):
@@ -113,24 +146,28 @@ def on_cpu(
                 yield Pool.of_shards(request, shards)
 
 
+@contextmanager
+def shards_folder(scratch: Path | None) -> Iterator[Path]:
+    if scratch:
+        scratch.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".muse-shards-", dir=scratch) as folder:
+        yield Path(folder).resolve()
+
+
+def _rank_chunks(
+    map_over: MapOver, recommender: Callable[[], Recommender], task: Task, chunks: Iterable[Chunk]
+) -> Tables:
+    return map_over(partial(_rank_chunk, recommender, task), chunks)
+
+
 def _rank_chunk(
-    opened: Callable[[], Recommender],
-    at: int | None,
-    top: int,
-    penalties: Penalties,
-    tabulate: Tabulate,
-    folds_copies: bool,
-    chunk: Chunk,
+    recommender: Callable[[], Recommender], task: Task, chunk: Chunk
 ) -> tuple[int, pl.DataFrame]:
-    (seekers, events), plain = chunk, opened()
-    recommender = replace(plain, ranker=penalised(plain.ranker, penalties))
-    if plain.encoder.uses_history:
-        infer_ahead(plain.encoder.occupation_coder, [events], show_progress=False)
-    matches = recommender.recommend(seekers, events, [at] * len(seekers), top, folds_copies)
-    return len(seekers), tabulate(seekers["seeker_id"], matches)
+    seeker_ids = chunk[0]["seeker_id"]
+    return len(seeker_ids), task.tabulate(seeker_ids, task.matches(recommender(), chunk))
 
 
 @lru_cache(maxsize=1)
-def _opened(request: Request, shards: Path) -> Recommender:
+def opened_shards(request: Request, shards: Path) -> Recommender:
     """Each worker process opens the shards once. Those of one machine share the mapped files."""
     return Recommender.of_shards(shards, Model.open(request.model), request.ranker, request.method)

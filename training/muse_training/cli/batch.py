@@ -118,15 +118,15 @@ class JobOptions:
     ranker: RankerOption = None
     at: OpenOn = None
     search: SearchOption = SearchMethod.AUTO
-    device: Annotated[Device, Option(help="With cuda, one process feeds one GPU, with no Ray.")] = (
-        Device.CPU
-    )
+    device: Annotated[
+        Device, Option(help="With cuda, every GPU of this machine or of the cluster ranks.")
+    ] = Device.CPU
     address: RayAddress = None
 
     def open(
         self, model: Path, seekers: Path, ads: Path, out: Path, top: int
     ) -> "AbstractContextManager[Job]":
-        """On the CPU a command always uses Ray, so that it works on every core."""
+        """A command uses Ray to reach every core or every GPU. One GPU needs none."""
         from muse_jobs.io.writers import require_writable
         from muse_jobs.model.folder import Model
         from muse_jobs.ranking.rankers import ranker_name
@@ -137,10 +137,16 @@ class JobOptions:
         opened, gpu = Model.open(model), self.device is Device.CUDA
         name = ranker_name(opened, self.tier, self.ranker)
         request = Request(opened.folder, name, top, day_asked(self.at), self.search)
-        address = self.address or (None if gpu else LOCAL)
+        address = self.address or (None if gpu and _local_gpus() == 1 else LOCAL)
         workers = workers_for(request, gpu, address, out.resolve().parent)
         require_writable(out, seekers, ads)
         return open_job(opened, workers, request.at, seekers, ads, self.history)
+
+
+def _local_gpus() -> int:
+    import torch
+
+    return torch.cuda.device_count()
 
 
 @with_option_groups

@@ -27,7 +27,10 @@ def check_gpu(
     model: ModelFolder,
     dataset: DatasetFolder,
     only: Annotated[list[Part] | None, Option(help="Check this part alone. Repeatable.")] = None,
-    ads: Annotated[Path | None, Option(help="The ads to scan. Default: the dataset's.")] = None,
+    ads: Annotated[
+        Path | None,
+        Option(help="The ads of the batch job, which is the part `scan`. Default: the dataset's."),
+    ] = None,
     settings: SettingsFile = None,
     epochs: Annotated[int, Option(min=1, help="For MUSE.0 and for each reranker.")] = 3,
     tolerance: ToleranceOption = None,
@@ -42,7 +45,6 @@ def check_gpu(
     from muse_jobs.model.folder import Model
     from muse_jobs.model.reading import read_dataset_for, reading_for
     from muse_jobs.model.runtimes.comparison import Trial
-    from muse_jobs.model.runtimes.cuda import CudaRuntime
     from muse_jobs.schema.columns import ADS
     from muse_training.cluster.devices import require_gpu
     from muse_training.gpu.check import Checks
@@ -57,7 +59,7 @@ def check_gpu(
     torch.set_num_threads(min(usable_cores(), MOST_THREADS))
     checks = Checks(opened, device, echo)
     parts = {
-        Part.NETWORKS: lambda: checks.networks(CudaRuntime(opened), Trial(calls, batch, tolerance)),
+        Part.NETWORKS: lambda: checks.networks(Trial(calls, batch, tolerance)),
         Part.SCAN: lambda: checks.scan(tables.seekers, scanned),
         Part.TRAINING: lambda: checks.training(tables, epochs),
     }

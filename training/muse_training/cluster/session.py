@@ -8,9 +8,10 @@ import os
 import secrets
 import sys
 import tempfile
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from itertools import cycle
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,6 +22,7 @@ from muse_jobs.cli.processes import usable_cores
 from muse_jobs.cli.progress import progress_bar
 from muse_jobs.cli.signals import handlers_lent
 from muse_jobs.errors import InvalidInputError, MuseError, UnavailableError, first_line
+from muse_training.cluster.processes import in_order
 
 ItemT = TypeVar("ItemT")
 ResultT = TypeVar("ResultT")
@@ -134,20 +136,49 @@ def map_tasks(function: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -> I
         except MuseError as error:  # Raised, it would come back wrapped in Ray's traceback.
             return error
 
-    def finish() -> ResultT:
-        result = ray.get(running.popleft())
-        if isinstance(result, MuseError):
-            raise result
-        return result
-
-    running: deque[Any] = deque()
     most = 2 * max(1, int(ray.cluster_resources().get("CPU", 1)))
-    for item in items:
-        running.append(task.remote(item))
-        if len(running) >= most:
-            yield finish()
-    while running:
-        yield finish()
+    return in_order(map(task.remote, items), _result, most)
+
+
+@contextmanager
+def gpu_workers(
+    start: Callable[[], Callable[[ItemT], ResultT]],
+) -> Iterator[Callable[[Iterable[ItemT]], Iterator[ResultT]]]:
+    """An actor on each free GPU calls `start` once. Yields a `map` of what that returns."""
+    import ray
+
+    class Worker:
+        def __init__(self) -> None:
+            self._function = cache(start)
+
+        def call(self, item: ItemT) -> ResultT | MuseError:
+            try:
+                return self._function()(item)
+            except MuseError as error:
+                return error
+
+    def map_over(items: Iterable[ItemT]) -> Iterator[ResultT]:
+        calls = (worker.call.remote(item) for worker, item in zip(cycle(workers), items))
+        return in_order(calls, _result, 2 * len(workers))
+
+    if not (count := int(ray.available_resources().get("GPU", 0))):
+        raise InvalidInputError("Ray has no free GPU; see `ray status`, or use --device cpu")
+    # They reserve no core, or on a small machine they would leave none to prepare their work.
+    actor: Any = ray.remote(num_gpus=1, num_cpus=0, max_restarts=1, max_task_retries=1)(Worker)
+    workers = [actor.remote() for _ in range(count)]
+    try:
+        yield map_over
+    finally:
+        for worker in workers:
+            ray.kill(worker)
+
+
+def _result(started: Any) -> Any:
+    import ray
+
+    if isinstance(result := ray.get(started), MuseError):
+        raise result
+    return result
 
 
 @contextmanager
