@@ -34,3 +34,10 @@ def tensor(array: Array, device: torch.device) -> Tensor:
 
 def device_of(module: nn.Module) -> torch.device:
     return next(module.parameters()).device
+
+
+def filled_like(finite: Tensor, value: float) -> Tensor:
+    """As `torch.full_like`, by arithmetic. On a GPU, ONNX Runtime leaves both padding and the
+    reckoning of shapes to the CPU.
+    """
+    return finite.detach() * 0 + value

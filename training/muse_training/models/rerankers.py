@@ -8,6 +8,7 @@ from muse_jobs.features.columns import NUMBERS
 from muse_jobs.features.featuriser import Side
 from muse_jobs.index.query import CANDIDATES
 from muse_jobs.numeric.arrays import Integers
+from muse_training.models.inputs import filled_like
 from muse_training.settings import Settings
 
 _RANK_KNOTS = 8
@@ -65,10 +66,10 @@ class Reranker(nn.Module):
         # Laid out for ONNX Runtime, where each step is a pass over memory. The seeker is folded
         # into the weights, so that a layer is one product; narrow steps run along the candidates.
         first = first_scores[..., None] / _SCORE_SCALE
-        inputs = torch.cat([ads, pairs, first, torch.ones_like(first)], dim=-1)
+        inputs = torch.cat([ads, pairs, first, filled_like(first, 1.0)], dim=-1)
         weights = [
             self.from_ad + seeker[:, :, None] * self.from_product,
-            self.from_pairs.weight.T.expand(seeker.shape[0], -1, -1),
+            self.from_pairs.weight.T + filled_like(seeker[:, :1, None], 0.0),
             self.from_seeker(seeker)[:, None],
         ]
         hidden = torch.relu(inputs @ torch.cat(weights, dim=1))

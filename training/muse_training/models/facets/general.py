@@ -9,7 +9,7 @@ from muse_jobs.features.featuriser import BAGS, Side
 from muse_jobs.numeric.arrays import Floats
 from muse_training.datasets.training_set import TrainingSet
 from muse_training.models.bags import BagEmbedding, random_table, svd_table
-from muse_training.models.inputs import Inputs
+from muse_training.models.inputs import Inputs, filled_like
 from muse_training.settings import FirstTierSettings
 
 SIDES: tuple[Side, Side] = ("seeker", "ad")
@@ -26,7 +26,7 @@ class TextProjection(nn.Module):
         self.mean, self.axes = nn.Buffer(torch.tensor(mean)), nn.Parameter(torch.tensor(axes))
 
     def forward(self, text_embeddings: Tensor) -> Tensor:
-        given = text_embeddings.abs().amax(dim=1, keepdim=True) > 0
+        given = text_embeddings.abs().sum(dim=1, keepdim=True) > 0
         return (text_embeddings - self.mean) * given @ self.axes
 
 
@@ -82,7 +82,7 @@ class GeneralFacet(nn.Module):
         if side == "ad":
             return vectors
         # A constant coordinate lets an ad carry a bias that is the same for every seeker.
-        return nn.functional.pad(vectors[:, :-1], (0, 1), value=1.0)
+        return torch.cat([vectors[:, :-1], filled_like(vectors[:, -1:], 1.0)], dim=1)
 
 
 def _mlp(inputs: int, hidden: int, width: int) -> nn.Module:
