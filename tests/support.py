@@ -206,10 +206,15 @@ def assert_suits_nvidias_backend(model):
     """
     import onnxruntime  # Once its telemetry is off.
 
-    types = {"tensor(float)": DataType.TYPE_FP32, "tensor(int64)": DataType.TYPE_INT64}
-    for path in map(model.network_file, model.networks):
-        config = text_format.Parse((path.parents[1] / "config.pbtxt").read_text(), ModelConfig())
-        session = onnxruntime.InferenceSession(path)
+    types = {
+        "tensor(float)": DataType.TYPE_FP32,
+        "tensor(float16)": DataType.TYPE_FP16,
+        "tensor(int8)": DataType.TYPE_INT8,
+        "tensor(int64)": DataType.TYPE_INT64,
+    }
+    for network in model.triton_networks:
+        config = text_format.Parse(model.config_file(network).read_text(), ModelConfig())
+        session = onnxruntime.InferenceSession(model.network_file(network))
         assert {
             each.name: (each.data_type, [-1, *each.dims])
             for each in (*config.input, *config.output)

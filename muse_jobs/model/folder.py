@@ -3,6 +3,7 @@
 - `manifest.json`: the id, signature, radius, default ranker, split and settings.
 - `features.json`: vocabularies, the grid, the scalers, and each occupation's group and skills.
 - `model_repository/`: the towers, the rerankers and any title encoder, as ONNX IR 10, opset 20.
+  Each reranker has a twin that takes packed inputs; see `muse_jobs.model.packing`.
 - `titles/`: with a taxonomy, its labels and the fitted matcher.
 - `skills/`: the skill matcher, if the taxonomy has skills.
 - `places.parquet`: the places.
@@ -25,7 +26,8 @@ from muse_jobs.errors import FailedPreconditionError, InvalidInputError
 from muse_jobs.features.featuriser import Featuriser
 from muse_jobs.io.manifest import read_manifest
 from muse_jobs.io.tables.settings import TrainingFile
-from muse_jobs.model.signature import ANY_LENGTH, UNSIGNED_COLUMNS, Signature
+from muse_jobs.model.packing import PACKED, packed_network
+from muse_jobs.model.signature import ANY_LENGTH, UNSIGNED_COLUMNS, Network, Signature
 from muse_jobs.numeric.arrays import Floats
 from muse_jobs.places.gazetteer import Gazetteer
 from muse_jobs.schema.columns import day_from_number
@@ -85,7 +87,8 @@ class ModelCard(BaseModel, frozen=True):
     split: Split
     settings: dict[str, Any]
     half_precision: bool = False
-    """Of the rerankers' products. Inputs and outputs are always float32."""
+    """Of the rerankers' products. It leaves their inputs and outputs as they are."""
+    has_packed_rerankers: bool = False
     tables: dict[str, TrainingFile] = {}
     """By the table's name. A model in format 1 has none."""
     mean_lengths: dict[str, float] | None = None
@@ -164,9 +167,19 @@ class Model:
     def networks(self) -> tuple[str, ...]:
         return tuple(self.signature.networks)
 
+    @cached_property
+    def triton_networks(self) -> dict[str, Network]:
+        """All that the repository holds."""
+        own = self.signature.networks
+        packed = PACKED if self.card.has_packed_rerankers else {}
+        return own | {twin: packed_network(own[name]) for name, twin in packed.items()}
+
     def network_name(self, network: str) -> str:
         """The name in Triton, where several models can be loaded side by side."""
         return f"{network}_{self.card.id}"
 
     def network_file(self, network: str) -> Path:
         return self.repository / self.network_name(network) / "1" / "model.onnx"
+
+    def config_file(self, network: str) -> Path:
+        return self.repository / self.network_name(network) / "config.pbtxt"

@@ -154,15 +154,20 @@ class Reranker:
         found = [as_candidates(parts) for parts in retrieved]
         pending = [number for number, parts in enumerate(retrieved) if parts]
         pending.sort(key=lambda number: len(found[number].ad_ids))  # To pad less.
-        for start in range(0, len(pending), _SEEKERS_PER_CALL):
-            group = pending[start : start + _SEEKERS_PER_CALL]
-            inputs = self._inputs([(searches[number].query, retrieved[number]) for number in group])
-            scores = self.runtime.run(self.head.network, inputs)["scores"][..., self.head.column]
-            for number, row, first in zip(group, scores, inputs["first_scores"], strict=True):
-                own = found[number]
+        starts = range(0, len(pending), _SEEKERS_PER_CALL)
+        groups = [pending[start : start + _SEEKERS_PER_CALL] for start in starts]
+        calls = (
+            self._inputs([(searches[number].query, retrieved[number]) for number in group])
+            for group in groups
+        )
+        outputs = self.runtime.run_each(self.head.network, calls)
+        for group, output in zip(groups, outputs, strict=True):
+            for number, row in zip(group, output["scores"][..., self.head.column], strict=True):
+                own, query = found[number], searches[number].query
                 final = row[: len(own.ad_ids)]
-                if searches[number].query.keywords:  # The network knows nothing of their share.
-                    final = final + (own.first_scores - first[: len(final)])
+                if query.keywords:  # The network knows nothing of their share.
+                    plain = [first_tier_scores(*part[:2], query) for part in retrieved[number]]
+                    final = final + (own.first_scores - np.concatenate(plain))
                 found[number] = own._replace(final_scores=final)
         return found
 

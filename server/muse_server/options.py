@@ -83,12 +83,18 @@ class Triton:
     triton_url: Annotated[
         str | None, Option(help="host:port of a running Triton, or grpcs://host:port for TLS.")
     ] = None
-    triton_repository: Annotated[
-        Path | None, Option(help="A folder that this Triton polls; releases are linked into it.")
-    ] = None
     no_shared_memory: Annotated[
-        bool, Option("--no-shared-memory", help="Send Triton every tensor in the call.")
+        bool,
+        Option(
+            "--no-shared-memory",
+            help="Send Triton every tensor in the call, as to another machine.",
+        ),
     ] = False
+
+    def address(self, security: Security) -> tuple[str, Tls | None]:
+        url = str(self.triton_url)
+        tls = security.outgoing_tls if url.startswith(TLS_SCHEME) else None
+        return url.removeprefix(TLS_SCHEME), tls
 
 
 @dataclass(frozen=True)

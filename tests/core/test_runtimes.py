@@ -7,13 +7,12 @@ import onnx
 import pytest
 import torch
 
-from muse_jobs import InvalidInputError
 from muse_jobs.features.pairs import FROM_SCRATCH
-from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes import MAX_BATCH
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
-from muse_jobs.model.runtimes.triton import TritonRuntime
+from muse_jobs.model.runtimes.triton import TritonRuntime, open_client
 from muse_jobs.model.signature import RERANKERS
+from muse_jobs.ranking.rankers import open_ranker
 from muse_jobs.schema.table import Table
 from muse_training.models.inputs import tensors
 from muse_training.models.muse import Tower
@@ -22,13 +21,19 @@ from tests.support import assert_suits_nvidias_backend
 rng = np.random.default_rng(0)
 
 
+@pytest.fixture(scope="module")
+def triton(triton_url):
+    with open_client(triton_url, None) as client:
+        yield client
+
+
 @pytest.fixture(scope="module", params=["embedded", "triton", "triton without shared memory"])
 def runtime(request, model):
     if request.param == "embedded":
         opened = EmbeddedRuntime(model)
     else:
-        url = request.getfixturevalue("triton_url")
-        opened = TritonRuntime(model, url, shared_memory=request.param == "triton")
+        client = request.getfixturevalue("triton")
+        opened = TritonRuntime(model, client, shared_memory=request.param == "triton")
     with closing(opened):
         yield opened
 
@@ -40,13 +45,16 @@ def histories(rows):
 
 
 def reranker_inputs(seekers, candidates):
+    """Values that packing leaves as they are, so that every runtime must give the same scores."""
     shapes = {
         "seeker": (seekers, 32),
         "ads": (seekers, candidates, 32),
         "pairs": (seekers, candidates, len(FROM_SCRATCH)),
         "first_scores": (seekers, candidates),
     }
-    return {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+    inputs = {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+    inputs["ads"] = np.rint(np.tanh(inputs["ads"]) * 127) / 127
+    return inputs | {"pairs": inputs["pairs"].astype(np.float16).astype(np.float32)}
 
 
 @pytest.mark.parametrize("side", ["seeker", "ad"])
@@ -76,7 +84,7 @@ def test_padding_changes_no_vector(runtime, training_set):
 
 
 @pytest.mark.parametrize("network", RERANKERS)
-@pytest.mark.parametrize("shape", [(1, 1), (3, 17), (8, 1_000)])
+@pytest.mark.parametrize("shape", [(1, 1), (3, 17), (8, 1_000), (60, 999)])
 def test_rerankers_match_torch(runtime, trained, network, shape):
     inputs = reranker_inputs(*shape)
     with torch.no_grad():
@@ -97,27 +105,72 @@ def test_padded_candidates_change_no_score(runtime):
     )
 
 
-def test_triton_on_this_machine_gets_large_inputs_through_shared_memory(model, triton_url):
-    with closing(TritonRuntime(model, triton_url)) as runtime:
-        runtime.run("muse2", reranker_inputs(8, 1_000))
-        assert runtime.shares_memory
+def test_several_calls_come_back_in_order(runtime):
+    calls = [reranker_inputs(2, length) for length in (900, 5, 201, 1, 400, 64)]
+    found = runtime.run_each("muse2", iter(calls))
+    for inputs, outputs in zip(calls, found, strict=True):
+        np.testing.assert_array_equal(outputs["scores"], runtime.run("muse2", inputs)["scores"])
+
+
+def test_a_tower_takes_many_rows_beside_one_very_long_text(runtime, training_set):
+    inputs = training_set.ads[:100].tower_inputs()
+    expected = runtime.run("ad_tower", inputs)["vectors"]
+    longer = {
+        name: np.pad(inputs[name], [(0, 0), (0, 3_000)]) for name in inputs if "words" in name
+    }
+    np.testing.assert_array_equal(runtime.run("ad_tower", inputs | longer)["vectors"], expected)
+
+
+@pytest.fixture
+def call_bytes(triton, monkeypatch):
+    """The size of each call, with its answer."""
+    sizes, infer = [], triton._client_stub.ModelInfer
+
+    def measured(request, **options):
+        sizes.append(request.ByteSize() + (answer := infer(request, **options)).ByteSize())
+        return answer
+
+    monkeypatch.setattr(triton._client_stub, "ModelInfer", measured)
+    return sizes
+
+
+def test_triton_on_this_machine_gets_a_rerankers_inputs_through_shared_memory(
+    model, triton, call_bytes
+):
+    with closing(TritonRuntime(model, triton)) as runtime:
+        scores = runtime.run("muse2", reranker_inputs(8, 1_000))["scores"]
+        assert runtime.shares_memory and sum(call_bytes) < scores.nbytes + 1_000
+
+
+def test_triton_elsewhere_is_sent_under_half_and_finds_the_same_top_ten(
+    model, triton, call_bytes, in_process, seekers
+):
+    runtime = TritonRuntime(model, triton, shared_memory=False)
+    runtime.run("muse2", inputs := reranker_inputs(1, 1_000))
+    assert sum(call_bytes) < sum(each.nbytes for each in inputs.values()) / 2
+    packed, exact = (
+        in_process.ad_ids(seekers[:300], ranker=ranker)
+        for ranker in (open_ranker("muse2", model, runtime), "muse2")
+    )
+    shared = sum(len({*one} & {*other}) for one, other in zip(packed, exact, strict=True))
+    assert shared >= 0.99 * sum(map(len, exact)) > 2_500
+
+
+def test_a_pair_feature_too_large_to_pack_leaves_a_score_finite(runtime):
+    inputs = reranker_inputs(1, 2)
+    inputs["pairs"][0, 0, 1] = 1e6
+    assert np.isfinite(runtime.run("muse2", inputs)["scores"]).all()
 
 
 @pytest.mark.usefixtures("dead_proxy")
 def test_triton_is_not_called_through_a_proxy(model, triton_url):
-    with closing(TritonRuntime(model, triton_url)) as runtime:
+    with open_client(triton_url, None) as client, closing(TritonRuntime(model, client)) as runtime:
         assert runtime.run("muse2", reranker_inputs(1, 2))["scores"].shape == (1, 2, 3)
-
-
-def test_a_triton_without_the_model_says_what_to_load(model, triton_url):
-    other = Model(model.folder, model.card.model_copy(update={"id": "other"}))
-    with pytest.raises(InvalidInputError, match="has not loaded seeker_tower_other"):
-        TritonRuntime(other, triton_url)
 
 
 def test_the_onnx_files_suit_tritons_older_runtime(model):
     paths = list(model.repository.glob(f"*_{model.card.id}/1/model.onnx"))
-    assert len(paths) == 4
+    assert len(paths) == 6
     for path in paths:
         graph = onnx.load(path)
         assert graph.ir_version == 10

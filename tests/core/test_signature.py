@@ -21,7 +21,7 @@ from muse_jobs.model.runtimes import MAX_BATCH
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.model.runtimes.samples import sample_inputs
 from muse_jobs.schema.table import Table
-from muse_training.train.triton_config import triton_config
+from muse_training.train.repository import triton_config
 from tests.support import ROOT
 
 FORMATS = ROOT / "tests/promises/formats"
@@ -32,13 +32,13 @@ def kept(request):
     return Model.open(FORMATS / request.param / "model")
 
 
-def test_a_kept_models_signature_gives_the_triton_configurations_that_it_has(kept):
+def test_a_kept_models_signature_gives_the_tensors_of_its_triton_configurations(kept):
     assert (kept.card.signature is None) == (kept.folder.parent.name == "1")
     assert len(kept.networks) == 4
     for network in kept.networks:
-        stored = (kept.network_file(network).parents[1] / "config.pbtxt").read_text()
-        expected = text_format.Parse(stored, ModelConfig())
-        assert text_format.Parse(triton_config(kept, network), ModelConfig()) == expected
+        expected = text_format.Parse(kept.config_file(network).read_text(), ModelConfig())
+        now = text_format.Parse(triton_config(kept, network), ModelConfig())
+        assert (now.name, now.input, now.output) == (expected.name, expected.input, expected.output)
         assert expected.max_batch_size == MAX_BATCH
 
 

@@ -20,7 +20,7 @@ def test_the_copy_is_a_model_of_its_own_with_the_same_towers(model, half):
     assert half.card.id != model.card.id
     assert Model.open(model.folder) == model
     assert {path.name for path in half.repository.iterdir()} == set(
-        map(half.network_name, half.networks)
+        map(half.network_name, half.triton_networks)
     )
     for network in half.networks:
         name = half.network_name(network)

@@ -65,11 +65,3 @@ def test_options_that_cannot_be_met_are_refused(model, triton_url, tmp_path):
 def test_gpu_instances_are_named_by_their_devices():
     groups = "instance_group [{ kind: KIND_GPU, gpus: [0, 2] }, { kind: KIND_CPU }]"
     assert devices_of(text_format.Parse(groups, ModelConfig())) == "GPU 0,2 + CPU"
-
-
-def test_two_releases_leave_a_tesla_t4_room_for_cuda_itself(model):
-    paths = model.repository.glob("*/config.pbtxt")
-    configs = [text_format.Parse(path.read_text(), ModelConfig()) for path in paths]
-    limits = [int(config.parameters["gpu_mem_limit"].string_value) for config in configs]
-    assert len(limits) == 4
-    assert 2 * sum(limits) <= 13 * 2**30

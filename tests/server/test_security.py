@@ -1,6 +1,7 @@
 """TLS, tokens, and the refusal to expose a server by mistake."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import grpc
 import pytest
@@ -174,7 +175,11 @@ def test_serve_secures_every_link_inside_tritons_too(
         shown = succeed("status", *operator, env={"MUSE_TOKEN": TOKENS["admin"]}).stdout
         assert shown.count("serving") == {"whole": 6, "split": 4}[shape]
         ports = {listener.port for listener in listeners(family(served[0]))}
-        assert len(ports) >= {"whole": 2, "split": 4}[shape]
+        assert len(ports) == {"whole": 1, "split": 3}[shape]
+        # Triton has no port, but a socket that no other user can reach.
+        (triton,) = (each for each in family(served[0]) if each.name() == "tritonserver")
+        (path,) = {Path(each.laddr) for each in triton.net_connections("unix") if each.laddr}
+        assert path.parent.stat().st_mode & 0o077 == 0
         for port in ports:
             with grpc.insecure_channel(f"127.0.0.1:{port}") as channel:
                 code = code_of(channel, "/grpc.health.v1.Health/Check", None)

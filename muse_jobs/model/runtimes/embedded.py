@@ -6,6 +6,7 @@ from pathlib import Path
 import onnxruntime
 
 from muse_jobs.model.folder import Model
+from muse_jobs.model.runtimes import Runtime
 from muse_jobs.numeric.arrays import Array
 from muse_jobs.schema.stored_names import code_name
 
@@ -33,7 +34,7 @@ class OnnxNetwork:
         return dict(zip(self._outputs.values(), outputs, strict=True))
 
 
-class EmbeddedRuntime:
+class EmbeddedRuntime(Runtime):
     def __init__(self, model: Model) -> None:
         self._model = model
         self._networks: dict[str, OnnxNetwork] = {}

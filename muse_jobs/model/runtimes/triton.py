@@ -1,140 +1,168 @@
-"""A Triton server, reached through tritonclient."""
+"""A Triton server that has loaded a model's networks, reached through tritonclient."""
 
-import contextlib
-import mmap
-import os
-import threading
-import uuid
-from collections.abc import Mapping
-from pathlib import Path
+import contextvars
+import math
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice
 
+import grpc
 import numpy as np
 import tritonclient.grpc as triton
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
-from muse_jobs.client.connection import NO_PROXY, QUICK_RECONNECTS, Tls, channel_credentials
-from muse_jobs.errors import InvalidInputError, UnavailableError, first_line
+from muse_jobs.client.connection import (
+    KEEPALIVE,
+    NO_PROXY,
+    QUICK_RECONNECTS,
+    Tls,
+    channel_credentials,
+)
+from muse_jobs.errors import DeadlineExceededError, MuseError, UnavailableError, first_line
 from muse_jobs.model.folder import Model
+from muse_jobs.model.packing import PACKED, pack
+from muse_jobs.model.runtimes import DEADLINE, MAX_BATCH, Runtime
+from muse_jobs.model.runtimes.shared_memory import Regions
+from muse_jobs.model.runtimes.widths import tiled, untiled, with_fixed_bags
+from muse_jobs.model.signature import RERANKERS, TITLE_ENCODER
 from muse_jobs.numeric.arrays import Array
 from muse_jobs.schema.stored_names import code_name, stored_name
 
-_TIMEOUT_SECONDS = 10.0
-_REGION_BYTES = 8 << 20
-_WORTH_SHARING_BYTES = 32 << 10
-_ALIGNMENT = 64
+TIMEOUT_SECONDS = 10.0
+_QUEUE_SECONDS = 9.0
+"""At most, so that Triton gives a call up before gRPC cancels it."""
+_IN_FLIGHT = 4
+"""Of the calls of one `run_each`. Other threads' calls come on top."""
+_TERMS_PER_CALL = 1 << 17
+"""Bounds a tower's memory. Its activations are a vector for each term of a padded bag."""
 _CHANNEL = [("grpc.max_receive_message_length", -1), *QUICK_RECONNECTS, *NO_PROXY]
+_TOO_LATE = "the model did not answer in time"
+_UNANSWERED = str(grpc.StatusCode.UNAVAILABLE), str(grpc.StatusCode.DEADLINE_EXCEEDED)
 
 
-def open_client(url: str, tls: Tls | None) -> triton.InferenceServerClient:
+def open_client(url: str, tls: Tls | None, *, pings: bool = False) -> triton.InferenceServerClient:
+    """`pings` find a host that vanished. Triton bears them only on a connection that is in use."""
+    options = [*_CHANNEL, *KEEPALIVE] if pings else _CHANNEL
     return triton.InferenceServerClient(
-        url, creds=tls and channel_credentials(tls), channel_args=_CHANNEL
+        url, creds=tls and channel_credentials(tls), channel_args=options
     )
 
 
-def is_live(client: triton.InferenceServerClient) -> bool:
-    try:
-        return bool(client.is_server_live(client_timeout=_TIMEOUT_SECONDS))
-    except InferenceServerException:
-        return False
+def is_refusal(error: InferenceServerException) -> bool:
+    """Whether Triton itself said no, where it might have been out of reach."""
+    return error.status() not in _UNANSWERED
 
 
-class TritonRuntime:
-    """Large inputs go through shared memory if the server can see ours, else in the call."""
+class TritonRuntime(Runtime):
+    """A reranker's inputs go through shared memory if the server can see ours, and else packed.
+
+    Threads may call at once. `client` stays its owner's to close.
+    """
 
     def __init__(
-        self, model: Model, url: str, *, tls: Tls | None = None, shared_memory: bool = True
+        self, model: Model, client: triton.InferenceServerClient, *, shared_memory: bool = True
     ) -> None:
-        self._model, self._url = model, url
-        self._client = open_client(url, tls)
-        self._lock = threading.Lock()
-        self._region: _Region | None = None
-        self._try_sharing = shared_memory
-        for network in model.networks:
-            self._require_loaded(model.network_name(network))
-
-    @property
-    def shares_memory(self) -> bool:
-        return self._region is not None
+        self._model, self._client, self._regions = model, client, Regions(client)
+        self._threads = ThreadPoolExecutor(_IN_FLIGHT)
+        self.shares_memory = shared_memory and self._can_share()
 
     def run(self, network: str, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        names = self._model.signature.networks[network].inputs
-        feed = {stored_name(name): inputs[name] for name in names}
-        with self._lock:
+        own = {name: inputs[name] for name in self._model.signature.networks[network].inputs}
+        if network == TITLE_ENCODER:  # On the CPU, padding would cost more than joining saves.
+            return self._call(network, own)
+        if network not in RERANKERS:
+            own = with_fixed_bags(own)
+            terms = sum(array.shape[1] for name, array in own.items() if name.endswith("_ids"))
+            return self._in_parts(network, own, max(_TERMS_PER_CALL // terms, 1))
+        if not self.shares_memory and self._model.card.has_packed_rerankers:
+            network, own = PACKED[network], pack(own)
+        tiles = tiled(own)
+        scores = self._in_parts(network, tiles, Regions.rows_that_fit(tiles))["scores"]
+        return {"scores": untiled(scores, *own["first_scores"].shape)}
+
+    def run_each(
+        self, network: str, calls: Iterable[Mapping[str, Array]]
+    ) -> Iterator[dict[str, Array]]:
+        first = list(islice(rest := iter(calls), 2))
+        if len(first) < 2:
+            return super().run_each(network, first)
+        started = [
+            self._threads.submit(contextvars.copy_context().run, self.run, network, inputs)
+            for inputs in chain(first, rest)
+        ]
+        return (each.result() for each in started)
+
+    def close(self) -> None:
+        self._regions.clear()
+
+    def _can_share(self) -> bool:
+        try:
+            with self._regions.borrowed(TIMEOUT_SECONDS):
+                return True
+        except OSError:
+            return False
+        except InferenceServerException as error:
+            if is_refusal(error):  # It is on another machine, or has shared memory turned off.
+                return False
+            raise _failure(error) from error
+
+    def _in_parts(self, network: str, inputs: dict[str, Array], most: int) -> dict[str, Array]:
+        rows, step = len(next(iter(inputs.values()))), min(most, MAX_BATCH)
+        if rows <= step:
+            return self._call(network, inputs)
+        parts = [
+            self._call(network, {name: each[start : start + step] for name, each in inputs.items()})
+            for start in range(0, rows, step)
+        ]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def _call(self, network: str, inputs: dict[str, Array]) -> dict[str, Array]:
+        feed = {stored_name(name): array for name, array in inputs.items()}
+        try:
+            if not (self.shares_memory and network in RERANKERS):
+                return self._infer(network, _in_the_call(feed))
             try:
-                result = self._client.infer(
-                    self._model.network_name(network),
-                    self._tensors(feed),
-                    client_timeout=_TIMEOUT_SECONDS,
-                )
+                with self._regions.borrowed(TIMEOUT_SECONDS) as region:
+                    return self._infer(network, region.tensors(feed))
+            except OSError:  # There is no room for another region.
+                pass
             except InferenceServerException as error:
-                # A restarted server has forgotten the region, and a slow one may still read it.
-                self._drop_region()
-                raise self._unavailable(error) from error
+                if not is_refusal(error):
+                    raise
+                self._regions.clear()  # A Triton that has restarted knows none of them.
+            return self._infer(network, _in_the_call(feed))
+        except InferenceServerException as error:
+            raise _failure(error) from error
+
+    def _infer(self, network: str, tensors: list[triton.InferInput]) -> dict[str, Array]:
+        """Triton refuses a call that is still in its queue at the deadline.
+
+        The deadline is not gRPC's, since Triton 2.51 crashes when many calls are cancelled.
+        """
+        seconds = min(DEADLINE.get() - time.monotonic(), _QUEUE_SECONDS)
+        if seconds <= 0:
+            raise DeadlineExceededError(_TOO_LATE)
+        result = self._client.infer(
+            self._model.network_name(network),
+            tensors,
+            timeout=math.ceil(seconds * 1e6),
+            client_timeout=TIMEOUT_SECONDS,
+        )
         outputs = result.get_response().outputs
         return {code_name(output.name): result.as_numpy(output.name) for output in outputs}
 
-    def close(self) -> None:
-        self._drop_region()
-        self._client.close()
 
-    def _tensors(self, inputs: Mapping[str, Array]) -> list[triton.InferInput]:
-        size = sum(array.nbytes + _ALIGNMENT for array in inputs.values())
-        region = self._shared_region() if _WORTH_SHARING_BYTES < size <= _REGION_BYTES else None
-        tensors, offset = [], 0
-        for name, array in inputs.items():
-            tensor = triton.InferInput(name, array.shape, np_to_triton_dtype(array.dtype))
-            if region:
-                np.ndarray(array.shape, array.dtype, region.memory, offset)[...] = array
-                tensor.set_shared_memory(region.name, array.nbytes, offset)
-                offset += array.nbytes + -array.nbytes % _ALIGNMENT
-            else:
-                tensor.set_data_from_numpy(array)
-            tensors.append(tensor)
-        return tensors
-
-    def _shared_region(self) -> "_Region | None":
-        if self._try_sharing and self._region is None:
-            try:
-                self._region = _Region(self._client)
-            except (OSError, InferenceServerException):
-                # If the server is up, it is on another machine or has shared memory turned off.
-                self._try_sharing = not self._client.is_server_live(client_timeout=_TIMEOUT_SECONDS)
-        return self._region
-
-    def _drop_region(self) -> None:
-        if self._region:
-            with contextlib.suppress(InferenceServerException):
-                self._client.unregister_system_shared_memory(self._region.name, client_timeout=1)
-        self._region = None
-
-    def _require_loaded(self, name: str) -> None:
-        try:
-            ready = self._client.is_model_ready(name, client_timeout=_TIMEOUT_SECONDS)
-        except InferenceServerException as error:
-            raise self._unavailable(error) from error
-        if not ready:
-            raise InvalidInputError(
-                f"Triton at {self._url} has not loaded {name}; "
-                f"start it with --model-repository={self._model.repository}"
-            )
-
-    def _unavailable(self, error: InferenceServerException) -> UnavailableError:
-        return UnavailableError(f"Triton at {self._url} failed: {first_line(error)}")
+def _in_the_call(inputs: Mapping[str, Array]) -> list[triton.InferInput]:
+    return [
+        triton.InferInput(name, array.shape, np_to_triton_dtype(array.dtype)).set_data_from_numpy(
+            array
+        )
+        for name, array in inputs.items()
+    ]
 
 
-class _Region:
-    """Memory that Triton has mapped too. Its file is unlinked at once, so a crash leaks nothing."""
-
-    def __init__(self, client: triton.InferenceServerClient) -> None:
-        self.name = f"muse-{uuid.uuid4().hex}"
-        path = Path("/dev/shm") / self.name
-        descriptor = os.open(path, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600)
-        try:
-            os.posix_fallocate(descriptor, 0, _REGION_BYTES)
-            self.memory = mmap.mmap(descriptor, _REGION_BYTES)
-            client.register_system_shared_memory(
-                self.name, f"/{self.name}", _REGION_BYTES, client_timeout=_TIMEOUT_SECONDS
-            )
-        finally:
-            os.close(descriptor)
-            path.unlink()
+def _failure(error: InferenceServerException) -> MuseError:
+    if DEADLINE.get() <= time.monotonic():
+        return DeadlineExceededError(_TOO_LATE)
+    return UnavailableError(f"Triton failed: {first_line(error)}")

@@ -12,6 +12,7 @@ import grpc
 from opentelemetry.trace import StatusCode
 
 from muse_jobs.errors import MuseError
+from muse_jobs.model.runtimes import DEADLINE
 from muse_server.api.authentication import Scope
 from muse_server.telemetry import logs, metrics, traces
 
@@ -40,6 +41,8 @@ def rpc(scope: Scope, *, public: bool = True) -> Callable[[Handler[ResultT]], Ha
         @functools.wraps(handler)
         async def guarded(self: Any, request: Any, context: Context) -> ResultT:
             logs.request_id.set(request_id := f"{random.getrandbits(128):032x}")
+            if (seconds := context.time_remaining()) is not None:
+                DEADLINE.set(time.monotonic() + seconds)
             started, code = time.perf_counter(), grpc.StatusCode.OK
             with traces.current_span(method, _metadata(context), wanted=public) as span:
                 try:

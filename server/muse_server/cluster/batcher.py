@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, TypeVar
 
 from muse_jobs.errors import OverloadedError
+from muse_jobs.model.runtimes import DEADLINE
 
 REFUSAL = "too many requests are waiting; try again later"
 ItemT = TypeVar("ItemT")
@@ -18,6 +19,7 @@ class Batcher(Generic[ItemT, ResultT]):
 
     `before` is awaited before each batch is formed. With `patience`, the next batch starts after
     that many seconds even if the last has not ended. An item that `is_too_late` is refused.
+    A batch's deadline is the latest of its items'.
     """
 
     def __init__(
@@ -31,7 +33,7 @@ class Batcher(Generic[ItemT, ResultT]):
         is_too_late: Callable[[ItemT], bool] = lambda item: False,
     ) -> None:
         self._work, self._max_batch, self._max_waiting = work, max_batch, max_waiting
-        self._waiting: deque[tuple[ItemT, asyncio.Future[ResultT]]] = deque()
+        self._waiting: deque[tuple[ItemT, asyncio.Future[ResultT], float]] = deque()
         self._drainer: asyncio.Task[None] | None = None
         self._before, self._patience, self._in_flight = before, patience, 0
         self._is_too_late = is_too_late
@@ -52,7 +54,7 @@ class Batcher(Generic[ItemT, ResultT]):
         if self._max_waiting and len(self._waiting) >= self._max_waiting:
             future.set_exception(OverloadedError(REFUSAL))
             return future
-        self._waiting.append((item, future))
+        self._waiting.append((item, future, DEADLINE.get()))
         if self._drainer is None or self._drainer.done():
             # A batch belongs to no one request, so it gets no request id or span.
             self._drainer = asyncio.create_task(self._drain(), context=contextvars.Context())
@@ -62,15 +64,15 @@ class Batcher(Generic[ItemT, ResultT]):
         while self._waiting:
             if self._before:
                 await self._before()
-            batch: list[tuple[ItemT, asyncio.Future[ResultT]]] = []
+            batch: list[tuple[ItemT, asyncio.Future[ResultT], float]] = []
             while self._waiting and len(batch) < self._max_batch:
-                item, future = self._waiting.popleft()
+                item, future, _ = entry = self._waiting.popleft()
                 if future.done():
                     continue
                 if self._is_too_late(item):
                     future.set_exception(OverloadedError(REFUSAL))
                 else:
-                    batch.append((item, future))
+                    batch.append(entry)
             self._in_flight = len(batch)
             if batch and self._patience is None:
                 await self._run(batch)
@@ -80,13 +82,15 @@ class Batcher(Generic[ItemT, ResultT]):
                 await asyncio.wait([running], timeout=self._patience)
             self._in_flight = 0
 
-    async def _run(self, batch: list[tuple[ItemT, asyncio.Future[ResultT]]]) -> None:
+    async def _run(self, batch: list[tuple[ItemT, asyncio.Future[ResultT], float]]) -> None:
+        items, futures, deadlines = zip(*batch, strict=True)
+        DEADLINE.set(max(deadlines))
         try:
-            results = await self._work([item for item, _ in batch])
-            for (_, future), result in zip(batch, results, strict=True):
+            results = await self._work([*items])
+            for future, result in zip(futures, results, strict=True):
                 if not future.done():
                     future.set_result(result)
         except Exception as error:
-            for _, future in batch:
+            for future in futures:
                 if not future.done():
                     future.set_exception(error)

@@ -35,7 +35,6 @@ from muse_server.cluster.supervisor import Process, Supervised
 from muse_server.options import (
     SETTINGS_VARIABLE,
     SHARD_TOKEN_VARIABLE,
-    TLS_SCHEME,
     NetworkOptions,
     Security,
     ServerSettings,
@@ -81,21 +80,25 @@ class LocalCluster(ExitStack):
         database = self.enter_context(closing(open_for(location, shards, listing)))
         activate = self._prepare_catalogue(database, listing)
         self._scratch = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="muse-serve-")))
+        shares, replicas = self._shares(listing), self._size.replicas or 1
+        gateways = self._size.gateways or (1 if shares else min(usable_cores(), _MOST_GATEWAYS))
         if self._size.has_triton:
-            self._start_triton(self._scratch / "triton")
+            self._start_triton(metrics_ports=shares * replicas + gateways if shares else 1)
+        if self._triton.triton_url and activate:
+            from muse_server.triton.loading import Upload
+
+            # Here, so that a refusal is told once, and not by every child.
+            Upload(self._model).send(*self._triton.address(given.security))
         # A link may be turned to another release before a child restarts.
         folders = replace(given, model=self._model.folder, shards=shards.resolve())
         shared = replace(folders, database=location, triton=self._triton, activate=activate)
         shared = replace(shared, checked_folders=tuple(manifest.checked))
-        if self._size.is_split:
-            servers = self._start_shard_servers(shared, listing)
-            address = self._start_gateways(
-                replace(shared, shard_servers=servers), self._size.gateways or 1
-            )
+        if shares:
+            servers = self._start_shard_servers(shared, shares, replicas)
+            shared = replace(shared, shard_servers=servers)
         else:
-            count = self._size.gateways or min(usable_cores(), _MOST_GATEWAYS)
-            siblings = Siblings(self._scratch, 0, count)
-            address = self._start_gateways(replace(shared, siblings=siblings), count)
+            shared = replace(shared, siblings=Siblings(self._scratch, 0, gateways))
+        address = self._start_gateways(shared, gateways)
         started = {"started_with": listing.release_id}
         RolloutStore(database).change(lambda now: now.model_copy(update=started))
         return address
@@ -113,14 +116,21 @@ class LocalCluster(ExitStack):
             _log.warning("replacing release %s, of %s", active.id, active.shards)
         return True
 
-    def _start_shard_servers(self, shared: ServerSettings, listing: ShardList) -> tuple[str, ...]:
+    def _shares(self, listing: ShardList) -> int:
+        """How many shard servers hold the shards between them: none, unless they were asked for."""
+        if not self._size.is_split:
+            return 0
         regions = len(listing.shards.keys() - {ANYWHERE_SHARD})
         shares = self._size.shard_servers or min(usable_cores(), regions)
-        shares = max(1, min(shares, len(listing.shards)))
+        return max(1, min(shares, len(listing.shards)))
+
+    def _start_shard_servers(
+        self, shared: ServerSettings, shares: int, replicas: int
+    ) -> tuple[str, ...]:
         inner = replace(shared, port=0, network=NetworkOptions(), security=self._inner_security())
         starting = [
             self._spawn("shard-server", n + 1, replace(inner, share=f"{n % shares + 1}/{shares}"))
-            for n in range(shares * (self._size.replicas or 1))
+            for n in range(shares * replicas)
         ]
         return tuple(address_of() for address_of in starting)
 
@@ -190,27 +200,31 @@ class LocalCluster(ExitStack):
 
         return address_of
 
-    def _start_triton(self, repository: Path) -> None:
-        from muse_server.triton.process import answers, local_triton
-        from muse_server.triton.repository import link_networks
+    def _start_triton(self, metrics_ports: int) -> None:
+        """Whoever can call this Triton can make it load code, so its socket is in our own folder.
 
-        security = self._settings.security
-        tls = security.outgoing_tls if security.tls_ca else None
-        repository.mkdir()
-        link_networks(self._model, repository)
+        Its metrics are on the port after our `metrics_ports`.
+        """
+        from muse_server.triton.process import answers, local_triton
+
+        (repository := self._scratch / "models").mkdir()
+        flags, telemetry = ["--model-control-mode=explicit"], self._settings.telemetry
+        if telemetry.metrics_port:
+            flags += [
+                "--allow-metrics=true",
+                f"--metrics-address={telemetry.metrics_host}",
+                f"--metrics-port={telemetry.metrics_port + metrics_ports}",
+            ]
+        host, port = f"unix:{self._scratch}/triton", 1
+        self._triton = replace(self._triton, triton_url=(url := f"{host}:{port}"))
 
         @contextmanager
-        def running(port: int) -> Iterator[Process]:
-            with local_triton(repository, port=port, tls=tls, wait=not port) as (process, url):
-                url = TLS_SCHEME + url if tls else url
-                self._triton = replace(self._triton, triton_url=url, triton_repository=repository)
+        def running(*, wait: bool) -> Iterator[Process]:
+            with local_triton(repository, *flags, host=host, port=port, wait=wait) as (process, _):
                 yield process
 
-        def responds() -> bool:
-            return answers(str(self._triton.triton_url).removeprefix(TLS_SCHEME), tls)
-
-        triton = self._adopt("Triton", running(0), responds)
-        triton.restart = lambda: running(_port_of(str(self._triton.triton_url)))
+        triton = self._adopt("Triton", running(wait=True), partial(answers, url))
+        triton.restart = partial(running, wait=False)
 
     def _adopt(
         self, name: str, first: AbstractContextManager[Process], responds: Callable[[], bool]

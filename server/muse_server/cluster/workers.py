@@ -10,6 +10,7 @@ from contextlib import nullcontext
 from typing import Any, TypeVar
 
 from muse_jobs.errors import DeadlineExceededError, OverloadedError, UnavailableError
+from muse_jobs.model.runtimes import DEADLINE
 from muse_server.cluster import heartbeat
 
 ResultT = TypeVar("ResultT")
@@ -37,10 +38,11 @@ class Workers:
     ) -> ResultT:
         if not self._places.acquire(blocking=False):
             raise OverloadedError(f"too many calls are waiting for {self._what}; try again later")
-        wanted = True
+        wanted, deadline = True, DEADLINE.get()
 
         def in_turn() -> Any:
             """Work that no one waits for any more is skipped, but keeps its place until then."""
+            DEADLINE.set(deadline)
             try:
                 with self._watched():
                     return work(*arguments) if wanted else None

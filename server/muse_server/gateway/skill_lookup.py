@@ -1,5 +1,6 @@
 """The inferred skills of a request's rows: from memory, from the shards, or else from the text."""
 
+import math
 import time
 from collections.abc import Sequence
 
@@ -11,6 +12,7 @@ from muse_jobs.features.inferred_skills import (
     text_digest,
 )
 from muse_jobs.index.embedded_ads import EMBEDDED
+from muse_jobs.model.runtimes import DEADLINE
 from muse_server.cluster.workers import Workers
 from muse_server.gateway.parsed_request import Row
 from muse_server.gateway.shards import Shards
@@ -44,9 +46,14 @@ class SkillLookup:
         for digest, row in own + theirs:
             if digest not in found:
                 found[digest] = await self._workers.run(
-                    self.inference.skills_of, row["text"], seconds=deadline - time.monotonic()
+                    self._read, row["text"], seconds=deadline - time.monotonic()
                 )
             row[INFERRED_SKILLS] = found[digest]
+
+    def _read(self, text: str) -> Skills:
+        """To its end, whatever the deadline, so that a caller who tries again finds it read."""
+        DEADLINE.set(math.inf)
+        return self.inference.skills_of(text)
 
     async def _indexed(self, digests: set[int], deadline: float) -> dict[int, Skills]:
         seconds = min(_LOOKUP_SHARE * (deadline - time.monotonic()), _LONGEST_LOOKUP_SECONDS)

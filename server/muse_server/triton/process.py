@@ -1,4 +1,4 @@
-"""Running the installed tritonserver on loopback."""
+"""Running the installed tritonserver on loopback, or on a Unix socket."""
 
 import contextlib
 import os
@@ -14,7 +14,6 @@ from pathlib import Path
 from tritonclient.utils import InferenceServerException
 
 from muse_jobs.cli.processes import child
-from muse_jobs.client.connection import Tls
 from muse_jobs.environment import disable_telemetry
 from muse_jobs.errors import MuseError
 from muse_jobs.model.runtimes.triton import open_client
@@ -26,11 +25,11 @@ _HOST = "127.0.0.1"
 
 @contextlib.contextmanager
 def local_triton(
-    repository: Path, *, port: int = 0, tls: Tls | None = None, wait: bool = True
+    repository: Path, *flags: str, host: str = _HOST, port: int = 0, wait: bool = True
 ) -> Iterator[tuple[subprocess.Popen[str], str]]:
-    """Yields the process and its gRPC address. With `wait`, every model is ready by then.
+    """Yields the process and its gRPC address. With `wait`, it answers by then.
 
-    It keeps watching `repository`. With `tls`, it asks its callers for certificates too.
+    `flags` win over ours. `host` may be `unix:` and a path, to which Triton adds `:port`.
     """
     installation = Installation()
     if not installation.is_complete:
@@ -43,20 +42,17 @@ def local_triton(
     command = [
         *installation.command,
         f"--model-repository={repository}",
-        "--model-control-mode=poll",
-        "--repository-poll-secs=1",
-        # After a restart, one release that cannot load must not stop the others.
-        f"--exit-on-error={str(wait).lower()}",
         "--disable-auto-complete-config",
         f"--grpc-port={port}",
-        *(f"--{listener}-address={_HOST}" for listener in ("grpc", "http", "metrics")),
-        *(_tls_flags(tls) if tls else ()),
+        f"--grpc-address={host}",
+        *(f"--{listener}-address={_HOST}" for listener in ("http", "metrics")),
         "--allow-http=false",
         "--allow-metrics=false",
         "--allow-gpu-metrics=false",
         "--exit-timeout-secs=5",
         "--backend-config=python,shm-default-byte-size=8388608",
         f"--backend-config=python,shm-region-prefix-name={prefix}",
+        *flags,
     ]
     with contextlib.ExitStack() as stack:
         stack.callback(_remove_shared_memory, prefix)
@@ -67,8 +63,8 @@ def local_triton(
             child(command, environment=installation.environment, **output)
         )
         afterwards.callback(_end_backends, process.pid)
-        url = f"{_HOST}:{port}"
-        if wait and not _becomes_ready(process, url, tls):
+        url = f"{host}:{port}"
+        if wait and not _becomes_live(process, url):
             log.seek(0)
             lines = log.read().splitlines() or ["it printed nothing"]
             reason = next((line for line in lines if "failed to load" in line), lines[-1])
@@ -76,21 +72,15 @@ def local_triton(
         yield process, url
 
 
-def answers(url: str, tls: Tls | None) -> bool:
-    """Whether Triton replies at all, whatever the state of its models."""
-    with contextlib.suppress(InferenceServerException), open_client(url, tls) as client:
+def answers(url: str) -> bool:
+    """Whether Triton replies at all, whatever the state of its models.
+
+    It takes a new client each time, since a kept one would back off between tries.
+    """
+    with contextlib.suppress(InferenceServerException), open_client(url, None) as client:
         client.is_server_live(client_timeout=1)
         return True
     return False
-
-
-def _tls_flags(tls: Tls) -> list[str]:
-    return [
-        "--grpc-use-ssl-mutual=true",
-        f"--grpc-server-cert={tls.certificate}",
-        f"--grpc-server-key={tls.key}",
-        f"--grpc-root-cert={tls.ca}",
-    ]
 
 
 def _end_backends(group: int) -> None:
@@ -105,12 +95,11 @@ def _remove_shared_memory(prefix: str) -> None:
         path.unlink(missing_ok=True)
 
 
-def _becomes_ready(process: subprocess.Popen[str], url: str, tls: Tls | None) -> bool:
+def _becomes_live(process: subprocess.Popen[str], url: str) -> bool:
+    """Triton listens only once it has loaded the models that it starts with."""
     deadline = time.monotonic() + _START_SECONDS
     while process.poll() is None and time.monotonic() < deadline:
-        # A new client each time: a kept one would back off for seconds between tries.
-        with contextlib.suppress(InferenceServerException), open_client(url, tls) as client:
-            if client.is_server_ready(client_timeout=1):
-                return True
+        if answers(url):
+            return True
         time.sleep(0.2)
     return False

@@ -18,6 +18,7 @@ from muse_jobs.model.folder import CALIBRATION_FILE, KIND, REPOSITORY, Model
 from muse_jobs.model.signature import RERANKERS
 from muse_training.datasets import trained_pairs
 from muse_training.models.calibration_queries import synthetic_queries
+from muse_training.train.repository import write_repository
 
 _PRODUCTS = {"MatMul", "Gemm", "Einsum"}
 
@@ -27,7 +28,8 @@ def write_half_model(model: Model, out: Path) -> Model:
     if model.card.half_precision:
         raise InvalidInputError(f"{model.folder}: already in half precision")
     identity = hashlib.sha256(f"{model.card.id} in half precision".encode()).hexdigest()
-    card = model.card.model_copy(update={"id": identity[:12], "half_precision": True})
+    changes = {"id": identity[:12], "half_precision": True, "has_packed_rerankers": True}
+    card = model.card.model_copy(update=changes)
     if out.resolve().is_relative_to(model.folder):
         raise InvalidInputError(f"{out}: inside the model, which is immutable")
     with new_folder(out) as draft:
@@ -36,14 +38,9 @@ def write_half_model(model: Model, out: Path) -> Model:
         if (model.folder / trained_pairs.INSIDE_FORMAT_1).exists():
             # In format 1, the calibration queries are real seekers.
             np.save(draft / CALIBRATION_FILE, synthetic_queries(model.calibration_queries))
-        half = Model(draft, card)
-        for network in model.networks:
-            old, new = model.network_name(network), half.network_name(network)
-            config = shutil.copytree(model.repository / old, half.repository / new) / "config.pbtxt"
-            config.write_text(config.read_text().replace(old, new))
-            if network in RERANKERS:
-                graph = onnx.load(model.network_file(network))
-                onnx.save(in_half_precision(graph), half.network_file(network))
+        graphs = {name: onnx.load(model.network_file(name)) for name in model.networks}
+        halved = {name: in_half_precision(graphs[name]) for name in RERANKERS}
+        write_repository(Model(draft, card), graphs | halved)
         write_manifest(draft, KIND, card)
         with suppress(trained_pairs.UnknownPairsError):  # A copy on a server needs none.
             hashes = trained_pairs.read_trained_pairs(model)

@@ -22,9 +22,9 @@ from muse_training.models.onnx_export import to_onnx
 from muse_training.occupations.coding import OccupationCoding
 from muse_training.settings import Settings
 from muse_training.train.listwise_examples import index_training_set, pair_queries
+from muse_training.train.repository import write_repository
 from muse_training.train.search_data import SearchData
 from muse_training.train.stages import Trained
-from muse_training.train.triton_config import triton_config
 
 _CALIBRATION_SEEKERS = 4_096
 
@@ -68,6 +68,7 @@ def export_model(
         else training_set.has_history,
         has_taxonomy=coding.fitted is not None,
         has_encoder=coding.encoder is not None,
+        has_packed_rerankers=True,
         skill_matcher=coding.skill_matcher_id,
         default_ranker=trained.default_ranker,
         validation=trained.validation,
@@ -78,12 +79,11 @@ def export_model(
     )
     model = layout.Model(folder, card)
     modules = {SEEKER_TOWER: Tower(muse, "seeker"), AD_TOWER: Tower(muse, "ad"), **muse.rerankers}
-    for name, network in signature.networks.items():
-        path = model.network_file(name)
-        path.parent.mkdir(parents=True)
-        graph = encoder if encoder and name == TITLE_ENCODER else to_onnx(modules[name], network)
-        onnx.save(graph, path)
-        (path.parents[1] / "config.pbtxt").write_text(triton_config(model, name))
+    graphs = {
+        name: encoder if encoder and name == TITLE_ENCODER else to_onnx(modules[name], network)
+        for name, network in signature.networks.items()
+    }
+    write_repository(model, graphs)
     coding.copy_to(folder)
     if search:
         search.write(folder)

@@ -8,6 +8,7 @@ import numpy as np
 from muse_jobs.features.featuriser import Features
 from muse_jobs.index.query import Query
 from muse_jobs.index.segment import Embeddings, Segment
+from muse_jobs.model.runtimes import Runtime
 from muse_jobs.model.signature import AD_TOWER, SEEKER_TOWER
 from muse_jobs.numeric.arrays import Array, Floats, Integers
 from muse_jobs.ranking.rankers import Ranker
@@ -19,8 +20,8 @@ Describe = Callable[[Mapping[str, Array]], Floats]
 
 
 @dataclass(frozen=True)
-class Towers:
-    """A `Runtime` of two plain functions."""
+class Towers(Runtime):
+    """Two plain functions."""
 
     seeker: Describe
     ad: Describe
