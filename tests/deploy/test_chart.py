@@ -19,7 +19,10 @@ from tests.deploy.tools import (
 )
 
 REGIONAL = {
-    "shardServers": {"triton": {"enabled": True}, "nodeSelector": {"gpu": "t4"}},
+    "shardServers": {
+        "triton": {"enabled": True, "queuedCalls": 0.5},
+        "nodeSelector": {"gpu": "t4"},
+    },
     "groups": [
         {"name": "north", "regions": ["Hauts de France", "1"], "replicas": {"max": 20}},
         {
@@ -72,6 +75,17 @@ def test_replicas_are_fixed_or_scaled_and_never_both(objects):
     assert "replicas" not in objects["Deployment", scaler["scaleTargetRef"]["name"]]["spec"]
     assert objects["Deployment", "muse-shards-rest"]["spec"]["replicas"] == 3
     assert ("HorizontalPodAutoscaler", "muse-shards-rest") not in objects
+
+
+def test_tritons_metrics_are_scraped_and_its_queue_scales_its_group(objects):
+    (triton,) = pods_of(objects)["muse-shards-north"]["spec"]["initContainers"]
+    (port,) = triton["ports"]
+    assert f"--metrics-port={port['containerPort']}" in triton["args"]
+    scraped = objects["PodMonitor", "muse"]["spec"]["podMetricsEndpoints"]
+    assert [each["port"] for each in scraped] == ["metrics", port["name"]]
+    _, queue = objects["HorizontalPodAutoscaler", "muse-shards-north"]["spec"]["metrics"]
+    assert queue["pods"]["target"]["averageValue"] == "0.5"
+    assert len(objects["HorizontalPodAutoscaler", "muse-gateway"]["spec"]["metrics"]) == 1
 
 
 def test_each_selector_finds_its_own_pods(objects):

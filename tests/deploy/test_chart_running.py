@@ -20,7 +20,7 @@ VALUES = {
     "drainSeconds": 0,
     "secrets": {"clientCa": "callers"},
     "groups": [
-        {"name": "one", "regions": ["region-01"], "triton": {"enabled": True}},
+        {"name": "one", "regions": ["region-01"], "triton": {"enabled": True, "queuedCalls": 1}},
         {"name": "rest", "regions": ["region-02", "_anywhere"]},
     ],
 }
@@ -127,6 +127,9 @@ def test_its_command_lines_recommend(installed, secrets, ads):
     with_triton, _ = node.names["muse-shards"]
     networks = json.loads(with_triton.text_at(8000, "/v2/models/stats"))["model_stats"]
     assert any(network["inference_count"] for network in networks)
+    scaler = render(VALUES)["HorizontalPodAutoscaler", "muse-shards-one"]
+    queue = scaler["spec"]["metrics"][-1]["pods"]["metric"]["name"]
+    assert f"\n{queue}{{" in with_triton.text_at(8002, "/metrics")
 
 
 def test_a_caller_needs_a_token_and_a_certificate(installed, secrets):

@@ -17,7 +17,8 @@ releases:
 # One certificate serves every link, so it must allow both server and client authentication. It must
 # name RELEASE-shards, RELEASE-gateway and any other name that callers use, such as localhost through
 # `kubectl port-forward`. Shard servers accept any certificate from ca.crt, so use an authority of
-# this cluster's own. Port 9464, for metrics and probes, is plain HTTP and open to the cluster.
+# this cluster's own. Port 9464, for metrics and probes, and Triton's 8002 are plain HTTP and open to
+# the cluster.
 secrets:
   database: muse-database # url: a postgresql:// URL.
   tls: muse-tls # tls.crt, tls.key and ca.crt, for the gateways and for mutual TLS behind them.
@@ -50,14 +51,17 @@ shardServers:
   extraArgs: []
   nodeSelector: {}
   tolerations: []
-  # Run the networks on NVIDIA's Triton, beside the shard server in its pod. It listens on the pod's
-  # loopback, and a rollout does not restart it. Its own metrics are off. Gateways stay on the CPU.
+  # Run the networks on NVIDIA's Triton, beside the shard server in its pod. It takes calls on the
+  # pod's loopback, and a rollout does not restart it. Gateways stay on the CPU.
   triton:
     enabled: false
     image: nvcr.io/nvidia/tritonserver:24.10-py3 # Triton 2.51, the version that the tests run.
     resources:
       requests: { cpu: "1", memory: 4Gi }
       limits: { nvidia.com/gpu: 1 }
+    # Above 0, the autoscaler also keeps the calls in a pod's Triton queues near this, as in 0.5. That
+    # needs an adapter that gives Kubernetes the pods' nv_inference_pending_request_count, summed.
+    queuedCalls: 0
     extraArgs: [] # Recent images use shared memory only with --allow-client-shm=true.
 
 # One Deployment each. Together they must hold every shard, _anywhere and _default included.
@@ -76,7 +80,8 @@ monitoring:
   logLevel: info # `info` logs every call; or warning, or error.
   otlpEndpoint: "" # Where to send traces, as in http://collector:4317.
   traceShare: 0.01 # Of the calls that come with no trace of their own.
-  # These need the Prometheus Operator. Without it, scrape each pod's port `metrics`.
+  # These need the Prometheus Operator. Without it, scrape each pod's ports `metrics` and
+  # `triton-metrics`.
   podMonitor: false
   rules: "" # --set-file monitoring.rules=server/deploy/monitoring/alerts.yaml
   labels: {} # By which your Prometheus selects those two.

@@ -70,7 +70,6 @@ spec:
             {{- include "muse.securityFlags" . | trim | nindent 12 }}
             {{- if $triton }}
             - --triton-url=127.0.0.1:8001
-            - --triton-repository=/triton
             {{- end }}
             - --metrics-host=0.0.0.0
             - --metrics-port=9464
@@ -117,7 +116,6 @@ spec:
             - { name: {{ $name }}, mountPath: /etc/muse/{{ $name }}, readOnly: true }
             {{- end }}
             {{- if $triton }}
-            - { name: triton, mountPath: /triton }
             - { name: shared-memory, mountPath: /dev/shm }
             {{- end }}
       volumes:
@@ -158,6 +156,12 @@ spec:
         container: muse
         name: cpu
         target: { type: Utilization, averageUtilization: {{ .own.replicas.cpuPercent }} }
+    {{- if and $triton (dig "triton" "queuedCalls" 0 .own) }}
+    - type: Pods
+      pods:
+        metric: { name: nv_inference_pending_request_count }
+        target: { type: AverageValue, averageValue: {{ quote .own.triton.queuedCalls }} }
+    {{- end }}
 {{- end }}
 {{- end }}
 

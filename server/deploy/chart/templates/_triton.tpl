@@ -1,6 +1,6 @@
 {{/*
-Triton as a sidecar: it starts before the shard server and stops after it. It polls /triton, into
-which the shard server links the networks of each release.
+Triton as a sidecar: it starts before the shard server and stops after it. It starts empty, and the
+shard server sends it the networks of each release.
 */}}
 {{- define "muse.triton" -}}
 - name: triton
@@ -9,21 +9,20 @@ which the shard server links the networks of each release.
   args:
     - tritonserver
     - --model-repository=/triton
-    - --model-control-mode=poll
-    - --repository-poll-secs=1
-    # A release that cannot load must not keep the others from serving.
-    - --exit-on-error=false
+    - --model-control-mode=explicit
     - --disable-auto-complete-config
     - --grpc-address=127.0.0.1
     - --grpc-port=8001
     - --http-address=127.0.0.1
     - --http-port=8000
-    - --metrics-address=127.0.0.1
-    - --allow-metrics=false
+    - --metrics-address=0.0.0.0
+    - --metrics-port=8002
     - --exit-timeout-secs=5
     {{- range .extraArgs }}
     - {{ quote . }}
     {{- end }}
+  ports:
+    - { name: triton-metrics, containerPort: 8002 }
   # The kubelet cannot reach a pod's loopback, so these run inside.
   {{- $live := list "curl" "--fail" "--silent" "--noproxy" "*" "http://127.0.0.1:8000/v2/health/live" }}
   startupProbe:
@@ -39,7 +38,6 @@ which the shard server links the networks of each release.
     allowPrivilegeEscalation: false
     capabilities: { drop: [ALL] }
   volumeMounts:
-    - { name: releases, mountPath: /releases, readOnly: true }
     - { name: triton, mountPath: /triton, readOnly: true }
     - { name: shared-memory, mountPath: /dev/shm }
 {{- end }}

@@ -11,11 +11,14 @@ spec:
   selector:
     matchLabels: {{ toJson $selector }}
   podMetricsEndpoints:
-    - port: metrics
+    {{- range $port := list "metrics" "triton-metrics" }}
+    - port: {{ $port }}
       relabelings:
         # The alerts and the dashboard take each job whose name begins with muse as one cluster.
-        - { targetLabel: job, replacement: muse/{{ .Release.Namespace }}/{{ .Release.Name }} }
+        - targetLabel: job
+          replacement: {{ eq $port "metrics" | ternary "muse" "triton" }}/{{ $.Release.Namespace }}/{{ $.Release.Name }}
         - { targetLabel: instance, sourceLabels: [__meta_kubernetes_pod_name] }
+    {{- end }}
 {{- end }}
 {{- with .Values.monitoring.rules }}
 ---
