@@ -55,7 +55,6 @@ class Keeper:
         self._watcher = threading.Thread(target=self._watch, daemon=True)
         self.problem: str | None = None
         """Why some model that this process holds is not ready, if one is not."""
-        self._watcher.start()
 
     def hold(self, model: Model) -> Runtime:
         """Loads what Triton lacks. One thread at a time may call this or `release`."""
@@ -65,6 +64,8 @@ class Keeper:
             runtime = TritonRuntime(model, self._client, shared_memory=self._shared_memory)
             self._renew(held := _Held(model, upload, runtime))
             self._held = self._held | {model.card.id: held}
+            if self._watcher.ident is None:
+                self._watcher.start()
             return runtime
         finally:
             self._loading = None
@@ -77,7 +78,8 @@ class Keeper:
 
     def close(self) -> None:
         self._closed.set()
-        self._watcher.join()
+        if self._watcher.ident is not None:
+            self._watcher.join()
         for held in self._held.values():
             held.runtime.close()
         self._client.close()
