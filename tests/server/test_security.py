@@ -173,7 +173,7 @@ def test_serve_secures_every_link_inside_tritons_too(
             assert len(client.recommend(Seeker(), require_complete=True).matches) == 10
         operator = "--server", served[1], *flags(tls)[:3]
         shown = succeed("status", *operator, env={"MUSE_TOKEN": TOKENS["admin"]}).stdout
-        assert shown.count("serving") == {"whole": 6, "split": 4}[shape]
+        assert shown.count("serving") == {"whole": 8, "split": 5}[shape]  # With the gateways.
         ports = {listener.port for listener in listeners(family(served[0]))}
         assert len(ports) == {"whole": 1, "split": 3}[shape]
         # Triton has no port, but a socket that no other user can reach.

@@ -6,6 +6,7 @@ import onnx
 import torch
 
 from muse_jobs.model.folder import Model
+from muse_jobs.model.runtimes import Runtime
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.model.signature import AD_TOWER, RERANKERS, SEEKER_TOWER
 from muse_jobs.numeric.arrays import Array
@@ -13,7 +14,7 @@ from muse_jobs.schema.stored_names import code_name
 from muse_training.batch.device.graph import TorchGraph
 
 
-class TorchRuntime:
+class TorchRuntime(Runtime):
     """The title encoder stays on the CPU, since its 8-bit products are CPU kernels."""
 
     def __init__(self, model: Model, device: torch.device) -> None:
