@@ -94,6 +94,9 @@ def test_every_network_warms_up_and_has_only_parameters_that_the_backend_reads(e
     for config in configs_of(each_model).values():
         assert set(config.parameters) == PARAMETERS
         assert config.model_warmup and config.HasField("dynamic_batching")
+        assert (
+            config.dynamic_batching.ByteSize() == 0
+        )  # A delay or a queue policy makes calls wait.
 
 
 def test_two_releases_leave_a_tesla_t4_room_for_cuda_itself(model):

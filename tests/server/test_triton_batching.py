@@ -3,7 +3,9 @@
 The backend is given a gate. While a call is held at it, later calls queue.
 """
 
+import contextvars
 import re
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
@@ -14,6 +16,7 @@ import numpy as np
 import pytest
 
 from muse_jobs import DeadlineExceededError, Filter, Seeker
+from muse_jobs.model.runtimes import DEADLINE
 from muse_jobs.model.runtimes.samples import sample_inputs
 from muse_jobs.model.runtimes.triton import TritonRuntime, open_client
 from muse_server.triton.installation import Installation
@@ -37,6 +40,10 @@ def execute(self, requests):
 
 TritonPythonModel.execute = execute
 """
+TIMEOUTS = """dynamic_batching {
+  default_queue_policy { default_timeout_microseconds: 60000000, allow_timeout_override: true }
+}"""
+"""For `muse1`, so that Triton acts on the deadline that it is told."""
 
 
 @pytest.fixture(scope="module")
@@ -46,8 +53,11 @@ def triton(model, tmp_path_factory):
     (backends / "python").symlink_to(installed / "python")
     (gates := backends / "onnxruntime").mkdir()
     (gates / "model.py").write_text((installed / "onnxruntime/model.py").read_text() + GATE)
+    repository = shutil.copytree(model.repository, backends / "models")
+    timed = repository / model.network_name("muse1") / "config.pbtxt"
+    timed.write_text(timed.read_text().replace("dynamic_batching { }", TIMEOUTS))
     flags = f"--backend-directory={backends}", "--allow-metrics=true", f"--metrics-port={port}"
-    with local_triton(model.repository, *flags) as (_, url), open_client(url, None) as client:
+    with local_triton(repository, *flags) as (_, url), open_client(url, None) as client:
         yield SimpleNamespace(gates=gates, url=url, client=client, metrics_port=port)
 
 
@@ -109,11 +119,10 @@ def test_lists_of_different_lengths_from_two_processes_share_a_batch(model, trit
 
 
 def test_one_process_has_several_calls_in_flight(model, triton):
+    calls = [sample_inputs(model, "muse2", rows) for rows in (1, 2, 3)]
     with closing(TritonRuntime(model, triton.client)) as runtime:
-        with busy(triton, model, "muse1") as network:
-            answers = runtime.run_each(
-                "muse1", [sample_inputs(model, "muse1", n) for n in (1, 2, 3)]
-            )
+        with busy(triton, model, "muse2") as network:
+            answers = runtime.run_each("muse2", calls)
             eventually(lambda: network.queued() == 3)
         assert [len(each["scores"]) for each in answers] == [1, 2, 3]
     eventually(lambda: network.calls_and_batches() == [3, 1], seconds=10)
@@ -130,12 +139,24 @@ def test_bags_of_different_lengths_share_a_batch(model, triton, training_set):
     eventually(lambda: network.calls_and_batches() == [4, 1], seconds=10)
 
 
-def test_a_call_that_is_queued_past_its_callers_deadline_is_not_run(model, triton, clients):
+def test_a_callers_deadline_reaches_triton(model, triton, clients):
     cluster, (gateway, _) = clients
-    with busy(triton, model, "muse2") as network:
+    with busy(triton, model, "muse1") as network:
         with pytest.raises(DeadlineExceededError):
-            cluster.client(gateway, timeout=2).recommend(Seeker())
+            cluster.client(gateway, timeout=2).recommend(Seeker(), ranker="muse1")
         # With no deadline, Triton would keep it for ten seconds.
         eventually(lambda: network.refused() == 1, seconds=6)
-    assert cluster.client(gateway).recommend(Seeker()).matches
+    assert cluster.client(gateway).recommend(Seeker(), ranker="muse1").matches
     eventually(lambda: network.calls_and_batches() == [1, 1], seconds=10)
+
+
+def test_a_call_is_not_sent_after_its_deadline(model, triton):
+    def late():
+        DEADLINE.set(0)
+        return [*runtime.run_each("muse2", [sample_inputs(model, "muse2", 1)] * 2)]
+
+    with closing(TritonRuntime(model, triton.client)) as runtime:
+        with busy(triton, model, "muse2") as network, pytest.raises(DeadlineExceededError):
+            contextvars.copy_context().run(late)
+        assert network.queued() == 0
+    eventually(lambda: network.calls_and_batches() == [0, 0], seconds=10)

@@ -30,8 +30,6 @@ from muse_jobs.numeric.arrays import Array
 from muse_jobs.schema.stored_names import code_name, stored_name
 
 TIMEOUT_SECONDS = 10.0
-_QUEUE_SECONDS = 9.0
-"""At most, so that Triton gives a call up before gRPC cancels it."""
 _IN_FLIGHT = 4
 """Of the calls of one `run_each`. Other threads' calls come on top."""
 _TERMS_PER_CALL = 1 << 17
@@ -136,11 +134,12 @@ class TritonRuntime(Runtime):
             raise _failure(error) from error
 
     def _infer(self, network: str, tensors: list[triton.InferInput]) -> dict[str, Array]:
-        """Triton refuses a call that is still in its queue at the deadline.
+        """A call is not sent after the deadline, and carries it as Triton's own `timeout`.
 
-        The deadline is not gRPC's, since Triton 2.51 crashes when many calls are cancelled.
+        It is not gRPC's deadline, since Triton 2.51 crashes after a few thousand cancelled calls.
+        A process has few calls in flight, so a backlog waits here and not in Triton.
         """
-        seconds = min(DEADLINE.get() - time.monotonic(), _QUEUE_SECONDS)
+        seconds = min(DEADLINE.get() - time.monotonic(), TIMEOUT_SECONDS)
         if seconds <= 0:
             raise DeadlineExceededError(_TOO_LATE)
         result = self._client.infer(
