@@ -210,18 +210,20 @@ def test_calls_that_wait_inside_grpc_are_seen_and_refused(model, few_shards, tmp
     assert sum(not isinstance(each, Exception) for each in outcomes) == 300 - refused >= 20
 
 
-def test_a_process_that_starts_during_a_rollout_serves_the_release_that_it_holds(
-    model, few_shards, few_ads, next_model, tmp_path
+@pytest.mark.parametrize("can_load", [True, False])
+def test_a_process_that_starts_during_a_rollout_listens_on_the_new_release_if_it_can_load_it(
+    model, few_shards, few_ads, next_model, can_load, tmp_path
 ):
-    """The new release is activated while the old one loads, and never loads in this process."""
+    """The new release is activated while the old one loads."""
     next_shards = write_shards(next_model, few_ads, tmp_path / "next", SearchMethod.AUTO)
-    lost = Release.of(next_model, tmp_path / "lost", list_shards(next_shards, next_model))
+    folder = next_shards if can_load else tmp_path / "lost"
+    new = Release.of(next_model, folder, list_shards(next_shards, next_model))
     options = NetworkOptions(), Security(), Telemetry(), Triton()
     settings = ServerSettings(model.folder, 0, str(tmp_path / "db"), *options, shards=few_shards)
     runtimes, follow = Runtimes(Triton(), Security()), LoadedRelease.follow
 
     def overtaken(loaded, store, at):
-        RolloutStore(Database.open(settings.database)).change(lambda now: now.activating(lost))
+        RolloutStore(Database.open(settings.database)).change(lambda now: now.activating(new))
         follow(loaded, store, at)
 
     async def current(manager):
@@ -229,21 +231,25 @@ def test_a_process_that_starts_during_a_rollout_serves_the_release_that_it_holds
         shared = Shared(GatewayOptions(), AsyncCatalogue(None), Admission(10, 0.1), True)
         releases = ReleaseManager(model, machine, runtimes, shared)
         await releases.start()
-        following = asyncio.create_task(releases.follow())
-        await asyncio.to_thread(eventually, lambda: lost.id in releases.loaded)
+        tasks = [*map(asyncio.create_task, (machine.watch(), releases.follow()))]
+        await asyncio.wait_for(releases.settle(), 90)
+        at_first = releases.current
+        await asyncio.to_thread(eventually, lambda: new.id in releases.loaded)
         await asyncio.sleep(0.2)
-        following.cancel()
-        return releases.current
+        assert releases.current is at_first
+        for task in tasks:
+            task.cancel()
+        return at_first
 
     with (
         mock.patch.object(LoadedRelease, "follow", overtaken),
         mock.patch("muse_server.shard.loaded_release.repeat"),
-        mock.patch("muse_server.shard.release_manager.repeat"),
         closing(ShardManager(settings, runtimes)) as manager,
     ):
         loaded = asyncio.run(current(manager))
-    assert manager.rollout.active == lost
-    assert (loaded.release.model_id, loaded.shards.unserved) == (model.card.id, [])
+    assert manager.rollout.active == new
+    served = next_model if can_load else model
+    assert (loaded.release.model_id, loaded.shards.unserved) == (served.card.id, [])
 
 
 def test_the_release_metric_has_the_release_of_each_process(model, few_shards, tmp_path):

@@ -129,7 +129,7 @@ class Rollouts:
         """
         early: set[str] | None = None
         while True:
-            gateways = self._presence.gateways(self._releases.pool.searched)
+            gateways = self._presence.gateways(self._releases.pool.replicas)
             if early is None and gateways[0].generation >= generation:
                 early = {each.id for each in gateways}
             yield [g for g in gateways if early is None or g.release_id or g.id in early]

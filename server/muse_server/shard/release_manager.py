@@ -180,8 +180,8 @@ class ReleaseManager:
                 self.releases = self.releases | {release.id: loaded}
                 _log.info("loaded release %s", release.id)
         except Exception as error:
-            if isinstance(error, DatabaseError) and not is_new:
-                raise  # That is no fault of the release, so try again at once.
+            if isinstance(error, DatabaseError) and release.id == self.first_release.id:
+                raise  # It is serving stale ads, so try again at once.
             failure = _Failure(generation, time.monotonic(), failure_of(release, error))
             self._failures = self._failures | {release.id: failure}
             _log.error("%s", failure.reason)
