@@ -98,22 +98,26 @@ def test_a_release_that_is_damaged_or_fails_its_warm_up_never_takes_traffic(
     np.savez(broken / RANK_TERMS_FILE, **terms)
     (broken / "manifest.json").unlink()
     write_manifest(broken, "model", next_model.card)
-    later_ads = pl.concat([few_ads[1:], few_ads[0].with_columns(ad_id=pl.lit("later"))])
+    placed = few_ads.filter(pl.col("latitude").is_not_null(), ~pl.col("remote"))[0]
+    later_ads = pl.concat([few_ads[1:], placed.with_columns(ad_id=pl.lit("later"))])
     later = write_shards(next_model, later_ads, tmp_path / "later", SearchMethod.AUTO)
+    moved = pl.when(pl.col("ad_id") == "later").then(pl.lit("new-region")).otherwise("region")
+    unheld = write_shards(next_model, later_ads.with_columns(region=moved), tmp_path / "unheld")
     refusals = [
         (next_model.folder, damaged, f"{vectors}: the snapshot is damaged: wrong checksum"),
         (next_model.folder, few_shards, f"built with model {model.card.id}"),
         (tmp_path / "absent", next_shards, "no such folder"),
         (broken, next_shards, "failed its warm-up"),
-        (broken, later, "failed its warm-up"),
+        (next_model.folder, unheld, "no server holds new-region of the new release"),
     ]
     with Cluster(model, few_shards, database := tmp_path / "muse.sqlite") as cluster:
-        client = cluster.client(cluster.gateway([cluster.shard_server()]))
+        held = (f"--shard={name}" for name in list_shards(few_shards, model).shards)
+        client = cluster.client(cluster.gateway([cluster.shard_server(*held)]))
         with Traffic.of_seekers(client) as traffic:
             for *release, cause in refusals:
                 with pytest.raises(FailedPreconditionError, match=cause):
                     client.roll_out(*release)
-            assert not client.get_ads(["later"])
+            assert not client.get_ads(["later"])  # The file of a failed rollout is not synced.
             for release in ((next_model.folder, damaged), (broken, next_shards)):
                 assert muse("serve", *release, "--database", database, "--port=0").returncode
             traffic.go_on()
