@@ -134,7 +134,7 @@ def test_a_process_that_dies_or_freezes_is_replaced_and_no_write_is_lost(
                 for dead in gateways(process):
                     dead.kill()
                     assert survivors([dead]) == []
-                    eventually(lambda: len(listening(process)) == 2)
+                    eventually(lambda: len(listening(process, address)) == 2)
                     traffic.go_on()
             assert traffic.errors == []
         frozen, healthy = sorted(gateways(process), key=lambda each: len(listeners([each])))
@@ -158,8 +158,9 @@ def is_ready(metrics_port):
         return fetch(metrics_port, "ready") == ""
 
 
-def listening(process):
-    return [each for each in gateways(process) if listeners([each])]
+def listening(process, address):
+    port = int(address.rpartition(":")[2])
+    return [each for each in gateways(process) if port in {own.port for own in listeners([each])}]
 
 
 def test_answers_go_on_even_after_a_restart_and_say_that_they_are_stale_while_the_database_hangs(
