@@ -5,7 +5,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -16,23 +16,19 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from muse_jobs.errors import DeadlineExceededError, InvalidInputError, UnavailableError, first_line
 from muse_server.catalogue import schema
+from muse_server.catalogue.connector import Connector
+from muse_server.catalogue.locks import BEGIN_WRITING, MIGRATION_LOCK, SyncLock, Watchdog
+from muse_server.catalogue.urls import name_of, url_of
 
 CONNECTIONS = 8
 MICROSECONDS_PER_DAY = 86_400 * 10**6
 _WAIT_SECONDS = 10
 _CHECKPOINT_MILLISECONDS = 2_000
-_MIGRATION_LOCK, _SYNC_LOCK = 0x4D555345, 0x4D555346
 _SQLITE_PRAGMAS = "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"
-_POSTGRESQL_DEFAULTS = {
-    "client_encoding": "utf8",
-    "connect_timeout": "5",
-    "keepalives_idle": "10",
-    "keepalives_interval": "3",
-    "tcp_user_timeout": str(_WAIT_SECONDS * 1_000),
-}
 
 caller_gave_up: ContextVar[Callable[[], bool]] = ContextVar("caller_gave_up", default=lambda: False)
 """A write that was reported as failed must not commit after one that its caller has made since."""
+_sync_lock: ContextVar[SyncLock | None] = ContextVar("sync_lock", default=None)
 
 
 class DatabaseError(UnavailableError):
@@ -40,22 +36,24 @@ class DatabaseError(UnavailableError):
 
 
 class Database:
-    def __init__(self, location: str) -> None:
-        url = _url_of(location)
+    def __init__(self, location: str, *, hurried: bool = False) -> None:
+        """If it is `hurried`, it gives up on a silent server within a caller's deadline."""
+        url = url_of(location)
         self._file = Path(str(url.database))
         self.is_sqlite = url.get_backend_name() == "sqlite"
-        self.name = str(url.database) if self.is_sqlite else str(url.set(query={}))
+        self.name = name_of(url)
         """With no password."""
         self._engine = sa.create_engine(
             url,
             hide_parameters=True,
             # Under a stricter default, a write that had waited for the log's lock would fail.
             isolation_level=None if self.is_sqlite else "READ COMMITTED",
-            pool_pre_ping=not self.is_sqlite,
             pool_size=CONNECTIONS,
             pool_timeout=_WAIT_SECONDS,
             connect_args={"timeout": _WAIT_SECONDS} if self.is_sqlite else {},
         )
+        self._connector = None if self.is_sqlite else Connector(self._engine, hurried=hurried)
+        self._watching = nullcontext if self.is_sqlite else Watchdog(self._engine).watching
         if self.is_sqlite:
             sa.event.listen(self._engine, "do_connect", self._create_file)
             sa.event.listen(self._engine, "connect", _prepare_sqlite)
@@ -65,6 +63,11 @@ class Database:
         database = cls(location)
         database.prepare(create=create)
         return database
+
+    @property
+    def is_unreachable(self) -> bool:
+        """Only a database that is `hurried` keeps track."""
+        return self._connector is not None and self._connector.is_failing
 
     def prepare(self, *, create: bool) -> None:
         """Creates the tables, or migrates them to this release's."""
@@ -108,7 +111,7 @@ class Database:
 
         if not self.is_sqlite:
             self._require_unicode(connection)
-            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(MIGRATION_LOCK)))
         if int(self.revision_in(connection) or 0) < int(revision):
             settings = config.Config(attributes={"connection": connection})
             settings.set_main_option("script_location", f"{__package__}:migrations")
@@ -127,14 +130,11 @@ class Database:
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
         """Commits, durably, if the block ends well."""
-        with self._connected() as connection:
-            connection.exec_driver_sql(
-                "BEGIN IMMEDIATE"
-                if self.is_sqlite
-                # A frozen writer must not hold the log's lock for ever.
-                else f"SET LOCAL idle_in_transaction_session_timeout = '{3 * _WAIT_SECONDS}s'"
-            )
+        with self._connected() as connection, self._watching():
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else BEGIN_WRITING)
             yield connection
+            if (lock := _sync_lock.get()) and not lock.is_held():
+                raise DatabaseError(f"{self.name}: the sync lost its connection; run it again")
             if caller_gave_up.get()():
                 raise DeadlineExceededError("the catalogue did not answer in time")
             connection.commit()
@@ -176,13 +176,12 @@ class Database:
             finally:
                 os.close(folder)
             return
-        with self._connected() as connection:
+        with self._connected() as connection, (lock := SyncLock(connection)).held():
+            token = _sync_lock.set(lock)
             try:
-                connection.execute(sa.select(sa.func.pg_advisory_lock(_SYNC_LOCK)))
-                connection.commit()
                 yield
             finally:
-                connection.invalidate()
+                _sync_lock.reset(token)
 
     def checkpoint(self) -> None:
         """Moves SQLite's write-ahead log into its file, as far as other processes' reads allow."""
@@ -196,6 +195,8 @@ class Database:
         if self.is_sqlite and self._file.is_file():
             with suppress(DatabaseError):  # The log then stays beside the file, and loses nothing.
                 self.checkpoint()
+        if self._connector:
+            self._connector.close()
         self._engine.dispose()
 
     def _create_file(self, *_: object) -> None:
@@ -226,22 +227,6 @@ def now() -> int:
 
 def day_of(microseconds: int) -> date:
     return datetime.fromtimestamp(microseconds // 10**6, UTC).date()
-
-
-def _url_of(location: str) -> sa.URL:
-    if "://" not in location:
-        return sa.URL.create("sqlite", database=location)
-    wrong = InvalidInputError("--database must be a postgresql:// URL or a SQLite file")
-    try:
-        url = sa.make_url(location)
-    except (sa.exc.ArgumentError, ValueError) as error:
-        raise wrong from error
-    if url.get_backend_name() in ("postgresql", "postgres"):
-        query = {**_POSTGRESQL_DEFAULTS, **url.query}
-        return url.set(drivername="postgresql+psycopg", query=query)
-    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
-        return sa.URL.create("sqlite", database=url.database)
-    raise wrong
 
 
 def _prepare_sqlite(connection: Any, _: object) -> None:

@@ -35,7 +35,9 @@ def is_retry(database: Database, connection: sa.Connection, key: WriteKey | None
     claim = database.insert(keys).values(key=key.text, digest=key.digest, time=now())
     if connection.scalar(claim.on_conflict_do_nothing().returning(keys.c.key)):
         return False
-    if connection.scalar(sa.select(keys.c.digest).where(keys.c.key == key.text)) != key.digest:
+    # The first try may not have reached a synchronous standby, which only a write waits for.
+    touch = keys.update().where(keys.c.key == key.text).values(time=keys.c.time)
+    if connection.scalar(touch.returning(keys.c.digest)) != key.digest:
         raise InvalidInputError("idempotency_key was already used for a different write")
     return True
 

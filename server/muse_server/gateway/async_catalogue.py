@@ -28,13 +28,17 @@ class AsyncCatalogue:
     """It connects on first use, so a gateway starts and recommends while the database is down."""
 
     def __init__(self, location: str | None) -> None:
-        self._database = Database(location) if location else None
+        self._database = Database(location, hurried=True) if location else None
         self._stores: Stores | None = None
         # Writers wait for one another, and must not keep readers waiting too.
         self._readers, self._writers = (
             Workers("the catalogue", threads=threads, max_waiting=_CALLS_WAITING, may_hang=True)
             for threads in (CONNECTIONS - 2, 2)
         )
+
+    @property
+    def is_unreachable(self) -> bool:
+        return self._database is not None and self._database.is_unreachable
 
     async def read(
         self, work: Callable[[Stores], ResultT], seconds: float, *, is_stage: bool = True
