@@ -37,7 +37,7 @@ def _own_folder(prefix):
     if os.geteuid():
         return folder, []
     shutil.chown(folder, "nobody")
-    return folder, ["setpriv", "--reuid=nobody", "--pdeathsig=QUIT"]
+    return folder, ["setpriv", "--reuid=nobody", "--pdeathsig=QUIT", "env", f"HOME={folder}"]
 
 
 def _answers(url):

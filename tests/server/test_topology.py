@@ -28,6 +28,16 @@ def test_a_name_stands_for_its_addresses_as_they_change_and_outlasts_a_failed_lo
     assert addresses_of(topology) == ["127.0.0.3:50061", "[::1]:50061"]
 
 
+def test_a_name_that_no_longer_exists_has_no_addresses(monkeypatch):
+    def look_up(*_, **__):
+        raise socket.gaierror(socket.EAI_NONAME, "no such name")
+
+    topology = Topology(["127.0.0.2:50061"], None)
+    assert addresses_of(topology) == ["127.0.0.2:50061"]
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    assert addresses_of(topology) == []
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

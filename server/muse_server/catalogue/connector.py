@@ -154,4 +154,4 @@ def _cause(error: Exception) -> str:
 def _reconnect_if_read_only(context: ExceptionContext) -> None:
     """A name that led to a standby may lead to the primary next time."""
     if getattr(context.original_exception, "sqlstate", None) == _READ_ONLY_STATE:
-        context.is_disconnect = True  # type: ignore[misc]
+        context.is_disconnect = True

@@ -23,7 +23,10 @@ class Endpoint(NamedTuple):
 
 
 class Topology:
-    """A look-up or a file that fails changes nothing, so a slip cannot empty the cluster."""
+    """A look-up or a file that fails changes nothing, so a slip cannot empty the cluster.
+
+    Only a name that is said not to exist loses its addresses.
+    """
 
     def __init__(self, addresses: Sequence[str], file: Path | None) -> None:
         if not addresses and not file:
@@ -50,6 +53,8 @@ class Topology:
         except OSError as error:
             if (host, port) not in self._resolved:
                 _log.warning("cannot look up %s: %s", host, error.strerror)
+            if error.errno == socket.EAI_NONAME:
+                return []
             return self._resolved.get((host, port), [])
         numbers = {str(address[0]) for *_, address in found}
         return [Endpoint(f"[{ip}]:{port}" if ":" in ip else f"{ip}:{port}", host) for ip in numbers]

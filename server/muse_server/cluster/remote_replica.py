@@ -25,7 +25,7 @@ from muse_server.cluster.replica import Replica
 
 _WATCH_SECONDS = 0.4
 _DESCRIBE_SECONDS = 2.0
-_LONGEST_CALL_SECONDS = 30.0
+LONGEST_CALL_SECONDS = 30.0
 _log = logging.getLogger(__name__)
 
 
@@ -145,7 +145,7 @@ class RemoteReplica(Replica):
     async def _call(self, lane: int, batch: list[_Pending]) -> list[ShardAnswer]:
         request = shard_pb2.SearchRequest(queries=[each.query for each in batch], lane=lane)
         started = time.monotonic()
-        seconds = min(max(each.deadline for each in batch) - started, _LONGEST_CALL_SECONDS)
+        seconds = min(max(each.deadline for each in batch) - started, LONGEST_CALL_SECONDS)
         try:
             answer = await self._stub.Search(request, timeout=seconds, metadata=self._metadata)
         except grpc.RpcError as error:

@@ -12,10 +12,12 @@ from muse_jobs.features.categories import category_key, category_keys, first_spe
 from muse_jobs.index.routing import Coverage, Router
 from muse_jobs.v1.admin_pb2 import ReplicaStatus
 from muse_server.cluster.discovery import Endpoint, Topology
-from muse_server.cluster.remote_replica import Access, RemoteReplica
+from muse_server.cluster.releases import LAGGING_SECONDS, Report
+from muse_server.cluster.remote_replica import LONGEST_CALL_SECONDS, Access, RemoteReplica
 
 _DISCOVERY_SECONDS = 1.0
-_CLOSING_SECONDS = 10.0
+_BEHIND_SECONDS = LAGGING_SECONDS - 2
+"""A report is a little old, so a replica is passed over before its answers count as stale."""
 
 
 @dataclass(frozen=True)
@@ -69,11 +71,26 @@ class ReplicaPool:
             endpoints = await self._topology.endpoints()
             for endpoint in endpoints - self._replicas.keys():
                 self._replicas[endpoint] = RemoteReplica(endpoint, self._access)
+            listed = [self._replicas[endpoint] for endpoint in endpoints]
             for endpoint in self._replicas.keys() - endpoints:
-                closing = asyncio.create_task(self._replicas.pop(endpoint).close(_CLOSING_SECONDS))
+                if self._is_needed(self._replicas[endpoint], listed):
+                    continue
+                removed = self._replicas.pop(endpoint)
+                closing = asyncio.create_task(removed.close(LONGEST_CALL_SECONDS))
                 self._closing.add(closing)
                 closing.add_done_callback(self._closing.discard)
             await asyncio.sleep(_DISCOVERY_SECONDS)
+
+    def _is_needed(self, removed: RemoteReplica, listed: list[RemoteReplica]) -> bool:
+        """A server that is no longer listed keeps its calls until others can take them."""
+        mismatched = self.mismatched
+        if removed.report is None or removed in mismatched:
+            return False
+        reports = [each.report for each in listed if not (each.problem or each in mismatched)]
+        if not (working := [report for report in reports if report and not report.draining]):
+            return True
+        missing = _held(removed.report).difference(*map(_held, working))
+        return bool(missing) and removed.is_worth_trying
 
     async def close(self) -> None:
         await asyncio.gather(*(replica.close() for replica in self._replicas.values()))
@@ -103,6 +120,14 @@ class ReplicaPool:
         return Routes(Router(whole, radius_km), frozenset(coverages), dict(holders), regions, ads)
 
 
+def _held(report: Report) -> set[tuple[str, str]]:
+    """The shards of its active release, each with that release's id."""
+    active = report.rollout.active
+    if active is None or (loaded := report.releases.get(active.id)) is None:
+        return set()
+    return {(active.id, name) for name, shard in loaded.shards.items() if shard.held}
+
+
 def regions_by_shard(
     coverages: Iterable[Coverage], homes: Mapping[str, str]
 ) -> dict[str, set[str]]:
@@ -125,4 +150,7 @@ def preference(replica: RemoteReplica, release_id: str) -> int:
     state = replica.state(release_id)
     if state == ReplicaStatus.DOWN or replica.has_just_failed:
         return 3
+    loaded = replica.report and replica.report.releases.get(release_id)
+    if state == ReplicaStatus.SERVING and loaded and loaded.lag_seconds > _BEHIND_SECONDS:
+        return 1
     return (ReplicaStatus.SERVING, ReplicaStatus.DRAINING, ReplicaStatus.LAGGING).index(state)
