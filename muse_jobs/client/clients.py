@@ -1,47 +1,66 @@
-"""Blocking and asyncio clients of a gateway, which have the same methods."""
+"""Blocking and asyncio clients of a gateway, which have the same methods.
+
+Calls go to every gateway that is up, even one that lacks its database, since all of them may. When
+only one is cut off, gRPC's retries can meet it again and again, and after a burst of failures it
+stops retrying. So a call that is still unavailable gets a second channel, which is opened at first
+need and leads only to the gateways that reach all of their dependencies.
+"""
 
 import inspect
 import json
-from collections.abc import Callable, Coroutine
+import time
+from collections.abc import Callable, Coroutine, Iterable
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, get_args
 
 import grpc
 
 from muse_jobs.client import calls, connection
 from muse_jobs.client.calls import Call
-from muse_jobs.errors import InvalidInputError, from_rpc_error
+from muse_jobs.errors import InvalidInputError, MuseError, from_rpc_error
 
 ArgumentsP = ParamSpec("ArgumentsP")
 ResultT = TypeVar("ResultT")
 
 _MAX_REQUEST_BYTES = 4 << 20
 _RETRIED = ("RecommendationService", "TitleService", "CatalogueService")
-_SERVICE_CONFIG = {
-    "loadBalancingConfig": [{"round_robin": {}}],
-    # Not "", which also fails with Triton: writes and `status` must still get through then.
-    "healthCheckConfig": {"serviceName": "muse_jobs.v1.AdminService"},
-    "methodConfig": [
-        {
-            "name": [{"service": f"muse_jobs.v1.{name}"} for name in _RETRIED],
-            "retryPolicy": {
-                "maxAttempts": 3,
-                "initialBackoff": "0.05s",
-                "maxBackoff": "0.5s",
-                "backoffMultiplier": 3,
-                # A gateway that is stopping cancels the calls that it has not begun.
-                "retryableStatusCodes": ["UNAVAILABLE", "CANCELLED"],
-            },
-        }
-    ],
-    "retryThrottling": {"maxTokens": 100, "tokenRatio": 0.1},
-}
+_TRANSIENT = grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED
+"""A gateway that is stopping cancels the calls that it has not begun."""
 _OPTIONS = [
-    ("grpc.service_config", json.dumps(_SERVICE_CONFIG)),
     ("grpc.max_receive_message_length", -1),
     ("grpc.per_rpc_retry_buffer_size", 2 * _MAX_REQUEST_BYTES),  # A larger call is never retried.
     *connection.KEEPALIVE,
     *connection.QUICK_RECONNECTS,
 ]
+
+
+def _service_config(healthy: str, attempts: int, backoff: str, **others: object) -> tuple[str, str]:
+    retries = {
+        "maxAttempts": attempts,
+        "initialBackoff": backoff,
+        "maxBackoff": "0.5s",
+        "backoffMultiplier": 3,
+        "retryableStatusCodes": [code.name for code in _TRANSIENT],
+    }
+    services = [{"service": f"muse_jobs.v1.{name}"} for name in _RETRIED]
+    config = {
+        "loadBalancingConfig": [{"round_robin": {}}],
+        "healthCheckConfig": {"serviceName": healthy},
+        "methodConfig": [{"name": services, "retryPolicy": retries}],
+    }
+    return "grpc.service_config", json.dumps(config | others)
+
+
+_CONFIGS = (
+    # Not "", which also fails with Triton: writes and `status` must still get through then.
+    _service_config(
+        "muse_jobs.v1.AdminService",
+        3,
+        "0.05s",
+        retryThrottling={"maxTokens": 100, "tokenRatio": 0.1},
+    ),
+    # Its pause is longer than a gateway takes to report a fault.
+    _service_config(connection.DEPENDENCIES, 2, "0.4s"),
+)
 
 
 class _Connection:
@@ -57,16 +76,12 @@ class _Connection:
     ) -> None:
         self._timeout, self._metadata = timeout, connection.bearer(token)
         options = _OPTIONS + connection.proxy_options(target)
-        self._channel = (
-            self._library.secure_channel(target, connection.channel_credentials(tls), options)
-            if tls
-            else self._library.insecure_channel(target, options)
-        )
-        self._methods = {
-            name: method
-            for stub in calls.STUBS
-            for name, method in vars(stub(self._channel)).items()
-        }
+        credentials = [connection.channel_credentials(tls)] if tls else []
+        connect = self._library.secure_channel if tls else self._library.insecure_channel
+        self._channels = [connect(target, *credentials, [*options, each]) for each in _CONFIGS]
+        self._methods = _methods_of(self._channels[0], calls.STUBS)
+        retried = [stub for stub in calls.STUBS if stub.__name__.removesuffix("Stub") in _RETRIED]
+        self._last_resorts = _methods_of(self._channels[1], retried)
 
     def _start(self, call: Call[Any]) -> Any:
         if call.request.ByteSize() > _MAX_REQUEST_BYTES:  # gRPC would report it as overload.
@@ -76,6 +91,24 @@ class _Connection:
         method = self._methods[call.method]
         return method(call.request, timeout=self._timeout, metadata=self._metadata)
 
+    def _start_again(self, call: Call[Any], error: grpc.RpcError, started: float) -> Any:
+        """Raises `error` unless another gateway might do better."""
+        seconds = started + self._timeout - time.monotonic()
+        if error.code() not in _TRANSIENT or call.method not in self._last_resorts or seconds <= 0:
+            raise error
+        method = self._last_resorts[call.method]
+        return method(call.request, timeout=seconds, metadata=self._metadata)
+
+
+def _methods_of(channel: Any, stubs: Iterable[type]) -> dict[str, Any]:
+    return {name: method for stub in stubs for name, method in vars(stub(channel)).items()}
+
+
+def _failure(first: grpc.RpcError, last: grpc.RpcError) -> MuseError:
+    """If no gateway was fit to try, the first error is the one that says why."""
+    is_answer = last.code() not in (*_TRANSIENT, grpc.StatusCode.DEADLINE_EXCEEDED)
+    return from_rpc_error(last if is_answer else first)
+
 
 def _blocking(
     build: Callable[ArgumentsP, Call[ResultT]],
@@ -83,11 +116,14 @@ def _blocking(
     def method(
         self: "Client", /, *arguments: ArgumentsP.args, **named: ArgumentsP.kwargs
     ) -> ResultT:
-        call = build(*arguments, **named)
+        call, started = build(*arguments, **named), time.monotonic()
         try:
             return call.result_of(self._start(call))
         except grpc.RpcError as error:
-            raise from_rpc_error(error) from error
+            try:
+                return call.result_of(self._start_again(call, error, started))
+            except grpc.RpcError as last:
+                raise _failure(error, last) from error
 
     return _described_as(build, method)
 
@@ -98,11 +134,14 @@ def _awaited(
     async def method(
         self: "AsyncClient", /, *arguments: ArgumentsP.args, **named: ArgumentsP.kwargs
     ) -> ResultT:
-        call = build(*arguments, **named)
+        call, started = build(*arguments, **named), time.monotonic()
         try:
             return call.result_of(await self._start(call))
         except grpc.RpcError as error:
-            raise from_rpc_error(error) from error
+            try:
+                return call.result_of(await self._start_again(call, error, started))
+            except grpc.RpcError as last:
+                raise _failure(error, last) from error
 
     return _described_as(build, method)
 
@@ -122,7 +161,7 @@ def _described_as(build: Callable[..., Any], method: Any) -> Any:
 class Client(_Connection):
     """A connection to the gateways at `target` (host:port). Threads may share it.
 
-    Calls are spread over the target's healthy addresses, and tried up to three times within their
+    Calls are spread over the target's healthy addresses, and tried up to five times within their
     deadline, which is `timeout` seconds. A failed call raises a `MuseError`.
     """
 
@@ -151,7 +190,8 @@ class Client(_Connection):
     roll_back = _blocking(calls.roll_back)
 
     def close(self) -> None:
-        self._channel.close()
+        for channel in self._channels:
+            channel.close()
 
     def __enter__(self) -> Self:
         return self
@@ -188,7 +228,8 @@ class AsyncClient(_Connection):
     roll_back = _awaited(calls.roll_back)
 
     async def close(self) -> None:
-        await self._channel.close()
+        for channel in self._channels:
+            await channel.close()
 
     async def __aenter__(self) -> Self:
         return self

@@ -1,4 +1,9 @@
-"""How every link is secured and kept alive."""
+"""How every link is secured and kept alive.
+
+A host that is lost sends no reset. Its callers must notice, fail to reconnect, and still have time
+to try another within the default deadline of 10 s. So they wait 3 s for an acknowledgement, a ping
+or a handshake. gRPC's own threads answer all three, however busy Python is.
+"""
 
 import os
 import re
@@ -10,18 +15,30 @@ import grpc
 
 from muse_jobs.errors import InvalidInputError
 
+_SILENT_MILLISECONDS = 3_000
 KEEPALIVE = [
-    ("grpc.keepalive_time_ms", 20_000),
-    ("grpc.keepalive_timeout_ms", 10_000),
-    ("grpc.http2.ping_timeout_ms", 10_000),  # Without it, a frozen peer is given a minute.
+    ("grpc.keepalive_time_ms", 2_000),
+    ("grpc.keepalive_timeout_ms", _SILENT_MILLISECONDS),  # It is TCP's user timeout too.
+    ("grpc.http2.ping_timeout_ms", _SILENT_MILLISECONDS),  # By default, a minute.
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.max_pings_without_data", 0),
+]
+SERVER_KEEPALIVE = [
+    ("grpc.keepalive_time_ms", 20_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.http2.min_ping_interval_without_data_ms", 1_000),  # What it bears from callers.
 ]
 QUICK_RECONNECTS = [
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1_000),
+    ("grpc.min_reconnect_backoff_ms", _SILENT_MILLISECONDS),  # Despite its name, a timeout.
 ]
 NO_PROXY = [("grpc.enable_http_proxy", 0)]
+DEPENDENCIES = "muse_jobs.v1.Dependencies"
+"""In health checks: whether a gateway reaches its database, its Triton and every shard."""
 PathLike = str | os.PathLike[str]
 
 

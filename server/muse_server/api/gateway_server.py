@@ -61,6 +61,7 @@ async def _serve(host: Host, presence: Presence, releases: ReleaseManager, share
     seeker_skills = SeekerSkills(releases, catalogue)
     handler = RequestHandler(releases, catalogue, seeker_skills, admission, experiment)
     rollouts = Rollouts(releases, presence, catalogue, handler)
+    host.reaches_data = lambda: not (catalogue.is_unreachable or releases.current.shards.unserved)
     servicers = {
         "muse_jobs.v1.RecommendationService": RecommendationServicer(handler),
         "muse_jobs.v1.TitleService": TitleServicer(releases),

@@ -17,7 +17,7 @@ from grpc_reflection.v1alpha import reflection
 from threadpoolctl import threadpool_limits
 
 from muse_jobs.cli.processes import READY
-from muse_jobs.client.connection import KEEPALIVE
+from muse_jobs.client.connection import DEPENDENCIES, SERVER_KEEPALIVE
 from muse_jobs.errors import MuseError
 from muse_jobs.io import manifest
 from muse_server.api.authentication import Scope, TokenCheck, require_protection, server_credentials
@@ -37,9 +37,8 @@ _OBJECTS_PER_COLLECTION = 20_000
 """At the default of 700, the objects of requests in flight are walked again and again."""
 _OPTIONS = [
     ("grpc.max_connection_age_ms", 300_000),  # Callers look up DNS only when they reconnect.
-    ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
     ("grpc.enable_channelz", 0),
-    *KEEPALIVE,
+    *SERVER_KEEPALIVE,
 ]
 _log = logging.getLogger(__name__)
 
@@ -52,6 +51,8 @@ class Host:
         self.is_draining, self.address = False, ""
         self.are_siblings_ready: Callable[[], bool] = lambda: True
         """The other processes on its port, for which it answers /ready too."""
+        self.reaches_data: Callable[[], bool] = lambda: True
+        """Its database and shards. Only the health check of its dependencies asks."""
         manifest.checked.update(settings.checked_folders)
         log_as_json(role, telemetry.log_level or "info")
         if telemetry.otlp_endpoint:
@@ -84,6 +85,7 @@ class Host:
         await _set_health(status, servicers, serving=True)
         names = *servicers, health.SERVICE_NAME, reflection.SERVICE_NAME
         reflection.enable_server_reflection(names, server)
+        await _set_health(status, [DEPENDENCIES], serving=True)
         self.address = self._bind(server)
 
         stopping = asyncio.Event()
@@ -94,7 +96,7 @@ class Host:
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
         self.ready = True
         print(f"{READY}{self.address}", flush=True)
-        reporting = asyncio.create_task(self._report_triton(status, servicers))
+        reporting = asyncio.create_task(self._report_health(status, servicers))
         watching = asyncio.create_task(heartbeat.watch_event_loop())
         await stopping.wait()
         reporting.cancel()
@@ -108,12 +110,15 @@ class Host:
     def _is_healthy(self) -> bool:
         return self.ready and self.runtimes.are_available and self.are_siblings_ready()
 
-    async def _report_triton(self, status: health.aio.HealthServicer, names: Iterable[str]) -> None:
-        dependent, serving = {"", *names}.difference(_NEED_NO_MODEL), True
-        while not self.runtimes.are_embedded:
+    async def _report_health(self, status: health.aio.HealthServicer, names: Iterable[str]) -> None:
+        dependent, serving, whole = {"", *names}.difference(_NEED_NO_MODEL), True, True
+        while True:
             if self.runtimes.are_available != serving:
                 serving = not serving
                 await _set_health(status, dependent, serving=serving)
+            if (serving and self.reaches_data()) != whole:
+                whole = not whole
+                await _set_health(status, [DEPENDENCIES], serving=whole)
             await asyncio.sleep(_HEALTH_SECONDS)
 
     def _bind(self, server: grpc.aio.Server) -> str:
