@@ -13,6 +13,8 @@ from muse_jobs import Ad, Event, InvalidInputError, Seeker, StoredSeeker
 from muse_server.catalogue.ads import AdStore
 from muse_server.catalogue.database import Database, DatabaseError
 from muse_server.catalogue.seekers import SeekerStore
+from muse_server.cluster.releases import Rollout
+from muse_server.shard.last_contact import LastContact
 from tests.server.harness import eventually
 
 WAITING = sa.text("SELECT count(*) FROM pg_locks WHERE NOT granted")
@@ -91,6 +93,13 @@ def test_a_url_that_cannot_be_read_is_refused_and_not_shown(rest):
     with pytest.raises(InvalidInputError, match="must be a postgresql://") as caught:
         Database(f"postgresql://{rest}")
     assert "cret" not in str(caught.value)
+
+
+def test_the_note_of_a_last_contact_with_several_hosts_does_not_depend_on_the_password():
+    form = "postgresql://muse:{}@127.0.0.1:1,127.0.0.1:{}/muse"
+    (note := LastContact(catalogue_id="a", rollout=Rollout())).write(form.format("old", 2))
+    assert LastContact.read(form.format("new", 2)) == note
+    assert LastContact.read(form.format("old", 3)) is None
 
 
 @pytest.mark.slow

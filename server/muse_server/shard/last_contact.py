@@ -7,15 +7,14 @@ was active. Without it a server could neither choose its release nor tell gatewa
 
 import hashlib
 import logging
-from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-import sqlalchemy as sa
 from pydantic import BaseModel, ValidationError
 
 from muse_jobs.environment import cache_home
 from muse_jobs.io.files import written_aside
+from muse_server.catalogue.urls import url_of
 from muse_server.cluster.releases import Rollout
 
 _log = logging.getLogger(__name__)
@@ -43,8 +42,7 @@ class LastContact(BaseModel, frozen=True):
 
 def _path(location: str) -> Path:
     """A hash of the password could be cracked, so it is left out."""
-    with suppress(sa.exc.ArgumentError, ValueError):  # It is a file, or will be refused.
-        location = str(sa.make_url(location).difference_update_query(["password"]))
+    location = str(url_of(location).difference_update_query(["password", "sslpassword"]))
     return (
         cache_home() / "catalogues" / f"{hashlib.sha256(location.encode()).hexdigest()[:16]}.json"
     )
