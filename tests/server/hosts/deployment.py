@@ -123,7 +123,8 @@ class Site(contextlib.ExitStack):
         installation, prefix = Installation(), f"muse-triton-{uuid.uuid4().hex}-"
         command = [
             *installation.command,
-            f"--model-repository={self._model.repository}",
+            f"--model-repository={self.enter_context(tempfile.TemporaryDirectory())}",
+            "--model-control-mode=explicit",
             "--disable-auto-complete-config",
             f"--grpc-port={_PORT}",
             *(f"--{listener}-address={host.ip}" for listener in ("grpc", "http", "metrics")),

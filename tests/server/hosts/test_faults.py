@@ -12,12 +12,14 @@ import sys
 import psycopg
 import pytest
 
+from muse_jobs import Seeker, UnavailableError
 from tests.server.harness import eventually
 from tests.server.hosts.deployment import GATEWAYS, SHARD_SERVERS, Site
 from tests.server.hosts.network import Network
 from tests.server.postgres import programs
 
 pytestmark = pytest.mark.slow
+WRITES = "write_ads", "write_seekers"
 
 
 @pytest.fixture(scope="module")
@@ -96,8 +98,10 @@ def test_servers_that_are_cut_off_from_what_they_need_leave_the_calls_to_the_oth
 def test_servers_come_back_when_the_only_triton_does(site):
     with site.under_load() as failures, site.network.isolated("triton"):
         eventually(lambda: all(site.call(each, "status").triton_unavailable for each in GATEWAYS))
-        site.go_on(kinds=["write_ads", "write_seekers"])
-    assert {kind for kind, _ in failures} == {"recommend", "recommend_stored"}
+        with pytest.raises(UnavailableError, match="the model is unavailable"):
+            site.call("gateways", "recommend", seeker=Seeker())
+        site.go_on(kinds=WRITES)
+    assert [(kind, error) for kind, error in failures if kind in WRITES] == []
 
 
 def test_removing_a_shard_server_from_dns_fails_no_call(site):
