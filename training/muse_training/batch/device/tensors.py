@@ -14,7 +14,7 @@ from muse_jobs.numeric.arrays import Array, Integers
 
 _MOST_WORKING_BYTES = 8 << 30
 """Larger blocks would be no faster."""
-_CPU_WORKING_BYTES = 256 << 20
+_CPU_WORKING_BYTES = 2 << 30
 
 
 def upload(array: Array, device: torch.device) -> Tensor:
