@@ -40,7 +40,7 @@ def has_child(word):
 
 def test_shard_is_stopped_while_ray_starts(model, data, tmp_path):
     arguments = "shard", model.folder, "--ads", data / "open_ads.parquet", "--out", "shards"
-    arguments += "--at", "any"
+    arguments += "--at", "any", "--address", "local"
     assert stop(arguments, tmp_path, signal.SIGTERM, has_child("raylet")) == INTERRUPTED
     assert not any(tmp_path.iterdir())
 
@@ -54,6 +54,7 @@ def test_train_stopped_before_its_first_checkpoint_keeps_nothing(small_data, tmp
 def test_recommend_is_stopped_with_its_table_begun(model, data, tmp_path):
     files = "--seekers", data / "seekers.parquet", "--ads", data / "open_ads.parquet"
     arguments = "recommend", model.folder, *files, "--at", "any", "--out", "out.csv"
+    arguments += "--address", "local"
     code = stop(arguments, tmp_path, signal.SIGINT, lambda _: any(tmp_path.glob(".*/out.csv")))
     assert code == INTERRUPTED and not any(tmp_path.iterdir())
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -37,9 +38,15 @@ class LogOffset(StoredRecord, frozen=True):
         cls, ads: "pl.DataFrame", path: Path | None = None, source: str = DEFAULT_SOURCE
     ) -> Self:
         """`path` is where `ads` were just read. Without it they count as written now."""
+        return cls.of_parts([ads], path, source)
+
+    @classmethod
+    def of_parts(cls, parts: Iterable["pl.DataFrame"], path: Path | None, source: str) -> Self:
+        """The same, for a file in parts. The ids of each must follow those of the one before."""
         digest, now = hashlib.sha256(), time.time_ns()
-        for rows in ads["ad_id"].arg_sort().to_frame().iter_slices():
-            digest.update(ads[rows.to_series()].write_ndjson().encode())
+        for ads in parts:
+            for rows in ads["ad_id"].arg_sort().to_frame().iter_slices():
+                digest.update(ads[rows.to_series()].write_ndjson().encode())
         # A file from a machine whose clock runs ahead must not outrank those that follow it.
         modified = min(path.stat().st_mtime_ns, now) if path else now
         file = AdsFile(source=source, modified=modified // 1_000, read=now // 1_000)

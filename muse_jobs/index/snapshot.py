@@ -129,12 +129,11 @@ def write_shard_list(folder: Path, listing: ShardList) -> None:
     write_manifest(folder, "shards", listing, nested=False)
 
 
-def write_expired_ads(folder: Path, ads: pl.DataFrame) -> None:
+def write_expired_ads(folder: Path, ads: pl.LazyFrame, count: int) -> None:
     """The rows of a file that its shards leave out, so that a sync still gets the whole file."""
-    if len(ads):
-        (folder / _EXPIRED).mkdir()
-        ads.write_parquet(folder / _EXPIRED / _EXPIRED_FILE)
-        write_manifest(folder / _EXPIRED, _EXPIRED, _ExpiredCard(ads=len(ads)))
+    (folder / _EXPIRED).mkdir()
+    ads.sink_parquet(folder / _EXPIRED / _EXPIRED_FILE)
+    write_manifest(folder / _EXPIRED, _EXPIRED, _ExpiredCard(ads=count))
 
 
 def read_source_file(folder: Path, listing: ShardList) -> pl.DataFrame:

@@ -43,7 +43,10 @@ def jobs(device, monkeypatch):
         model, seekers, ads, ranker="muse2", at=TODAY, history=None, address=None, cores=0
     ):
         request = Request(model.folder, ranker, 10, at and day_number(at))
-        workers = partial(on_device, request, device, address, None, cores=cores)
+
+        def workers(rows, _):
+            return on_device(request, device, address, None, rows, cores)
+
         with open_job(model, workers, request.at, seekers, ads, history) as job:
             yield job, Job(job.pool.on_cores, job.seekers, job.ads)
 

@@ -75,7 +75,7 @@ def check_table(
     with reporting_failure(path, schema, fail), open_table(given, schema, fail) as table:
         chunks = []
         for chunk in table.chunks(_ROWS_PER_BLOCK):
-            also(chunk)
+            also(chunk.drop(ROW))
             chunks.append(chunk.select(schema.key, ROW))
     ids = pl.concat(chunks) if chunks else pl.DataFrame({ROW: []})
     _check_whole(ids, schema, Source(path, ids[ROW]))

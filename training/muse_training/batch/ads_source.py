@@ -11,17 +11,18 @@ from muse_jobs.cli.processes import run_muse
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.index.log_offset import LOG_OFFSET_FILE, LogOffset
 from muse_jobs.index.snapshot import ADS_FILE
-from muse_jobs.io.tables.reading import read_table
+from muse_jobs.io.tables.reading import check_table
 from muse_jobs.schema.columns import ADS, DEFAULT_SOURCE
+from muse_training.batch.spilled_ads import SpilledAds
+
+_ROWS_PER_CHUNK = 16_384
 
 
-def read_ads(
-    path: Path | None, database: str | None, source: str
-) -> tuple[pl.DataFrame, LogOffset]:
+def read_ads(path: Path | None, database: str | None, source: str, into: SpilledAds) -> LogOffset:
     """If the catalogue is named only by the environment, a file takes precedence."""
     if path and database == os.environ.get(DATABASE_VARIABLE):
-        ads = read_table(path, ADS)
-        return ads, LogOffset.of_file(ads, path, source)
+        check_table(path, ADS, into.append)
+        return LogOffset.of_parts(into.by_id(), path, source)
     if path or not database:
         raise InvalidInputError("give --ads or --database, and not both")
     if source != DEFAULT_SOURCE:
@@ -33,7 +34,9 @@ def read_ads(
         run_muse(*command, environment={DATABASE_VARIABLE: database})
         log_offset = LogOffset.model_validate_json((dump / LOG_OFFSET_FILE).read_bytes())
         # The catalogue's ads were translated and checked on their way in.
-        ads = pl.read_parquet(dump / ADS_FILE, glob=False)
-    if ads.is_empty():
-        raise InvalidInputError("the catalogue has no ads")
-    return ads, log_offset
+        ads = pl.scan_parquet(dump / ADS_FILE, glob=False)
+        if not ads.select(pl.len()).collect().item():
+            raise InvalidInputError("the catalogue has no ads")
+        for chunk in ads.collect_batches(chunk_size=_ROWS_PER_CHUNK):
+            into.append(chunk)
+    return log_offset

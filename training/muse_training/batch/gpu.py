@@ -17,7 +17,6 @@ import numpy as np
 import onnx
 import polars as pl
 import torch
-from threadpoolctl import threadpool_limits
 
 from muse_jobs.cli.processes import usable_cores
 from muse_jobs.cli.progress import progress_bar
@@ -30,6 +29,7 @@ from muse_jobs.model.folder import Model
 from muse_jobs.numeric.arrays import Floats
 from muse_jobs.ranking.rankers import HEADS, PREFERENCES, FirstTier
 from muse_training.batch import gpu_chunks
+from muse_training.batch.cores import MapOver, mapping
 from muse_training.batch.device.arrays import Ranked, SeekerRows
 from muse_training.batch.device.graph import TorchGraph
 from muse_training.batch.device.ranker import DeviceRanker, Rules
@@ -37,10 +37,9 @@ from muse_training.batch.device.reranking import Head
 from muse_training.batch.gpu_chunks import Answer, Index, layout_of
 from muse_training.batch.indexing import build_shards
 from muse_training.batch.seekers import Chunk
-from muse_training.batch.workers import MapOver, Pool, Request, Tables, Task, Workers, shards_folder
+from muse_training.batch.workers import Pool, Request, Tables, Task, Workers, shards_folder
 from muse_training.cluster.devices import require_gpu
-from muse_training.cluster.processes import worker_processes
-from muse_training.cluster.session import LOCAL, gpu_workers, map_tasks, ray_session
+from muse_training.cluster.session import LOCAL, gpu_workers
 
 CHUNKS_PER_BATCH = 4
 """The more seekers a batch has, the closer together those of one block live."""
@@ -66,7 +65,7 @@ def on_gpu(request: Request, address: str | None, scratch: Path | None) -> Worke
     if request.method is SearchMethod.HNSW:
         raise InvalidInputError("--device cuda always scans; drop --search hnsw")
     device = require_gpu() if address in (None, LOCAL) else torch.device("cuda")
-    return partial(on_device, request, device, address, scratch)
+    return lambda ads, _: on_device(request, device, address, scratch, ads)
 
 
 @contextmanager
@@ -85,15 +84,9 @@ def on_device(
     request = replace(request, method=SearchMethod.EXACT)
     with ExitStack() as stack:
         index = Index(request, stack.enter_context(shards_folder(scratch)))
-        map_over: MapOver = map
+        map_over = stack.enter_context(mapping(address, usable_cores() if cores is None else cores))
         if address is not None:
-            stack.enter_context(ray_session(address))
-            map_over = map_tasks
             rank = stack.enter_context(gpu_workers(partial(open_ranker, index, device)))
-        elif cores != 0:
-            map_over = stack.enter_context(worker_processes(cores or usable_cores()))
-        # NumPy's threads would only take cores from the workers.
-        stack.enter_context(threadpool_limits(1, "blas"))
         model, offset = Model.open(request.model), LogOffset(epoch="")
         build_shards(model, ads, offset, index.shards, method=request.method, map_over=map_over)
         on_cores = Pool.of_shards(request, index.shards, map_over)

@@ -1,6 +1,6 @@
-"""`muse shard`: one snapshot a shard, each built by a Ray task."""
+"""`muse shard`: one snapshot a shard, each built by a task of its own."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -22,8 +22,15 @@ from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.places.frames import located
 from muse_jobs.schema.table import Table
-from muse_training.cluster.session import map_tasks
+from muse_training.batch.cores import MapOver
 from muse_training.train.skill_cache import infer_ahead
+
+Whole = Callable[[Sequence[pl.DataFrame]], list[pl.LazyFrame]]
+"""From some parts of a table of ads to their whole rows, which a worker can read."""
+
+
+def _as_given(parts: Sequence[pl.DataFrame]) -> list[pl.LazyFrame]:
+    return [part.lazy() for part in parts]
 
 
 def build_shards(
@@ -34,12 +41,14 @@ def build_shards(
     *,
     max_ads: int = MAX_SHARD_ADS,
     method: SearchMethod = SearchMethod.AUTO,
-    map_over: Callable[..., Iterator[SnapshotCard]] = map_tasks,
+    map_over: MapOver = map,
+    whole: Whole = _as_given,
 ) -> tuple[ShardList, list[SnapshotCard]]:
-    """Fills the empty `folder`. A shard gets an HNSW index only if `method` would use one."""
-    places = _places(placed := located(ads, model.gazetteer))
-    partitioning = Partitioning.of(places, max_ads)
-    rows = pl.DataFrame({"shard": partitioning.shards_of(places)}).with_row_index()
+    """Fills the empty `folder`. A shard gets an HNSW index only if `method` would use one.
+
+    `ads` needs only the columns that place an ad, if `whole` finds the rest.
+    """
+    partitioning, rows = _partition(placed := located(ads, model.gazetteer), max_ads)
     parts = {name: part["index"] for name, part in rows.partition_by("shard", as_dict=True).items()}
     # Largest first, so that no long task starts last.
     ordered = sorted(parts.items(), key=lambda part: (-len(part[1]), part[0]))
@@ -52,7 +61,8 @@ def build_shards(
         for number, ((name,), part) in enumerate(ordered)
     }
     # A snapshot keeps its ads as they were written, since a server syncs them from it.
-    tasks = [(folder / entries[name].folder, ads[part]) for (name,), part in ordered]
+    folders = (folder / entry.folder for entry in entries.values())
+    tasks = zip(folders, whole([ads[part] for _, part in ordered]), strict=True)
     cards = []
     with progress_bar("Indexing ads", len(ads)) as advance:
         built = map_over(partial(_build_snapshot, model, log_offset, method), tasks)
@@ -66,14 +76,20 @@ def build_shards(
     return snapshot.read_shard_list(folder), cards
 
 
+def _partition(ads: pl.DataFrame, max_ads: int) -> tuple[Partitioning, pl.DataFrame]:
+    """Also gives each ad's `index` and `shard`."""
+    partitioning = Partitioning.of(places := _places(ads), max_ads)
+    return partitioning, pl.DataFrame({"shard": partitioning.shards_of(places)}).with_row_index()
+
+
 def _places(ads: pl.DataFrame) -> Table:
     return Table.from_frame(ads.select(pl.col("^(ad_id|latitude|longitude|remote|region)$")))
 
 
 def _build_snapshot(
-    model: Model, log_offset: LogOffset, method: SearchMethod, task: tuple[Path, pl.DataFrame]
+    model: Model, log_offset: LogOffset, method: SearchMethod, task: tuple[Path, pl.LazyFrame]
 ) -> SnapshotCard:
-    folder, ads = task
+    folder, ads = task[0], task[1].collect()
     encoder = Encoder.of(model, EmbeddedRuntime(model))
     infer_ahead(encoder.occupation_coder, [ads], show_progress=False)
     segment = encoder.index(Table.from_frame(ads))

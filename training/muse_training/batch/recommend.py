@@ -53,12 +53,15 @@ class Job:
         return best_seekers(self.pool, self.seekers, self.ads)
 
 
-def workers_for(request: Request, gpu: bool, address: str | None, scratch: Path | None) -> Workers:
+def workers_for(
+    request: Request, gpu: bool, address: str | None, scratch: Path | None, cores: int = 1
+) -> Workers:
+    """With no `address` and no GPU, the job uses as many of `cores` as it is large enough for."""
     if gpu:
         from muse_training.batch.gpu import on_gpu  # It imports torch, which takes seconds.
 
         return on_gpu(request, address, scratch)
-    return partial(on_cpu, request, address, scratch)
+    return partial(on_cpu, request, address, scratch, cores)
 
 
 @contextmanager
@@ -74,5 +77,5 @@ def open_job(
     with reading_for(model):
         rows = located(unexpired(at, read_table(ads, ADS)), model.gazetteer)
         everyone = Seekers.checked(seekers, history, at, model)
-        with workers(rows) as pool:
+        with workers(rows, everyone.count) as pool:
             yield Job(pool, everyone, rows)

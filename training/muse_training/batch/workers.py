@@ -1,4 +1,4 @@
-"""Ranking chunks of seekers against ads that are indexed once: on Ray, or in this process."""
+"""Ranking chunks of seekers against ads that are indexed once: on other cores, or here."""
 
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -6,11 +6,10 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from muse_jobs.cli.progress import progress_bar
 from muse_jobs.index.encoder import Encoder
@@ -21,9 +20,9 @@ from muse_jobs.numeric.arrays import Array, Floats
 from muse_jobs.ranking.exposure import NO_PENALTIES, Penalties, penalised
 from muse_jobs.ranking.merge import Matches
 from muse_jobs.recommender import Recommender
+from muse_training.batch.cores import MapOver, mapping, workers_worth_starting
 from muse_training.batch.indexing import build_shards
 from muse_training.batch.seekers import Chunk, Seekers
-from muse_training.cluster.session import map_tasks, ray_session
 from muse_training.train.skill_cache import infer_ahead
 
 
@@ -83,8 +82,6 @@ def infer_past_skills(encoder: Encoder, events: pl.DataFrame | None) -> None:
         infer_ahead(encoder.occupation_coder, [events], show_progress=False)
 
 
-MapOver = Callable[..., Iterator[Any]]
-"""`map`, here or on other cores."""
 Tables = Iterator[tuple[int, pl.DataFrame]]
 """For each chunk, its number of seekers and what `Task.tabulate` made of their matches."""
 
@@ -101,7 +98,7 @@ class Pool:
         return cls(request, partial(_rank_chunks, map, lambda: recommender))
 
     @classmethod
-    def of_shards(cls, request: Request, shards: Path, map_over: MapOver = map_tasks) -> Self:
+    def of_shards(cls, request: Request, shards: Path, map_over: MapOver) -> Self:
         return cls(
             request, partial(_rank_chunks, map_over, partial(opened_shards, request, shards))
         )
@@ -123,27 +120,30 @@ class Pool:
                 advance(size)
 
 
-Workers = Callable[[pl.DataFrame], AbstractContextManager[Pool]]
-"""Indexes the given ads, and starts a pool that holds them."""
+Workers = Callable[[pl.DataFrame, int], AbstractContextManager[Pool]]
+"""Indexes the given ads, and starts a pool that holds them, for the given number of seekers."""
 
 
 @contextmanager
 def on_cpu(
-    request: Request, address: str | None, scratch: Path | None, ads: pl.DataFrame
+    request: Request,
+    address: str | None,
+    scratch: Path | None,
+    cores: int,
+    ads: pl.DataFrame,
+    seekers: int,
 ) -> Iterator[Pool]:
-    """On the Ray at `address`, or with none in this process. The shards lie under `scratch`."""
+    """On the Ray at `address`, or with none on up to `cores`. The shards lie under `scratch`."""
     model = Model.open(request.model)
-    with shards_folder(scratch) as shards:
-        build = partial(build_shards, model, ads, LogOffset(epoch=""), shards)
-        if address is None:
-            with threadpool_limits(1, "blas"):
-                build(method=request.method, map_over=map)
-                opened = Recommender.of_shards(shards, model, request.ranker, request.method)
-                yield Pool.here(request, opened)
+    workers = workers_worth_starting(model, len(ads), seekers, cores)
+    with shards_folder(scratch) as shards, mapping(address, workers) as map_over:
+        offset = LogOffset(epoch="")
+        build_shards(model, ads, offset, shards, method=request.method, map_over=map_over)
+        if map_over is map:  # A caller's process must not keep the shards, as a worker does.
+            opened = Recommender.of_shards(shards, model, request.ranker, request.method)
+            yield Pool.here(request, opened)
         else:
-            with ray_session(address):
-                build(method=request.method)
-                yield Pool.of_shards(request, shards)
+            yield Pool.of_shards(request, shards, map_over)
 
 
 @contextmanager

@@ -19,6 +19,7 @@ from muse_jobs.cli.options import (
     SourceOption,
     TierOption,
 )
+from muse_jobs.cli.processes import usable_cores
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.schema.columns import DEFAULT_SOURCE
@@ -71,16 +72,17 @@ def shard(
 ) -> None:
     """Index the ads of a file or of a catalogue for serving: one snapshot a region."""
     from muse_jobs.index.snapshot import write_expired_ads
-    from muse_jobs.io.files import new_folder
+    from muse_jobs.io.files import new_folder, scratch_beside
     from muse_jobs.model.folder import Model
     from muse_jobs.model.reading import reading_for
     from muse_jobs.ranking.rankers import ranker_name
     from muse_training.batch.ads_source import read_ads
+    from muse_training.batch.cores import mapping, workers_worth_starting
     from muse_training.batch.exposure.demand import add_penalties
     from muse_training.batch.indexing import build_shards, describe_search
     from muse_training.batch.seekers import Seekers
+    from muse_training.batch.spilled_ads import SpilledAds
     from muse_training.batch.workers import Pool, Request
-    from muse_training.cluster.session import ray_session
     from muse_training.datasets.open_ads import unexpired
 
     if spread and not seekers:
@@ -91,18 +93,29 @@ def shard(
     request = Request(
         opened.folder, ranker_name(opened, tier, ranker), 1, day_asked(at), SearchMethod.EXACT
     )
-    with reading_for(opened), new_folder(out) as draft:
-        whole, log_offset = read_ads(ads, database, source)
-        rows = unexpired(request.at, whole)
-        if log_offset.catalogue_id is None:
-            write_expired_ads(draft, whole.join(rows.select("ad_id"), on="ad_id", how="anti"))
+    with reading_for(opened), new_folder(out) as draft, scratch_beside(draft) as scratch:
+        log_offset = read_ads(ads, database, source, spilled := SpilledAds(scratch))
+        rows = unexpired(request.at, outline := spilled.outline())
+        if log_offset.catalogue_id is None and len(rows) < len(outline):
+            expired = outline.join(rows.select("ad_id"), on="ad_id", how="anti")
+            write_expired_ads(draft, spilled.whole([expired])[0], len(expired))
         everyone = (
             Seekers.checked(seekers, history, request.at, opened) if seekers and spread else None
         )
-        with ray_session(address):
-            listing, cards = build_shards(opened, rows, log_offset, draft, max_ads=max_ads)
+        ranked = everyone.count if everyone else 0
+        workers = workers_worth_starting(opened, len(rows), ranked, usable_cores())
+        with mapping(address, workers) as map_over:
+            listing, cards = build_shards(
+                opened,
+                rows,
+                log_offset,
+                draft,
+                max_ads=max_ads,
+                map_over=map_over,
+                whole=spilled.whole,
+            )
             if everyone:
-                pool = Pool.of_shards(request, draft)
+                pool = Pool.of_shards(request, draft, map_over)
                 fitted = add_penalties(draft, pool, everyone, rows, spread)
     for (name, entry), card in zip(listing.shards.items(), cards, strict=True):
         echo(f"{name}: {entry.ads:,} ads, {describe_search(card)}")
@@ -126,7 +139,7 @@ class JobOptions:
     def open(
         self, model: Path, seekers: Path, ads: Path, out: Path, top: int
     ) -> "AbstractContextManager[Job]":
-        """A command uses Ray to reach every core or every GPU. One GPU needs none."""
+        """Unless it is given an address, a command starts Ray only to reach several GPUs."""
         from muse_jobs.io.writers import require_writable
         from muse_jobs.model.folder import Model
         from muse_jobs.ranking.rankers import ranker_name
@@ -137,8 +150,8 @@ class JobOptions:
         opened, gpu = Model.open(model), self.device is Device.CUDA
         name = ranker_name(opened, self.tier, self.ranker)
         request = Request(opened.folder, name, top, day_asked(self.at), self.search)
-        address = self.address or (None if gpu and _local_gpus() == 1 else LOCAL)
-        workers = workers_for(request, gpu, address, out.resolve().parent)
+        address = self.address or (LOCAL if gpu and _local_gpus() != 1 else None)
+        workers = workers_for(request, gpu, address, out.resolve().parent, usable_cores())
         require_writable(out, seekers, ads)
         return open_job(opened, workers, request.at, seekers, ads, self.history)
 

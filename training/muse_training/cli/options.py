@@ -40,7 +40,8 @@ ReportPath = Annotated[
     Path, Option("--out", help="The folder for report.html and report.json, or an .html file.")
 ]
 RayAddress = Annotated[
-    str | None, Option(help="A Ray cluster to join, as host:port. Default: start one here.")
+    str | None,
+    Option(help="A Ray cluster to join, as host:port, or `local`. Default: this machine's cores."),
 ]
 HistoryFolder = Annotated[
     Path | None,
