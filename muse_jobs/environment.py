@@ -1,5 +1,6 @@
-"""The cache's folder, and library defaults that reach outside the machine, turned off."""
+"""The cache's folder, and the defaults of Python and of libraries that our processes change."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -9,12 +10,18 @@ _QUIET = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "AWS_EC2_METADATA_DISABLED": "true",
 }
+_OBJECTS_PER_COLLECTION = 20_000
 
 
 def disable_telemetry() -> None:
     """Call before ONNX Runtime or Ray loads. Child processes inherit the result."""
     for name, value in _QUIET.items():
         os.environ.setdefault(name, value)
+
+
+def collect_garbage_seldom() -> None:
+    """At the default of 700, a table's rows or the requests in flight are walked many times."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
 
 
 def cache_home() -> Path:

@@ -1,16 +1,20 @@
 """How a process of ours ends: one line on standard error, and the exit code of its cause."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable
 
 from muse_jobs.cli.extras import explain_missing
 from muse_jobs.cli.signals import interruptible
-from muse_jobs.environment import disable_telemetry
+from muse_jobs.environment import collect_garbage_seldom, disable_telemetry
 from muse_jobs.errors import MuseError
 
 
 def run_to_exit(program: Callable[[], object]) -> None:
     disable_telemetry()
+    collect_garbage_seldom()
+    atexit.register(gc.freeze)  # Or Python's last collections walk every library, for 0.3 s.
     try:
         with interruptible():
             program()

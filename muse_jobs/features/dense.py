@@ -56,9 +56,10 @@ def dense_features(table: Table, sets: SetVocabularies, groups: Mapping[str, str
     dense["contracts"] = _bits(contracts_of(table), sets.contracts)
     dense["languages"] = _bits(table.lists("languages"), sets.languages)
     dense["licences"] = _bits(table.lists("licences"), sets.licences)
-    for row, occupation in enumerate(table.texts("occupation")):
-        if occupation:
-            dense[OCCUPATION_PATH][row] = _checksums(occupation_path(occupation, groups))
+    codes = table.texts("occupation")
+    paths = {code: _checksums(occupation_path(code, groups)) for code in set(codes) if code}
+    if paths:
+        dense[OCCUPATION_PATH] = [paths[code] if code else (0, 0, 0) for code in codes]
     for row, others in enumerate(table.lists("other_occupations")):
         if first := others[:OTHER_OCCUPATIONS]:
             dense["other_occupations"][row, : len(first)] = _checksums(first)
@@ -91,7 +92,7 @@ def contracts_of(table: Table) -> list[Sequence[str]]:
 def _bits(rows: Iterable[Sequence[str]], vocabulary: Categories) -> Array:
     ids = vocabulary.ids
     masks = [
-        sum({1 << bit for item in items for bit in ids.get(category_key(item), ())})
+        sum({1 << bit for item in items for bit in ids.get(category_key(item), ())}) if items else 0
         for items in rows
     ]
     return np.array(masks, np.uint64)

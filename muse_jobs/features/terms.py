@@ -64,12 +64,18 @@ def categorical(
     permanent = category_keys(permanent_contracts)
     for name in (name for name in columns if name in table.columns):
         prefix, weight = CATEGORICAL[name]
-        for document, values in zip(documents, table.lists(name), strict=True):
-            if prefix == "occupation":
-                values = [node for code in values for node in occupation_path(code, groups)]
-            document |= {f"{prefix}={category_key(value)}": weight for value in values}
-            if prefix == "contract" and not permanent.isdisjoint(map(category_key, values)):
-                document["permanent"] = 1.0
+        seen: dict[tuple[str, ...], Document] = {}
+        for document, cell in zip(documents, map(tuple, table.lists(name)), strict=True):
+            if not cell:
+                continue
+            if (own := seen.get(cell)) is None:
+                values: Sequence[str] = cell
+                if prefix == "occupation":
+                    values = [node for code in cell for node in occupation_path(code, groups)]
+                own = seen[cell] = {f"{prefix}={category_key(each)}": weight for each in values}
+                if prefix == "contract" and not permanent.isdisjoint(map(category_key, values)):
+                    own["permanent"] = 1.0
+            document |= own
     return documents
 
 
@@ -88,4 +94,6 @@ def groups_by_key(groups: Mapping[str, str]) -> dict[str, str]:
 
 def fold(text: str) -> str:
     """Without capitals or accents."""
+    if text.isascii():
+        return text.lower()
     return _ACCENT.sub("", unicodedata.normalize("NFKD", text)).casefold()

@@ -5,7 +5,6 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import polars as pl
-import pyarrow.parquet as pq
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.files import written_aside
@@ -36,6 +35,8 @@ def table_writer(path: Path) -> Iterator[Callable[[pl.DataFrame], None]]:
             file.write(_as_cells(chunk).write_csv(include_header=file.tell() == 0).encode())
 
         def write_parquet(chunk: pl.DataFrame) -> None:
+            import pyarrow.parquet as pq  # It is slow to import.
+
             nonlocal parquet
             rows = chunk.to_arrow()
             parquet = parquet or stack.enter_context(pq.ParquetWriter(file, rows.schema))

@@ -3,7 +3,6 @@
 import operator
 import os
 from contextlib import contextmanager
-from functools import partial
 
 import polars as pl
 import psutil

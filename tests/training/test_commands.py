@@ -21,7 +21,6 @@ from muse_jobs.io.tables.dataset import distinct_pairs, read_dataset
 from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
 from muse_training.cluster.session import LOOPBACK_ONLY, private_home
-from tests.docs.reader import without_ray
 from tests.support import (
     QUICK_TOML,
     TODAY,
@@ -194,9 +193,8 @@ def test_a_batch_command_means_today_and_refuses_a_day_with_no_open_ad(command, 
 
     def offered(*options):
         out = tmp_path / f"{len(options)}.parquet"
-        with without_ray():
-            words = map(str, [*arguments, "--out", out, *options])
-            CliRunner().invoke(build_app(), list(words), catch_exceptions=False)
+        words = map(str, [*arguments, "--out", out, *options])
+        CliRunner().invoke(build_app(), list(words), catch_exceptions=False)
         return set(pl.read_parquet(out / "*/ads.parquet" if out.is_dir() else out)["ad_id"])
 
     shut = f"ad_id,opens,closes\nclosed,,{today - day}\nlater,{today + 2 * day},\n"

@@ -33,8 +33,6 @@ _GRACE_SECONDS = 10.0
 _EXIT_SECONDS = 3.0
 _HEALTH_SECONDS = 0.25
 _NEED_NO_MODEL = ("muse_jobs.v1.AdminService", "muse_jobs.v1.CatalogueService")
-_OBJECTS_PER_COLLECTION = 20_000
-"""At the default of 700, the objects of requests in flight are walked again and again."""
 _OPTIONS = [
     ("grpc.max_connection_age_ms", 300_000),  # Callers look up DNS only when they reconnect.
     ("grpc.enable_channelz", 0),
@@ -93,7 +91,6 @@ class Host:
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
         await server.start()
         gc.freeze()  # What start-up built lives for good; collections need not walk it.
-        gc.set_threshold(_OBJECTS_PER_COLLECTION)
         self.ready = True
         print(f"{READY}{self.address}", flush=True)
         reporting = asyncio.create_task(self._report_health(status, servicers))

@@ -11,6 +11,7 @@ from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from muse_jobs.environment import collect_garbage_seldom
 from muse_jobs.errors import MuseError
 
 PendingT = TypeVar("PendingT")
@@ -61,3 +62,4 @@ def _start_worker() -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
     os.environ.update(dict.fromkeys(_THREAD_COUNTS, "1"))
+    collect_garbage_seldom()

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import polars as pl
@@ -70,8 +71,10 @@ def blank_rows(after: int, before: int, width: int) -> Iterator[Row]:
 
 def _block(rows: Sequence[Row], faults: Sequence[Fault], columns: Collection[Column]) -> Block:
     numbers = pl.Series(ROW, [number for number, _ in rows], pl.UInt32)
+    # Row by row into one list, since going down a column of rows misses the cache at every cell.
+    flat = [*chain.from_iterable(cells for _, cells in rows)]
     cells = (
-        pl.Series(column.name, [cells[place] for _, cells in rows], pl.String)
+        pl.Series(column.name, flat[place :: len(columns)], pl.String)
         for place, column in enumerate(columns)
     )
     return Block(pl.DataFrame([numbers, *cells]), faults)

@@ -12,7 +12,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import expit
 
 from muse_jobs.numeric.arrays import Array, Doubles, Floats, Integers
@@ -122,6 +121,7 @@ class Demand:
 
 def _within_budget(raised: Doubles, highest: float, total: float) -> Floats:
     """The nearest penalties from 0 to `highest` that sum to `total`."""
+    from scipy.optimize import brentq  # It is slow to import, and most jobs spread nothing.
 
     def lowered(by: float) -> Doubles:
         return (raised - by).clip(0, highest)
