@@ -1,5 +1,8 @@
 import contextlib
+import os
 import re
+import subprocess
+import sys
 import uuid
 
 import psutil
@@ -7,7 +10,7 @@ import pytest
 
 from muse_server.triton.installation import Installation
 from tests.packaging.installs import Install, build_wheel
-from tests.support import survivors
+from tests.support import as_csv, succeed, survivors
 
 pytestmark = pytest.mark.slow
 
@@ -37,3 +40,21 @@ def test_the_demo_runs_from_the_wheel_shows_ten_ads_and_leaves_no_process(tmp_pa
             if process.environ().get("MUSE_TEST_MARK") == mark:
                 marked.append(process)
     assert survivors(marked) == []
+
+
+def test_the_kernels_compiled_ahead_are_those_that_a_search_loads(
+    model, seekers, open_ads, tmp_path
+):
+    def cache_files(printed):
+        """By kernel. Each set of argument types has its own number."""
+        return dict(re.findall(r"data (?:loaded from|saved to) .*/(\S+)\.(\d+)\.nbc", printed))
+
+    environment = os.environ | {"NUMBA_DEBUG_CACHE": "1"}
+    command = sys.executable, "-m", "muse_jobs.cli.precompile"
+    ahead = cache_files(subprocess.check_output(command, env=environment, text=True))
+    files = "--seekers", as_csv(seekers[:5], tmp_path / "seekers.csv"), "--out", tmp_path / "o.csv"
+    files += "--ads", as_csv(open_ads[:100], tmp_path / "ads.csv")
+    printed = succeed("recommend", model.folder, *files, "--at=any", "--tier=2", env=environment)
+    used = cache_files(printed.stdout)
+    missed = {name.partition("-")[0] for name, _ in used.items() - ahead.items()}
+    assert len(used) > 5 and missed <= {"rankers._copy_embeddings"}

@@ -1,5 +1,7 @@
 """`muse demo`: the whole flow on a small simulated market, through the commands that users run."""
 
+import subprocess
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,7 +11,7 @@ from typer import Option, echo, secho
 from muse_jobs.cli.extras import require_extras
 from muse_jobs.cli.first_day import first_day
 from muse_jobs.cli.options import PlacesOption, RuntimeName, RuntimeOption
-from muse_jobs.cli.processes import announce, as_typed, run_muse, serving
+from muse_jobs.cli.processes import announce, as_typed, child, run_muse, serving
 from muse_jobs.client.clients import Client
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.v1.reasons_pb2 import Reasons
@@ -18,6 +20,7 @@ from muse_jobs.v1.records_pb2 import Seeker
 
 Row = dict[str, Any]
 _EXPLAINED = 3
+_PRECOMPILE = sys.executable, "-P", "-m", "muse_jobs.cli.precompile"
 
 
 def demo(
@@ -41,12 +44,14 @@ def demo(
     out = out or _unused(Path("muse-demo"))
     given = {"--taxonomy": taxonomy, "--places": places, "--settings": settings}
     options = [part for flag, path in given.items() if path for part in (flag, path)]
-    if ads:
-        first_day(ads, out, options, query or [], runtime)
-    elif options or query:
+    if not ads and (options or query):
         raise InvalidInputError(f"{options[0] if options else '--query'} needs --ads")
-    else:
-        _simulated(out, seekers, runtime)
+    # If it fails, the steps compile for themselves.
+    with child(_PRECOMPILE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+        if ads:
+            first_day(ads, out, options, query or [], runtime)
+        else:
+            _simulated(out, seekers, runtime)
 
 
 def _simulated(out: Path, seekers: int, runtime: RuntimeName) -> None:
