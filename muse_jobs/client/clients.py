@@ -8,6 +8,7 @@ need and leads only to the gateways that reach all of their dependencies.
 
 import inspect
 import json
+import math
 import time
 from collections.abc import Callable, Coroutine, Iterable
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, get_args
@@ -93,11 +94,11 @@ class _Connection:
 
     def _start_again(self, call: Call[Any], error: grpc.RpcError, started: float) -> Any:
         """Raises `error` unless another gateway might do better."""
-        seconds = started + self._timeout - time.monotonic()
+        seconds = started + (self._timeout or math.inf) - time.monotonic()
         if error.code() not in _TRANSIENT or call.method not in self._last_resorts or seconds <= 0:
             raise error
         method = self._last_resorts[call.method]
-        return method(call.request, timeout=seconds, metadata=self._metadata)
+        return method(call.request, timeout=self._timeout and seconds, metadata=self._metadata)
 
 
 def _methods_of(channel: Any, stubs: Iterable[type]) -> dict[str, Any]:

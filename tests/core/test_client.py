@@ -106,3 +106,15 @@ def test_a_frozen_gateway_is_dropped_when_it_misses_a_ping():
                 connected.status()
         finally:
             server.kill()
+
+
+def test_a_client_with_no_timeout_still_reports_a_failure():
+    def refuse(request, context):
+        context.abort(grpc.StatusCode.UNAVAILABLE, "not now")
+
+    with (
+        gateway(refuse) as port,
+        Client(f"127.0.0.1:{port}", timeout=None) as client,
+        pytest.raises(UnavailableError, match="not now"),
+    ):
+        client.upsert_ads([Ad(ad_id="a")])

@@ -60,6 +60,7 @@ def cluster(request, model, reference):
     runtime, shape = request.param.split()
     size = "--shard-servers=3" if shape == "split" else "--gateways=2"
     options = "--runtime", runtime, "--at", TODAY, "--tier", 2, size
+    options += ("--latency-target-ms=60000",)  # A busy machine must not make it shed a burst.
     with serving(model.folder, reference.shards, *options) as (process, address):
         processes = family(process)
         assert ("tritonserver" in {each.name() for each in processes}) == (runtime == "triton")

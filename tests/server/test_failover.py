@@ -91,6 +91,18 @@ def test_a_retry_is_not_acknowledged_before_the_synchronous_standby_has_the_writ
     assert not was_early
 
 
+def test_a_replica_starts_while_the_database_takes_no_writes(model, few_shards, pair):
+    primary, standby, location = pair
+    with Cluster(model, few_shards, location) as cluster:
+        client = cluster.client(cluster.gateway([server := cluster.shard_server()]))
+        client.upsert_ads([Ad(ad_id="written")])
+        server.kill()
+        primary.set("synchronous_standby_names", "*")
+        standby.kill()
+        cluster.restart(server)
+        assert eventually(lambda: attempt(client.recommend, Seeker(), require_complete=True))
+
+
 def test_a_write_outlives_a_crash_though_the_server_commits_lazily():
     with Postgres() as server, closing(Database.open(server.new_database())) as database:
         server.set("wal_writer_delay", "10s")

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from muse_jobs import InvalidInputError
-from muse_server.catalogue.database import Database
+from muse_server.catalogue.database import Database, DatabaseError
 from muse_server.catalogue.schema import gateways
 from muse_server.cluster import roster
 from muse_server.cluster.releases import GatewayReport
@@ -51,6 +51,19 @@ def test_a_gateway_is_listed_everywhere_until_it_falls_silent(database, wait):
             assert set(far.live()) == {steady, dying}
         wait(GONE_SECONDS / 8)
     assert near.live() == far.live() == [steady]
+
+
+def test_the_list_comes_back_in_a_database_that_was_restored_without_it(database):
+    near, far = Roster(), Roster()
+    near.exchange(database)
+    with database.writing() as connection:
+        gateways.drop(connection)
+    with pytest.raises(DatabaseError):
+        near.exchange(database)
+    near.hear(gateway := new_gateway())
+    for each in (near, far):
+        each.exchange(database)
+    assert far.live() == [gateway]
 
 
 def test_a_report_that_comes_late_does_not_replace_a_newer_one(database):

@@ -11,12 +11,13 @@ from muse_jobs.cli.processes import serving
 from muse_jobs.io.manifest import write_manifest
 from muse_jobs.model.folder import KIND, Model
 from muse_jobs.model.runtimes.samples import sample_inputs
-from muse_jobs.model.runtimes.triton import open_client
+from muse_jobs.model.runtimes.triton import TritonRuntime, open_client
 from muse_server.triton.keeper import Keeper
 from muse_server.triton.process import local_triton
 from tests.server.harness import Cluster, Traffic, attempt, eventually, free_port
 from tests.server.test_lifecycle import child_of
 from tests.server.test_observability import fetch
+from tests.server.test_outages import assert_stop, is_healthy
 from tests.support import ROOT, TODAY, muse, write_shards
 
 pytestmark = pytest.mark.slow
@@ -27,6 +28,11 @@ LEASE = 3
 def loaded_ids(url):
     with open_client(url, None) as client:
         return {each.name[-12:] for each in client.get_inference_statistics().model_stats}
+
+
+def regions_of(url):
+    with open_client(url, None) as client:
+        return {name.split("-")[1] for name in client.get_system_shared_memory_status().regions}
 
 
 def keeper_of(url, lease=LEASE):
@@ -81,7 +87,13 @@ def test_a_model_is_unloaded_once_no_process_holds_it(model, next_model):
                 time.sleep(LEASE / 8)
                 assert loaded_ids(url) == {each.card.id for each in (theirs, model, next_model)}
             assert (scores(shared, model) == before).all()
+        with open_client(url, None) as client:
+            TritonRuntime(
+                model, client
+            )  # As a process that crashes, it never gives its region back.
+        assert model.card.id in regions_of(url)
         eventually(lambda: loaded_ids(url) == {theirs.card.id, next_model.card.id})
+        eventually(lambda: regions_of(url) == {next_model.card.id})
         assert one.problem is None
 
 
@@ -106,6 +118,24 @@ def test_a_triton_that_answers_but_lacks_the_model_is_not_ready(model, tmp_path,
         with local_triton(tmp_path, EXPLICIT, port=port):
             eventually(lambda: keeper.problem is None)
             assert (scores(runtime, model) == before).all()
+
+
+def test_only_the_model_in_service_decides_readiness(
+    model, few_shards, next_model, few_ads, tmp_path
+):
+    shards, port = write_shards(next_model, few_ads, tmp_path / "shards"), free_port()
+    with Cluster(model, few_shards, tmp_path / "muse.sqlite") as cluster:
+        with local_triton(model.repository, EXPLICIT, port=port) as (_, url):
+            server = cluster.shard_server(f"--triton-url={url}")
+            client = cluster.client(gateway := cluster.gateway([server], f"--triton-url={url}"))
+            client.roll_out(next_model.folder, shards)
+        eventually(lambda: client.status().triton_unavailable)
+        with local_triton(next_model.repository, port=port):  # It cannot take the former model.
+            eventually(lambda: is_healthy(server) and is_healthy(gateway))
+            assert eventually(lambda: attempt(client.recommend, Seeker())).matches
+            eventually(lambda: attempt(client.recommend, Seeker()) and regions_of(url))
+            assert_stop(gateway, server)
+            assert regions_of(url) == set()
 
 
 def test_a_refused_model_gives_tritons_reason_once_and_takes_no_traffic(

@@ -10,21 +10,15 @@ from muse_jobs.model.runtimes import Runtime
 from muse_jobs.numeric.arrays import Array
 from muse_jobs.schema.stored_names import code_name
 
-Provider = tuple[str, dict[str, str]]
-"""An execution provider's name and options."""
-
 
 class OnnxNetwork:
     """One ONNX file. A call takes one core, and threads may call at once."""
 
-    def __init__(self, path: Path, provider: Provider = ("CPUExecutionProvider", {})) -> None:
+    def __init__(self, path: Path) -> None:
         options = onnxruntime.SessionOptions()
         # The default counts the host's cores, not the container's.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
-        self._session = onnxruntime.InferenceSession(
-            path, options, providers=[provider], enable_fallback=False
-        )
-        self.provider: str = self._session.get_providers()[0]
+        self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
         self._inputs = {each.name: code_name(each.name) for each in self._session.get_inputs()}
         self._outputs = {each.name: code_name(each.name) for each in self._session.get_outputs()}
 

@@ -21,8 +21,8 @@ _UNREGISTER_SECONDS = 1.0
 class Region:
     """Its file is unlinked at once, so a crash leaves none behind."""
 
-    def __init__(self, client: triton.InferenceServerClient, seconds: float) -> None:
-        self.name = f"muse-{uuid.uuid4().hex}"
+    def __init__(self, client: triton.InferenceServerClient, model_id: str, seconds: float) -> None:
+        self.name = f"muse-{model_id}-{uuid.uuid4().hex}"
         path = Path("/dev/shm") / self.name
         descriptor = os.open(path, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600)
         try:
@@ -48,8 +48,8 @@ class Region:
 class Regions:
     """One for each call in flight, made when it is first needed."""
 
-    def __init__(self, client: triton.InferenceServerClient) -> None:
-        self._client, self._idle = client, list[Region]()
+    def __init__(self, client: triton.InferenceServerClient, model_id: str) -> None:
+        self._client, self._model_id, self._idle = client, model_id, list[Region]()
 
     @staticmethod
     def rows_that_fit(inputs: Mapping[str, Array]) -> int:
@@ -64,7 +64,7 @@ class Regions:
         try:
             region = self._idle.pop()
         except IndexError:
-            region = Region(self._client, seconds)
+            region = Region(self._client, self._model_id, seconds)
         try:
             yield region
         finally:
@@ -77,3 +77,10 @@ class Regions:
                 self._client.unregister_system_shared_memory(
                     region.name, client_timeout=_UNREGISTER_SECONDS
                 )
+
+
+def unregister_all(client: triton.InferenceServerClient, model_id: str) -> None:
+    """The regions of every process, for a model that none uses any more."""
+    for name in client.get_system_shared_memory_status(client_timeout=_UNREGISTER_SECONDS).regions:
+        if name.startswith(f"muse-{model_id}-"):
+            client.unregister_system_shared_memory(name, client_timeout=_UNREGISTER_SECONDS)

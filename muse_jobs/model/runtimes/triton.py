@@ -61,7 +61,7 @@ class TritonRuntime(Runtime):
     def __init__(
         self, model: Model, client: triton.InferenceServerClient, *, shared_memory: bool = True
     ) -> None:
-        self._model, self._client, self._regions = model, client, Regions(client)
+        self._model, self._client, self._regions = model, client, Regions(client, model.card.id)
         self._threads = ThreadPoolExecutor(_IN_FLIGHT)
         self.shares_memory = shared_memory and self._can_share()
 

@@ -7,6 +7,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from contextlib import closing
 from typing import Any
 
 import grpc
@@ -63,7 +64,8 @@ class Host:
     def run(self, main: Coroutine[Any, Any, None]) -> None:
         """A server answers on one core. To use more, run more of them."""
         threadpool_limits(1)
-        uvloop.run(_then_exit(main))
+        with closing(self.runtimes):
+            uvloop.run(_then_exit(main))
 
     async def serve(
         self, servicers: Mapping[str, object], options: Sequence[tuple[str, Any]] = ()

@@ -44,6 +44,7 @@ class Roster:
         self._stored: dict[str, _Heard] = {}
         self.has_news = threading.Event()
         self._exchanged_at: float | None = None
+        self._has_table = False
         self._excused_since = self._excused_until = 0.0
 
     def hear(self, report: GatewayReport) -> None:
@@ -60,9 +61,11 @@ class Roster:
 
     def exchange(self, database: Database) -> None:
         """Reads what other processes have heard, and stores what they lack."""
-        if self._exchanged_at is None:
+        if not self._has_table:
             _prepare(database)
+        self._has_table = False  # If reading fails, a restore may have replaced the database.
         stored, now = _read(database), time.monotonic()
+        self._has_table = True
         if self._exchanged_at is not None and now - self._exchanged_at > GONE_SECONDS / 2:
             # No gateway could be heard while the database was away. Give them time to return.
             self._excused_since, self._excused_until = self._exchanged_at, now + GONE_SECONDS
@@ -91,6 +94,8 @@ def _prepare(database: Database) -> None:
         with database.writing() as connection:
             connection.execute(sa.select(head.c.position).with_for_update())  # One at a time.
             gateways.create(connection, checkfirst=True)
+            if not database.is_sqlite:  # So that writing it waits for no disk and no standby.
+                connection.exec_driver_sql(f"ALTER TABLE {gateways.name} SET UNLOGGED")
     database.jot(gateways.delete().where(gateways.c.heard < _clock(database) - _KEEP_ROWS_SECONDS))
 
 

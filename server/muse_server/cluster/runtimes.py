@@ -18,6 +18,7 @@ class Runtimes:
     def __init__(self, triton: Triton, security: Security) -> None:
         self._opened: dict[str, Runtime] = {}
         self._needed: dict[object, set[str]] = {}
+        self._serving: dict[object, str] = {}
         self._lock = threading.Lock()
         self._keeper: Keeper | None = None
         if triton.triton_url:
@@ -29,7 +30,7 @@ class Runtimes:
 
     @property
     def are_available(self) -> bool:
-        """Whether every model that this process holds is ready."""
+        """Whether the model that takes the traffic is ready."""
         return not (self._keeper and self._keeper.problem)
 
     def of(self, model: Model, user: object) -> Runtime:
@@ -40,8 +41,11 @@ class Runtimes:
                 self._opened[model.card.id] = opened
             return self._opened[model.card.id]
 
-    def keep_only(self, model_ids: Collection[str], user: object) -> None:
+    def keep_only(self, model_ids: Collection[str], serving: str | None, user: object) -> None:
         """Closes those that no other `user` needs either. It never waits for one to open."""
+        if self._keeper and serving in model_ids:
+            self._serving = self._serving | {user: str(serving)}
+            self._keeper.serving = {*self._serving.values()}
         if self._lock.acquire(blocking=False):
             try:
                 self._needed[user] = set(model_ids)
@@ -53,6 +57,10 @@ class Runtimes:
                         runtime.close()
             finally:
                 self._lock.release()
+
+    def close(self) -> None:
+        if self._keeper:
+            self._keeper.close()
 
 
 def _embedded(model: Model) -> Runtime:

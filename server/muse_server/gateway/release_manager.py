@@ -115,7 +115,8 @@ class ReleaseManager:
                 for id_, each in self.loaded.items()
                 if now - each.needed_at < IDLE_SECONDS
             }
-            self.runtimes.keep_only([each.release.model_id for each in self.loaded.values()], self)
+            held = [each.release.model_id for each in self.loaded.values()]
+            self.runtimes.keep_only(held, self.current.release.model_id, self)
             await asyncio.sleep(TICK_SECONDS)
 
     async def _ensure_loaded(self, release: Release, generation: int) -> None:

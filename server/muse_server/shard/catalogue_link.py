@@ -10,6 +10,7 @@ import signal
 import threading
 import time
 from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
 
 from muse_jobs.errors import InvalidInputError, MuseError
@@ -66,11 +67,13 @@ class CatalogueLink:
 
     def start(self, held: Release, roster: Roster, *, activate: bool) -> None:
         """Makes the release that is `held` active, if asked to or if none is."""
-        if self.is_confirmed:
-            RolloutStore(self.database).change(
+        if self.is_confirmed and (activate or not self.rollout.active):
+            self.rollout = RolloutStore(self.database).change(
                 lambda now: now if now.active and not activate else now.activating(held)
             )
-            self._poll(roster)
+        if self.is_confirmed:
+            with suppress(DatabaseError):  # It may take no writes just now. The thread will say so.
+                self._poll(roster)
 
         def poll_when_due() -> None:
             roster.has_news.wait(_POLL_SECONDS)

@@ -163,7 +163,8 @@ class ReleaseManager:
             self.releases = {id_: each for id_, each in self.releases.items() if each not in idle}
             for loaded in idle:
                 loaded.close()
-        self._runtimes.keep_only([each.release.model_id for each in self.releases.values()], self)
+        held = [each.release.model_id for each in self.releases.values()]
+        self._runtimes.keep_only(held, rollout.active.model_id if rollout.active else None, self)
 
     def _try_preparing(self, release: Release, generation: int, *, on_trial: bool) -> None:
         """Loads it if need be and, unless it is on trial, makes it follow the catalogue."""

@@ -9,7 +9,7 @@ import math
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -20,6 +20,7 @@ from muse_jobs.client.connection import Tls
 from muse_jobs.errors import FailedPreconditionError, MuseError, first_line
 from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes import Runtime
+from muse_jobs.model.runtimes.shared_memory import unregister_all
 from muse_jobs.model.runtimes.triton import TIMEOUT_SECONDS, TritonRuntime, open_client
 from muse_jobs.model.signature import SEEKER_TOWER
 from muse_server.triton.loading import Upload, was_uploaded
@@ -53,8 +54,10 @@ class Keeper:
         self._unchanged_since: dict[tuple[tuple[str, int], ...], float] = {}
         self._closed = threading.Event()
         self._watcher = threading.Thread(target=self._watch, daemon=True)
+        self.serving: Collection[str] = ()
+        """The ids of the models that take traffic. Until it is set, all that are held count."""
         self.problem: str | None = None
-        """Why some model that this process holds is not ready, if one is not."""
+        """Why one of those is not ready. A staged or a former model is no reason to fail."""
 
     def hold(self, model: Model) -> Runtime:
         """Loads what Triton lacks. One thread at a time may call this or `release`."""
@@ -77,12 +80,10 @@ class Keeper:
         threading.Thread(target=runtime.close, daemon=True).start()
 
     def close(self) -> None:
+        """Gives back the shared memory, which would otherwise last as long as Triton."""
         self._closed.set()
-        if self._watcher.ident is not None:
-            self._watcher.join()
         for held in self._held.values():
             held.runtime.close()
-        self._client.close()
 
     def _watch(self) -> None:
         """Polls, since a server that reports a fault gets no calls to show that it is over."""
@@ -101,8 +102,9 @@ class Keeper:
         for each in held.values():
             if each not in lacking and time.monotonic() - each.renewed_at > self._lease / _RENEWALS:
                 self._renew(each)
-        self._report(f"lacks model {lacking[0].model.card.id}" if lacking else None)
-        for each in lacking:
+        needed = [each for each in lacking if each.model.card.id in (self.serving or held)]
+        self._report(f"lacks model {needed[0].model.card.id}" if needed else None)
+        for each in needed or lacking:
             self._load_again(each)
         self._unload_the_unused(runs)
 
@@ -126,7 +128,7 @@ class Keeper:
     def _unload_the_unused(self, runs: Mapping[str, int]) -> None:
         by_model, now = defaultdict(list), time.monotonic()
         for name, count in sorted(runs.items()):
-            by_model[name.rpartition("_")[2]].append((name, count))
+            by_model[_model_id(name)].append((name, count))
         others = [
             tuple(own) for id_, own in by_model.items() if id_ not in (self._loading, *self._held)
         ]
@@ -134,12 +136,21 @@ class Keeper:
         for own in others:
             if now - self._unchanged_since[own] > self._lease:
                 self._unchanged_since[own] = now
-                for name, _ in own:
-                    with suppress(InferenceServerException):  # Another process may come first.
-                        if was_uploaded(self._client, name):
-                            self._client.unload_model(name, client_timeout=TIMEOUT_SECONDS)
+                with suppress(InferenceServerException):  # Another process may come first.
+                    self._unload([name for name, _ in own])
+
+    def _unload(self, names: list[str]) -> None:
+        """With the shared memory that processes which crashed have left for that model."""
+        if uploaded := [name for name in names if was_uploaded(self._client, name)]:
+            for name in uploaded:
+                self._client.unload_model(name, client_timeout=TIMEOUT_SECONDS)
+            unregister_all(self._client, _model_id(uploaded[0]))
 
     def _report(self, problem: str | None) -> None:
         if bool(problem) != bool(self.problem):
             _log.warning("Triton at %s %s", self._url, problem or "is ready again")
         self.problem = problem
+
+
+def _model_id(network_name: str) -> str:
+    return network_name.rpartition("_")[2]

@@ -5,6 +5,7 @@ disturb it. A network's name carries its model's id, so releases lie side by sid
 """
 
 import mmap
+import random
 from collections.abc import Collection
 
 from google.protobuf import json_format, text_format
@@ -45,7 +46,9 @@ class Upload:
         """Those that Triton lacks. It returns once they are warm."""
         # On a connection of its own, where a large file holds up no request.
         with open_client(url, tls) as client:
-            for name, (config, graph) in self._networks.items():
+            # Processes see a rollout together. In one order, they would all load the same network.
+            for name in random.sample([*self._networks], len(self._networks)):
+                config, graph = self._networks[name]
                 try:
                     if not client.is_model_ready(name, client_timeout=TIMEOUT_SECONDS):
                         files = {"file:1/model.onnx": graph[:]}
