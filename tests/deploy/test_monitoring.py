@@ -9,6 +9,7 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from muse_server.telemetry.metrics import STAGES
 from tests.deploy.tools import MONITORING, output, run
 from tests.support import ROOT
 
@@ -44,6 +45,7 @@ def exported(families):
         if "code" in labels:
             labels["code"] |= {code.name for code in grpc.StatusCode}
         if "stage" in labels:
+            assert labels["stage"] <= STAGES.keys()
             labels["stage"].add("compact")  # This cluster is too young for one.
     return {name: dict(labels) for name, labels in seen.items()}
 

@@ -240,6 +240,10 @@ def monitoring_page():
             labels = metric._labels if isinstance(metric, metrics.Gauge) else metric._labelnames
             rows.append((quoted([name]), family.type, quoted(labels), family.documentation))
     yield table(("Metric", "Type", "Labels", "Meaning"), rows)
+    yield "## Stages"
+    yield table(
+        ("`stage`", "Covers"), ((quoted([name]), each) for name, each in metrics.STAGES.items())
+    )
     yield "## Alerts"
     text = (ROOT / "server/deploy/monitoring/alerts.yaml").read_text()
     advice = {name: lines for lines, name in re.findall(r"((?: +# .*\n)*) +- alert: (\w+)", text)}

@@ -1,4 +1,9 @@
-"""Ads, and the log of their changes that every shard replica follows."""
+"""Ads, and the log of their changes that every shard replica follows.
+
+A write takes the next log offset from a counter row that it locks, so offsets follow the order of
+commits. Every offset has a random epoch. After a trim or a restore, a replica whose epoch is not in
+the log indexes the whole catalogue again.
+"""
 
 import uuid
 from collections.abc import Iterator, Sequence

@@ -2,6 +2,9 @@
 
 A sync commits a few ads at a time, so that other writers never wait long, and records the file
 last. One that is killed has therefore done part of the work, and the next does the rest.
+
+Each ad keeps its source, and whether the API has written it since. Shards of a synced file start
+from that file's offset, so their ads are not embedded again.
 """
 
 import time

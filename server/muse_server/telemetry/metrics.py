@@ -33,6 +33,19 @@ REQUESTS = prometheus.Counter(
 )
 REQUEST_SECONDS = _histogram("muse_request_seconds", "The time to answer a call.", "method")
 STAGE_SECONDS = _histogram("muse_stage_seconds", "The time in one stage, with its queue.", "stage")
+STAGES = {
+    "understand": "Reading a query",
+    "encode": "Matching the title and embedding the seeker",
+    "fan_out": "The gateway's wait for shard servers",
+    "search": "Filtering, retrieval and reranking",
+    "skills": "Finding the skills of a text",
+    "merge": "Making the page",
+    "explain": "Finding its reasons",
+    "catalogue_read": "One read of the database",
+    "catalogue_write": "One write to it",
+    "apply": "Applying changes to a shard",
+    "compact": "Rebuilding a shard",
+}
 PARTIAL_ANSWERS = prometheus.Counter("muse_partial_answers", "Answers that lacked a region.")
 SHARD_CALLS = prometheus.Counter(
     "muse_shard_calls",

@@ -1,4 +1,15 @@
-"""The calibration that each matcher starts from. docs/results.md says how `hybrid`'s was fitted."""
+"""The calibration that each matcher starts from.
+
+`hybrid`'s weights were fitted by maximum likelihood on the even half of JobBERT's Malaysian titles,
+780 other French offers, held-out synonyms, ESCO's labels across languages, and model-written titles
+that name no trade. Two weights for French come from 680 other titles from Réunion, which are
+model-labelled. They are kept to French because they lowered MELO's Spanish score.
+
+Before the other signals were added, a residual MLP over the encoder had an MRR of .41 on that even
+half. Contrastive tuning had .400, and the frozen encoders had .359 (MiniLM), .374 (mpnet), .383
+(Granite 107M) and .395 (Granite 278M, which does eight times the arithmetic). Whitening, removing
+each language's direction and a non-linear second stage gained nothing.
+"""
 
 import math
 

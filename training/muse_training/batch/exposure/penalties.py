@@ -5,6 +5,10 @@ most shown ads hold. In its dual, every ad has a penalty from 0 to that charge, 
 sum to the charge on 1% of the ads. So the ads in most demand get the full charge, the next get just
 enough to be shown equally often, and the rest get none. A popular ad is still shown to the seekers
 who have no good alternative.
+
+Six other penalties were tried outside this repository, on seekers held out of XING's training set.
+This one lost 12.4% ± 1.9 of recall@10 in halving the share. One on softmax probabilities lost
+11.4%, but a shard cannot compute it, and the others lost 12.3% to 19.9%.
 """
 
 from dataclasses import dataclass
