@@ -177,7 +177,8 @@ def without_ray():
     vars(ray).update(
         init=lambda **_: None,
         shutdown=lambda: None,
-        cluster_resources=dict,
+        nodes=lambda: [{"Alive": True, "Resources": {"CPU": 1}}],
+        wait=lambda results, **_: (results, []),
         remote=lambda **_: task,
         get=lambda result: result,
     )

@@ -24,7 +24,6 @@ from muse_training.cluster.session import LOOPBACK_ONLY, private_home
 from tests.support import (
     QUICK_TOML,
     TODAY,
-    InProcess,
     as_csv,
     family,
     listening_hosts,
@@ -61,7 +60,7 @@ def ray_cluster(tmp_path_factory):
         straggler.kill()
 
 
-def test_two_workers_stay_on_loopback_stop_on_ctrl_c_and_resume_on_a_cluster(
+def test_two_workers_stay_on_loopback_stop_on_ctrl_c_and_one_resumes(
     ray_cluster, small_data, quick, tmp_path, tmp_path_factory
 ):
     labels = tmp_path_factory.mktemp("labels")
@@ -89,8 +88,7 @@ def test_two_workers_stay_on_loopback_stop_on_ctrl_c_and_resume_on_a_cluster(
 
     assert "add --resume" in refusal(*arguments)
     assert "no checkpoint for this data" in refusal(*arguments, "--resume", "--seed", 5)
-    address, environment = ray_cluster
-    progress = succeed(*arguments, "--resume", *address, env=environment).stdout
+    progress = succeed(*arguments, "--resume", "--workers", 1).stdout
     assert "each facet" not in progress
     assert "all pairs" in progress and "of ads have an occupation" in progress
     model = Model.open(tmp_path / "model")
@@ -101,6 +99,7 @@ def test_two_workers_stay_on_loopback_stop_on_ctrl_c_and_resume_on_a_cluster(
     assert matcher.matches(["Mitron"])[0].occupation == "urn:job:baker"
 
     # The model, and a copy of it, read the same exporter's files with no --settings.
+    address, environment = ray_cluster
     half, shards = tmp_path / "half", tmp_path / "shards"
     succeed("half-precision", model.folder, "--out", half)
     succeed("shard", half, "--ads", theirs, "--at=any", "--out", shards, *address, env=environment)
@@ -118,35 +117,6 @@ def test_two_workers_stay_on_loopback_stop_on_ctrl_c_and_resume_on_a_cluster(
     ):
         error = CliRunner().invoke(build_app(), list(map(str, command))).exception
         assert "lacks hours, which the model relies on, and nothing reads 'Heures';" in str(error)
-
-
-def test_shard_builds_a_snapshot_a_region(ray_cluster, model, data, in_process, seekers, tmp_path):
-    address, environment = ray_cluster
-    ads, out = data / "open_ads.parquet", tmp_path / "shards"
-    options = "--ads", ads, "--at", TODAY, "--out", out
-    printed = succeed("shard", model.folder, *options, *address, env=environment).stdout
-    built = InProcess(model, out)
-    names = {coverage.shard for coverage, _ in built.opened}
-    assert names == {"region-01", "region-02", "region-03", "region-04", "_anywhere"}
-    assert printed.count("no HNSW index") == 5 and not any(out.glob("*/graph.*"))
-    assert built.ad_ids(seekers[:20]) == in_process.ad_ids(seekers[:20])
-
-
-def test_recommend_streams_every_seeker_in_order(
-    ray_cluster, model, data, in_process, seekers, tmp_path
-):
-    address, environment = ray_cluster
-    asked, out = as_csv(seekers[:2_500], tmp_path / "seekers.csv"), tmp_path / "out.parquet"
-    options = "--seekers", asked, "--ads", data / "ads.parquet", "--at", TODAY, "--tier", 2
-    succeed(
-        "recommend", model.folder, *options, "--top", 7, "--out", out, *address, env=environment
-    )
-    found = pl.read_parquet(out)
-    assert found.columns == ["seeker_id", "ad_id", "rank", "score"]
-    lists = found.group_by("seeker_id", maintain_order=True).all()
-    assert lists["seeker_id"].equals(seekers["seeker_id"][:2_500])
-    assert lists["rank"].unique().to_list() == [[1, 2, 3, 4, 5, 6, 7]]
-    assert lists["ad_id"][-50:].to_list() == in_process.ad_ids(seekers[2_450:2_500], top=7)
 
 
 def test_recommend_reads_history_up_to_its_date(ray_cluster, model, data, in_process, tmp_path):

@@ -1,15 +1,15 @@
 """Running the training schedule on Ray Train. Import this only inside `ray_session`."""
 
 import copy
+import os
 import tempfile
 import uuid
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from threading import Event
 from typing import Any
 
+import psutil
 import ray
 import ray.train
 import ray.train.torch
@@ -17,27 +17,28 @@ import torch
 from ray.train.backend import Backend, BackendConfig
 from ray.train.collective import broadcast_from_rank_zero
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
-from ray.util.queue import Queue
 from torch import distributed
 
 from muse_jobs.cli.processes import usable_cores
 from muse_jobs.cli.signals import handlers_lent
-from muse_jobs.errors import InvalidInputError, MuseError, first_line
+from muse_jobs.errors import MuseError, first_line
+from muse_training.cluster.capacity import Bundle, note, room_for, wait_for_nodes, wait_until_free
+from muse_training.cluster.reports import Metrics, reports_to
 from muse_training.datasets.training_set import TrainingSet
 from muse_training.settings import Settings
 from muse_training.train.local import MOST_THREADS, STATE_FILE, newest_checkpoint, training_threads
 from muse_training.train.loop import Epoch
 from muse_training.train.stages import Checkpoint, Trained, fit
 
+_MOST_FAILURES = 3
+"""With no epoch finished between them. A long run may lose any number of nodes."""
+
 
 @dataclass(frozen=True)
 class _Job:
     training_set: "ray.ObjectRef[TrainingSet]"
     settings: Settings
-    threads: int
     run: Path
-    progress: Queue
-    """From the first worker: each `Epoch`, and last the `Trained` model or a `MuseError`."""
 
 
 def train_on_ray(
@@ -48,79 +49,70 @@ def train_on_ray(
     run: Path,
     on_epoch: Callable[[Epoch], None],
 ) -> Trained:
-    """Ray Train picks up from the checkpoint in the folder `run`, if there is one."""
-    threads = _threads_per_worker(workers, gpu=gpu)
-    # Ray would put it on any node, and a run could not outlive the loss of that one.
-    here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
-    progress = Queue(actor_options={"num_cpus": 0, "label_selector": here})
-    job = _Job(ray.put(training_set), settings, threads, run, progress)
-    trainer = DataParallelTrainer(
+    """Picks up from the checkpoint in the folder `run`, at first and after a worker is lost.
+
+    Ray Train could restart the workers itself, but it waits for nodes in silence, deaf to Ctrl-C.
+    """
+    job = _Job(ray.put(training_set), settings, run)
+    failures = 0
+
+    def on_report(metrics: Metrics) -> None:
+        nonlocal failures
+        failures = 0
+        on_epoch(Epoch(**metrics))
+
+    while True:
+        bundle = _wait_for_workers(workers, gpu=gpu)
+        try:
+            with reports_to(on_report) as callback, handlers_lent():
+                result: Any = _trainer(job, workers, bundle, callback).fit()
+            return result.return_value
+        except ray.train.TrainingFailedError as error:
+            causes = list(getattr(error, "worker_failures", {}).values())
+            causes = causes or [getattr(error, "controller_failure", error)]
+            for cause in causes:
+                if isinstance(cause, MuseError):
+                    raise cause from None
+            failures += 1
+            if failures == _MOST_FAILURES:
+                raise MuseError(f"training failed: {first_line(causes[0])}") from error
+            note(f"a worker failed, so its epoch will start again: {first_line(causes[0])}")
+
+
+def _wait_for_workers(workers: int, *, gpu: bool) -> Bundle:
+    """What each worker gets: as many threads as the nodes allow."""
+    bundles = [{"CPU": n} | ({"GPU": 1} if gpu else {}) for n in range(MOST_THREADS, 0, -1)]
+    while True:
+        wait_for_nodes(workers, bundles[-1])
+        bundle = next((each for each in bundles if room_for(each) >= workers), bundles[-1])
+        if wait_until_free(workers, bundle):
+            return bundle
+
+
+def _trainer(
+    job: _Job, workers: int, bundle: Bundle, callback: ray.train.UserCallback
+) -> DataParallelTrainer:
+    train: Any = ray.train  # Its annotations are those of the first version of the API.
+    return DataParallelTrainer(
         _work,
-        train_loop_config={"job": job},
+        train_loop_config={"job": job, "threads": bundle["CPU"]},
         backend_config=_OwnProcessGroup(),
-        scaling_config=ray.train.ScalingConfig(
-            num_workers=workers, use_gpu=gpu, resources_per_worker={"CPU": threads}
+        scaling_config=train.ScalingConfig(
+            num_workers=workers, use_gpu="GPU" in bundle, resources_per_worker=dict(bundle)
         ),
-        run_config=ray.train.RunConfig(
-            name=run.name,
-            storage_path=str(run.parent),
-            checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
-            failure_config=ray.train.FailureConfig(max_failures=1),
+        run_config=train.RunConfig(
+            name=job.run.name,
+            storage_path=str(job.run.parent),
+            checkpoint_config=train.CheckpointConfig(num_to_keep=1),
+            failure_config=train.FailureConfig(
+                max_failures=0, max_preemption_failures=0, controller_failure_limit=0
+            ),
+            callbacks=[callback],
         ),
     )
 
-    # A signal to our whole group ends Ray too, so the way out must not wait for an actor.
-    abandoned = Event()
-    with ThreadPoolExecutor(1) as pool:
-        result = pool.submit(_follow, job.progress, on_epoch, abandoned)
-        try:
-            _fit(trainer)
-            job.progress.put(None)
-            outcome = result.result()
-        finally:
-            abandoned.set()
-    if not isinstance(outcome, Trained):
-        raise outcome or MuseError("training ended with no model")
-    return outcome
 
-
-def _fit(trainer: DataParallelTrainer) -> None:
-    try:
-        with handlers_lent():
-            trainer.fit()
-    except ray.train.TrainingFailedError as error:
-        cause = next(iter(getattr(error, "worker_failures", {}).values()), error)
-        raise MuseError(f"training failed: {first_line(cause)}") from error
-
-
-def _follow(
-    progress: Queue, on_epoch: Callable[[Epoch], None], abandoned: Event
-) -> Trained | MuseError | None:
-    actor: Any = progress.actor
-    coming = actor.get.remote()
-    while not abandoned.is_set():
-        if ray.wait([coming], timeout=0.2)[0]:
-            if not isinstance(item := ray.get(coming), Epoch):
-                return item
-            on_epoch(item)
-            coming = actor.get.remote()
-    return None
-
-
-def _threads_per_worker(workers: int, *, gpu: bool) -> int:
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    for resource in ("CPU", "GPU") if gpu else ("CPU",):
-        total = int(sum(node.get(resource, 0) for node in nodes))
-        if total < workers:
-            raise InvalidInputError(
-                f"{workers} workers need a {resource} each, and Ray has {total}"
-            )
-    cpus = [int(node.get("CPU", 0)) for node in nodes if not gpu or node.get("GPU")]
-    fitting = (n for n in range(MOST_THREADS, 0, -1) if sum(c // n for c in cpus) >= workers)
-    return next(fitting, 1)
-
-
-def _work(config: dict[str, Any]) -> None:
+def _work(config: dict[str, Any]) -> Trained | None:
     job: _Job = config["job"]
     context, device = ray.train.get_context(), ray.train.torch.get_device()
     first = context.get_world_rank() == 0
@@ -135,28 +127,21 @@ def _work(config: dict[str, Any]) -> None:
             if first:
                 torch.save(state, Path(folder) / STATE_FILE)
                 checkpoint = ray.train.Checkpoint.from_directory(folder)
-            ray.train.report({"stage": epoch.stage, "epoch": epoch.number}, checkpoint)
-        if first:
-            job.progress.put(epoch)
+            ray.train.report(asdict(epoch), checkpoint)
 
     if checkpoint := ray.train.get_checkpoint():
         with checkpoint.as_directory() as folder:
             resume = torch.load(Path(folder) / STATE_FILE, map_location=device, weights_only=True)
     else:  # The run may have begun without Ray.
         resume = newest_checkpoint(job.run, device)
-    result: Trained | MuseError
-    try:
-        training_set = ray.get(job.training_set)
-        # Ray's arrays are read-only, and NumPy permutes an empty one in place.
-        training_set = replace(training_set, folds=copy.deepcopy(training_set.folds))
-        with training_threads(min(job.threads, usable_cores())):
-            result = fit(
-                training_set, job.settings, device=device, resume=resume, after_epoch=after_epoch
-            )
-    except MuseError as error:
-        result = error
-    if first:
-        job.progress.put(result)
+    training_set = ray.get(job.training_set)
+    # Ray's arrays are read-only, and NumPy permutes an empty one in place.
+    training_set = replace(training_set, folds=copy.deepcopy(training_set.folds))
+    with training_threads(min(config["threads"], usable_cores())):
+        trained = fit(
+            training_set, job.settings, device=device, resume=resume, after_epoch=after_epoch
+        )
+    return trained if first else None
 
 
 class _SharedDevices(Backend):
@@ -172,9 +157,18 @@ class _OwnProcessGroup(BackendConfig):
 
 
 def _join_process_group(folder: Path, rank: int, workers: int, device: torch.device) -> None:
-    """Workers meet through a file, which has a new name each time that Ray restarts them."""
+    """Workers meet through a file, which has a new name each time that they start."""
     folder.mkdir(parents=True, exist_ok=True)
     meeting = folder / broadcast_from_rank_zero(f"meeting-{uuid.uuid4().hex}")
     backend = "nccl" if device.type == "cuda" else "gloo"
+    _use_rays_interface()
     store = distributed.FileStore(str(meeting), workers)  # type: ignore[attr-defined]
     distributed.init_process_group(backend, store=store, rank=rank, world_size=workers)
+
+
+def _use_rays_interface() -> None:
+    """Gloo would listen where the host's name resolves, which is often loopback or nowhere."""
+    own = ray.util.get_node_ip_address()
+    for interface, addresses in psutil.net_if_addrs().items():
+        if any(each.address == own for each in addresses):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
