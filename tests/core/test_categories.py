@@ -20,6 +20,7 @@ from muse_jobs.io.manifest import write_manifest
 from muse_jobs.model.folder import FEATURES_FILE, Model
 from muse_jobs.schema.table import Table
 from muse_server.shard.selection import Selection
+from muse_training.datasets.chunks import Chunk
 from muse_training.datasets.featuriser_fitting import SideInformation, fit_featuriser
 from muse_training.settings import Settings
 from tests.promises.asking import FORMATS
@@ -67,7 +68,14 @@ def assert_same_features(one, other):
 def test_a_fit_counts_spellings_together(seekers, open_ads):
     def fitted(change):
         sides = (
-            Table.from_rows([change(row) if n % 2 else row for n, row in enumerate(rows)])
+            [
+                Chunk(
+                    pl.DataFrame(
+                        [change(row) if n % 2 else row for n, row in enumerate(rows)],
+                        infer_schema_length=None,
+                    )
+                )
+            ]
             for rows in (
                 side[:300].drop("opens", "closes", strict=False).to_dicts() for side in frames
             )

@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import polars as pl
 import pytest
 
 from muse_jobs.features.bags import padded, terms_of
@@ -12,6 +13,7 @@ from muse_jobs.index.query import Query
 from muse_jobs.index.segment import Embeddings, index_ads
 from muse_jobs.ranking.preferences import Preferences
 from muse_jobs.schema.table import Table
+from muse_training.datasets.chunks import Chunk
 from muse_training.datasets.featuriser_fitting import SideInformation, fit_featuriser, fit_radius
 from muse_training.settings import Settings
 
@@ -61,9 +63,8 @@ POOR = LYON | {
 @pytest.fixture(scope="module")
 def featuriser():
     seekers, ads = [SEEKER, CAYENNE] * 5, [GOOD, GOOD, POOR, POOR]
-    return fit_featuriser(
-        Table.from_rows(seekers), Table.from_rows(ads), [], Settings(), SideInformation()
-    ).featuriser
+    sides = ([Chunk(pl.DataFrame(rows))] for rows in (seekers, ads))
+    return fit_featuriser(*sides, [], Settings(), SideInformation()).featuriser
 
 
 def pair(featuriser, seeker, ad):
@@ -132,9 +133,12 @@ def test_words_ignore_case_and_accents(featuriser):
 
 @pytest.mark.parametrize("dropped", [[], ["title", "text", "skills", "occupation"]])
 def test_fitting_gives_each_row_the_features_that_serving_would(seekers, open_ads, dropped):
-    tables = [Table.from_frame(frame[:300].drop(dropped)) for frame in (seekers, open_ads)]
-    settings = Settings(features={"max_terms": 40})
-    featuriser, *fitted = fit_featuriser(*tables, [], settings, SideInformation())
+    frames = [frame[:300].drop(dropped) for frame in (seekers, open_ads)]
+    tables, settings = map(Table.from_frame, frames), Settings(features={"max_terms": 40})
+    chunks = ([*map(Chunk, frame.iter_slices(70))] for frame in frames)
+    featuriser, *fitted = fit_featuriser(*chunks, [], settings, SideInformation())
+    whole = fit_featuriser(*([Chunk(frame)] for frame in frames), [], settings, SideInformation())
+    assert whole.featuriser.model_dump() == featuriser.model_dump()
     assert len(featuriser.words.terms) == (0 if dropped else 40)
     for table, side, features in zip(tables, ("seeker", "ad"), fitted, strict=True):
         served = featuriser.featurise(table, side)

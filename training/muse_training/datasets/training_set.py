@@ -1,7 +1,10 @@
 """Everything that training reads, as arrays."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial, reduce
+from operator import or_
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,6 +16,7 @@ from muse_jobs.features.geography import distance_km
 from muse_jobs.features.history import Histories
 from muse_jobs.features.pairs import FROM_SCRATCH, PAIR_FEATURES
 from muse_jobs.index.filters import FilterColumns, in_reach_of_all
+from muse_jobs.index.labels import Labels
 from muse_jobs.index.partitioning import DEFAULT_SHARD
 from muse_jobs.index.routing import Coverage, RegionMap
 from muse_jobs.io.tables.dataset import Dataset, distinct_pairs
@@ -21,6 +25,7 @@ from muse_jobs.numeric.arrays import Array, Floats, Integers
 from muse_jobs.schema.table import Table
 from muse_training.datasets import splits
 from muse_training.datasets.categories import as_keys
+from muse_training.datasets.chunks import Chunk, MapOver, chunks_of
 from muse_training.datasets.featuriser_fitting import SideInformation, fit_featuriser, fit_radius
 from muse_training.datasets.pairs import Pairs, histories_before
 from muse_training.settings import Settings
@@ -30,6 +35,7 @@ _FEWEST_PAIRS_TO_EMBED_AN_ID = 2
 _MOST_ID_EMBEDDINGS = 50_000
 _FEWEST_OF_A_GENDER = 250
 _BAND_DEGREES = 0.1
+_NOT_FILTERED = ("title", "text", "skills", "tags", "languages")
 
 
 @dataclass(frozen=True)
@@ -88,12 +94,37 @@ class TrainingSet:
         turns = np.where(hired, hired.cumsum(), (~hired).cumsum())
         return rows[np.argsort(turns, kind="stable")[:most]]
 
+    def latest(self, most: int) -> "TrainingSet":
+        """With about `most` of the first tier's pairs in its fold, and only the ads of their time.
+
+        Whatever embeds and searches every ad then costs the same however far back the data goes.
+        """
+        days, own = self.pairs.days, self.folds.first_tier
+        if len(own) <= most or not self.pairs.dated:
+            return self
+        first_day = np.partition(days[own], -most)[-most]
+        is_late = days >= first_day
+        wanted = ~(self.filter_columns.closes < first_day)
+        wanted[self.pairs.ads[is_late]] = wanted[self.histories.weights[is_late].indices] = True
+        ads, rows = np.flatnonzero(wanted), np.flatnonzero(wanted[self.pairs.ads])
+        pairs, histories = self.pairs[rows], self.histories[rows]
+        folds = (np.searchsorted(rows, each[is_late[each]]) for each in vars(self.folds).values())
+        return replace(
+            self,
+            ads=self.ads[ads],
+            filter_columns=_stacked([self.filter_columns], ads),
+            pairs=replace(pairs, ads=np.searchsorted(ads, pairs.ads)),
+            histories=replace(histories, weights=histories.weights[:, ads]),
+            folds=Folds(*folds),
+        )
+
 
 def prepare_training_set(
     dataset: Dataset,
     settings: Settings,
     side_information: SideInformation | None = None,
     split: Split | None = None,
+    map_over: MapOver = map,
 ) -> TrainingSet:
     """Nothing that `split` holds out reaches the result. By default, the settings choose it."""
     split = split or splits.choose_split(dataset.interactions, settings)
@@ -108,16 +139,17 @@ def prepare_training_set(
     places = ad_frame.select(pl.selectors.matches("^(ad_id|latitude|longitude|remote)$"))
     ad_frame = ad_frame[geographic_order(Table.from_frame(places))]
     side_information = side_information or SideInformation()
-    seeker_table, ad_table = (
-        side_information.coder(Table.from_frame(frame)) for frame in (seeker_frame, ad_frame)
+    seeker_chunks, ad_chunks = (
+        chunks_of(frame, side_information.coder) for frame in (seeker_frame, ad_frame)
     )
 
     is_prior = len(pair_frame) < max(1, 0 if settings.adversary else settings.data.prior_below)
     embedded_ids = _embedded_ids(pair_frame) if settings.first_tier.known_ads else []
     featuriser, seekers, ads = fit_featuriser(
-        seeker_table, ad_table, embedded_ids, settings, side_information, is_prior
+        seeker_chunks, ad_chunks, embedded_ids, settings, side_information, is_prior, map_over
     )
-    filter_columns = FilterColumns.of(ad_table, featuriser.groups)
+    parts, coverages = zip(*map_over(partial(_where, featuriser.groups), ad_chunks), strict=True)
+    filter_columns = _stacked(parts)
     pairs = Pairs.of(pair_frame, seeker_frame, ad_frame)
     dated_pairs = Pairs.of(on_open_days(pair_frame, ad_frame), seeker_frame, ad_frame)
     radius_km = settings.data.radius_km
@@ -132,7 +164,7 @@ def prepare_training_set(
         ads=ads,
         filter_columns=filter_columns,
         radius_km=reach_km,
-        region_map=RegionMap([Coverage.of(DEFAULT_SHARD, ad_table)], reach_km),
+        region_map=RegionMap([reduce(or_, coverages)], reach_km),
         pairs=dated_pairs,
         histories=(
             histories_before(pairs, len(ads))
@@ -144,6 +176,21 @@ def prepare_training_set(
         pair_hashes=np.sort(splits.pair_hashes(pair_frame)),
         genders=genders,
     )
+
+
+def _where(groups: Mapping[str, str], ads: Chunk) -> tuple[FilterColumns, Coverage]:
+    table = ads.table(*(name for name in ads.frame.columns if name not in _NOT_FILTERED))
+    return FilterColumns.of(table, groups), Coverage.of(DEFAULT_SHARD, table)
+
+
+def _stacked(parts: Sequence[FilterColumns], rows: Integers | slice = slice(None)) -> FilterColumns:
+    def column(name: str) -> Any:
+        own = [getattr(part, name) for part in parts]
+        if isinstance(own[0], Labels):
+            return Labels.of_texts(np.concatenate([each.values[each.codes] for each in own])[rows])
+        return np.concatenate(own)[rows]
+
+    return FilterColumns(**{each.name: column(each.name) for each in fields(FilterColumns)})
 
 
 def audit_only(settings: Settings) -> list[str]:

@@ -11,7 +11,7 @@ from muse_jobs.features.columns import DATED_HISTORY, HISTORY, Needs, both
 from muse_jobs.io.tables.dataset import Dataset, is_filled
 from muse_jobs.schema.table import Table
 from muse_training.datasets.categories import as_keys
-from muse_training.datasets.featuriser_fitting import usual_skills
+from muse_training.datasets.survey import asked_skills, usual_skills
 from muse_training.datasets.validation.results import Support
 
 FACETS = {"skills": both("skills"), "geography": both("latitude"), "general": Needs()}
@@ -24,7 +24,7 @@ def filled_rows(dataset: Dataset) -> tuple[FilledRows, FilledRows]:
     frames = dataset.seekers, dataset.ads
     seekers, ads = sides = [{each.name: is_filled(each) for each in side} for side in frames]
     if {"skills", "occupation"} <= ads.keys():  # An occupation brings its ads' usual skills.
-        usual = usual_skills(Table.from_frame(dataset.ads["occupation", "skills"]))
+        usual = usual_skills([asked_skills(Table.from_frame(dataset.ads["occupation", "skills"]))])
         described = [occupation for occupation, skills in usual.items() if skills]
         for known, frame in zip(sides, frames, strict=True):
             if "occupation" in known:
