@@ -13,7 +13,7 @@ from muse_training.datasets.training_set import prepare_training_set
 from muse_training.models.muse import Muse
 from muse_training.settings import Settings, load_settings
 from muse_training.train.export import export_model
-from muse_training.train.muse0_objective import held_out_ndcg
+from muse_training.train.muse0_objective import HeldOutNdcg
 from muse_training.train.reranker_objective import SecondTierTask
 from muse_training.train.stages import fit
 from tests.support import InProcess, quick_settings, same_weights, write_shards
@@ -31,7 +31,7 @@ def train(dataset, settings=None, **options):
 
 def assert_each_tier_gained(trained, training_set, settings):
     before, after = (
-        held_out_ndcg(muse.first_tier.eval(), training_set, training_set.folds.validation)
+        HeldOutNdcg(training_set, training_set.folds.validation, "cpu")(muse.first_tier.eval())
         for muse in (Muse(training_set, settings), trained.muse)
     )
     assert after > before + 0.02

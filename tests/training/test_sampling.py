@@ -20,6 +20,7 @@ from muse_training.train.listwise_examples import (
     rank_strata,
 )
 from muse_training.train.negative_sampling import (
+    SamplingWeights,
     batches_by_time,
     farther_than_the_match,
     popularity_weights,
@@ -46,13 +47,17 @@ def kilometres(training_set, seekers, ads):
     return distance_km(cosines.sum(axis=1))
 
 
+def evenly(training_set):
+    return SamplingWeights(training_set.filter_columns, np.ones(len(training_set.ads)))
+
+
 def test_an_epoch_visits_every_pair_once(training_set, rng):
     batches = batches_by_time(training_set.pairs, training_set.folds.first_tier, 100, rng)
     assert sorted(np.concatenate(batches)) == training_set.folds.first_tier.tolist()
 
 
 def test_negatives_were_open_that_week_in_reach_and_not_the_seekers_own(training_set, pairs, rng):
-    negatives = sample_negatives(training_set, pairs, 2_000, np.ones(len(training_set.ads)), rng)
+    negatives = sample_negatives(training_set, pairs, 2_000, evenly(training_set), rng)
     rows, columns = negatives.allowed.nonzero()
     ads, seekers, filter_columns = (
         negatives.ads[columns],
@@ -77,7 +82,7 @@ def test_an_ad_with_only_a_region_is_a_negative_where_it_is_eligible(training_se
     queries = pair_queries(Tower(trained.muse, "seeker").embed, training_set, segment, rows, rng)
     pairs = replace(training_set.pairs[rows], days=np.full(len(rows), np.nan))
     negatives = sample_negatives(
-        training_set, pairs, len(training_set.ads), np.ones(len(training_set.ads)), rng
+        training_set, pairs, len(training_set.ads), evenly(training_set), rng
     )
     placeless = training_set.filter_columns.placeless
     for query, seeker, allowed in zip(queries, pairs.seekers, negatives.allowed, strict=True):
@@ -90,18 +95,26 @@ def test_an_ad_with_only_a_region_is_a_negative_where_it_is_eligible(training_se
 
 
 def test_geographys_negatives_are_farther_than_the_match(training_set, pairs, rng):
-    negatives = sample_negatives(training_set, pairs, 2_000, np.ones(len(training_set.ads)), rng)
+    negatives = sample_negatives(training_set, pairs, 2_000, evenly(training_set), rng)
     rows, columns = farther_than_the_match(training_set, pairs, negatives).nonzero()
     assert 0 < len(rows) < negatives.allowed.sum()
     to_match = kilometres(training_set, pairs.seekers[rows], pairs.ads[rows])
     assert (kilometres(training_set, pairs.seekers[rows], negatives.ads[columns]) > to_match).all()
 
 
-def test_the_logq_correction_undoes_sampling_by_popularity(training_set, pairs, rng):
+@pytest.mark.parametrize("size", [1_000, 100], ids=["dense", "sparse"])
+def test_the_logq_correction_undoes_sampling_by_popularity(training_set, pairs, rng, size):
     weights = popularity_weights(training_set, training_set.folds.first_tier)
-    everything = sample_negatives(training_set, pairs, len(training_set.ads), weights, rng)
-    samples = [sample_negatives(training_set, pairs, 1_000, weights, rng) for _ in range(10)]
-    assert weights[samples[0].ads].mean() > 1.3 * weights[everything.ads].mean()
+    draw = SamplingWeights(training_set.filter_columns, weights)
+    everything = sample_negatives(training_set, pairs, len(training_set.ads), draw, rng)
+    samples = [
+        sample_negatives(training_set, pairs, size, draw, rng) for _ in range(10_000 // size)
+    ]
+    drawn = np.concatenate([each.ads for each in samples])
+    assert np.isin(drawn, everything.ads).all() and len(drawn) == pytest.approx(10_000, rel=0.1)
+    assert weights[drawn].mean() > 1.3 * weights[everything.ads].mean()
+    stood_for = np.mean([np.exp(-each.log_q).sum() for each in samples])
+    assert stood_for == pytest.approx(len(everything.ads), rel=0.05)
     weighted = [np.average(weights[each.ads], weights=np.exp(-each.log_q)) for each in samples]
     assert np.mean(weighted) == pytest.approx(weights[everything.ads].mean(), rel=0.05)
 

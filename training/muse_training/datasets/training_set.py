@@ -106,16 +106,24 @@ class TrainingSet:
         is_late = days >= first_day
         wanted = ~(self.filter_columns.closes < first_day)
         wanted[self.pairs.ads[is_late]] = wanted[self.histories.weights[is_late].indices] = True
-        ads, rows = np.flatnonzero(wanted), np.flatnonzero(wanted[self.pairs.ads])
+        folds = Folds(*(each[is_late[each]] for each in vars(self.folds).values()))
+        return replace(self, folds=folds).with_ads(np.flatnonzero(wanted))
+
+    def with_ads(self, ads: Integers) -> "TrainingSet":
+        """Only these, in this order, and their pairs. They include every ad of the folds' pairs."""
+        places = np.full(len(self.ads), -1)
+        places[ads] = np.arange(len(ads))
+        rows = np.flatnonzero(places[self.pairs.ads] >= 0)
         pairs, histories = self.pairs[rows], self.histories[rows]
-        folds = (np.searchsorted(rows, each[is_late[each]]) for each in vars(self.folds).values())
         return replace(
             self,
             ads=self.ads[ads],
             filter_columns=_stacked([self.filter_columns], ads),
-            pairs=replace(pairs, ads=np.searchsorted(ads, pairs.ads)),
+            pairs=replace(pairs, ads=places[pairs.ads]),
             histories=replace(histories, weights=histories.weights[:, ads]),
-            folds=Folds(*folds),
+            folds=Folds(
+                *(np.flatnonzero(np.isin(rows, each)) for each in vars(self.folds).values())
+            ),
         )
 
 

@@ -99,7 +99,7 @@ def _gradient_difference(
 ) -> float:
     few = settings.reranker.model_copy(update={"max_lists": 256, "blind_epochs": 0})
     first = DebiasingTask(
-        training_set, training_set.folds.first_tier, settings.first_tier, settings.adversary
+        training_set, training_set.folds.first_tier, settings.first_tier, device, settings.adversary
     )
     second = SecondTierTask.build(muse, training_set, settings.model_copy(update={"reranker": few}))
     found, expected = (
@@ -115,10 +115,11 @@ def _gradient_difference(
 def _gradients(muse: Muse, first: DebiasingTask, second: SecondTierTask) -> list[Tensor]:
     """The gradient of each loss on one batch."""
     rng, second = np.random.default_rng(0), replace(second, ads=second.ads.to(device_of(muse)))
+    first = replace(first, device=device_of(muse))
     batch = first.batches(rng)[0]
-    losses = [loss(muse.first_tier, batch, rng) for loss in (first.facet_loss, first.joint_loss)]
+    losses = [loss(batch, rng)(muse.first_tier) for loss in (first.facet_loss, first.joint_loss)]
     for network in muse.rerankers.values():
-        losses += [second.loss(network, own, rng) for own in second.batches(network, rng)[:1]]
+        losses += [second.loss(own, rng)(network) for own in second.batches(network, rng)[:1]]
     weights = [weight for weight in muse.parameters() if weight.requires_grad]
     gradients = (torch.autograd.grad(loss, weights, materialize_grads=True) for loss in losses)
     return [torch.cat([each.flatten() for each in own]).cpu() for own in gradients]

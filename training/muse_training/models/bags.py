@@ -32,20 +32,11 @@ class BagEmbedding(nn.Module):
             rows = nn.functional.embedding(ids, self.table) * weights[..., None]
             return rows.cumsum(dim=1)[:, -1]
         offsets = inputs.get(f"{self.bag}_offsets")
-        if offsets is not None and self.training and self.dropout.p:
-            ids, weights, offsets = self._drop_terms(ids, weights, offsets)
+        weights = self.dropout(weights)
         starts = None if offsets is None else offsets[:-1]
         return nn.functional.embedding_bag(
             ids, self.table, starts, mode="sum", per_sample_weights=weights
         )
-
-    def _drop_terms(self, ids: Tensor, weights: Tensor, offsets: Tensor) -> tuple[Tensor, ...]:
-        # Each row takes as many draws as the longest. Fewer would change the model of every seed.
-        lengths = offsets.diff()[:, None]
-        drawn = torch.arange(max(int(lengths.max()), 1), device=ids.device) < lengths
-        weights = weights * self.dropout(drawn.float())[drawn]
-        kept = weights != 0
-        return ids[kept], weights[kept], nn.functional.pad(kept.cumsum(0), (1, 0))[offsets]
 
 
 class BagFacet(nn.Module):

@@ -9,7 +9,9 @@ from torch import Tensor
 from muse_jobs.numeric.arrays import Integers
 from muse_training.models.inputs import tensor
 from muse_training.models.muse0 import FirstTier
-from muse_training.train.muse0_objective import FirstTierTask, embed, held_out_histories
+from muse_training.train.loop import Loss
+from muse_training.train.muse0_objective import FirstTierTask, held_out_histories
+from muse_training.train.tower_batch import TowerBatch
 
 _SEEKERS_PER_STEP = 1_024
 
@@ -18,19 +20,25 @@ _SEEKERS_PER_STEP = 1_024
 class DebiasingTask(FirstTierTask):
     strength: float
 
-    def joint_loss(self, network: FirstTier, batch: Integers, rng: np.random.Generator) -> Tensor:
-        loss = super().joint_loss(network, batch, rng)
-        if network.adversary is None:
-            return loss
+    def joint_loss(self, batch: Integers, rng: np.random.Generator) -> Loss[FirstTier]:
+        ranking_loss = super().joint_loss(batch, rng)
+        if not self.strength:
+            return ranking_loss
         training_set, rows = self.training_set, self._draw_pairs(rng)
-        pairs, histories = training_set.pairs[rows], held_out_histories(training_set, rows, rng)
-        # As served: dropout would hide from the adversary what a probe can see.
-        training = network.training
-        vectors, _ = embed(network.eval(), training_set, pairs.seekers, histories, pairs.ads[:1])
-        network.train(training)
-        groups = tensor(training_set.genders[pairs.seekers], vectors.device)
-        own_loss, leak = network.adversary(vectors, groups)
-        return loss + own_loss + self.strength * leak
+        histories = held_out_histories(training_set, rows, rng)
+        inputs = TowerBatch.of(training_set, rows, histories, rows[:0], self.device)
+        groups = tensor(training_set.genders[training_set.pairs.seekers[rows]], self.device)
+
+        def loss(network: FirstTier) -> Tensor:
+            assert network.adversary is not None
+            ranking, training = ranking_loss(network), network.training
+            # As served: dropout would hide from the adversary what a probe can see.
+            vectors, _ = inputs.embed(network.eval())
+            network.train(training)
+            own_loss, leak = network.adversary(vectors, groups)
+            return ranking + own_loss + self.strength * leak
+
+        return loss
 
     def _draw_pairs(self, rng: np.random.Generator) -> Integers:
         """One pair for each of some seekers, so that frequent applicants weigh no more."""

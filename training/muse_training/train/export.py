@@ -111,9 +111,9 @@ def _output_width(graph: onnx.ModelProto) -> int:
 
 
 def _calibration_queries(muse: Muse, training_set: TrainingSet) -> Floats:
-    rng = np.random.default_rng(0)
+    rng, training_set = np.random.default_rng(0), training_set.latest(_CALIBRATION_SEEKERS)
     # One pair a seeker, so that frequent applicants weigh no more.
-    shuffled = rng.permutation(len(training_set.pairs))
+    shuffled = rng.permutation(np.concatenate([*vars(training_set.folds).values()]))
     _, firsts = np.unique(training_set.pairs.seekers[shuffled], return_index=True)
     rows = rng.permutation(shuffled[firsts])[:_CALIBRATION_SEEKERS]
     segment = index_training_set(Tower(muse, "ad").embed, training_set)

@@ -1,20 +1,28 @@
 """One stage of training: AdamW, averaged weights and early stopping, resumable after any epoch."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
+from muse_jobs.cli.progress import progress_bar
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.numeric.arrays import Integers
 from muse_training.settings import StageSettings
 
 NetworkT = TypeVar("NetworkT", bound=nn.Module)
+Loss = Callable[[NetworkT], Tensor]
+"""Of one batch, whose tensors are on the device already."""
 
+_BATCHES_AHEAD = 4
 _LEAST_GAIN = 0.001
 """A smaller rise in the held-out score is kept, but does not prolong training."""
 
@@ -24,7 +32,8 @@ class Stage(Generic[NetworkT]):
     name: str
     network: NetworkT
     batches: Callable[[np.random.Generator], list[Integers]]
-    loss: Callable[[NetworkT, Integers, np.random.Generator], Tensor]
+    loss: Callable[[Integers, np.random.Generator], Loss[NetworkT]]
+    """Does a batch's work on the host, which another thread runs ahead of the step."""
     epochs: int
     settings: StageSettings
     validate: Callable[[NetworkT], float] | None = None
@@ -39,6 +48,17 @@ class Epoch:
     ndcg: float | None
 
 
+class _Objective(nn.Module):
+    """`DistributedDataParallel` shares only the gradients of what `forward` computes."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, loss: Loss[Any]) -> Tensor:
+        return loss(self.network)
+
+
 class StageRun(Generic[NetworkT]):
     """Every worker of a process group runs the same stage on its share of the batches."""
 
@@ -46,15 +66,23 @@ class StageRun(Generic[NetworkT]):
         self._stage, self._seed = stage, seed
         self._rank = distributed.get_rank() if distributed.is_initialized() else 0
         self._workers = distributed.get_world_size() if distributed.is_initialized() else 1
-        self._weights = _learned(stage.network)
+        self._objective: nn.Module = _Objective(stage.network)
+        if self._workers > 1:
+            self._objective = DistributedDataParallel(
+                self._objective, broadcast_buffers=False, find_unused_parameters=True
+            )
         self._optimiser = torch.optim.AdamW(
-            self._weights,
+            [weight for weight in stage.network.parameters() if weight.requires_grad],
             lr=stage.settings.learning_rate,
             weight_decay=stage.settings.weight_decay,
             fused=True,
         )
         # A running mean over about the last epoch is steadier than the weights themselves.
-        self._average = copy.deepcopy(stage.network).eval()
+        decay = max(0.0, 1 - 2 / max(len(self._batches(0)), 1))
+        self._average = AveragedModel(
+            stage.network, multi_avg_fn=get_ema_multi_avg_fn(decay)
+        ).eval()
+        self._average.update_parameters(stage.network)
         self._best = copy.deepcopy(stage.network.state_dict())
         self._best_score = self._validate()
         self._epoch = self._last_gain = 0
@@ -67,7 +95,10 @@ class StageRun(Generic[NetworkT]):
             loss, score = self._train_epoch(), self._validate()
             gain = np.inf if score is None or self._best_score is None else score - self._best_score
             if gain > 0:
-                self._best, self._best_score = copy.deepcopy(self._average.state_dict()), score
+                self._best, self._best_score = (
+                    copy.deepcopy(self._average.module.state_dict()),
+                    score,
+                )
             if gain > _LEAST_GAIN:
                 self._last_gain = self._epoch
             yield Epoch(stage.name, self._epoch, loss, score)
@@ -88,48 +119,51 @@ class StageRun(Generic[NetworkT]):
         self._best = state["best"]
         self._best_score, self._last_gain, self._epoch = state["position"]
 
+    def _batches(self, epoch: int) -> list[Integers]:
+        """This worker's. Each takes as many, so the last step may repeat some."""
+        batches = self._stage.batches(np.random.default_rng([*self._seed, epoch]))
+        steps = range(0, len(batches), self._workers)
+        return [batches[(first + self._rank) % len(batches)] for first in steps]
+
     def _train_epoch(self) -> float:
-        stage = self._stage
-        batches = stage.batches(np.random.default_rng([*self._seed, self._epoch]))
+        stage, batches, losses = self._stage, self._batches(self._epoch), []
         rng = np.random.default_rng([*self._seed, self._epoch, 1 + self._rank])
         torch.manual_seed(rng.integers(2**62))
-        steps, total = -(-len(batches) // self._workers), 0.0
-        averaged = _learned(self._average)
         stage.network.train()
-        for step in range(steps):
-            batch = batches[(step * self._workers + self._rank) % len(batches)]
-            loss = stage.loss(stage.network, batch, rng)
-            self._optimiser.zero_grad()
-            loss.backward()
-            if self._workers > 1:
-                self._share_gradients()
-            self._optimiser.step()
-            total += loss.item()
-            with torch.no_grad():
-                for mean, weight in zip(averaged, self._weights, strict=True):
-                    mean.lerp_(weight, min(1.0, 2 / steps))
-        if not np.isfinite(total):
+        description = f"{stage.name}, epoch {self._epoch} of at most {stage.epochs}"
+        with progress_bar(description, len(batches)) as advance:
+            for prepared in _ahead(stage, batches, rng):
+                self._optimiser.zero_grad()
+                (loss := self._objective(prepared)).backward()
+                self._optimiser.step()
+                self._average.update_parameters(stage.network)
+                losses.append(loss.detach())  # Reading it now would make a GPU wait.
+                advance(1)
+        mean = float(torch.stack(losses).mean()) if losses else 0.0
+        if not np.isfinite(mean):
             raise InvalidInputError(f"{stage.name} diverged; lower its learning_rate")
-        return total / max(steps, 1)
-
-    def _share_gradients(self) -> None:
-        for weight in self._weights:
-            if weight.grad is None:
-                weight.grad = torch.zeros_like(weight)
-        gradients = [weight.grad for weight in self._weights if weight.grad is not None]
-        flat = nn.utils.parameters_to_vector(gradients)
-        distributed.all_reduce(flat)
-        nn.utils.vector_to_parameters(flat / self._workers, gradients)
+        return mean
 
     def _validate(self) -> float | None:
         """Every worker takes the first one's score, so that all of them stop together."""
         if self._stage.validate is None:
             return None
-        verdict = [self._stage.validate(self._average) if self._rank == 0 else None]
+        average: Any = self._average.module
+        verdict = [self._stage.validate(average) if self._rank == 0 else None]
         if self._workers > 1:
             distributed.broadcast_object_list(verdict)
         return verdict[0]
 
 
-def _learned(network: nn.Module) -> list[nn.Parameter]:
-    return [weight for weight in network.parameters() if weight.requires_grad]
+def _ahead(
+    stage: Stage[NetworkT], batches: Sequence[Integers], rng: np.random.Generator
+) -> Iterator[Loss[NetworkT]]:
+    """One thread draws from `rng`, in order, so a run does not depend on its timing."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = deque[Future[Loss[NetworkT]]]()
+        for batch in batches:
+            coming.append(thread.submit(stage.loss, batch, rng))
+            if len(coming) > _BATCHES_AHEAD:
+                yield coming.popleft().result()
+        while coming:
+            yield coming.popleft().result()

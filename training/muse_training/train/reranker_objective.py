@@ -1,6 +1,7 @@
 """What the rerankers minimise, and how the default ranker is chosen."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -9,7 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from muse_jobs.index.encoder import in_batches
+from muse_jobs.index.ordering import likeness_order
 from muse_jobs.index.query import CANDIDATES
+from muse_jobs.index.segment import Embeddings, segment_of
 from muse_jobs.numeric.arrays import Integers, Mask
 from muse_jobs.ranking.rankers import FIRST_TIER, HEADS
 from muse_training.datasets.training_set import TrainingSet
@@ -20,14 +24,16 @@ from muse_training.settings import RerankerSettings, Settings
 from muse_training.train import losses
 from muse_training.train.listwise_examples import (
     ListwiseExamples,
-    index_training_set,
     listwise_examples,
     rank_strata,
 )
+from muse_training.train.loop import Loss
 
 _FEWEST_HIRES_TO_LEARN = 50
 _FEWEST_TO_JUDGE = 100
 _VALIDATION_LISTS = 2_500
+_PAIRS_PER_LIST = 5
+"""Lists are drawn from this many times as many of the latest pairs, to have enough hires."""
 _BLENDS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 _BLENDING_BATCHES = 50
 
@@ -46,7 +52,12 @@ class SecondTierTask:
     @classmethod
     def build(cls, muse: Muse, training_set: TrainingSet, settings: Settings) -> Self:
         own, rng = settings.reranker, np.random.default_rng(settings.seed)
-        segment = index_training_set(Tower(muse, "ad").embed, training_set)
+        training_set = training_set.latest(_PAIRS_PER_LIST * own.max_lists)
+        embeddings = in_batches(Tower(muse, "ad").embed, training_set.ads, {})
+        order = likeness_order(embeddings.vectors)  # As in a shard, so that a scan skips most ads.
+        training_set = training_set.with_ads(order)
+        embeddings = Embeddings(*(each[order] for each in embeddings))
+        segment = segment_of(training_set.ads, embeddings, training_set.filter_columns)
         strata = rank_strata(own.negatives, top_heavy=own.hard_negatives)
 
         def lists_of(rows: Integers) -> ListwiseExamples:
@@ -77,28 +88,32 @@ class SecondTierTask:
         rows, size = rng.permutation(np.flatnonzero(usable)), self.settings.batch_size
         return [rows[start : start + size] for start in range(0, len(rows), size)]
 
-    def loss(self, network: Reranker, batch: Integers, _: np.random.Generator) -> Tensor:
+    def loss(self, batch: Integers, _: np.random.Generator) -> Loss[Reranker]:
         """A hire counts as an application too."""
         lists, device = self.training[batch], self.ads.device
-        scores, log_weights = self._scores(network, lists), tensor(lists.log_weights[:, 1:], device)
+        scores_by, log_weights = self._scores(lists), tensor(lists.log_weights[:, 1:], device)
         hired = tensor(lists.hired, device)
-        loss = losses.sampled_softmax if self.settings.loss == "softmax" else losses.binary
-        total = torch.zeros((), device=device)
-        for head, hires_only in enumerate(network.learns_from_hires):
-            each = loss(scores[:, 0, head], scores[:, 1:, head], log_weights)
-            total = total + (each * hired if hires_only else each).mean()
-        return total
+        own = losses.sampled_softmax if self.settings.loss == "softmax" else losses.binary
+
+        def loss(network: Reranker) -> Tensor:
+            scores, total = scores_by(network), torch.zeros((), device=device)
+            for head, hires_only in enumerate(network.learns_from_hires):
+                each = own(scores[:, 0, head], scores[:, 1:, head], log_weights)
+                total = total + (each * hired if hires_only else each).mean()
+            return total
+
+        return loss
 
     @torch.no_grad()
     def blend(self, network: Reranker) -> None:
         """Mixes a pre-trained `network` with MUSE.0, in the shares that fit new pairs best."""
         rng = np.random.default_rng(0)
-        batches = self.batches(network, rng)[:_BLENDING_BATCHES]
+        batches = [self.loss(each, rng) for each in self.batches(network, rng)[:_BLENDING_BATCHES]]
 
         def loss_with(share: float) -> float:
             trial = copy.deepcopy(network).eval()
             trial.blend(share)
-            return sum(float(self.loss(trial, batch, rng)) for batch in batches)
+            return sum(float(loss(trial)) for loss in batches)
 
         network.blend(min(_BLENDS, key=loss_with))
 
@@ -130,22 +145,28 @@ class SecondTierTask:
         found = []
         for start in range(0, len(self.validation), 32):
             lists = self.validation[start : start + 32]
-            heads = self._scores(network, lists).unbind(dim=-1)
+            heads = self._scores(lists)(network).unbind(dim=-1)
             found.append(torch.stack([_gains_of(scores, lists) for scores in heads], dim=1))
         return torch.cat(found)
 
-    def _scores(self, network: Reranker, lists: ListwiseExamples) -> Tensor:
-        """[lists, slots, heads], with the rank term."""
+    def _scores(self, lists: ListwiseExamples) -> Callable[[Reranker], Tensor]:
+        """Gives [lists, slots, heads], with the rank term."""
         device, embedding = self.ads.device, torch.nn.functional.embedding
-        distinct, places = np.unique(lists.ads, return_inverse=True)
-        ads = network.embed_ad(self.ads[tensor(distinct, device)])
-        scores = network(
-            network.embed_seeker(tensor(lists.seekers, device)),
-            embedding(tensor(places, device), ads),
-            tensor(lists.pairs, device).float(),
-            tensor(lists.first_scores, device),
+        distinct, places = (
+            tensor(each, device) for each in np.unique(lists.ads, return_inverse=True)
         )
-        return scores + embedding(tensor(lists.first_ranks, device), network.rank_terms().T)
+        ads, pairs = self.ads.index_select(0, distinct), tensor(lists.pairs, device).float()
+        seekers, first_scores, first_ranks = (
+            tensor(each, device) for each in (lists.seekers, lists.first_scores, lists.first_ranks)
+        )
+
+        def scores(network: Reranker) -> Tensor:
+            own = network.embed_seeker(seekers), embedding(places, network.embed_ad(ads))
+            return network(*own, pairs, first_scores) + embedding(
+                first_ranks, network.rank_terms().T
+            )
+
+        return scores
 
 
 def _gains_of(scores: Tensor, lists: ListwiseExamples) -> Tensor:

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from muse_jobs.numeric.arrays import Integers
 from muse_training.datasets.training_set import TrainingSet
 from muse_training.models.muse import Muse
 from muse_training.models.prior import prior_weights, set_weights, start_from_prior
 from muse_training.settings import Settings
 from muse_training.train.adversarial_debiasing import DebiasingTask
 from muse_training.train.loop import Epoch, Stage, StageRun
-from muse_training.train.muse0_objective import held_out_ndcg
+from muse_training.train.muse0_objective import HeldOutNdcg, pairs_per_epoch
 from muse_training.train.prior_tuning import Choices, leads
 from muse_training.train.reranker_objective import SecondTierTask
 
@@ -53,7 +54,7 @@ def fit(
     after_epoch: Callable[[Epoch, Checkpoint], None] = lambda epoch, checkpoint: None,
 ) -> Trained:
     """Resumed from what `after_epoch` was given, it ends where an unbroken run would."""
-    muse = Muse(training_set, settings).to(device)
+    muse = Muse(training_set, settings).to(device := torch.device(device))
     reached, verdict = -1, ("", dict[str, float]())
     prior = None
     if training_set.featuriser.is_prior:
@@ -74,10 +75,9 @@ def fit(
             after_epoch(epoch, position | {"weights": muse.state_dict(), "run": stage_run.state()})
 
     own, folds = settings.first_tier, training_set.folds
-    task = DebiasingTask(training_set, folds.first_tier, own, settings.adversary)
+    task = DebiasingTask(training_set, folds.first_tier, own, device, settings.adversary)
     first_tier = partial(Stage, network=muse.first_tier, batches=task.batches, settings=own)
-    ndcg = partial(held_out_ndcg, training_set=training_set, rows=folds.reranker)
-    validate = ndcg if len(folds.reranker) else None
+    validate = HeldOutNdcg(training_set, folds.reranker, device) if len(folds.reranker) else None
     joint = first_tier("MUSE.0", loss=task.joint_loss, epochs=own.epochs, validate=validate)
     if prior:
         if validate:
@@ -112,10 +112,18 @@ def fit(
 
     # The held-out pairs are a fifth of the data, and often the newest. A few more epochs take them
     # in, and move the vectors too little to unsettle the rerankers.
-    task = replace(task, rows=np.arange(len(training_set.pairs)))
+    task = replace(task, rows=_rows_to_refit(training_set))
     refit = partial(first_tier, batches=task.batches, loss=task.joint_loss)
     run(_REFIT, refit("MUSE.0, all pairs", epochs=own.refit_epochs))
     return Trained(muse.cpu().eval(), *verdict)
+
+
+def _rows_to_refit(training_set: TrainingSet) -> Integers:
+    """As many as an epoch takes: the held-out pairs, and then the latest of the others."""
+    folds, pairs = training_set.folds, training_set.pairs
+    latest = folds.first_tier[np.argsort(-pairs.days[folds.first_tier], kind="stable")]
+    rows = np.concatenate([folds.validation, folds.reranker, latest])
+    return np.sort(rows[: pairs_per_epoch(len(pairs))])
 
 
 def _from_prior(prior: Muse, trained: Muse, training_set: TrainingSet) -> Trained:

@@ -21,8 +21,8 @@ from muse_training.evaluation.baselines.baseline import Baseline, Towers
 from muse_training.models.bags import BagEmbedding, random_table, svd_table
 from muse_training.models.inputs import Inputs, tensors, tower_tensors
 from muse_training.settings import StageSettings
-from muse_training.train.loop import Epoch, Stage, StageRun
-from muse_training.train.muse0_objective import held_out_ndcg
+from muse_training.train.loop import Epoch, Loss, Stage, StageRun
+from muse_training.train.muse0_objective import HeldOutNdcg
 
 _RANKS = (32, 128)
 _HIDDEN, _WIDTH = 256, 128
@@ -82,9 +82,7 @@ class DropoutNet(nn.Module):
 def fit_dropoutnet(training_set: TrainingSet, rng: np.random.Generator) -> Baseline:
     """The validation pairs choose the factorisation's rank and the epochs, then join a last fit."""
     folds = training_set.folds
-    validate = partial(
-        held_out_ndcg, training_set=training_set, rows=training_set.of_interest(folds.validation)
-    )
+    validate = HeldOutNdcg(training_set, training_set.of_interest(folds.validation), _CPU)
     learned = np.concatenate([folds.first_tier, folds.reranker])
     tried = {
         (rank, epoch.number): epoch.ndcg or 0.0
@@ -110,7 +108,7 @@ def _train(
     learned: Integers,
     rank: int,
     epochs: int,
-    validate: partial[float] | None,
+    validate: HeldOutNdcg | None,
     rng: np.random.Generator,
 ) -> tuple[DropoutNet, list[Epoch]]:
     seeker_latents, ad_latents = _factorise(training_set, learned, rank)
@@ -123,15 +121,16 @@ def _train(
         rows = rng.permutation(learned)[:_PAIRS_PER_EPOCH]
         return np.array_split(rows, -(-len(rows) // _SETTINGS.batch_size))
 
-    def loss(network: DropoutNet, batch: Integers, rng: np.random.Generator) -> Tensor:
+    def loss(batch: Integers, rng: np.random.Generator) -> Loss[DropoutNet]:
         pairs = training_set.pairs[batch]
         ad_rows = np.append(pairs.ads, rng.integers(len(training_set.ads), size=_RANDOM_ADS))
         inputs = tower_tensors(training_set.seekers[pairs.seekers], _CPU)
         inputs["history"] = torch.from_numpy(training_set.histories.weights[batch] @ id_latents)
-        seekers = network.seeker_vectors(inputs)
-        scores = seekers @ network.ad_vectors(tower_tensors(training_set.ads[ad_rows], _CPU)).T
-        targets = seeker_latents[pairs.seekers] @ ad_latents[ad_rows].T
-        return nn.functional.mse_loss(scores, torch.from_numpy(targets))
+        ads = tower_tensors(training_set.ads[ad_rows], _CPU)
+        targets = torch.from_numpy(seeker_latents[pairs.seekers] @ ad_latents[ad_rows].T)
+        return lambda network: nn.functional.mse_loss(
+            network.seeker_vectors(inputs) @ network.ad_vectors(ads).T, targets
+        )
 
     stage = Stage("DropoutNet", network, batches, loss, epochs, _SETTINGS, validate)
     return network, list(StageRun(stage, (seed,)).epochs())
