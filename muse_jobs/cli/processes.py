@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from typer import secho
@@ -17,13 +17,21 @@ from muse_jobs.errors import MuseError
 READY = "listening on "
 """A server prints this, then its address, once it takes calls."""
 
+_QUOTA_FILES = ("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
+"""In cgroups 2 and 1."""
 _GRACE_SECONDS = 20
 _PR_SET_PDEATHSIG = 1
 _STANDARD_ERROR = 2
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """Those that this process may run on, or fewer if its container's CPU quota is less."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    for names in _QUOTA_FILES:
+        with suppress(OSError, ValueError):  # With no quota, they say `max` or -1.
+            quota, period = map(int, " ".join((cgroup / n).read_text() for n in names).split())
+            cores = min(cores, -(-quota // period)) if quota > 0 else cores
+    return cores
 
 
 def muse_command(*arguments: object) -> list[str]:

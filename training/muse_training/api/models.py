@@ -108,7 +108,7 @@ def train(
             workers=workers,
             gpu=device == "cuda",
             address=address,
-            checkpoints=Path(checkpoints or f"{Path(out).resolve()}.checkpoints").resolve(),
+            checkpoints=None if checkpoints is None else Path(checkpoints),
             resume=resume,
             log=log,
         )

@@ -96,7 +96,11 @@ def train(
         str | None, Option(help="A Ray cluster to train on, as host:port. Default: this machine.")
     ] = None,
     checkpoints: Annotated[
-        Path | None, Option(help="A folder that every node can reach. Default: OUT.checkpoints.")
+        Path | None,
+        Option(
+            help="A folder that every node can reach. It keeps the prepared features for the "
+            "next run. Default: OUT.checkpoints, which is removed."
+        ),
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the last checkpoint.")] = False,
 ) -> None:

@@ -1,11 +1,10 @@
 """Running the training schedule on Ray Train. Import this only inside `ray_session`."""
 
-import copy
 import os
 import tempfile
 import uuid
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +23,10 @@ from muse_jobs.cli.signals import handlers_lent
 from muse_jobs.errors import MuseError, first_line
 from muse_training.cluster.capacity import Bundle, note, room_for, wait_for_nodes, wait_until_free
 from muse_training.cluster.reports import Metrics, reports_to
-from muse_training.datasets.training_set import TrainingSet
 from muse_training.settings import Settings
 from muse_training.train.local import MOST_THREADS, STATE_FILE, newest_checkpoint, training_threads
 from muse_training.train.loop import Epoch
+from muse_training.train.prepare import open_prepared
 from muse_training.train.stages import Checkpoint, Trained, fit
 
 _MOST_FAILURES = 3
@@ -36,13 +35,13 @@ _MOST_FAILURES = 3
 
 @dataclass(frozen=True)
 class _Job:
-    training_set: "ray.ObjectRef[TrainingSet]"
+    prepared: Path
     settings: Settings
     run: Path
 
 
 def train_on_ray(
-    training_set: TrainingSet,
+    prepared: Path,
     settings: Settings,
     workers: int,
     gpu: bool,
@@ -53,7 +52,7 @@ def train_on_ray(
 
     Ray Train could restart the workers itself, but it waits for nodes in silence, deaf to Ctrl-C.
     """
-    job = _Job(ray.put(training_set), settings, run)
+    job = _Job(prepared, settings, run)
     failures = 0
 
     def on_report(metrics: Metrics) -> None:
@@ -134,9 +133,7 @@ def _work(config: dict[str, Any]) -> Trained | None:
             resume = torch.load(Path(folder) / STATE_FILE, map_location=device, weights_only=True)
     else:  # The run may have begun without Ray.
         resume = newest_checkpoint(job.run, device)
-    training_set = ray.get(job.training_set)
-    # Ray's arrays are read-only, and NumPy permutes an empty one in place.
-    training_set = replace(training_set, folds=copy.deepcopy(training_set.folds))
+    training_set = open_prepared(job.prepared)
     with training_threads(min(config["threads"], usable_cores())):
         trained = fit(
             training_set, job.settings, device=device, resume=resume, after_epoch=after_epoch

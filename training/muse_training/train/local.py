@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import joblib
 import torch
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
+from muse_jobs.cli.processes import usable_cores
 from muse_jobs.io.files import written_aside
 from muse_training.datasets.training_set import TrainingSet
 from muse_training.settings import Settings
@@ -37,8 +37,7 @@ def train_here(
     run.mkdir(parents=True, exist_ok=True)
     device = torch.device("cuda" if gpu else "cpu")
     resume = newest_checkpoint(run, device)
-    # Like Ray, joblib counts a container's CPU quota and not the host's cores.
-    cores = torch.get_num_threads() if "OMP_NUM_THREADS" in os.environ else joblib.cpu_count()
+    cores = torch.get_num_threads() if "OMP_NUM_THREADS" in os.environ else usable_cores()
     with training_threads(cores):
         return fit(training_set, settings, device=device, resume=resume, after_epoch=after_epoch)
 

@@ -29,9 +29,9 @@ from muse_training.train import stages
 from muse_training.train.export import export_model
 from muse_training.train.local import checkpoints_in, train_here
 from muse_training.train.loop import Epoch
+from muse_training.train.prepare import open_prepared, prepared_file, write_prepared
 from muse_training.train.search_data import SearchData, gazetteer_for
-from muse_training.train.skill_cache import infer_for_training
-from muse_training.train.stages import Lesson, Trained
+from muse_training.train.stages import Lesson
 
 _ADS_FOR_THE_PRIOR = 20_000
 
@@ -46,11 +46,14 @@ def train_model(
     workers: int,
     gpu: bool,
     address: str | None,
-    checkpoints: Path,
+    checkpoints: Path | None,
     resume: bool,
     log: Callable[[str], None],
 ) -> None:
-    """`code_occupations` is given the ads. It may take minutes, so the dataset is checked first."""
+    """`code_occupations` is given the ads. It may take minutes, so the dataset is checked first.
+
+    The prepared features outlast a finished run only in a `checkpoints` folder that was named.
+    """
     require_vacant(out)
     if gpu and address in (None, LOCAL):
         require_gpu()
@@ -58,63 +61,74 @@ def train_model(
     gazetteer = gazetteer_for(dataset.ads, None if places is None else read_places(places))
     dataset = located_dataset(dataset, lambda: gazetteer)
     coding = code_occupations(dataset.ads)
-    run = checkpoints / _fingerprint(dataset, settings, coding)
+    folder = (checkpoints or Path(f"{out.resolve()}.checkpoints")).resolve()
+    data_key = _fingerprint(dataset, coding)
+    digest = hashlib.sha256(f"{data_key}{settings.model_dump_json()}".encode())
+    run, prepared = (
+        folder / f"run-{digest.hexdigest()[:12]}",
+        prepared_file(folder, data_key, settings),
+    )
     if resume and not checkpoints_in(run):
         raise InvalidInputError(f"{run.parent}: no checkpoint for this data and these settings")
     if not resume and checkpoints_in(run):
         raise InvalidInputError(f"{run}: an unfinished run is here; add --resume, or remove it")
 
-    if has_pairs := not dataset.interactions.is_empty():
-        infer_for_training(coding.side_information.coder, dataset)
-    with progress_bar("Fitting features"):
-        prepare = prepare_training_set if has_pairs else _prepare_ads_alone
-        training_set = prepare(dataset, settings, coding.side_information)
-        labels = coding.taxonomy.labels["label"] if coding.taxonomy else ()
-        search = SearchData.of(dataset.ads, gazetteer, labels)
-    for line in _describe_data(dataset, training_set, coding, search, places is not None):
-        log(line)
+    side_information, ads_alone = coding.side_information, _ads_alone(dataset)
+    labels = coding.taxonomy.labels["label"] if coding.taxonomy else ()
 
     def on_epoch(epoch: Epoch) -> None:
         held_out = "" if epoch.ndcg is None else f"  held-out NDCG {epoch.ndcg:.4f}"
         log(f"{epoch.stage:<18}  epoch {epoch.number:>2}  loss {epoch.loss:7.4f}{held_out}")
 
-    def fit() -> Trained:
+    with _kept_only_to_resume(run, None if checkpoints else prepared), own_torch_state():
+        if has_pairs := not dataset.interactions.is_empty():
+            if not prepared.exists():
+                write_prepared(prepared, dataset, settings, side_information, address)
+            training_set = open_prepared(prepared)
+        else:
+            training_set = _prepare_prior(ads_alone, settings, side_information)
+        search = SearchData.of(dataset.ads, gazetteer, labels)
+        for line in _describe_data(dataset, training_set, coding, search, places is not None):
+            log(line)
+        del dataset  # Its tables are as large as the features.
         if (workers == 1 and address is None) or not has_pairs:
-            return train_here(training_set, settings, gpu, run, on_epoch)
-        with ray_session(address, least_cpus=workers):
-            from muse_training.train.distributed import train_on_ray
+            trained = train_here(training_set, settings, gpu, run, on_epoch)
+        else:
+            with ray_session(address, least_cpus=workers), progress_bar("Training"):
+                from muse_training.train.distributed import train_on_ray
 
-            return train_on_ray(training_set, settings, workers, gpu, run, on_epoch)
-
-    with _kept_only_to_resume(run), own_torch_state():
-        with progress_bar("Training"):
-            trained = fit()
-            if trained.lesson is Lesson.NOTHING:  # Their seekers' terms would only add noise.
-                alone = _prepare_ads_alone(dataset, settings, coding.side_information)
-                trained = replace(trained, muse=stages.fit(alone, settings).muse)
-                split, hashes = training_set.split, training_set.pair_hashes
-                training_set = replace(alone, split=split, pair_hashes=hashes)
+                trained = train_on_ray(prepared, settings, workers, gpu, run, on_epoch)
+        if trained.lesson is Lesson.NOTHING:  # Their seekers' terms would only add noise.
+            alone = _prepare_prior(ads_alone, settings, side_information)
+            trained = replace(trained, muse=stages.fit(alone, settings).muse)
+            split, hashes = training_set.split, training_set.pair_hashes
+            training_set = replace(alone, split=split, pair_hashes=hashes)
         with progress_bar("Exporting"), new_folder(out) as draft:
             export_model(trained, training_set, settings, draft, coding, files, out, search)
     log(f"{training_set.split.description} {trained.lesson or ''}".strip())
 
 
-def _prepare_ads_alone(
-    dataset: Dataset, settings: Settings, side_information: SideInformation
+def _ads_alone(dataset: Dataset) -> Dataset:
+    ads = dataset.ads.sample(min(len(dataset.ads), _ADS_FOR_THE_PRIOR), seed=0)
+    return Dataset(dataset.seekers.clear(), ads, dataset.interactions.clear())
+
+
+def _prepare_prior(
+    ads_alone: Dataset, settings: Settings, side_information: SideInformation
 ) -> TrainingSet:
     """The prior needs only vocabularies, which are not worth matching every title and text for."""
-    ads = dataset.ads.sample(min(len(dataset.ads), _ADS_FOR_THE_PRIOR), seed=0)
     coder = replace(side_information.coder, skill_matcher_id=None)
-    return prepare_training_set(
-        Dataset(dataset.seekers.clear(), ads, dataset.interactions.clear()),
-        settings,
-        replace(side_information, coder=coder),
-        Split(by="seekers", threshold=None),
-    )
+    with progress_bar("Fitting features"):
+        return prepare_training_set(
+            ads_alone,
+            settings,
+            replace(side_information, coder=coder),
+            Split(by="seekers", threshold=None),
+        )
 
 
 @contextlib.contextmanager
-def _kept_only_to_resume(run: Path) -> Iterator[None]:
+def _kept_only_to_resume(run: Path, prepared: Path | None) -> Iterator[None]:
     finished = False
     try:
         yield
@@ -122,16 +136,18 @@ def _kept_only_to_resume(run: Path) -> Iterator[None]:
     finally:
         if finished or not checkpoints_in(run):
             shutil.rmtree(run, ignore_errors=True)
-            with contextlib.suppress(OSError):  # It stays if it holds other runs.
+            if prepared:
+                prepared.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):  # It stays if it holds anything else.
                 run.parent.rmdir()
 
 
-def _fingerprint(dataset: Dataset, settings: Settings, coding: OccupationCoding) -> str:
-    """Names the run, so that a checkpoint is never resumed with other data or settings."""
-    digest = hashlib.sha256(f"{settings.model_dump_json()}{coding.key}".encode())
+def _fingerprint(dataset: Dataset, coding: OccupationCoding) -> str:
+    """So that no checkpoint and no prepared file is ever used with other data."""
+    digest = hashlib.sha256(coding.key.encode())
     for table in (dataset.seekers, dataset.ads, dataset.interactions):
-        digest.update(table.hash_rows().to_numpy().tobytes())
-    return f"run-{digest.hexdigest()[:12]}"
+        digest.update(f"{table.columns}".encode() + table.hash_rows().to_numpy().tobytes())
+    return digest.hexdigest()
 
 
 def _describe_data(

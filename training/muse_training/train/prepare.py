@@ -1,0 +1,87 @@
+"""The prepare stage: a dataset is featurised once, into a file that every worker maps."""
+
+import hashlib
+import sys
+from contextlib import nullcontext, suppress
+from importlib.metadata import version
+from pathlib import Path
+
+import joblib
+import psutil
+
+from muse_jobs.cli.processes import usable_cores
+from muse_jobs.cli.progress import progress_bar
+from muse_jobs.errors import InvalidInputError
+from muse_jobs.io.files import written_aside
+from muse_jobs.io.tables.dataset import Dataset
+from muse_training.cluster.session import map_tasks, ray_session
+from muse_training.datasets.chunks import MapOver
+from muse_training.datasets.featuriser_fitting import SideInformation
+from muse_training.datasets.training_set import TrainingSet, prepare_training_set
+from muse_training.settings import Settings
+from muse_training.train.skill_cache import infer_for_training
+
+_PREFIX = "prepared-"
+_ROWS_WORTH_RAY = 500_000
+"""Fewer are featurised in less time than Ray saves by starting."""
+_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
+_LIBRARY_BYTES, _BYTES_PER_ROW, _COPIES_OF_THE_TEXT = 1e9, 700, 1.0
+
+
+def prepared_file(folder: Path, data_key: str, settings: Settings) -> Path:
+    """Runs that differ only in how they learn share one."""
+    own = settings.model_dump_json(exclude={"first_tier", "reranker", "preferences"})
+    inputs = settings.first_tier.history, settings.first_tier.known_ads
+    digest = hashlib.sha256(f"{version('muse-jobs')}{data_key}{own}{inputs}".encode())
+    return folder / f"{_PREFIX}{digest.hexdigest()[:12]}.joblib"
+
+
+def write_prepared(
+    path: Path,
+    dataset: Dataset,
+    settings: Settings,
+    side_information: SideInformation,
+    address: str | None,
+) -> None:
+    """On Ray if the dataset is large. It replaces the file of any other data."""
+    _require_memory(dataset)
+    infer_for_training(side_information.coder, dataset)
+    # A program that has imported Ray itself may not be given a private one.
+    has_ray = address is not None or (usable_cores() > 1 and "ray" not in sys.modules)
+    on_ray = has_ray and len(dataset.seekers) + len(dataset.ads) >= _ROWS_WORTH_RAY
+    with ray_session(address) if on_ray else nullcontext(), progress_bar("Fitting features"):
+        map_over: MapOver = map_tasks if on_ray else map
+        training_set = prepare_training_set(dataset, settings, side_information, None, map_over)
+    for older in path.parent.glob(f"{_PREFIX}*"):
+        older.unlink(missing_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with written_aside(path) as draft:
+        draft.touch(0o600)  # It describes each seeker.
+        joblib.dump(training_set, draft)
+
+
+def open_prepared(path: Path) -> TrainingSet:
+    """A process reads only the pages that it touches, and those of one machine share them."""
+    return joblib.load(path, mmap_mode="c")
+
+
+def _require_memory(dataset: Dataset) -> None:
+    """The estimate is of what is needed besides the tables, which are in memory already."""
+    tables = dataset.seekers, dataset.ads, dataset.interactions
+    rows = len(dataset.ads) + len(dataset.interactions)
+    size = sum(each.estimated_size() for each in tables)
+    needed = _LIBRARY_BYTES + _BYTES_PER_ROW * rows + _COPIES_OF_THE_TEXT * size
+    if needed > (free := _free_memory()):
+        raise InvalidInputError(
+            f"training on {len(dataset.interactions):,} events and {len(dataset.ads):,} ads needs "
+            f"about {needed / 1e9:.1f} GB more memory, and {free / 1e9:.1f} GB is free; "
+            "leave out the oldest, or use a larger machine"
+        )
+
+
+def _free_memory() -> int:
+    free: int = psutil.virtual_memory().available
+    for limit in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):  # It says `max` if there is none.
+            free = min(free, int(Path(limit).read_text()) - psutil.Process().memory_info().rss)
+    return free
