@@ -12,6 +12,8 @@ from muse_jobs.features.featuriser import Side
 from muse_jobs.numeric.arrays import Floats
 from muse_training.models.inputs import Inputs
 
+_ROWS_FOR_AN_SVD = 100_000
+
 
 class BagEmbedding(nn.Module):
     """The weighted sum of a bag's rows of a table. A bag with no offsets is padded."""
@@ -56,6 +58,12 @@ class BagFacet(nn.Module):
 def random_table(terms: int, width: int, rng: np.random.Generator) -> Floats:
     """Rows of about unit length, so inner products start as noisy cosines between bags."""
     return rng.standard_normal((terms, width), np.float32) / np.float32(np.sqrt(width))
+
+
+def sampled(sides: Sequence[csr_array]) -> list[csr_array]:
+    """Evenly, and enough for an SVD, which holds several vectors for each row."""
+    step = -(-sum(side.shape[0] for side in sides) // _ROWS_FOR_AN_SVD)
+    return [side[:: max(step, 1)] for side in sides]
 
 
 def svd_table(sides: Sequence[csr_array], width: int, seed: int) -> Floats:

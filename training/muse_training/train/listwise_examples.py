@@ -3,11 +3,13 @@
 They are made by the same search and pair-feature code as in serving.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
+from muse_jobs.cli.processes import usable_cores
 from muse_jobs.features.pairs import pair_features
 from muse_jobs.index.encoder import Embed, build_queries, history_inputs, in_batches
 from muse_jobs.index.query import CANDIDATES, Query, QueryFilter
@@ -107,9 +109,15 @@ def listwise_examples(
         positions=np.arange(len(rows)),
     )
     searcher = Searcher(segment, training_set.radius_km)
-    for start in range(0, len(rows), _QUERIES_PER_SEARCH):
-        hits = searcher.search(queries[start : start + _QUERIES_PER_SEARCH])
-        for number, (_, found, scores) in enumerate(hits, start):
+    with ThreadPoolExecutor(usable_cores()) as threads:  # The scan releases the GIL.
+        hits = chain.from_iterable(
+            threads.map(
+                lambda query: searcher.search([query])[0],
+                queries[start : start + _QUERIES_PER_SEARCH],
+            )
+            for start in range(0, len(rows), _QUERIES_PER_SEARCH)
+        )
+        for number, (_, found, scores) in enumerate(hits):
             order = np.argsort(-scores, kind="stable")
             found, scores = found[order], scores[order]
             own_rank = np.flatnonzero(found == pairs.ads[number])
@@ -117,7 +125,7 @@ def listwise_examples(
                 continue
             edges = np.append(strata[strata < len(found)], len(found))
             drawn = rng.integers(edges[:-1], edges[1:])
-            usable = ~np.isin(found[drawn], training_set.ads_of(pairs.seekers[number]))
+            usable = (found[drawn, None] != training_set.ads_of(pairs.seekers[number])).all(axis=1)
             ranks = np.append(own_rank, drawn[usable])
             query = queries[number]
             if rng.random() < _UNDATED_SHARE:

@@ -34,7 +34,7 @@ def fit_lexicon(
     frame: pl.DataFrame, labels: Iterable[str], gazetteer: Gazetteer
 ) -> tuple[Lexicon, dict[str, float]]:
     """Also the mean length of each field that is searched. `labels` are a taxonomy's."""
-    whole = Table.from_frame(frame.select("^(ad_id|contract|full_time|hours|remote)$"))
+    whole = Table.from_frame(frame.select("^(contract|full_time|hours|remote)$"))
     frame = frame.select("^(ad_id|title|employer|text|latitude|longitude)$")
     ads = Table.from_frame(frame.sample(_MOST_ADS, seed=0) if len(frame) > _MOST_ADS else frame)
     fields = searched_fields(ads)

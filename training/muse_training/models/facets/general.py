@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from muse_jobs.features.featuriser import BAGS, Side
 from muse_jobs.numeric.arrays import Floats
 from muse_training.datasets.training_set import TrainingSet
-from muse_training.models.bags import BagEmbedding, random_table, svd_table
+from muse_training.models.bags import BagEmbedding, random_table, sampled, svd_table
 from muse_training.models.inputs import Inputs, filled_like
 from muse_training.settings import FirstTierSettings
 
@@ -51,7 +51,11 @@ class GeneralFacet(nn.Module):
                 continue
             frozen = name == "skills" or (name == "words" and not settings.learn_words)
             terms = sides[0].shape[1]
-            table = svd_table(sides, width, seed) if frozen else random_table(terms, width, rng)
+            table = (
+                svd_table(sampled(sides), width, seed)
+                if frozen
+                else random_table(terms, width, rng)
+            )
             table *= 0.1 if name == "places" else 1.0
             self.bags.append(
                 BagEmbedding(name, table, learned=not frozen, dropout=settings.term_dropout)
