@@ -38,7 +38,10 @@ def measure_training(data: Path, workers: int) -> dict[str, object]:
     with tempfile.TemporaryDirectory(dir=data.parent) as scratch:
         out, started = Path(scratch) / "model", time.monotonic()
         command, last, line = muse_command("train", data, "--out", out), started, ""
-        with child([*command, f"--workers={workers}"], stderr=subprocess.STDOUT) as process:
+        with (
+            child([*command, f"--workers={workers}"], stderr=subprocess.STDOUT) as process,
+            memory_samples(process.pid) as samples,
+        ):
             for line in process.stdout or ():
                 if epoch := _EPOCH.match(line):
                     stages[epoch[1]] += (now := time.monotonic()) - last
@@ -51,6 +54,7 @@ def measure_training(data: Path, workers: int) -> dict[str, object]:
         "workers": workers,
         "seconds": seconds,
         "pairs_a_second": pairs / seconds,
+        "peak_mb": max(samples),
         "stage_seconds": dict(stages),
     }
 

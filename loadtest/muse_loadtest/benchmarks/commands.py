@@ -135,12 +135,16 @@ def training(
     ads: Ads = _ADS,
     seekers: Seekers = _SEEKERS,
     workers: Annotated[int, Option(min=1)] = 1,
+    paper: Annotated[
+        bool, Option("--paper", help="Take the paper's size: 1.2 million seekers, 370,000 ads.")
+    ] = False,
 ) -> None:
-    """The time of `muse train`, in all and by stage."""
+    """The time of `muse train`, in all and by stage, and its memory."""
     from muse_loadtest.benchmarks.batch_cost import measure_training
-    from muse_loadtest.benchmarks.workload import region_data
+    from muse_loadtest.benchmarks.workload import paper_data, region_data
 
-    _report(**measure_training(region_data(work, ads, seekers), workers))
+    data = paper_data(work) if paper else region_data(work, ads, seekers)
+    _report(**measure_training(data, workers))
 
 
 @benchmark.command()

@@ -90,6 +90,11 @@ def region_data(work: Path, ads: int, seekers: int) -> Path:
     return _simulate(work / "data", ads, seekers, regions=1)
 
 
+def paper_data(work: Path) -> Path:
+    """As many seekers and open ads as the paper trains on."""
+    return _simulate(work / "paper", 370_000, 1_200_000, regions=5)
+
+
 def build_seconds(out: Path) -> float:
     """How long it took to build, in this run or an earlier one."""
     return float(_timing_of(out).read_text())
