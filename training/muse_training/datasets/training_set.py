@@ -136,19 +136,26 @@ def prepare_training_set(
 ) -> TrainingSet:
     """Nothing that `split` holds out reaches the result. By default, the settings choose it."""
     split = split or splits.choose_split(dataset.interactions, settings)
-    dataset = splits.training_part(dataset, split)
+    every_seeker = dataset.seekers.drop(audit_only(settings), strict=False)
+    every_ad = with_assumed_closing(dataset.ads, settings.data.open_days)
+    # Rows are chosen and ordered by a few columns, so that the tables are never copied.
+    seeker_keys = dataset.seekers.select("^(seeker_id|gender)$").with_row_index("row")
+    ad_keys = every_ad.select("^(ad_id|latitude|longitude|remote|opens|closes)$").with_row_index(
+        "row"
+    )
+    dataset = splits.training_part(Dataset(seeker_keys, ad_keys, dataset.interactions), split)
     pair_frame = distinct_pairs(dataset.interactions)
     seeker_frame = dataset.seekers.join(pair_frame, "seeker_id", how="semi", maintain_order="left")
     genders = np.full(len(seeker_frame), np.nan, np.float32)
     if settings.adversary:
         genders = _genders(seeker_frame)
-    seeker_frame = seeker_frame.drop(audit_only(settings), strict=False)
-    ad_frame = with_assumed_closing(dataset.ads, settings.data.open_days)
-    places = ad_frame.select(pl.selectors.matches("^(ad_id|latitude|longitude|remote)$"))
-    ad_frame = ad_frame[geographic_order(Table.from_frame(places))]
+    places = Chunk(dataset.ads).table("latitude", "longitude", "remote")
+    ad_frame = dataset.ads[geographic_order(places)]
+    del places
     side_information = side_information or SideInformation()
     seeker_chunks, ad_chunks = (
-        chunks_of(frame, side_information.coder) for frame in (seeker_frame, ad_frame)
+        chunks_of(whole, chosen["row"], side_information.coder)
+        for whole, chosen in ((every_seeker, seeker_frame), (every_ad, ad_frame))
     )
 
     is_prior = len(pair_frame) < max(1, 0 if settings.adversary else settings.data.prior_below)
@@ -187,7 +194,7 @@ def prepare_training_set(
 
 
 def _where(groups: Mapping[str, str], ads: Chunk) -> tuple[FilterColumns, Coverage]:
-    table = ads.table(*(name for name in ads.frame.columns if name not in _NOT_FILTERED))
+    table = ads.table(*(name for name in ads.whole.columns if name not in _NOT_FILTERED))
     return FilterColumns.of(table, groups), Coverage.of(DEFAULT_SHARD, table)
 
 

@@ -1,10 +1,13 @@
 """The prepare stage: a dataset is featurised once, into a file that every worker maps."""
 
+import copy
 import hashlib
 import sys
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext, suppress
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import joblib
 import psutil
@@ -50,7 +53,7 @@ def write_prepared(
     has_ray = address is not None or (usable_cores() > 1 and "ray" not in sys.modules)
     on_ray = has_ray and len(dataset.seekers) + len(dataset.ads) >= _ROWS_WORTH_RAY
     with ray_session(address) if on_ray else nullcontext(), progress_bar("Fitting features"):
-        map_over: MapOver = map_tasks if on_ray else map
+        map_over: MapOver = _on_ray if on_ray else map
         training_set = prepare_training_set(dataset, settings, side_information, None, map_over)
     for older in path.parent.glob(f"{_PREFIX}*"):
         older.unlink(missing_ok=True)
@@ -58,6 +61,11 @@ def write_prepared(
     with written_aside(path) as draft:
         draft.touch(0o600)  # It describes each seeker.
         joblib.dump(training_set, draft)
+
+
+def _on_ray(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """Copies each result out of Ray's object store, which never gives memory back."""
+    return map(copy.deepcopy, map_tasks(function, items))
 
 
 def open_prepared(path: Path) -> TrainingSet:
