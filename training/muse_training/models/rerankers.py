@@ -25,12 +25,12 @@ class Embedder(nn.Module):
 
     def __init__(self, side: Side, settings: Settings) -> None:
         super().__init__()
-        width = settings.first_tier.width
-        start, stop = 0 if settings.reranker.read_vectors else width, width + 2 * len(NUMBERS)
+        width, numbers = settings.first_tier.width, 2 * len(NUMBERS)
+        inputs = width + numbers if settings.reranker.read_vectors else numbers
+        self.read = slice(-inputs, None)  # So a caller may leave out a vector that is not read.
         if side == "seeker" and settings.adversary:
-            start, stop = 0, width
-        self.read = slice(start, stop)
-        linear = nn.Linear(stop - start, settings.reranker.embedding)
+            self.read, inputs = slice(width), width
+        linear = nn.Linear(inputs, settings.reranker.embedding)
         self.layers = nn.Sequential(nn.Dropout(0.2), linear, nn.Tanh())
 
     def forward(self, descriptions: Tensor) -> Tensor:

@@ -10,11 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from muse_jobs.features.featuriser import Features
 from muse_jobs.index.encoder import in_batches
 from muse_jobs.index.ordering import likeness_order
 from muse_jobs.index.query import CANDIDATES
-from muse_jobs.index.segment import Embeddings, segment_of
-from muse_jobs.numeric.arrays import Integers, Mask
+from muse_jobs.index.segment import Embeddings, Segment, segment_of
+from muse_jobs.numeric.arrays import Array, Integers, Mask
 from muse_jobs.ranking.rankers import FIRST_TIER, HEADS
 from muse_training.datasets.training_set import TrainingSet
 from muse_training.models.inputs import device_of, tensor
@@ -46,18 +47,13 @@ class SecondTierTask:
     validation: ListwiseExamples
     """Whole lists, so that ranks are exact. Hires only, if there are enough."""
     ads: Tensor
-    """[ads, inputs]: MUSE.0's vector, then the ad's numbers."""
+    """[ads, inputs]: MUSE.0's vector if the rerankers read it, then the ad's numbers."""
     settings: RerankerSettings
 
     @classmethod
     def build(cls, muse: Muse, training_set: TrainingSet, settings: Settings) -> Self:
         own, rng = settings.reranker, np.random.default_rng(settings.seed)
-        training_set = training_set.latest(_PAIRS_PER_LIST * own.max_lists)
-        embeddings = in_batches(Tower(muse, "ad").embed, training_set.ads, {})
-        order = likeness_order(embeddings.vectors)  # As in a shard, so that a scan skips most ads.
-        training_set = training_set.with_ads(order)
-        embeddings = Embeddings(*(each[order] for each in embeddings))
-        segment = segment_of(training_set.ads, embeddings, training_set.filter_columns)
+        training_set, segment = _indexed(muse, training_set.latest(_PAIRS_PER_LIST * own.max_lists))
         strata = rank_strata(own.negatives, top_heavy=own.hard_negatives)
 
         def lists_of(rows: Integers) -> ListwiseExamples:
@@ -75,7 +71,8 @@ class SecondTierTask:
         rows = rng.permutation(training_set.of_interest(folds.validation))[:_VALIDATION_LISTS]
         every_rank = np.arange(CANDIDATES + 1)
         validation = listwise_examples(muse, training_set, segment, rows, every_rank, rng)
-        ads = tensor(np.hstack([segment.vectors, training_set.ads.numbers]), device_of(muse))
+        read = [segment.vectors] if own.read_vectors else []
+        ads = tensor(np.hstack([*read, training_set.ads.numbers]), device_of(muse))
         return cls(training, pre_training, validation, ads, own)
 
     @cached_property
@@ -167,6 +164,20 @@ class SecondTierTask:
             )
 
         return scores
+
+
+def _indexed(muse: Muse, training_set: TrainingSet) -> tuple[TrainingSet, Segment]:
+    """With the ads in a shard's order, so that a scan skips most of them."""
+    tower, unused = Tower(muse, "ad"), np.empty((len(training_set.ads), 0, 0), np.float32)
+
+    def embed(ads: Features, extra: dict[str, Array]) -> Embeddings:
+        return Embeddings(tower.embed(ads, extra).vectors, unused[: len(ads)])
+
+    vectors = in_batches(embed, training_set.ads, {}).vectors
+    order = likeness_order(vectors)
+    training_set, vectors = training_set.with_ads(order), vectors[order]
+    embeddings = Embeddings(vectors, unused)
+    return training_set, segment_of(training_set.ads, embeddings, training_set.filter_columns)
 
 
 def _gains_of(scores: Tensor, lists: ListwiseExamples) -> Tensor:
