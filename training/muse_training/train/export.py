@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from muse_jobs.model.signature import AD_TOWER, ANY_LENGTH, SEEKER_TOWER, TITLE_
 from muse_jobs.numeric.arrays import Floats
 from muse_jobs.text.encoder import NETWORK_FILE
 from muse_training.datasets.trained_pairs import keep_trained_pairs
-from muse_training.datasets.training_set import TrainingSet, audit_only
+from muse_training.datasets.training_set import Folds, TrainingSet, audit_only
 from muse_training.models.calibration_queries import synthetic_queries
 from muse_training.models.muse import Muse, Tower
 from muse_training.models.onnx_export import to_onnx
@@ -111,11 +112,15 @@ def _output_width(graph: onnx.ModelProto) -> int:
 
 
 def _calibration_queries(muse: Muse, training_set: TrainingSet) -> Floats:
-    rng, training_set = np.random.default_rng(0), training_set.latest(_CALIBRATION_SEEKERS)
+    rng = np.random.default_rng(0)
     # One pair a seeker, so that frequent applicants weigh no more.
-    shuffled = rng.permutation(np.concatenate([*vars(training_set.folds).values()]))
+    shuffled = rng.permutation(len(training_set.pairs))
     _, firsts = np.unique(training_set.pairs.seekers[shuffled], return_index=True)
     rows = rng.permutation(shuffled[firsts])[:_CALIBRATION_SEEKERS]
+    if not training_set.featuriser.is_prior:  # Only the ads of those pairs need embedding.
+        ads = np.union1d(training_set.pairs.ads[rows], training_set.histories[rows].weights.indices)
+        chosen = replace(training_set, folds=Folds(rows, rows[:0], rows[:0])).with_ads(ads)
+        training_set, rows = chosen, chosen.folds.first_tier
     segment = index_training_set(Tower(muse, "ad").embed, training_set)
     if training_set.featuriser.is_prior:  # Its towers place a seeker where a like ad lies.
         return synthetic_queries(
