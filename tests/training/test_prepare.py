@@ -21,9 +21,13 @@ def dataset(small_data):
     return read_dataset(small_data)
 
 
-def test_chunks_and_the_mapped_file_give_what_one_piece_does(dataset, tmp_path, monkeypatch):
+def test_chunks_in_two_processes_and_the_mapped_file_give_what_one_piece_does(
+    dataset, tmp_path, monkeypatch
+):
     whole = prepare_training_set(dataset, settings := quick_settings())
     monkeypatch.setattr(chunks, "ROWS_PER_CHUNK", 300)
+    monkeypatch.setattr(prepare, "_ROWS_PER_WORKER", 300)
+    monkeypatch.setattr(prepare, "usable_cores", lambda: 2)
     (older := prepare.prepared_file(tmp_path, "other data", settings)).touch()
     path = prepare.prepared_file(tmp_path, "data", settings)
     prepare.write_prepared(path, dataset, settings, SideInformation(), None)

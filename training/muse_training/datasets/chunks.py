@@ -11,7 +11,7 @@ from muse_jobs.schema.table import Table
 
 ROWS_PER_CHUNK = 25_000
 MapOver = Callable[..., Iterator[Any]]
-"""`map`, or the like on Ray."""
+"""`map`, or the like in other processes."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Chunk:
     """The columns that the occupation coder filled in or added."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A Ray worker is sent only its own rows."""
+        """A worker is sent only its own rows."""
         return Chunk, (self.whole[self.rows], slice(None), self.coded)
 
     def table(self, *names: str) -> Table:

@@ -2,12 +2,10 @@
 
 import copy
 import hashlib
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import joblib
 import psutil
@@ -17,6 +15,7 @@ from muse_jobs.cli.progress import progress_bar
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.files import written_aside
 from muse_jobs.io.tables.dataset import Dataset
+from muse_training.cluster.processes import worker_processes
 from muse_training.cluster.session import map_tasks, ray_session
 from muse_training.datasets.chunks import MapOver
 from muse_training.datasets.featuriser_fitting import SideInformation
@@ -25,8 +24,8 @@ from muse_training.settings import Settings
 from muse_training.train.skill_cache import infer_for_training
 
 _PREFIX = "prepared-"
-_ROWS_WORTH_RAY = 500_000
-"""Fewer are featurised in less time than Ray saves by starting."""
+_ROWS_PER_WORKER = 100_000
+"""Fewer are featurised in less time than a process takes to start."""
 _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 _LIBRARY_BYTES, _BYTES_PER_ROW, _COPIES_OF_THE_TEXT = 1e9, 700, 1.0
 
@@ -46,14 +45,11 @@ def write_prepared(
     side_information: SideInformation,
     address: str | None,
 ) -> None:
-    """On Ray if the dataset is large. It replaces the file of any other data."""
+    """It replaces the file of any other data."""
     _require_memory(dataset)
     infer_for_training(side_information.coder, dataset)
-    # A program that has imported Ray itself may not be given a private one.
-    has_ray = address is not None or (usable_cores() > 1 and "ray" not in sys.modules)
-    on_ray = has_ray and len(dataset.seekers) + len(dataset.ads) >= _ROWS_WORTH_RAY
-    with ray_session(address) if on_ray else nullcontext(), progress_bar("Fitting features"):
-        map_over: MapOver = _on_ray if on_ray else map
+    rows = len(dataset.seekers) + len(dataset.ads)
+    with _mapping(rows // _ROWS_PER_WORKER, address) as map_over, progress_bar("Fitting features"):
         training_set = prepare_training_set(dataset, settings, side_information, None, map_over)
     for older in path.parent.glob(f"{_PREFIX}*"):
         older.unlink(missing_ok=True)
@@ -63,9 +59,18 @@ def write_prepared(
         joblib.dump(training_set, draft)
 
 
-def _on_ray(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
-    """Copies each result out of Ray's object store, which never gives memory back."""
-    return map(copy.deepcopy, map_tasks(function, items))
+@contextmanager
+def _mapping(useful_workers: int, address: str | None) -> Iterator[MapOver]:
+    """On the Ray at `address`, or with none on this machine's cores."""
+    if useful_workers > 1 and address is not None:
+        with ray_session(address):
+            # Results are copied out of Ray's object store, which never gives memory back.
+            yield lambda function, items: map(copy.deepcopy, map_tasks(function, items))
+    elif (count := min(useful_workers, usable_cores())) > 1:
+        with worker_processes(count) as map_over:
+            yield map_over
+    else:
+        yield map
 
 
 def open_prepared(path: Path) -> TrainingSet:
