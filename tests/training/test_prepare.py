@@ -44,6 +44,14 @@ def test_chunks_in_two_processes_and_the_mapped_file_give_what_one_piece_does(
         np.testing.assert_equal(vars(one), vars(other))
 
 
+def test_the_file_of_an_unfinished_run_is_kept(dataset, tmp_path):
+    (theirs := prepare.prepared_file(tmp_path, "other data", settings := quick_settings())).touch()
+    (tmp_path / "run-0").mkdir()
+    ours = prepare.prepared_file(tmp_path, "data", settings)
+    prepare.write_prepared(ours, dataset, settings, SideInformation(), None)
+    assert theirs.exists() and ours.exists()
+
+
 def test_only_runs_with_the_same_features_share_a_file(tmp_path):
     def file(**changes):
         return prepare.prepared_file(tmp_path, "data", quick_settings(**changes))

@@ -45,14 +45,15 @@ def write_prepared(
     side_information: SideInformation,
     address: str | None,
 ) -> None:
-    """It replaces the file of any other data."""
+    """It replaces the files of other data, unless an unfinished run beside them may need one."""
     _require_memory(dataset)
     infer_for_training(side_information.coder, dataset)
     rows = len(dataset.seekers) + len(dataset.ads)
     with _mapping(rows // _ROWS_PER_WORKER, address) as map_over, progress_bar("Fitting features"):
         training_set = prepare_training_set(dataset, settings, side_information, None, map_over)
-    for older in path.parent.glob(f"{_PREFIX}*"):
-        older.unlink(missing_ok=True)
+    if not any(path.parent.glob("run-*")):
+        for older in path.parent.glob(f"{_PREFIX}*"):
+            older.unlink(missing_ok=True)
     path.parent.mkdir(parents=True, exist_ok=True)
     with written_aside(path) as draft:
         draft.touch(0o600)  # It describes each seeker.
