@@ -62,7 +62,7 @@ def test_only_runs_with_the_same_features_share_a_file(tmp_path):
 
 
 def test_a_run_that_cannot_fit_is_refused_with_its_estimate(dataset, tmp_path, monkeypatch):
-    (limit := tmp_path / "memory.max").write_text("1000000000\n")
+    (limit := tmp_path / "memory.max").write_text("400000000\n")
     monkeypatch.setattr(prepare, "_CONTAINER_LIMITS", [limit])
     with pytest.raises(InvalidInputError, match=r"needs about \d\.\d GB more memory"):
         prepare.write_prepared(tmp_path / "x", dataset, quick_settings(), SideInformation(), None)

@@ -17,6 +17,7 @@ from muse_jobs.features.prior_words import prior_words
 from muse_jobs.numeric.arrays import Doubles
 from muse_jobs.occupations.coder import OccupationCoder
 from muse_training.datasets.chunks import Chunk, MapOver
+from muse_training.datasets.heap import trim_heap
 from muse_training.datasets.survey import SETS, fit_grid, fit_scaler, survey, usual_skills
 from muse_training.datasets.vocabularies import (
     FEWEST_SEEKERS,
@@ -94,6 +95,7 @@ def fit_featuriser(
         is_prior=is_prior,
     )
     del surveys, of_seekers, of_ads
+    trim_heap()
     drafts: list[_Draft] = [*map_over(partial(_draft, featuriser), tasks)]
 
     def vocabulary(bag: str, *, idf: bool) -> Vocabulary:
@@ -117,6 +119,7 @@ def fit_featuriser(
             features, raw = drafts.pop(0)
             finished = {name: raw[name].over(vocabularies[name]) for name in _TERM_BAGS}
             parts.append(replace(features, **finished))
+            trim_heap()
     own_parts, their_parts = ([vars(each) for each in parts[side]] for side in sides)
     del parts
     return Fitted(featuriser, _stacked(own_parts), _stacked(their_parts))
@@ -145,6 +148,7 @@ def _stacked(parts: list[dict[str, Any]]) -> Features:
     columns = {}
     for name in [*parts[0]]:
         own = [part.pop(name) for part in parts]
+        trim_heap()
         is_bag = isinstance(own[0], csr_array)
         columns[name] = vstack(own, format="csr") if is_bag else np.concatenate(own)
     return Features(**columns)

@@ -27,7 +27,7 @@ _PREFIX = "prepared-"
 _ROWS_PER_WORKER = 100_000
 """Fewer are featurised in less time than a process takes to start."""
 _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
-_LIBRARY_BYTES, _BYTES_PER_ROW, _COPIES_OF_THE_TEXT = 1e9, 700, 1.0
+_LIBRARY_BYTES, _BYTES_PER_ROW, _COPIES_OF_THE_TEXT = 4e8, 550, 0.5
 
 
 def prepared_file(folder: Path, data_key: str, settings: Settings) -> Path:
@@ -80,7 +80,7 @@ def open_prepared(path: Path) -> TrainingSet:
 
 
 def _require_memory(dataset: Dataset) -> None:
-    """The estimate is of what is needed besides the tables, which are in memory already."""
+    """Besides the tables, which are in memory already. It errs low, to refuse no run that fits."""
     tables = dataset.seekers, dataset.ads, dataset.interactions
     rows = len(dataset.ads) + len(dataset.interactions)
     size = sum(each.estimated_size() for each in tables)
@@ -98,4 +98,4 @@ def _free_memory() -> int:
     for limit in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):  # It says `max` if there is none.
             free = min(free, int(Path(limit).read_text()) - psutil.Process().memory_info().rss)
-    return free
+    return max(free, 0)

@@ -17,6 +17,7 @@ from muse_jobs.index.query import CANDIDATES
 from muse_jobs.index.segment import Embeddings, Segment, segment_of
 from muse_jobs.numeric.arrays import Array, Integers, Mask
 from muse_jobs.ranking.rankers import FIRST_TIER, HEADS
+from muse_training.datasets.heap import trim_heap
 from muse_training.datasets.training_set import TrainingSet
 from muse_training.models.inputs import device_of, tensor
 from muse_training.models.muse import Muse, Tower
@@ -174,6 +175,7 @@ def _indexed(muse: Muse, training_set: TrainingSet) -> tuple[TrainingSet, Segmen
         return Embeddings(tower.embed(ads, extra).vectors, unused[: len(ads)])
 
     vectors = in_batches(embed, training_set.ads, {}).vectors
+    trim_heap()
     order = likeness_order(vectors)
     training_set, vectors = training_set.with_ads(order), vectors[order]
     embeddings = Embeddings(vectors, unused)

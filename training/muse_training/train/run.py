@@ -22,6 +22,7 @@ from muse_jobs.places.table import read_places
 from muse_training.cluster.devices import own_torch_state, require_gpu
 from muse_training.cluster.session import LOCAL, ray_session
 from muse_training.datasets.featuriser_fitting import SideInformation
+from muse_training.datasets.heap import trim_heap
 from muse_training.datasets.training_set import TrainingSet, prepare_training_set
 from muse_training.occupations.coding import OccupationCoding
 from muse_training.settings import Settings
@@ -91,6 +92,7 @@ def train_model(
         for line in _describe_data(dataset, training_set, coding, search, places is not None):
             log(line)
         del dataset  # Its tables are as large as the features.
+        trim_heap()
         if (workers == 1 and address is None) or not has_pairs:
             trained = train_here(training_set, settings, gpu, run, on_epoch)
         else:
