@@ -60,6 +60,11 @@ class Batcher(Generic[ItemT, ResultT]):
             self._drainer = asyncio.create_task(self._drain(), context=contextvars.Context())
         return future
 
+    async def until_idle(self, seconds: float) -> None:
+        """Or for `seconds` at most."""
+        if self._drainer and not self._drainer.done():
+            await asyncio.wait([self._drainer], timeout=seconds)
+
     async def _drain(self) -> None:
         while self._waiting:
             if self._before:

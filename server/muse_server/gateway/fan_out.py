@@ -33,6 +33,7 @@ from muse_server.telemetry import metrics, traces
 
 _LONGEST_HEDGE_DELAY_SECONDS = 1.0
 _HEDGE_DELAY_SHARE = 0.4
+_LINGER_SHARE, _LONGEST_LINGER_SECONDS = 0.4, 0.015
 """Of the time that the search may take."""
 _WAITING_SHARE = 0.9
 
@@ -65,10 +66,10 @@ class ShardServers:
     def unserved(self) -> list[str] | None:
         return self.routes.unserved if self.routes else None
 
-    @property
-    def queue_seconds(self) -> float:
+    async def linger(self) -> None:
         holders = {replica for own in self.replicas.values() for replica in own}
-        return min((each.queue_seconds for each in holders), default=0)
+        if queued := min((each.queue_seconds for each in holders), default=0):
+            await asyncio.sleep(min(_LINGER_SHARE * queued, _LONGEST_LINGER_SECONDS))
 
     async def inferred_skills(self, digests: Collection[int], seconds: float) -> dict[int, Skills]:
         """Asks the healthiest replica of each shard that has one."""

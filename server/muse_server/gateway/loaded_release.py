@@ -1,6 +1,5 @@
 """One release in a gateway: its recommenders, and the batching of their encoding."""
 
-import asyncio
 import time
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
@@ -38,8 +37,6 @@ from muse_server.gateway.skill_lookup import SkillLookup
 from muse_server.gateway.stored_seekers import StoredSeekers
 from muse_server.options import GatewayOptions
 from muse_server.telemetry import traces
-
-_LINGER_SHARE, _LONGEST_LINGER_SECONDS = 0.4, 0.015
 
 
 class Shared(NamedTuple):
@@ -164,12 +161,11 @@ class LoadedRelease:
         return day_number(self._at or date.today())
 
     async def _gather(self) -> None:
-        """Each batch has a fixed cost, about that of encoding a dozen seekers. While every shard
-        server has a queue, a request loses nothing by waiting here for others to join its batch.
+        """Each batch has a fixed cost, about that of encoding a dozen seekers. While the shards
+        have a queue, a request loses nothing by waiting here for others to join its batch.
         """
-        seconds = min(_LINGER_SHARE * self.shards.queue_seconds, _LONGEST_LINGER_SECONDS)
-        if seconds and not self._seekers.is_full:
-            await asyncio.sleep(seconds)
+        if not self._seekers.is_full:
+            await self.shards.linger()
         await let_calls_in(self._admission)
 
     async def _encode_seekers(self, requests: list[ParsedRequest]) -> list[Query]:

@@ -27,6 +27,7 @@ from muse_server.telemetry import traces
 
 _ON_THE_LOOP = 16
 """The largest batch, which keeps other calls waiting for about ten milliseconds."""
+_LONGEST_LINGER_SECONDS = 0.03
 
 
 class _Pending(NamedTuple):
@@ -38,8 +39,6 @@ class _Pending(NamedTuple):
 
 class OwnShards:
     """The shards of one release."""
-
-    queue_seconds = 0.0
 
     def __init__(
         self,
@@ -59,6 +58,7 @@ class OwnShards:
             )
             for size in BATCH_SIZES
         ]
+        self._is_on_the_loop = admission is not None
         if admission:
             self._lanes[0] = Batcher(
                 self._search_here,
@@ -67,6 +67,11 @@ class OwnShards:
                 before=partial(let_calls_in, admission),
                 is_too_late=lambda pending: admission.is_too_late(pending.queued_at),
             )
+
+    async def linger(self) -> None:
+        """Beside a search in its thread, encoding would only vie for the GIL in small batches."""
+        if not self._is_on_the_loop:
+            await self._lanes[0].until_idle(_LONGEST_LINGER_SECONDS)
 
     def refresh(self) -> None:
         """Builds the router ahead of the request that would need it."""

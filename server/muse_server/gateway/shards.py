@@ -24,9 +24,8 @@ class Shards(Backend, Protocol):
     def unserved(self) -> list[str] | None:
         """The shards that this gateway cannot search. `None` if it knows of none at all."""
 
-    @property
-    def queue_seconds(self) -> float:
-        """How long a query would wait, at the least, if it were sent to a shard server now."""
+    async def linger(self) -> None:
+        """Waits for part of the time that a query would spend in a queue, if it were sent now."""
 
     async def inferred_skills(self, digests: Collection[int], seconds: float) -> dict[int, Skills]:
         """Of those texts that the shards have read."""
