@@ -1,17 +1,13 @@
 """Where a batch job runs: in this process, in others on this machine, or on Ray."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from muse_jobs.model.folder import Model
-from muse_training.cluster.processes import worker_processes
+from muse_training.cluster.processes import MapOver, worker_processes
 from muse_training.cluster.session import map_tasks, ray_session
-
-MapOver = Callable[..., Iterator[Any]]
-"""`map`, here or on other cores."""
 
 # Rough CPU seconds. They choose where the work is done, and never change its result.
 _PER_AD, _PER_SEEKER, _PER_MATCHED_ROW = 5e-5, 1e-3, 2e-3

@@ -22,7 +22,7 @@ from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.places.frames import located
 from muse_jobs.schema.table import Table
-from muse_training.batch.cores import MapOver
+from muse_training.cluster.processes import MapOver
 from muse_training.train.skill_cache import infer_ahead
 
 Whole = Callable[[Sequence[pl.DataFrame]], list[pl.LazyFrame]]

@@ -16,6 +16,8 @@ from muse_jobs.errors import MuseError
 
 PendingT = TypeVar("PendingT")
 ResultT = TypeVar("ResultT")
+MapOver = Callable[..., Iterator[Any]]
+"""`map`, here or on other cores."""
 
 _PR_SET_PDEATHSIG = 1
 _THREAD_COUNTS = "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"
@@ -36,7 +38,7 @@ def in_order(
 
 
 @contextmanager
-def worker_processes(count: int) -> Iterator[Callable[..., Iterator[Any]]]:
+def worker_processes(count: int) -> Iterator[MapOver]:
     """Yields a `map` that takes items only as fast as results are taken."""
     # Unlike Python's own, this way of starting a process does not run the caller's script again.
     from joblib.externals.loky.backend import get_context

@@ -1,6 +1,6 @@
 """A large table in chunks, since its rows take ten times the memory as Python values."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,8 +10,6 @@ from muse_jobs.occupations.coder import OccupationCoder
 from muse_jobs.schema.table import Table
 
 ROWS_PER_CHUNK = 25_000
-MapOver = Callable[..., Iterator[Any]]
-"""`map`, or the like in other processes."""
 
 
 @dataclass(frozen=True)

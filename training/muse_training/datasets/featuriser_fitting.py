@@ -15,8 +15,10 @@ from muse_jobs.features.dense import SET_BITS, SetVocabularies
 from muse_jobs.features.featuriser import Features, Featuriser, Side
 from muse_jobs.features.prior_words import prior_words
 from muse_jobs.numeric.arrays import Doubles
+from muse_jobs.numeric.rows import joined_rows
 from muse_jobs.occupations.coder import OccupationCoder
-from muse_training.datasets.chunks import Chunk, MapOver
+from muse_training.cluster.processes import MapOver
+from muse_training.datasets.chunks import Chunk
 from muse_training.datasets.heap import trim_heap
 from muse_training.datasets.survey import SETS, fit_grid, fit_scaler, survey, usual_skills
 from muse_training.datasets.vocabularies import (
@@ -149,8 +151,7 @@ def _stacked(parts: list[dict[str, Any]]) -> Features:
     for name in [*parts[0]]:
         own = [part.pop(name) for part in parts]
         trim_heap()
-        is_bag = isinstance(own[0], csr_array)
-        columns[name] = vstack(own, format="csr") if is_bag else np.concatenate(own)
+        columns[name] = joined_rows(own)
     return Features(**columns)
 
 

@@ -23,9 +23,10 @@ from muse_jobs.io.tables.dataset import Dataset, distinct_pairs
 from muse_jobs.model.folder import Split
 from muse_jobs.numeric.arrays import Array, Floats, Integers
 from muse_jobs.schema.table import Table
+from muse_training.cluster.processes import MapOver
 from muse_training.datasets import splits
 from muse_training.datasets.categories import as_keys
-from muse_training.datasets.chunks import Chunk, MapOver, chunks_of
+from muse_training.datasets.chunks import Chunk, chunks_of
 from muse_training.datasets.featuriser_fitting import SideInformation, fit_featuriser, fit_radius
 from muse_training.datasets.pairs import Pairs, histories_before
 from muse_training.settings import Settings

@@ -15,9 +15,8 @@ from muse_jobs.cli.progress import progress_bar
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.files import written_aside
 from muse_jobs.io.tables.dataset import Dataset
-from muse_training.cluster.processes import worker_processes
+from muse_training.cluster.processes import MapOver, worker_processes
 from muse_training.cluster.session import map_tasks, ray_session
-from muse_training.datasets.chunks import MapOver
 from muse_training.datasets.featuriser_fitting import SideInformation
 from muse_training.datasets.training_set import TrainingSet, prepare_training_set
 from muse_training.settings import Settings

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 
 from muse_jobs.numeric.arrays import Array, Floats, Integers, Mask
+from muse_jobs.numeric.rows import joined_rows
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Rows:
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         return cls(
-            *(_stacked([getattr(part, each.name) for part in parts]) for each in fields(cls))
+            *(joined_rows([getattr(part, each.name) for part in parts]) for each in fields(cls))
         )
 
 
@@ -74,9 +75,3 @@ class Ranked(NamedTuple):
 
     def take(self, seekers: Mask | slice) -> "Ranked":
         return Ranked._make(column[seekers] for column in self)
-
-
-def _stacked(columns: Sequence[Any]) -> Any:
-    if isinstance(columns[0], csr_array):
-        return vstack(columns, format="csr")
-    return np.concatenate(columns)
