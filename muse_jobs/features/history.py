@@ -7,9 +7,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from muse_jobs.numeric.arrays import Doubles, Floats, Integers, Mask
+from muse_jobs.schema.columns import PastKind
 
 MAX_PAST_ADS = 20
+"""Of applications, and as many of clicks, so that clicks never push applications out."""
 HALF_LIFE_DAYS = 180.0
+CLICK_WEIGHT = 0.3
+"""Against an application of the same day."""
 
 
 @dataclass(frozen=True)
@@ -21,25 +25,27 @@ class Histories:
 
     @classmethod
     def of_events(
-        cls, owners: Integers, ads: Integers, days: Doubles, shape: tuple[int, int]
+        cls, owners: Integers, ads: Integers, days: Doubles, kinds: Integers, shape: tuple[int, int]
     ) -> Self:
-        """Keeps each owner's latest events, and halves their weight with age.
+        """Keeps each owner's latest events of each kind, and halves their weight with age.
 
         Undated events count as the oldest, and among equal dates the first given comes first.
         """
-        order = np.lexsort((-days, owners))
+        order = np.lexsort((-days, kinds, owners))
+        order = order[kinds[order] != PastKind.DISMISSAL]
+        groups = owners[order] * len(PastKind) + kinds[order]
+        order = order[np.arange(len(order)) - np.searchsorted(groups, groups) < MAX_PAST_ADS]
         owners, ads, days = owners[order], ads[order], days[order]
-        latest = np.searchsorted(owners, owners)
-        last_active = np.full(shape[0], np.nan, np.float32)
-        last_active[owners] = days[latest]
-        weights = 0.5 ** ((days[latest] - days) / HALF_LIFE_DAYS)
+        last_active = np.full(shape[0], np.nan)
+        np.fmax.at(last_active, owners, days)
+        weights = 0.5 ** ((last_active[owners] - days) / HALF_LIFE_DAYS)
         lightest = np.ones(shape[0])
         np.fmin.at(lightest, owners, weights)
         weights = np.where(np.isnan(weights), lightest[owners], weights)
-        kept = np.arange(len(owners)) - latest < MAX_PAST_ADS
-        owners, ads, weights = owners[kept], ads[kept], weights[kept]
+        weights[kinds[order] == PastKind.CLICK] *= CLICK_WEIGHT
         weights /= np.bincount(owners, weights, shape[0])[owners]
-        return cls(csr_array((weights.astype(np.float32), (owners, ads)), shape), last_active)
+        matrix = csr_array((weights.astype(np.float32), (owners, ads)), shape)
+        return cls(matrix, last_active.astype(np.float32))
 
     @classmethod
     def none(cls, seekers: int, ads: int = 0) -> Self:

@@ -22,6 +22,7 @@ from muse_jobs.numeric.arrays import Array, Doubles, Integers
 from muse_jobs.occupations.coder import OccupationCoder
 from muse_jobs.places.frames import OpenGazetteer
 from muse_jobs.places.gazetteer import named_places
+from muse_jobs.schema.columns import PastKind
 from muse_jobs.schema.table import Table
 
 Embed = Callable[[Features, dict[str, Array]], Embeddings]
@@ -36,12 +37,21 @@ class PastAds:
     owners: Integers
     """The seeker's row."""
     days: Doubles
+    kinds: Integers
+    """Each is a `PastKind`."""
 
     @classmethod
     def of_events(cls, events: pl.DataFrame) -> Self:
-        """From a frame with `owner`, `date` and the ads' columns."""
-        table = Table.from_frame(events.sort("owner", "ad_id"))
-        return cls(table, table.numbers("owner").astype(np.int64), table.numbers("date"))
+        """From a frame with `owner`, `date`, the ads' columns and, unless all are applications,
+        `past_kind`.
+        """
+        if "past_kind" not in events.columns:
+            events = events.with_columns(past_kind=PastKind.APPLICATION.value)
+        events = events.sort("owner", "ad_id", "past_kind")
+        events = events.unique(["owner", "ad_id"], keep="last", maintain_order=True)
+        table = Table.from_frame(events)
+        owners, kinds = (table.numbers(name).astype(np.int64) for name in ("owner", "past_kind"))
+        return cls(table, owners, table.numbers("date"), kinds)
 
 
 @dataclass(frozen=True)
@@ -105,7 +115,9 @@ class Encoder:
         days: Sequence[int | None],
         past: PastAds | None = None,
     ) -> list[Query]:
-        """One query for each seeker, with their filter and day. It excludes their past ads."""
+        """One query for each seeker, with their filter and day. It excludes their past ads, unless
+        they were only clicked.
+        """
         features = self.featuriser.featurise(self.completed(seekers), "seeker")
         histories, past_ads = Histories.none(seekers.size), None
         past_vectors = np.zeros((0, self.width), np.float32)
@@ -113,7 +125,7 @@ class Encoder:
             filters = _excluding(filters, past)
             if self.uses_history:
                 events, shape = np.arange(past.ads.size), (seekers.size, past.ads.size)
-                histories = Histories.of_events(past.owners, events, past.days, shape)
+                histories = Histories.of_events(past.owners, events, past.days, past.kinds, shape)
                 kept = histories.weights.indices
                 histories = replace(histories, weights=histories.weights[:, kept])
                 past_ads = self.embed_past(past.ads.take(kept.tolist()))
@@ -197,7 +209,8 @@ def _with_licences(queries: list[Query], rows: Table) -> list[Query]:
 
 def _excluding(filters: Sequence[QueryFilter], past: PastAds) -> list[QueryFilter]:
     seen: list[list[str]] = [[] for _ in filters]
-    for owner, ad_id in zip(past.owners, past.ads.texts("ad_id"), strict=True):
-        if ad_id:
+    is_done_with = (past.kinds != PastKind.CLICK).tolist()
+    for owner, ad_id, done in zip(past.owners, past.ads.texts("ad_id"), is_done_with, strict=True):
+        if ad_id and done:
             seen[owner].append(ad_id)
     return [own.excluding(ids) for own, ids in zip(filters, seen, strict=True)]

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from enum import Enum
+from enum import Enum, IntEnum
 
 from muse_jobs.schema.marks import MARKS_RULE, has_long_run, without_long_runs
 
@@ -25,6 +25,17 @@ class Kind(Enum):
     NUMBER = "a number"
     FLAG = "true or false"
     DATE = "a date written YYYY-MM-DD"
+
+
+class PastKind(IntEnum):
+    """An event in a history. Of several events with one ad, that of the highest kind counts."""
+
+    CLICK = 0
+    """It shapes the answer, and the ad stays eligible."""
+    DISMISSAL = 1
+    """It only rules the ad out."""
+    APPLICATION = 2
+    """Or a hire. It shapes the answer, and rules the ad out."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +123,10 @@ SKILLS = Column("skills", Kind.LIST)
 TEXT = Column("text", length=50_000)
 GENDER = Column("gender")
 QUERY = Column("query", length=500)
+POSITION = Column("position", Kind.NUMBER, low=1, high=10_000)
+RATING = Column("rating", Kind.NUMBER, high=10)
 ID = Column("id", required=True)
+_KINDS = "application", "hire", "click", "dismissal", "shown", "rating"
 _SEEKER_ID = replace(ID, name="seeker_id")
 _AD_ID = replace(ID, name="ad_id")
 _BOTH_SIDES = (
@@ -165,7 +179,7 @@ ADS = Schema(
 )
 INTERACTIONS = Schema(
     "interactions",
-    (_SEEKER_ID, _AD_ID, Column("kind", required=True, choices=("application", "hire")), DATE),
+    (_SEEKER_ID, _AD_ID, Column("kind", required=True, choices=_KINDS), DATE, POSITION, RATING),
 )
 TAXONOMY = Schema(
     "taxonomy",

@@ -12,6 +12,7 @@ from muse_jobs.features.pairs import PAIR_FEATURES, fit_of, pair_features
 from muse_jobs.index.query import Query
 from muse_jobs.index.segment import Embeddings, index_ads
 from muse_jobs.ranking.preferences import Preferences
+from muse_jobs.schema.columns import PastKind
 from muse_jobs.schema.table import Table
 from muse_training.datasets.chunks import Chunk
 from muse_training.datasets.featuriser_fitting import SideInformation, fit_featuriser, fit_radius
@@ -169,7 +170,9 @@ def test_the_radius_holds_nearly_every_pair_or_is_unlimited():
 def test_history_halves_with_age_and_keeps_the_latest_events():
     days = np.array([1_000, 820, np.nan, *range(30)], float)
     owners = np.array([0] * 3 + [2] * 30)
-    histories = Histories.of_events(owners, np.arange(33), days, (3, 33))
+    histories = Histories.of_events(
+        owners, np.arange(33), days, np.full(33, PastKind.APPLICATION), (3, 33)
+    )
     assert histories.weights.toarray()[0, :3] == pytest.approx([0.5, 0.25, 0.25])
     assert histories.lengths.tolist() == [3, 0, MAX_PAST_ADS]
     assert sorted(histories.weights[[2]].indices) == list(range(33 - MAX_PAST_ADS, 33))

@@ -119,7 +119,11 @@ def dataset_with(folder, interactions):
     [
         ("s,a,hire,\nt,a,hire,\n", "row 2: seeker_id is not in seekers.csv, found 't'"),
         ("s,c,hire,\n", "row 1: ad_id is not in ads.csv, found 'c'"),
-        ("s,a,click,\n", "row 1: kind must be application or hire"),
+        (
+            "s,a,visit,\n",
+            "row 1: kind must be application, hire, click, dismissal, shown or rating",
+        ),
+        ("s,a,click,\ns,b,rating,\n", "row 2: kind needs a rating"),
         ("s,a,hire,2026-01-01\ns,b,hire,\n", "row 2: date is empty"),
     ],
 )

@@ -81,7 +81,7 @@ def test_every_problem_is_listed_once(tmp_path):
         tmp_path,
         seekers="seeker_id,age,latitude,longitude\n007,old,north,2\ns,130,,\ns,30,,2\n,1,,\nt,1\n",
         ads="ad_id,opens,closes\na,01/02/2026,#N/A\nb,2026-03-01,2026-02-01\n",
-        interactions="seeker_id,ad_id,kind,date\n7,a,hire,2026-03-01\ns,z,click,soon\n",
+        interactions="seeker_id,ad_id,kind,date\n7,a,hire,2026-03-01\ns,z,visit,soon\n",
     )
     assert sorted(briefly(checked(folder).errors)) == [
         ("ad_id is not in ads.csv", [2]),
@@ -91,7 +91,7 @@ def test_every_problem_is_listed_once(tmp_path):
         ("closes must not precede opens", [2]),
         ("date must be a date written YYYY-MM-DD", [2]),
         ("has fewer cells than the header", [5]),
-        ("kind must be application or hire", [2]),
+        ("kind must be application, hire, click, dismissal, shown or rating", [2]),
         ("latitude and longitude must be given together", [3]),
         ("latitude must be a number", [1]),
         ("opens could have the day or the month first", [1]),

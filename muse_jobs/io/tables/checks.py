@@ -159,7 +159,8 @@ def _check_limits(
     if column.required:
         source.refuse(raw.is_null(), raw, "is empty")
     if column.choices:
-        rule = f"must be {' or '.join(column.choices)}; {_translation(schema, column)}"
+        *others, last = column.choices
+        rule = f"must be {', '.join(others)} or {last}; {_translation(schema, column)}"
         source.refuse(~values.is_in(column.choices), raw, rule)
     if column.kind is Kind.NUMBER:
         source.refuse(~values.is_between(column.low, column.high), raw, column.range_rule)

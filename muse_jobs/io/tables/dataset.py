@@ -13,9 +13,10 @@ from muse_jobs.io.tables.parsing.cells import POLARS_TYPES
 from muse_jobs.io.tables.problems import Source, fail
 from muse_jobs.io.tables.reading import Reading, read_chunks, read_reporting
 from muse_jobs.io.tables.settings import TrainingFile, settings_for
-from muse_jobs.schema.columns import ADS, INTERACTIONS, QUERY, SEEKERS, Schema
+from muse_jobs.schema.columns import ADS, INTERACTIONS, POSITION, QUERY, RATING, SEEKERS, Schema
 
 TABLES = (SEEKERS, ADS, INTERACTIONS)
+_NEVER_RELIED_ON = {QUERY.name, POSITION.name, RATING.name}
 
 DatasetSource = Path | Mapping[str, TableSource]
 """A folder, or each table by its name."""
@@ -59,7 +60,7 @@ def read_training_data(
     ads = read_reporting(table, ADS, fail)
     seekers, events = (
         pl.DataFrame(schema={each.name: POLARS_TYPES[each.kind] for each in columns})
-        for columns in (SEEKERS.columns[:1], INTERACTIONS.columns)
+        for columns in (SEEKERS.columns[:1], INTERACTIONS.columns[:4])
     )
     return Dataset(seekers, ads.frame, events), {ADS.name: _described(table, ads, ADS)}
 
@@ -84,12 +85,17 @@ def check_interactions(events: Reading, sides: Mapping[str, Reading]) -> None:
     if dates is not None and dates.count() and "date" not in events.faulty:
         rule = "is empty; give every interaction a date, or none"
         events.source.refuse(dates.is_null(), dates, rule)
+    if "kind" in events.frame.columns and "rating" not in events.faulty:
+        kinds = events.frame["kind"]
+        ratings = events.frame.get_column("rating", default=kinds.clear(len(kinds)))
+        events.source.refuse((kinds == "rating") & ratings.is_null(), kinds, "needs a rating")
 
 
 def distinct_pairs(interactions: pl.DataFrame) -> pl.DataFrame:
-    """One row a seeker and ad: `date` of their first event, and whether they ended `hired`."""
+    """One row for each application: its `date`, and whether the seeker ended `hired`."""
     return (
-        interactions.group_by("seeker_id", "ad_id")
+        interactions.filter(pl.col("kind").is_in(["application", "hire"]))
+        .group_by("seeker_id", "ad_id")
         .agg(pl.col("date").min(), hired=(pl.col("kind") == "hire").any())
         .sort("seeker_id", "date", "ad_id")
     )
@@ -128,13 +134,13 @@ def find_file(folder: Path, schema: Schema) -> Path:
 
 def _described(table: TableSource, reading: Reading, schema: Schema) -> TrainingFile:
     filled = {column.name for column in reading.frame if is_filled(column).any()}
-    optional = (column.name for column in schema.columns if not column.required and column != QUERY)
+    optional = (column.name for column in schema.columns if not column.required)
     return TrainingFile(
         settings=settings_for(schema),
         format=format_of(table),
         headers=list(reading.headers),
         unread=list(reading.ignored),
-        relied_on=[name for name in optional if name in filled],
+        relied_on=[name for name in optional if name in filled - _NEVER_RELIED_ON],
     )
 
 

@@ -20,7 +20,7 @@ from muse_jobs.queries.reader import Asked, QueryReader, Reading
 from muse_jobs.ranking.rankers import ORDERS, RANKERS, SIMILAR, open_ranker, ranker_name
 from muse_jobs.ranking.reasons import Explainer, Reasons
 from muse_jobs.recommender import Recommender
-from muse_jobs.schema.columns import day_number
+from muse_jobs.schema.columns import PastKind, day_number
 from muse_jobs.schema.messages import read_stored_ad
 from muse_jobs.schema.table import Table
 from muse_jobs.v1.records_pb2 import Ad
@@ -199,6 +199,7 @@ class LoadedRelease:
             ads=Table(len(history), columns),
             owners=np.repeat(np.arange(len(requests)), [len(each.history) for each in requests]),
             days=np.array([day for each in requests for _, day in each.history], np.float64),
+            kinds=np.full(len(history), PastKind.APPLICATION),
         )
         rows = Table.from_rows([each.row for each in requests])
         days = [self._today()] * len(requests)

@@ -11,7 +11,7 @@ from muse_jobs.features.history import MAX_PAST_ADS, Histories
 from muse_jobs.index.keywords import Keywords
 from muse_jobs.index.query import Query, QueryFilter
 from muse_jobs.queries.reader import Understood
-from muse_jobs.schema.columns import DATE
+from muse_jobs.schema.columns import DATE, PastKind
 from muse_jobs.schema.messages import read_stored_ad, read_value
 from muse_jobs.v1.records_pb2 import Ad
 from muse_server.gateway.paging import Paging
@@ -53,7 +53,8 @@ class ParsedRequest:
         if len(ads) <= MAX_PAST_ADS:
             return ads
         events, days = np.arange(len(ads)), np.array([day for _, day in self.history], np.float64)
-        kept = Histories.of_events(np.zeros_like(events), events, days, (1, len(ads)))
+        kinds = np.full(len(ads), PastKind.APPLICATION)
+        kept = Histories.of_events(np.zeros_like(events), events, days, kinds, (1, len(ads)))
         return [ads[event] for event in kept.weights.indices]
 
     @property

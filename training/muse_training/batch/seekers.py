@@ -7,7 +7,8 @@ from typing import Self
 
 import polars as pl
 
-from muse_jobs.io.tables.dataset import Dataset, DatasetSource, distinct_pairs, read_dataset
+from muse_jobs.io.tables.dataset import Dataset, DatasetSource, read_dataset
+from muse_jobs.io.tables.events import past_events
 from muse_jobs.io.tables.opening import TableSource
 from muse_jobs.io.tables.reading import check_table, read_chunks
 from muse_jobs.model.folder import Model
@@ -38,7 +39,7 @@ class Seekers:
                 model.require_search("answer a query")
 
         count, read = check_table(table, SEEKERS, check), partial(read_chunks, table, SEEKERS)
-        events = past_events(read_dataset(history), at) if history else None
+        events = history_of(read_dataset(history), at) if history else None
         return cls(count, partial(read, _SEEKERS_PER_CHUNK), events)
 
     @classmethod
@@ -72,9 +73,9 @@ def with_events(seekers: pl.DataFrame, events: pl.DataFrame | None) -> Chunk:
     return seekers, events.drop("owner", strict=False).join(owners, "seeker_id")
 
 
-def past_events(history: Dataset, at: int | None) -> pl.DataFrame:
-    """Each pair with its ad's columns; given a day, only the pairs up to it."""
-    pairs = distinct_pairs(history.interactions)
+def history_of(history: Dataset, at: int | None) -> pl.DataFrame:
+    """Each event with its ad's columns; given a day, only the events up to it."""
+    pairs = past_events(history.interactions)
     if at is not None:
         pairs = pairs.filter(pl.col("date").is_null() | (pl.col("date") <= day_from_number(at)))
     return pairs.join(history.ads, "ad_id", maintain_order="left")

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from muse_jobs.features.history import MAX_PAST_ADS, Histories
 from muse_jobs.numeric.arrays import Doubles, Integers, Mask
+from muse_jobs.schema.columns import PastKind
 
 
 @dataclass(frozen=True)
@@ -69,4 +70,7 @@ def histories_before(pairs: Pairs, ads: int) -> Histories:
     owners = np.repeat(numbers, lengths)
     steps_back = np.arange(len(owners)) - np.repeat(np.cumsum(lengths) - lengths, lengths) + 1
     events = first[owners] + (same_day[owners] - first[owners] - steps_back) % sizes[owners]
-    return Histories.of_events(owners, pairs.ads[events], pairs.days[events], (len(pairs), ads))
+    kinds = np.full(len(events), PastKind.APPLICATION)
+    return Histories.of_events(
+        owners, pairs.ads[events], pairs.days[events], kinds, (len(pairs), ads)
+    )

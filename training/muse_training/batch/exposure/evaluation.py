@@ -16,7 +16,7 @@ from muse_jobs.schema.columns import day_from_number, day_number
 from muse_training.batch.exposure.demand import predict_demand
 from muse_training.batch.exposure.hiring import TRUTH_FILE, Hires, TrueMarket
 from muse_training.batch.exposure.penalties import SHOWN
-from muse_training.batch.seekers import Seekers, past_events
+from muse_training.batch.seekers import Seekers, history_of
 from muse_training.batch.workers import Pool, Request
 from muse_training.datasets.open_ads import open_on, unexpired
 from muse_training.datasets.splits import PAIR, sample_seekers
@@ -66,7 +66,7 @@ def evaluate_spreads(
     history: Path | None = None,
 ) -> Iterator[Result]:
     """Ranks in this process, with the same code as `muse recommend`."""
-    events = past_events(read_dataset(history), market.at) if history else None
+    events = history_of(read_dataset(history), market.at) if history else None
     if events is not None and not market.truth:
         events = events.join(market.pairs, PAIR, how="anti")  # A past ad is never offered again.
     seekers = Seekers.of_frame(market.seekers, events)
