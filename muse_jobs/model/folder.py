@@ -14,6 +14,7 @@
 
 import json
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -93,6 +94,8 @@ class ModelCard(BaseModel, frozen=True):
     """By the table's name. A model in format 1 has none."""
     mean_lengths: dict[str, float] | None = None
     """In words, of each field that BM25 reads. A model without them has no lexicon or places."""
+    trained_at: datetime | None = None
+    """In UTC. It is no part of the id. A model in format 1 has none."""
 
 
 @dataclass(frozen=True)

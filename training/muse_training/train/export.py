@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -77,6 +78,7 @@ def export_model(
         settings=settings.model_dump(mode="json"),
         tables={name: _less_unread(file, settings) for name, file in (files or {}).items()},
         mean_lengths=search.mean_lengths if search else None,
+        trained_at=datetime.now(UTC).replace(microsecond=0),
     )
     model = layout.Model(folder, card)
     modules = {SEEKER_TOWER: Tower(muse, "seeker"), AD_TOWER: Tower(muse, "ad"), **muse.rerankers}
