@@ -37,6 +37,18 @@ def simulate(
     segregation: Annotated[
         float, Option(min=0, max=0.5, help="How far from a half a trade's share of women can be.")
     ] = 0.3,
+    impressions: Annotated[
+        float,
+        Option(
+            min=0,
+            max=10_000,
+            help="About how many ads a site shows each seeker, ten to a list. Adds showings, "
+            "clicks, dismissals, ratings, and more applications and hires. Try 30.",
+        ),
+    ] = 0.0,
+    drift: Annotated[
+        float, Option(min=0, max=1, help="The share of tastes that changes in a week. Try 0.1.")
+    ] = 0.0,
     today: Annotated[
         datetime | None, Option(formats=DATE_FORMATS, help="When the records end. Default: today.")
     ] = None,
@@ -49,11 +61,13 @@ def simulate(
 
     last_day = today.date() if today else date.today()
     gender = gender_gap, gender_proxies, segregation
-    scenario = Scenario(seekers, ads, regions, last_day, seed, weeks, noise, *gender)
+    scenario = Scenario(
+        seekers, ads, regions, last_day, seed, weeks, noise, *gender, impressions, drift
+    )
     with new_folder(out) as draft, progress_bar("Simulating days", 7 * weeks) as advance:
         outcome = run_market(scenario, advance)
         write_market(outcome, scenario, draft)
-    hires = int(outcome.events["hire"].sum())
+    hires = outcome.hires
     echo(f"{out}: {seekers:,} seekers, {len(outcome.ads):,} ads ({ads:,} open), {hires:,} hires")
 
 

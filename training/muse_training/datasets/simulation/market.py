@@ -7,23 +7,21 @@ from datetime import date
 import numpy as np
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.numeric.arrays import Array, Integers
+from muse_jobs.numeric.arrays import Array, Integers, Mask
 from muse_jobs.schema.columns import day_number
 from muse_training.datasets.simulation import people
+from muse_training.datasets.simulation.behaviour import IMPRESSION, Behaviour
+from muse_training.datasets.simulation.logging_policy import LIST_LENGTH, NO_AD, ranked_lists
 from muse_training.datasets.simulation.matching import Board, search, tilt_for_gap
 from muse_training.datasets.simulation.occupations import Occupations
+from muse_training.datasets.simulation.plans import Plans
 from muse_training.datasets.simulation.towns import Towns
 
 EVENT = np.dtype(
     [("seeker", "i4"), ("ad", "i4"), ("day", "i4"), ("hire", "?"), ("wage_lost", "f4")]
 )
 
-# The paper's sparsity: a hire for one seeker in five; 80% never apply, and 95% fewer than four
-# times; 1.07 applications a seeker.
-_HIRED_SHARE = 0.21
-_APPLICANT_SHARES = (0.8, 0.15, 0.05)
-_KEEN_EXTRA_APPLICATIONS = 15
-_SPELL_DAYS = 90
+_CATCHY_SHARE = 0.25
 _PILOT_SEARCHES = 20_000
 
 
@@ -43,6 +41,22 @@ class Scenario:
     """The share of seekers whose tags and text hint at their gender."""
     segregation: float = 0.3
     """About how far from a half the share of women in a domain can be."""
+    impressions: float = 0.0
+    """About how many ads the site shows a seeker, besides those that they find themselves."""
+    drift: float = 0.0
+    """The share of tastes that changes in a week."""
+
+    def __post_init__(self) -> None:
+        if self.gender_gap and self.impressions:
+            raise InvalidInputError(
+                "--gender-gap cannot go with --impressions: the gap is planted in seekers' own "
+                "searches, and matches from the site's lists would dilute it"
+            )
+
+    @property
+    def days(self) -> range:
+        today = day_number(self.today)
+        return range(today - 7 * self.weeks, today)
 
 
 @dataclass(frozen=True)
@@ -53,67 +67,105 @@ class Outcome:
     ads: Array
     """Every ad that was ever open, in order of opening."""
     events: Array
+    """What came of seekers' own searches."""
+    impressions: Array
+    """What came of the site's lists."""
+
+    @property
+    def hires(self) -> int:
+        return int(self.events["hire"].sum() + self.impressions["hired"].sum())
+
+
+class Market:
+    """The true market on one day, which starts as the scenario's first."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario, self.day = scenario, scenario.days.start
+        self.rng = rng = np.random.default_rng(scenario.seed)
+        towns = Towns.draw(scenario.regions, rng)
+        self.jobs = jobs = Occupations.draw(scenario.segregation, rng)
+        self.seekers = people.draw_seekers(scenario.seekers, towns, jobs, rng)
+        self.employed = np.zeros(scenario.seekers, np.bool_)
+        self.behaviour = Behaviour(jobs, scenario.noise)
+        posts = people.draw_posts(scenario.ads, towns, jobs, rng)
+        self._posts = posts[np.argsort(Board.keys(posts, towns, jobs), kind="stable")]
+        opened = self.day - rng.integers(0, 14, len(posts))
+        self.board = Board(self._advertise(self._posts, opened), towns, jobs)
+        self.numbers = np.arange(len(posts))
+        """Of the ads on the board, counted in order of opening."""
+        self._advertised, self._filled = len(posts), np.zeros(len(posts), np.bool_)
+
+    def looking(self, who: Integers) -> Integers:
+        return who[~self.employed[who]]
+
+    def show(self, who: Integers, lists: Integers) -> Array:
+        """The impressions of `lists`: [who, positions] rows of the board, or `NO_AD`."""
+        impressions = self.behaviour.react(self.seekers[who], self.board.ads[lists], self.rng)
+        impressions["seeker"], impressions["day"] = who[:, None], self.day
+        impressions["ad"] = self.numbers[lists]
+        impressions, rows = impressions[lists != NO_AD], lists[lists != NO_AD]
+        offers = np.flatnonzero(impressions["hired"])
+        impressions["hired"][offers] = self.hire(impressions["seeker"][offers], rows[offers])
+        return impressions
+
+    def hire(self, who: Integers, rows: Integers) -> Mask:
+        """Which offers end in a hire. The first to be offered an ad fills it."""
+        hired, filled = np.zeros(len(who), np.bool_), self._filled
+        for offer, (seeker, row) in enumerate(zip(who.tolist(), rows.tolist(), strict=True)):
+            if not (self.employed[seeker] or filled[row]):
+                hired[offer] = self.employed[seeker] = filled[row] = True
+        self.board.ads["closes"][rows[hired]] = self.day
+        return hired
+
+    def next_day(self) -> Integers:
+        """Replaces the ads that have closed, and gives their rows."""
+        closed = np.flatnonzero(self.board.ads["closes"] <= self.day)
+        self.day += 1
+        self.board.ads[closed] = self._advertise(self._posts[closed], self.day)
+        self.numbers[closed] = self._advertised + np.arange(len(closed))
+        self._advertised += len(closed)
+        self._filled[closed] = False
+        if self.scenario.drift:
+            share = 1 - (1 - self.scenario.drift) ** (1 / 7)
+            self.jobs.fashions.drift(share, self.rng)
+            fickle = np.flatnonzero(self.rng.random(len(self.seekers), np.float32) < share)
+            self.seekers["shift"][fickle] = people.draw_shifts(len(fickle), self.rng)
+        return closed
+
+    def _advertise(self, posts: Array, day: Integers | int) -> Array:
+        ads = people.advertise(posts, day, self.jobs, self.rng)
+        if self.scenario.impressions:
+            ads["catchy"] = self.rng.random(len(ads)) < _CATCHY_SHARE
+        return ads
 
 
 def run_market(scenario: Scenario, after_day: Callable[[int], None] = lambda days: None) -> Outcome:
-    rng = np.random.default_rng(scenario.seed)
-    towns, jobs = Towns.draw(scenario.regions, rng), Occupations.draw(scenario.segregation, rng)
-    seekers = people.draw_seekers(scenario.seekers, towns, jobs, rng)
-    today = day_number(scenario.today)
-    first_day = today - 7 * scenario.weeks
-    posts = people.draw_posts(scenario.ads, towns, jobs, rng)
-    posts = posts[np.argsort(Board.keys(posts, towns, jobs), kind="stable")]
-    opened = first_day - rng.integers(0, 14, len(posts))
-    board = Board(people.advertise(posts, opened, jobs, rng), towns, jobs)
+    market = Market(scenario)
+    board, seekers, rng = market.board, market.seekers, market.rng
     tilts = {hire: _tilt(board, seekers, scenario, hire=hire) for hire in (False, True)}
-    plans = _plan_searches(len(seekers), first_day, today, rng)
+    plans = Plans.draw(len(seekers), scenario.impressions / LIST_LENGTH, scenario.days, rng)
 
-    batches, numbers, events = [board.ads.copy()], np.arange(len(posts)), []
-    advertised = len(posts)
-    for day in range(first_day, today):
-        for hire, (searchers, days) in plans.items():
-            who = searchers[slice(*days.searchsorted([day, day + 1]))]
+    batches, events, shown = [board.ads.copy()], [], [np.zeros(0, IMPRESSION)]
+    for day in scenario.days:
+        if len(visitors := market.looking(plans.visits.on(day))):
+            lists = ranked_lists(board, seekers[visitors], day, scenario.noise, rng)
+            shown.append(market.show(visitors, lists))
+        for hire, plan in ((False, plans.applications), (True, plans.hires)):
+            who = market.looking(plan.on(day))
             found = _match(board, seekers, who, scenario.noise, tilts[hire], rng, hire=hire)
-            if hire:  # The first to be offered an ad fills it.
-                found = found[np.unique(found["ad"], return_index=True)[1]]
-                board.ads["closes"][found["ad"]] = day
-            found["ad"], found["day"] = numbers[found["ad"]], day
+            if hire:
+                found = found[market.hire(found["seeker"], found["ad"])]
+                found = found[np.argsort(found["ad"])]
+            found["ad"], found["day"] = market.numbers[found["ad"]], day
             events.append(found)
-        closed = np.flatnonzero(board.ads["closes"] <= day)
-        batches.append(people.advertise(posts[closed], day + 1, jobs, rng))
-        board.ads[closed], numbers[closed] = batches[-1], advertised + np.arange(len(closed))
-        advertised += len(closed)
+        opened = market.next_day()
+        batches.append(board.ads[opened])
         after_day(1)
 
-    ads, happened = np.concatenate(batches), np.concatenate(events)
-    hires = happened[happened["hire"]]
-    ads["closes"][hires["ad"]] = hires["day"]
-    return Outcome(towns, jobs, seekers, ads, happened)
-
-
-def _plan_searches(
-    seekers: int, first_day: int, today: int, rng: np.random.Generator
-) -> dict[bool, tuple[Integers, Integers]]:
-    """Who searches on which day, in order of day: for applications, and for hires.
-
-    A seeker applies during one spell, and a hire ends it.
-    """
-    habit = rng.choice(3, seekers, p=_APPLICANT_SHARES)
-    keen = 3 + rng.geometric(1 / _KEEN_EXTRA_APPLICATIONS, seekers)
-    counts = np.choose(habit, [0, rng.choice([1, 2, 3], seekers, p=[0.55, 0.3, 0.15]), keen])
-    applicants = np.repeat(np.arange(seekers), counts)
-    ends = rng.integers(first_day, today, seekers)
-    hired = np.flatnonzero(rng.random(seekers) < _HIRED_SHARE)
-    days = ends[applicants] - rng.integers(0, _SPELL_DAYS, len(applicants))
-    # A spell that would start before the records do is moved to run past their end.
-    moved = days < first_day
-    days = first_day + (days - first_day) % (today - first_day)
-    still_looking = ~(moved & np.isin(applicants, hired))
-    plans = {False: (applicants[still_looking], days[still_looking]), True: (hired, ends[hired])}
-    return {
-        hire: (who[np.argsort(when, kind="stable")], np.sort(when))
-        for hire, (who, when) in plans.items()
-    }
+    ads, happened, impressions = map(np.concatenate, (batches, events, shown))
+    for hires in (happened[happened["hire"]], impressions[impressions["hired"]]):
+        ads["closes"][hires["ad"]] = hires["day"]
+    return Outcome(board.towns, market.jobs, seekers, ads, happened, impressions)
 
 
 def _match(

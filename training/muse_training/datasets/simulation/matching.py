@@ -20,6 +20,9 @@ _SCOPES = (0.5, 0.15, 0.15, 0.15, 0.05)
 """The chance that it looks in the seeker's job, their other job, their domain, sector, or all."""
 _REMOTE_SHARE = 0.04
 _STEEPEST_TILT = 50.0
+APPLICANTS_CAUTION = 0.3
+"""How much an employer's likely answer weighs with a seeker who thinks of applying."""
+NOISE_SCALE = 0.4
 
 
 @dataclass(frozen=True)
@@ -61,12 +64,13 @@ class Board:
         return np.minimum(rows, len(self.ads) - 1), after > first
 
 
-def appeal(seekers: Array, ads: Array, jobs: Occupations) -> Doubles:
-    """[seekers, SEEN]: mostly the worst of the criteria, each from 0 to 1."""
-    seekers = seekers[:, None]
-    kilometres = np.linalg.norm(ads["place"] - seekers["place"], axis=-1) * ~ads["remote"]
+def kilometres(seekers: Array, ads: Array) -> Doubles:
+    return np.linalg.norm(ads["place"] - seekers["place"], axis=-1) * ~ads["remote"]
+
+
+def kinship(seekers: Array, ads: Array, jobs: Occupations) -> Doubles:
     wanted, offered = seekers["job"], ads["job"]
-    kinship = np.select(
+    return np.select(
         [
             offered == wanted,
             offered == seekers["other_job"],
@@ -76,17 +80,23 @@ def appeal(seekers: Array, ads: Array, jobs: Occupations) -> Doubles:
         [1.0, 0.8, 0.6, 0.4],
         0.15,
     )
+
+
+def appeal(seekers: Array, ads: Array, jobs: Occupations) -> Doubles:
+    """[seekers, SEEN]: mostly the worst of the criteria, each from 0 to 1, and any fashion."""
+    seekers = seekers[:, None]
     criteria = np.stack(
         [
-            kinship,
-            1 / (1 + (kilometres / seekers["mobility_km"]) ** 2),
+            kinship(seekers, ads, jobs),
+            1 / (1 + (kilometres(seekers, ads) / seekers["mobility_km"]) ** 2),
             1 / (1 + np.exp((seekers["log_wage"] - ads["log_wage"] - 0.12) / 0.08)),
             np.where(ads["contracts"] & seekers["contracts"], 1.0, 0.35),
             1 - np.abs(ads["hours"] - seekers["hours"]) / 25,
             np.where(ads["shift"] == seekers["shift"], 1.0, 0.55),
         ]
     )
-    return criteria.min(axis=0) + 0.5 * criteria.mean(axis=0)
+    fashion = jobs.fashions.bonus(jobs.sectors[seekers["job"]], ads)
+    return criteria.min(axis=0) + 0.5 * criteria.mean(axis=0) + fashion
 
 
 def acceptance(seekers: Array, ads: Array, jobs: Occupations) -> Doubles:
@@ -119,18 +129,30 @@ class Searches:
         return values[np.arange(len(values)), choices]
 
 
+def gone_astray(count: int, noise: float, rng: np.random.Generator) -> Mask:
+    """Who looks anywhere and chooses blindly. At a `noise` of 1, everyone does."""
+    return rng.random(count) < noise**4
+
+
+def look_around(
+    board: Board, seekers: Array, noise: float, rng: np.random.Generator
+) -> tuple[Integers, Mask, Mask]:
+    """As `Board.browse`, and then the seekers who have gone astray."""
+    rows, found = board.browse(seekers, rng)
+    astray = gone_astray(len(seekers), noise, rng)
+    rows[astray], found[astray] = rng.integers(len(board.ads), size=(astray.sum(), SEEN)), True
+    return rows, found, astray
+
+
 def search(
     board: Board, seekers: Array, noise: float, rng: np.random.Generator, *, hire: bool
 ) -> Searches:
-    """At a `noise` of 1, seekers look anywhere and choose blindly."""
-    rows, found = board.browse(seekers, rng)
-    astray = rng.random(len(seekers)) < noise**4
-    rows[astray], found[astray] = rng.integers(len(board.ads), size=(astray.sum(), SEEN)), True
+    rows, found, astray = look_around(board, seekers, noise, rng)
     ads = board.ads[rows]
     utilities = appeal(seekers, ads, board.jobs)
-    utilities += (1.5 if hire else 0.3) * acceptance(seekers, ads, board.jobs)
+    utilities += (1.5 if hire else APPLICANTS_CAUTION) * acceptance(seekers, ads, board.jobs)
     utilities[astray] = 0
-    utilities += 0.4 * noise * rng.gumbel(size=utilities.shape)
+    utilities += NOISE_SCALE * noise * rng.gumbel(size=utilities.shape)
     return Searches(rows, np.where(found, utilities, -np.inf), ads["log_wage"].astype(np.float64))
 
 

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from muse_jobs.numeric.arrays import Array, Doubles, Integers, Mask
+from muse_training.datasets.simulation.fashions import Fashions
 
 # By sector, then domain: the jobs in order of the schooling that they ask.
 _TREE = """
@@ -44,6 +45,7 @@ class Occupations:
     skills: Integers
     """[jobs, 30] into `skill_names`: the sector's, the domain's, then the job's own."""
     skill_names: Array
+    fashions: Fashions
 
     @classmethod
     def draw(cls, segregation: float, rng: np.random.Generator) -> Self:
@@ -82,6 +84,7 @@ class Occupations:
             driving=np.isin(sector_codes, _DRIVING_SECTORS),
             skills=skills.reshape(len(jobs), -1),
             skill_names=skill_names,
+            fashions=Fashions.none(len(set(sector_codes)), len(jobs)),
         )
 
     def __len__(self) -> int:

@@ -30,7 +30,16 @@ _SHARED = [
 SEEKER = np.dtype(
     [*_SHARED, ("other_job", "i2"), ("mobility_km", "f4"), ("age", "i1"), ("woman", "?")]
 )
-AD = np.dtype([*_SHARED, ("remote", "?"), ("employer", "i4"), ("opens", "i4"), ("closes", "i4")])
+AD = np.dtype(
+    [
+        *_SHARED,
+        ("remote", "?"),
+        ("catchy", "?"),
+        ("employer", "i4"),
+        ("opens", "i4"),
+        ("closes", "i4"),
+    ]
+)
 
 
 def draw_seekers(count: int, towns: Towns, jobs: Occupations, rng: np.random.Generator) -> Array:
@@ -48,7 +57,7 @@ def draw_seekers(count: int, towns: Towns, jobs: Occupations, rng: np.random.Gen
     seekers["contracts"] = _bits([1.0, 0.6, 0.35], count, rng)
     seekers["languages"] = _bits([0.97, 0.35, 0.08, 0.12], count, rng)
     seekers["licences"] = _bits([0.72, 0.08], count, rng)
-    seekers["shift"] = rng.choice(len(SHIFTS), count, p=[0.46, 0.2, 0.17, 0.17])
+    seekers["shift"] = draw_shifts(count, rng)
     seekers["mobility_km"] = rng.choice([10, 20, 30, 50], count, p=[0.2, 0.35, 0.3, 0.15])
     seekers["woman"] = rng.random(count) < jobs.women[job]
     return seekers
@@ -78,9 +87,13 @@ def advertise(
     ads["languages"] = _bits([0.5, 0.1, 0.02, 0.02], count, rng)
     driving = jobs.driving[job]
     ads["licences"] = np.where(driving, _bits([0.6, 0.1], count, rng), _bits([0.1, 0], count, rng))
-    ads["shift"] = rng.choice(len(SHIFTS), count, p=[0.46, 0.2, 0.17, 0.17])
+    ads["shift"] = draw_shifts(count, rng)
     ads["opens"], ads["closes"] = day, day + rng.integers(14, 57, count)
     return ads
+
+
+def draw_shifts(count: int, rng: np.random.Generator) -> Integers:
+    return rng.choice(len(SHIFTS), count, p=[0.46, 0.2, 0.17, 0.17])
 
 
 def _placed(rows: Array, towns: Towns, jobs: Occupations, rng: np.random.Generator) -> Array:
