@@ -210,7 +210,7 @@ def list_seekers(
 
 
 def delete_seekers(seeker_ids: Iterable[str], *, idempotency_key: str = "") -> Call[None]:
-    """Erases up to 1,000 seekers with their events."""
+    """Erases up to 1,000 seekers with their events and earlier profiles."""
     request = catalogue.BatchDeleteSeekersRequest(seeker_ids=_listed(seeker_ids, "seeker_ids"))
     return _write(request, idempotency_key)
 

@@ -21,7 +21,7 @@ class StoredSeeker(_message.Message):
     def __init__(self, seeker: _Optional[_Union[_records_pb2.Seeker, _Mapping]] = ..., gender: _Optional[str] = ...) -> None: ...
 
 class Event(_message.Message):
-    __slots__ = ("request_id", "seeker_id", "ad_id", "kind", "time", "rating")
+    __slots__ = ("request_id", "seeker_id", "ad_id", "kind", "time", "rating", "position")
     class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         KIND_UNSPECIFIED: _ClassVar[Event.Kind]
@@ -48,13 +48,15 @@ class Event(_message.Message):
     KIND_FIELD_NUMBER: _ClassVar[int]
     TIME_FIELD_NUMBER: _ClassVar[int]
     RATING_FIELD_NUMBER: _ClassVar[int]
+    POSITION_FIELD_NUMBER: _ClassVar[int]
     request_id: str
     seeker_id: str
     ad_id: str
     kind: Event.Kind
     time: _timestamp_pb2.Timestamp
     rating: float
-    def __init__(self, request_id: _Optional[str] = ..., seeker_id: _Optional[str] = ..., ad_id: _Optional[str] = ..., kind: _Optional[_Union[Event.Kind, str]] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., rating: _Optional[float] = ...) -> None: ...
+    position: int
+    def __init__(self, request_id: _Optional[str] = ..., seeker_id: _Optional[str] = ..., ad_id: _Optional[str] = ..., kind: _Optional[_Union[Event.Kind, str]] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., rating: _Optional[float] = ..., position: _Optional[int] = ...) -> None: ...
 
 class UpsertAdRequest(_message.Message):
     __slots__ = ("ad", "idempotency_key")

@@ -146,7 +146,7 @@ class CatalogueServiceServicer:
 
     def UpsertAd(self, request, context):
         """Creates an ad or replaces all of it. It can be recommended moments later. From then on, `muse
-        catalogue sync` neither changes nor closes it.
+        catalogue sync` neither changes nor closes it. The earlier version is kept for training.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -196,7 +196,8 @@ class CatalogueServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def UpsertSeeker(self, request, context):
-        """Creates a seeker or replaces their profile. Their events are kept.
+        """Creates a seeker or replaces their profile. Their events are kept, and so is the earlier
+        profile, which training uses for the events before this write.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -231,7 +232,7 @@ class CatalogueServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def DeleteSeeker(self, request, context):
-        """Erases a seeker and their events. It succeeds if there is no such seeker.
+        """Erases a seeker, their earlier profiles and their events. It succeeds if there is no such seeker.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

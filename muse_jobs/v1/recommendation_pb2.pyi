@@ -166,12 +166,14 @@ class Understood(_message.Message):
     def __init__(self, occupation: _Optional[_Union[_titles_pb2.Occupation, _Mapping]] = ..., place: _Optional[_Union[Understood.Place, _Mapping]] = ..., radius_km: _Optional[float] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., words: _Optional[str] = ..., parts: _Optional[_Iterable[_Union[Understood.Part, _Mapping]]] = ...) -> None: ...
 
 class PastAd(_message.Message):
-    __slots__ = ("ad", "date")
+    __slots__ = ("ad", "date", "only_clicked")
     AD_FIELD_NUMBER: _ClassVar[int]
     DATE_FIELD_NUMBER: _ClassVar[int]
+    ONLY_CLICKED_FIELD_NUMBER: _ClassVar[int]
     ad: _records_pb2.Ad
     date: str
-    def __init__(self, ad: _Optional[_Union[_records_pb2.Ad, _Mapping]] = ..., date: _Optional[str] = ...) -> None: ...
+    only_clicked: bool
+    def __init__(self, ad: _Optional[_Union[_records_pb2.Ad, _Mapping]] = ..., date: _Optional[str] = ..., only_clicked: _Optional[bool] = ...) -> None: ...
 
 class RecommendResponse(_message.Message):
     __slots__ = ("matches", "request_id", "model_id", "unavailable_regions", "next_page_token", "ad_fields_unavailable", "reasons_unavailable", "experiment", "arm", "stale_regions", "understood", "nearest_km")

@@ -12,6 +12,7 @@ from alembic.migration import MigrationContext
 from muse_jobs import Ad, Event, InvalidInputError, NotFoundError, Seeker, StoredSeeker
 from muse_jobs.ab_tests.assignment import Assignment
 from muse_jobs.io.tables.dataset import read_dataset
+from muse_jobs.schema.columns import PastKind
 from muse_jobs.schema.messages import to_message
 from muse_server.catalogue import copying, dumping, schema
 from muse_server.catalogue.ads import AdStore
@@ -144,8 +145,34 @@ def test_a_profile_has_the_latest_applications_and_all_that_was_dealt_with(ads, 
     assert (profiles["idle"].history, profiles["idle"].left_out) == ([], [])
     row, history, left_out = profiles["s"]
     assert row.seeker.title == "Baker"
-    assert [(ad_id, day) for ad_id, day, _ in history] == [("b", 1), ("c", 2)]
+    assert [(ad_id, day, kind) for ad_id, day, _, kind in history] == [
+        ("b", 1, PastKind.APPLICATION),
+        ("c", 2, PastKind.APPLICATION),
+        ("e", 4, PastKind.CLICK),
+    ]
     assert sorted(left_out) == list("abcd")
+
+
+def test_a_profile_has_the_latest_clicks_on_ads_that_were_not_dealt_with(ads, people):
+    def clicked(seeker_id):
+        history = people.profiles(["s", "t"], 20)[seeker_id].history
+        return {ad_id for ad_id, _, _, kind in history if kind is PastKind.CLICK}
+
+    def click(number, second, **fields):
+        time = {"seconds": second}
+        return Event(kind="CLICKED", seeker_id="s", ad_id=f"{number}", time=time, **fields)
+
+    ads.upsert([Ad(ad_id=f"{number}") for number in range(150)])
+    people.upsert([stored("s"), stored("t")])
+    people.record([click(number, number) for number in range(150)])
+    people.record([event(Event.SHOWN, "1", 9), click(0, 200, request_id="again")])
+    people.record([event(Event.DISMISSED, "149"), event(Event.APPLIED, "148")])
+    assert clicked("s") == {"0", *map(str, range(129, 148))}
+    ratings = {"RATED_OVERALL": [7, 6], "RATED_FIT": [0, 10, 7], "RATED_CHANCE": [0, 0, 0, 10]}
+    for kind, own in ratings.items():
+        people.record([event(kind, f"{n}", 0, "t", rating=each) for n, each in enumerate(own)])
+    people.record([event(Event.CLICKED, "149", 0, "t")])
+    assert clicked("t") == {"0", "2", "149"}
 
 
 def test_inferred_skills_last_as_long_as_the_seeker_is_unchanged(people):
@@ -194,16 +221,55 @@ def test_a_dump_is_the_dataset_that_was_written(database, ads, people, small_dat
     rows = source.interactions.select("kind", "ad_id", pl.col("date").cast(int), "seeker_id")
     for chunk in rows.iter_slices(1_000):
         people.record([event(kinds[kind], *rest) for kind, *rest in chunk.rows()])
-    people.record([event(Event.CLICKED, "a0", seeker_id=source.seekers["seeker_id"][0])])
+    someone = source.seekers["seeker_id"][0]
+    people.record([event(Event.RATED_CHANCE, "a0", seeker_id=someone, rating=5)])
     counts = dumping.dump_dataset(database, tmp_path, 60)
     assert counts["events"] == len(source.interactions) + 1
     for name, dumped in vars(read_dataset(tmp_path)).items():
+        dumped = dumped.drop("rating", strict=False)
         table = getattr(source, name).select(dumped.columns)
         ids = pl.col("^(.*_id|kind)$")
         assert set(dumped.columns) == set(getattr(source, name).columns)
         lists = pl.col(pl.List(pl.String))  # An empty one means unknown, as a missing one does.
         table = table.with_columns(pl.when(lists.list.len() > 0).then(lists).name.keep())
         assert dumped.sort(ids).to_dicts() == table.sort(ids).to_dicts()
+
+
+def test_a_dump_has_every_kind_with_its_position_and_one_rating(database, ads, people, tmp_path):
+    ads.upsert([Ad(ad_id=name) for name in "abc"])
+    people.upsert([stored("s")])
+    people.record(
+        [
+            event(Event.SHOWN, "a", 1, position=12, request_id="first"),
+            event(Event.SHOWN, "a", 2, position=3, request_id="second"),
+            event(Event.CLICKED, "a", 2, position=3, request_id="second"),
+            event(Event.APPLIED, "a", 3, request_id="second"),
+            event(Event.APPLIED, "a", 4),
+            event(Event.HIRED, "a", 5),
+            event(Event.DISMISSED, "b", 6),
+            event(Event.RATED_OVERALL, "a", 7, rating=1),
+            event(Event.RATED_OVERALL, "a", 8, rating=2, request_id="second"),
+            event(Event.RATED_FIT, "a", 9, rating=3),
+            event(Event.RATED_FIT, "b", 10, rating=4),
+            event(Event.RATED_CHANCE, "c", 11, rating=5),
+        ]
+    )
+    assert dumping.dump_dataset(database, tmp_path, 60)["interactions"] == 8
+    dumped = read_dataset(tmp_path).interactions.sort("date", "kind")
+    assert dumped.select(
+        "ad_id", "kind", pl.col("date").cast(int), "position", "rating"
+    ).rows() == [
+        ("a", "shown", 1, 12, None),
+        ("a", "click", 2, 3, None),
+        ("a", "shown", 2, 3, None),
+        ("a", "application", 3, None, None),
+        ("a", "hire", 5, None, None),
+        ("b", "dismissal", 6, None, None),
+        ("a", "rating", 8, None, 2),
+        ("b", "rating", 10, None, 4),
+    ]
+    assert pl.read_parquet(tmp_path / "events.parquet")["position"].sum() == 18
+    assert not list(tmp_path.glob("earlier_*"))
 
 
 def test_a_database_that_cannot_be_used_is_named_without_its_password(postgres, tmp_path):

@@ -41,7 +41,10 @@ def test_a_stored_seeker_is_ranked_with_their_history_until_they_are_erased(clie
     kinds = {applied: Event.APPLIED, dismissed: Event.DISMISSED, clicked: Event.CLICKED}
     client.record_events(Event(ad_id=ad_id, kind=kind, **about) for ad_id, kind in kinds.items())
     after = client.recommend(seeker_id=seeker.seeker_id, page_size=1_000)
-    history = [PastAd(ad=client.get_ad(applied), date="2024-10-04")]
+    history = [
+        PastAd(ad=client.get_ad(ad_id), date="2024-10-04", only_clicked=ad_id == clicked)
+        for ad_id in sorted([applied, clicked])
+    ]
     filters = Filter(excluded_ad_ids=[dismissed])
     spelled_out = client.recommend(seeker, history=history, filter=filters, page_size=1_000)
     assert after.matches == spelled_out.matches
@@ -52,6 +55,30 @@ def test_a_stored_seeker_is_ranked_with_their_history_until_they_are_erased(clie
         client.recommend(seeker_id=seeker.seeker_id)
     client.upsert_seekers([seeker])
     assert ids_of(client.recommend(seeker_id=seeker.seeker_id)) == ids_of(before)
+
+
+def test_a_click_shapes_the_next_answer_until_its_ad_is_dismissed(client, seeker):
+    def scores(*given, **options):
+        answer = client.recommend(*given, page_size=1_000, **options)
+        return {match.ad_id: match.score for match in answer.matches}
+
+    seeker.seeker_id = "clicking"
+    client.upsert_seekers([seeker])
+    before = scores(seeker_id="clicking")
+    ad = client.get_ad([*before][-1])
+    client.record_events([Event(seeker_id="clicking", ad_id=ad.ad_id, kind="CLICKED", position=9)])
+    after = scores(seeker_id="clicking")
+    assert after.keys() == before.keys()
+    assert after != pytest.approx(before, abs=1e-3)
+    both = [PastAd(ad=ad, only_clicked=True), PastAd(ad=ad)]
+    assert scores(seeker, history=both) == scores(seeker, history=both[1:])
+    assert ad.ad_id not in scores(seeker_id="clicking", history=both[1:])
+
+    client.record_events([Event(seeker_id="clicking", ad_id=ad.ad_id, kind="DISMISSED")])
+    assert scores(seeker_id="clicking") == scores(seeker, filter=Filter(excluded_ad_ids=[ad.ad_id]))
+    with pytest.raises(InvalidInputError, match=r"events\[0\].position must be a number from 1"):
+        client.record_events([Event(seeker_id="clicking", ad_id="a", kind="SHOWN", position=0)])
+    client.delete_seekers(["clicking"])
 
 
 def test_a_stored_seeker_ranks_as_the_same_seeker_sent_whole_after_every_change(

@@ -10,13 +10,15 @@ import polars as pl
 import pytest
 import sqlalchemy as sa
 
-from muse_jobs import Ad, Client, Seeker
+from muse_jobs import Ad, Client, Seeker, StoredSeeker
 from muse_jobs.cli.processes import serving
 from muse_jobs.index.snapshot import read_shard_list
 from muse_jobs.io.tables.dataset import read_dataset
-from muse_server.catalogue import sync
+from muse_jobs.schema.messages import to_message
+from muse_server.catalogue import dumping, sync
 from muse_server.catalogue.ads import AdStore, next_position
 from muse_server.catalogue.database import Database
+from muse_server.catalogue.seekers import SeekerStore
 from muse_server.cluster.releases import Release, Rollout
 from tests.promises.asking import FORMATS, served
 from tests.promises.test_formats import answers_of, assert_holds
@@ -72,6 +74,21 @@ def test_the_ads_that_seeded_it_are_the_default_sources(location):
         }
         with ads.changes(read_shard_list(KEPT / "shards").log_offset) as changes:
             assert not changes.whole
+
+
+def test_its_events_count_in_a_dump_with_the_profiles_of_their_time(location, tmp_path):
+    with closing(Database.open(location)) as database:
+        people = SeekerStore(database)
+        before = people.current.page("", 100).records
+        people.upsert(
+            [StoredSeeker(seeker={"seeker_id": each.seeker.seeker_id}) for each in before]
+        )
+        dumping.dump_dataset(database, tmp_path, 0)
+    events = read_dataset(tmp_path).interactions
+    assert set(events["kind"]) == {"shown", "click", "application", "hire", "dismissal", "rating"}
+    (earlier,) = pl.read_parquet(tmp_path / "earlier_seekers.parquet").to_dicts()
+    assert earlier["until"] == events["date"].max()
+    assert StoredSeeker(seeker=to_message(Seeker, earlier), gender=earlier["gender"]) in before
 
 
 def test_a_dry_run_does_not_migrate_it(location, tmp_path):

@@ -8,7 +8,7 @@ from google.protobuf.empty_pb2 import Empty
 
 from muse_jobs.ab_tests.definition import RATING
 from muse_jobs.errors import InvalidInputError, NotFoundError
-from muse_jobs.schema.columns import Column
+from muse_jobs.schema.columns import POSITION, Column
 from muse_jobs.schema.messages import MessageT, read_ad, read_id, read_seeker, read_value
 from muse_jobs.v1 import catalogue_pb2 as v1
 from muse_jobs.v1.records_pb2 import Ad, Seeker
@@ -238,6 +238,8 @@ def _checked_event(event: v1.Event, path: str) -> v1.Event:
     if event.kind not in RATINGS and event.HasField("rating"):
         raise InvalidInputError(f"{path}.rating is only for the RATED kinds")
     read_value(event.rating, RATING, path)
+    if event.HasField("position"):
+        read_value(event.position, POSITION, path)
     seconds, nanos = event.time.seconds, event.time.nanos
     if not (0 <= seconds <= now() // 10**6 + _SECONDS_AHEAD and 0 <= nanos < 10**9):
         raise InvalidInputError(f"{path}.time must be from 1970 to a day from now")

@@ -17,6 +17,7 @@ from muse_jobs.schema.columns import (
     WAGE,
     Column,
     Kind,
+    PastKind,
 )
 from muse_jobs.schema.messages import read_ad, read_id, read_seeker, read_value
 from muse_jobs.v1.recommendation_pb2 import (
@@ -27,7 +28,13 @@ from muse_jobs.v1.recommendation_pb2 import (
 )
 from muse_jobs.v1.records_pb2 import Ad
 from muse_server.gateway.paging import Paging
-from muse_server.gateway.parsed_request import CONTENT_KEY, ParsedRequest, Row, read_day
+from muse_server.gateway.parsed_request import (
+    CONTENT_KEY,
+    ParsedRequest,
+    PastEvent,
+    each_ad_once,
+    read_day,
+)
 
 DEFAULT_PAGE_SIZE = 10
 MAX_HISTORY = 100
@@ -82,9 +89,9 @@ def read_request(request: RecommendRequest) -> ParsedRequest:
         include_reasons=request.include_reasons,
         row=read_seeker(request.seeker, "seeker"),
         stored_id=request.seeker_id and read_id(request.seeker_id, "seeker_id"),
-        history=[
-            _read_past(each, f"history[{number}]") for number, each in enumerate(request.history)
-        ],
+        history=each_ad_once(
+            [_read_past(each, f"history[{number}]") for number, each in enumerate(request.history)]
+        ),
     )
 
 
@@ -119,11 +126,13 @@ def _read_mask(paths: Sequence[str]) -> Sequence[str]:
     return _AD_FIELDS if "*" in paths else tuple(paths)
 
 
-def _read_past(event: PastAd, path: str) -> tuple[Row, float]:
+def _read_past(event: PastAd, path: str) -> PastEvent:
     if not event.HasField("ad"):
         raise InvalidInputError(f"{path}.ad is required")
     key = hashlib.blake2b(event.ad.SerializeToString(), digest_size=16).digest()
-    return read_ad(event.ad, f"{path}.ad") | {CONTENT_KEY: key}, read_day(event.date, path)
+    ad = read_ad(event.ad, f"{path}.ad") | {CONTENT_KEY: key}
+    kind = PastKind.CLICK if event.only_clicked else PastKind.APPLICATION
+    return PastEvent(ad, read_day(event.date, path), kind)
 
 
 def _read_filter(given_filter: Filter) -> QueryFilter:

@@ -20,6 +20,7 @@ from muse_server.catalogue.schema import (
     ERASED,
     FROM_API,
     ads,
+    earlier_ads,
     events,
     files,
     head,
@@ -28,6 +29,7 @@ from muse_server.catalogue.schema import (
     sources,
     write_keys,
 )
+from muse_server.catalogue.versions import AD_VERSIONS
 
 _ROWS_PER_CHUNK = 2_000
 _MESSAGES = sa.select(ads.c.ad_id, ads.c.message)
@@ -63,14 +65,16 @@ class AdStore:
         self.ever = Records(database, Ad, _MESSAGES.where(ads.c.message != ERASED))
 
     def upsert(self, written: Sequence[Ad], key: WriteKey | None = None) -> None:
+        messages = {ad.ad_id: ad.SerializeToString() for ad in written}
         with self._database.writing() as connection:
             if written and not is_retry(self._database, connection, key):
                 marks = {"position": next_position(connection), "written": now(), "deleted": None}
+                AD_VERSIONS.keep(self._database, connection, messages)
                 insert = self._database.insert(ads).values(marks)
                 changes = {"message": insert.excluded.message, **marks}
                 connection.execute(
                     insert.on_conflict_do_update(index_elements=[ads.c.ad_id], set_=changes),
-                    [{"ad_id": ad.ad_id, "message": ad.SerializeToString()} for ad in written],
+                    [{"ad_id": ad_id, "message": each} for ad_id, each in messages.items()],
                 )
 
     def delete(self, ad_ids: Sequence[str], key: WriteKey | None = None) -> None:
@@ -129,6 +133,8 @@ class AdStore:
             applied = (ads.c.deleted < before) & (ads.c.position <= first_kept)
             mentioned = sa.exists().where(events.c.ad_id == ads.c.ad_id)
             erase = ads.update().where(applied, ~mentioned, ads.c.message != ERASED)
+            erasing = sa.select(ads.c.ad_id).where(applied, ~mentioned)
+            connection.execute(earlier_ads.delete().where(earlier_ads.c.ad_id.in_(erasing)))
             erased = connection.execute(erase.values(message=ERASED)).rowcount
             connection.execute(ads.delete().where(applied, ~mentioned, ads.c.source.is_(None)))
             return erased

@@ -16,6 +16,7 @@ from sqlalchemy import (
     MetaData,
     String,
     Table,
+    text,
 )
 
 from muse_jobs.index.log_offset import LogOffset
@@ -89,6 +90,25 @@ seekers = Table(
     Column("inferred_skills", String),  # `KeptSkills`, as JSON.
 )
 
+earlier_ads = Table(
+    "earlier_ads",
+    metadata,
+    Column("ad_id", ForeignKey(ads.c.ad_id, ondelete="CASCADE"), primary_key=True),
+    Column("until", BigInteger, primary_key=True, autoincrement=False),
+    Column("message", LargeBinary, nullable=False),
+)
+earlier_seekers = Table(
+    "earlier_seekers",
+    metadata,
+    Column("seeker_id", ForeignKey(seekers.c.seeker_id, ondelete="CASCADE"), primary_key=True),
+    Column("until", BigInteger, primary_key=True, autoincrement=False),
+    Column("message", LargeBinary, nullable=False),
+)
+"""Each version that a write has replaced, with the time of that write. See `versions.py`."""
+
+MAY_SHOW_INTEREST = text("kind IN (2, 6, 7)")
+"""CLICKED, RATED_OVERALL or RATED_FIT. A query uses the index only if it has the same constants."""
+
 events = Table(
     "events",
     metadata,
@@ -100,8 +120,30 @@ events = Table(
     Column("rating", Double),
     Column("experiment", String),
     Column("arm", String),
+    Column("position", Integer),  # Of the ad in its answer.
     Index("events_by_ad", "ad_id"),
+    Index(
+        "interest_by_time",
+        *("seeker_id", "time", "ad_id", "kind", "rating"),
+        sqlite_where=MAY_SHOW_INTEREST,
+        postgresql_where=MAY_SHOW_INTEREST,
+    ),
 )
+
+COUNTS = (
+    *("answers", "empty_answers", "matches", "shown", "clicks", "applications"),
+    *("words", "unknown_words", "codes", "unknown_codes"),  # In a sample of requests.
+)
+release_counts = Table(
+    "release_counts",
+    metadata,
+    Column("release_id", String, primary_key=True),
+    Column("slot", Integer, primary_key=True, autoincrement=False),
+    Column("model_id", String, nullable=False),
+    Column("started", BigInteger, nullable=False),
+    *(Column(name, BigInteger, nullable=False) for name in COUNTS),
+)
+"""Running totals. A release has a few rows, so that its writers seldom wait for one another."""
 
 write_keys = Table(
     "write_keys",

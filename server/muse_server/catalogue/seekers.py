@@ -9,16 +9,23 @@ import sqlalchemy as sa
 
 from muse_jobs.ab_tests.assignment import Assignment
 from muse_jobs.errors import NotFoundError
+from muse_jobs.features.history import MAX_PAST_ADS
+from muse_jobs.io.tables.events import GOOD_RATING
+from muse_jobs.schema.columns import PastKind
 from muse_jobs.v1.catalogue_pb2 import Event, StoredSeeker
 from muse_jobs.v1.records_pb2 import Seeker
 from muse_server.catalogue.database import MICROSECONDS_PER_DAY, Database, now
 from muse_server.catalogue.records import Records, WriteKey, is_retry
-from muse_server.catalogue.schema import ERASED, ads, events, seekers
+from muse_server.catalogue.schema import ERASED, MAY_SHOW_INTEREST, ads, events, seekers
+from muse_server.catalogue.versions import SEEKER_VERSIONS
 
 MAX_LEFT_OUT = 10_000
 RATINGS = (Event.RATED_OVERALL, Event.RATED_FIT, Event.RATED_CHANCE)
 _EVENT_KEY = tuple(column.name for column in events.primary_key)
 _IN_HISTORY = (Event.APPLIED, Event.HIRED)
+_RULING_OUT = (*_IN_HISTORY, Event.DISMISSED)
+_LATEST_READ = 2 * MAX_PAST_ADS
+"""Of a seeker's clicks and ratings, however many they have. It leaves room for repeats."""
 
 # Built once: building a statement costs more than running it.
 _STORED = sa.select(seekers.c.seeker_id, seekers.c.message, seekers.c.inferred_skills).where(
@@ -29,8 +36,7 @@ _DONE_WITH = (
         events.c.ad_id,
         sa.func.min(events.c.time).filter(events.c.kind.in_(_IN_HISTORY)).label("applied"),
     )
-    .where(events.c.seeker_id == seekers.c.seeker_id)
-    .where(events.c.kind.in_((*_IN_HISTORY, Event.DISMISSED)))
+    .where(events.c.seeker_id == seekers.c.seeker_id, events.c.kind.in_(_RULING_OUT))
     .group_by(events.c.ad_id)
     .order_by(sa.func.max(events.c.time).desc())
     .limit(MAX_LEFT_OUT)
@@ -41,6 +47,36 @@ _POSITION = (
     sa.select(ads.c.position)
     .where(_DONE_WITH.c.applied.is_not(None), ads.c.ad_id == _DONE_WITH.c.ad_id)
     .scalar_subquery()
+)
+_OTHERS = events.alias()
+_IS_RULED_OUT = sa.exists().where(
+    _OTHERS.c.seeker_id == events.c.seeker_id,
+    _OTHERS.c.kind.in_(_RULING_OUT),
+    _OTHERS.c.ad_id == events.c.ad_id,
+)
+_LATEST = (
+    sa.select(*events.c["ad_id", "time", "kind", "rating"])
+    .where(events.c.seeker_id == seekers.c.seeker_id, MAY_SHOW_INTEREST, ~_IS_RULED_OUT)
+    .order_by(events.c.time.desc(), events.c.ad_id.desc())
+    .limit(_LATEST_READ)
+    .correlate(seekers)
+    .subquery()
+)
+_RATING = sa.func.coalesce(
+    sa.func.max(_LATEST.c.rating).filter(_LATEST.c.kind == Event.RATED_OVERALL),
+    sa.func.max(_LATEST.c.rating),
+)
+_CLICKED = (
+    sa.select(_LATEST.c.ad_id, sa.func.max(_LATEST.c.time).label("time"))
+    .group_by(_LATEST.c.ad_id)
+    # As in training, a good rating counts as a click.
+    .having((sa.func.min(_LATEST.c.kind) == Event.CLICKED) | (_RATING >= GOOD_RATING))
+    .order_by(sa.func.max(_LATEST.c.time).desc(), _LATEST.c.ad_id.desc())
+    .limit(MAX_PAST_ADS)
+    .subquery()
+)
+_CLICKED_POSITION = (
+    sa.select(ads.c.position).where(ads.c.ad_id == _CLICKED.c.ad_id).scalar_subquery()
 )
 
 
@@ -65,8 +101,8 @@ class Profile(NamedTuple):
     """All that ranking may know of a stored seeker."""
 
     row: SeekerRow
-    history: list[tuple[str, int, int]]
-    """In order of id: each ad, the number of the day, and the log position of its last write."""
+    history: list[tuple[str, int, int, PastKind]]
+    """In order of id: each ad, the day's number, the log position of its last write, the kind."""
     left_out: list[str]
 
     @property
@@ -83,20 +119,25 @@ class SeekerStore:
         self.current = Records(database, StoredSeeker, messages)
         # One row a seeker: at each row, SQLite hands the GIL over and must wait to get it back.
         done_with = database.json_rows(_DONE_WITH.c.ad_id, _DONE_WITH.c.applied, _POSITION)
-        self._profiles = _STORED.add_columns(sa.select(done_with).scalar_subquery())
+        clicked = database.json_rows(_CLICKED.c.ad_id, _CLICKED.c.time, _CLICKED_POSITION)
+        self._profiles = _STORED.add_columns(
+            sa.select(done_with).scalar_subquery(), sa.select(clicked).scalar_subquery()
+        )
 
     def upsert(self, written: Sequence[StoredSeeker], key: WriteKey | None = None) -> None:
+        messages = {each.seeker.seeker_id: each.SerializeToString() for each in written}
         # In one order, so that two batches cannot each wait for a row of the other.
-        rows = sorted((each.seeker.seeker_id, each.SerializeToString()) for each in written)
-        insert = self._database.insert(seekers)
-        upsert = insert.on_conflict_do_update(
-            index_elements=[seekers.c.seeker_id],
-            set_={"message": insert.excluded.message, "inferred_skills": None},
-            where=seekers.c.message != insert.excluded.message,
+        rows = [{"seeker_id": id_, "message": each} for id_, each in sorted(messages.items())]
+        create_or_lock = self._database.insert(seekers).on_conflict_do_update(
+            index_elements=[seekers.c.seeker_id], set_={"inferred_skills": None}, where=sa.false()
         )
+        update = seekers.update().where(seekers.c.seeker_id == sa.bindparam("id"))
         with self._database.writing() as connection:
             if rows and not is_retry(self._database, connection, key):
-                connection.execute(upsert, [{"seeker_id": i, "message": each} for i, each in rows])
+                connection.execute(create_or_lock, rows)
+                if changed := SEEKER_VERSIONS.keep(self._database, connection, messages):
+                    changes = [{"id": id_, "message": messages[id_]} for id_ in changed]
+                    connection.execute(update.values(inferred_skills=None), changes)
 
     def row(self, seeker_id: str) -> SeekerRow | None:
         with self._database.reading() as connection:
@@ -134,19 +175,31 @@ class SeekerStore:
                 rows.sort(key=lambda row: [row[name] for name in (*_EVENT_KEY, "time")])
                 connection.execute(upsert, rows)
 
-    def profiles(self, seeker_ids: Collection[str], history_length: int) -> dict[str, Profile]:
-        """Of those that exist. As in training, an ad is in a history once, at its first event."""
+    def profiles(
+        self, seeker_ids: Collection[str], history_length: int, *, with_clicks: bool = True
+    ) -> dict[str, Profile]:
+        """Of those that exist. An ad is in a history once: at its first application, or else at its
+        latest click, unless it was dismissed.
+        """
         with self._database.reading() as connection:
             rows = connection.execute(self._profiles, {"seeker_ids": [*seeker_ids]}).all()
         found = {}
-        for seeker_id, message, kept, done_with in rows:
+        for seeker_id, message, kept, done_with, clicked in rows:
             own = json.loads(done_with or "[]")
             applied = sorted(
                 (-(time // MICROSECONDS_PER_DAY), ad_id, position)
                 for ad_id, time, position in own
                 if time is not None
             )
-            history = [(ad_id, -age, position) for age, ad_id, position in applied[:history_length]]
+            history = [
+                (ad_id, -age, position, PastKind.APPLICATION)
+                for age, ad_id, position in applied[:history_length]
+            ]
+            if with_clicks and clicked:
+                history += [
+                    (ad_id, time // MICROSECONDS_PER_DAY, position, PastKind.CLICK)
+                    for ad_id, time, position in json.loads(clicked)
+                ]
             left_out = [ad_id for ad_id, _, _ in own]
             found[seeker_id] = Profile(_seeker_row(message, kept), sorted(history), left_out)
         return found
@@ -163,4 +216,5 @@ def _row_of(event: Event) -> dict[str, Any]:
         "rating": event.rating if event.HasField("rating") else None,
         "experiment": experiment,
         "arm": arm,
+        "position": event.position if event.HasField("position") else None,
     }

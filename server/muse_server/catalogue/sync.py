@@ -24,6 +24,7 @@ from muse_jobs.v1.records_pb2 import Ad
 from muse_server.catalogue.ads import head_of, next_position
 from muse_server.catalogue.database import Database, day_of, now
 from muse_server.catalogue.schema import FROM_API, ads, files, is_file, sources
+from muse_server.catalogue.versions import AD_VERSIONS
 
 _ADS_PER_WRITE = 2_000
 _ROWS_PER_READ = 10_000
@@ -136,10 +137,10 @@ def apply(
         where=~FROM_API,
     )
     for rows in _chunks(found.updated + found.added, advance):
-        chunk = [
-            {"ad_id": ad.ad_id, "message": ad.SerializeToString()} for ad in _messages(file[rows])
-        ]
+        messages = {ad.ad_id: ad.SerializeToString() for ad in _messages(file[rows])}
+        chunk = [{"ad_id": ad_id, "message": each} for ad_id, each in messages.items()]
         with _logged_write(database) as (connection, position):
+            AD_VERSIONS.keep(database, connection, messages, ~FROM_API)
             marks = {"position": position, "synced_position": position, "written": now()}
             connection.execute(upsert.values(source=source, deleted=None, **marks), chunk)
 

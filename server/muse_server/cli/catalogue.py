@@ -83,7 +83,7 @@ def dump(
     ] = False,
     open_days: OpenDays = None,
 ) -> None:
-    """Write a dataset that `muse train` reads, with every event beside it."""
+    """Write a dataset that `muse train` reads, with seekers and ads as they stood at each event."""
     from muse_jobs.io.files import new_folder
     from muse_server.catalogue.database import Database
     from muse_server.catalogue.dumping import dump_ads, dump_dataset
@@ -130,12 +130,17 @@ def copy(
 @catalogue.command()
 def trim(
     database: Location,
-    keep_days: Annotated[int, Option(min=0, max=36_500, help="Of the log.")] = 30,
+    keep_days: Annotated[
+        int, Option(min=0, max=36_500, help="Of the log, and of earlier versions.")
+    ] = 30,
 ) -> None:
-    """Forget old writes, and erase the ads that they deleted if no event mentions them."""
+    """Forget old writes, and erase the deleted ads and earlier versions that no event needs."""
     from muse_server.catalogue.ads import AdStore
     from muse_server.catalogue.database import Database, now
+    from muse_server.catalogue.versions import AD_VERSIONS, SEEKER_VERSIONS
 
+    before = now() - keep_days * 86_400 * 10**6
     with closing(Database.open(database, create=False)) as opened, progress_bar("Trimming"):
-        erased = AdStore(opened).trim(now() - keep_days * 86_400 * 10**6)
-    echo(f"{opened.name}: {erased:,} deleted ads erased")
+        versions = sum(each.trim(opened, before) for each in (SEEKER_VERSIONS, AD_VERSIONS))
+        erased = AdStore(opened).trim(before)
+    echo(f"{opened.name}: {erased:,} deleted ads erased, and {versions:,} earlier versions")

@@ -20,7 +20,7 @@ from muse_jobs.queries.reader import Asked, QueryReader, Reading
 from muse_jobs.ranking.rankers import ORDERS, RANKERS, SIMILAR, open_ranker, ranker_name
 from muse_jobs.ranking.reasons import Explainer, Reasons
 from muse_jobs.recommender import Recommender
-from muse_jobs.schema.columns import PastKind, day_number
+from muse_jobs.schema.columns import day_number
 from muse_jobs.schema.messages import read_stored_ad
 from muse_jobs.schema.table import Table
 from muse_jobs.v1.records_pb2 import Ad
@@ -62,7 +62,7 @@ class LoadedRelease:
             shared.catalogue,
             shards,
             self._remembered,
-            card.uses_history,
+            card,
             partial(let_calls_in, shared.admission),
         )
         inference = self.encoder.occupation_coder.skills
@@ -111,7 +111,7 @@ class LoadedRelease:
 
     def recall_past_ads(self, request: ParsedRequest) -> None:
         """Gives its past ads their vectors, if they have been embedded before."""
-        if ads := [ad for ad, _ in request.history if EMBEDDED not in ad]:
+        if ads := [ad for ad, _, _ in request.history if EMBEDDED not in ad]:
             for ad, known in zip(
                 ads, self._remembered.ads(ad[CONTENT_KEY] for ad in ads), strict=True
             ):
@@ -177,7 +177,7 @@ class LoadedRelease:
         }
         if unembedded:
             embedded = await self._worker.run(self._embed, unembedded)
-            for ad in (ad for each in requests for ad, _ in each.history if EMBEDDED not in ad):
+            for ad in (ad for each in requests for ad, _, _ in each.history if EMBEDDED not in ad):
                 if known := embedded.get(ad[CONTENT_KEY]):
                     ad[EMBEDDED] = known
         # A millisecond or two of Python costs less on the loop than in a thread that vies with it.
@@ -193,13 +193,13 @@ class LoadedRelease:
         return embedded
 
     def _encode(self, ranker: str, requests: list[ParsedRequest]) -> list[Query]:
-        history = [ad for each in requests for ad, _ in each.history]
-        columns = {name: [ad.get(name) for ad in history] for name in ("ad_id", EMBEDDED)}
+        history = [event for each in requests for event in each.history]
+        columns = {name: [event.ad.get(name) for event in history] for name in ("ad_id", EMBEDDED)}
         past = PastAds(
             ads=Table(len(history), columns),
             owners=np.repeat(np.arange(len(requests)), [len(each.history) for each in requests]),
-            days=np.array([day for each in requests for _, day in each.history], np.float64),
-            kinds=np.full(len(history), PastKind.APPLICATION),
+            days=np.array([event.day for event in history], np.float64),
+            kinds=np.array([event.kind for event in history], np.int64),
         )
         rows = Table.from_rows([each.row for each in requests])
         days = [self._today()] * len(requests)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -22,6 +22,12 @@ CONTENT_KEY = "content_key"
 """In a past ad's row: the key under which its vector is kept."""
 
 
+class PastEvent(NamedTuple):
+    ad: Row
+    day: float
+    kind: PastKind
+
+
 @dataclass(frozen=True)
 class ParsedRequest:
     paging: Paging
@@ -35,8 +41,7 @@ class ParsedRequest:
     """The seeker, or the ad if the ranker is `SIMILAR`."""
     stored_id: str = ""
     """Set if the row has to be read from the catalogue."""
-    history: Sequence[tuple[Row, float]] = ()
-    """Past ads, each with its day."""
+    history: Sequence[PastEvent] = ()
     text: str = ""
     """The query, as typed."""
     keywords: Keywords | None = None
@@ -49,11 +54,12 @@ class ParsedRequest:
     @property
     def latest_past_ads(self) -> list[Row]:
         """Those of the history that a model reads."""
-        ads = [ad for ad, _ in self.history]
-        if len(ads) <= MAX_PAST_ADS:
+        ads = [event.ad for event in self.history]
+        clicks = sum(event.kind is PastKind.CLICK for event in self.history)
+        if max(clicks, len(ads) - clicks) <= MAX_PAST_ADS:
             return ads
-        events, days = np.arange(len(ads)), np.array([day for _, day in self.history], np.float64)
-        kinds = np.full(len(ads), PastKind.APPLICATION)
+        days = np.array([event.day for event in self.history], np.float64)
+        events, kinds = np.arange(len(ads)), np.array([event.kind for event in self.history])
         kept = Histories.of_events(np.zeros_like(events), events, days, kinds, (1, len(ads)))
         return [ads[event] for event in kept.weights.indices]
 
@@ -64,6 +70,16 @@ class ParsedRequest:
 
     def with_ad(self, ad: Ad) -> Self:
         return replace(self, row=read_stored_ad(ad), filters=self.filters.excluding([ad.ad_id]))
+
+
+def each_ad_once(history: Sequence[PastEvent]) -> list[PastEvent]:
+    """Of an ad's events, an application outweighs a click, and otherwise the first given stays."""
+    best: dict[str | int, PastEvent] = {}
+    for number, event in enumerate(history):
+        key = event.ad.get("ad_id") or number
+        if key not in best or event.kind > best[key].kind:
+            best[key] = event
+    return [*best.values()]
 
 
 def read_day(text: str, path: str) -> float:

@@ -14,11 +14,18 @@ from muse_jobs.errors import DeadlineExceededError, NotFoundError
 from muse_jobs.features.history import MAX_PAST_ADS
 from muse_jobs.index.embedded_ads import EMBEDDED
 from muse_jobs.index.query import Query
+from muse_jobs.model.folder import ModelCard
 from muse_jobs.schema.messages import read_stored_ad, read_stored_seeker
 from muse_server.catalogue.seekers import KeptSkills, Profile
 from muse_server.cluster.batcher import Batcher
 from muse_server.gateway.async_catalogue import AsyncCatalogue, Stores
-from muse_server.gateway.parsed_request import CONTENT_KEY, ParsedRequest, Row
+from muse_server.gateway.parsed_request import (
+    CONTENT_KEY,
+    ParsedRequest,
+    PastEvent,
+    Row,
+    each_ad_once,
+)
 from muse_server.gateway.remembered import Remembered
 from muse_server.gateway.shards import Shards
 from muse_server.telemetry import traces
@@ -41,11 +48,13 @@ class StoredSeekers:
         catalogue: AsyncCatalogue,
         shards: Shards,
         remembered: Remembered,
-        uses_history: bool,
+        card: ModelCard,
         before: Callable[[], Awaitable[None]],
     ) -> None:
         self._catalogue, self._shards, self._remembered = catalogue, shards, remembered
-        self._history_length = MAX_PAST_ADS if uses_history else 0
+        self._history_length = MAX_PAST_ADS if card.uses_history else 0
+        # A model in format 1 has no signature. It never learned from clicks, and answers as it did.
+        self._with_clicks = card.uses_history and card.signature is not None
         self._batcher = Batcher(
             self._read_batch, max_waiting=None, before=before, patience=_LONGEST_READ_SECONDS
         )
@@ -63,16 +72,15 @@ class StoredSeekers:
         if read is None:
             raise NotFoundError("seeker_id is not in the catalogue")
         profile, encoded, ads = read
-        sent = {ad.get("ad_id") for ad, _ in request.history}
         stored = [
-            (ads[ad_id], float(day))
-            for ad_id, day, _ in profile.history
-            if ad_id in ads and ad_id not in sent
+            PastEvent(ads[ad_id], float(day), kind)
+            for ad_id, day, _, kind in profile.history
+            if ad_id in ads
         ]
         filled = replace(
             request,
             row=read_stored_seeker(profile.row.seeker),
-            history=[*request.history, *stored],
+            history=each_ad_once([*request.history, *stored]),
             filters=request.filters.excluding(profile.left_out),
             encoding_key=profile.version if request.is_encoded_as_stored else None,
             encoded=encoded,
@@ -83,7 +91,10 @@ class StoredSeekers:
         """Only the reading is left to a thread, since Python there would vie with the loop's."""
         requests, deadline = [each for each, _ in batch], max(end for _, end in batch)
         ids, length = {each.stored_id for each in requests}, self._history_length
-        profiles = await self._read(lambda stores: stores.seekers.profiles(ids, length), deadline)
+        profiles = await self._read(
+            lambda stores: stores.seekers.profiles(ids, length, with_clicks=self._with_clicks),
+            deadline,
+        )
         found, positions = list[tuple[Profile, Query | None] | None](), dict[str, int]()
         for request in requests:
             if (profile := profiles.get(request.stored_id)) is None:
@@ -92,7 +103,7 @@ class StoredSeekers:
             is_reusable = request.is_encoded_as_stored
             encoded = self._remembered.seeker(profile.version) if is_reusable else None
             if encoded is None:
-                positions.update((ad_id, position) for ad_id, _, position in profile.history)
+                positions.update((ad_id, position) for ad_id, _, position, _ in profile.history)
             found.append((profile, encoded))
         ads = await self._past_ads(positions, deadline) if positions else {}
         return [each and _Read(*each, {} if each[1] else ads) for each in found]
