@@ -22,6 +22,8 @@ _QUOTA_FILES = ("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
 _GRACE_SECONDS = 20
 _PR_SET_PDEATHSIG = 1
 _STANDARD_ERROR = 2
+# It is looked up now, since that takes a lock, which is not safe between a fork and an exec.
+_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 
 
 def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
@@ -32,6 +34,12 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
             quota, period = map(int, " ".join((cgroup / n).read_text() for n in names).split())
             cores = min(cores, -(-quota // period)) if quota > 0 else cores
     return cores
+
+
+def end_with_parent() -> None:
+    """If the parent is killed outright, Linux sends this process SIGTERM."""
+    if _prctl:
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
 
 
 def muse_command(*arguments: object) -> list[str]:
@@ -54,7 +62,6 @@ def child(
     """
     # Polars has system calls resume after Ctrl-C, so a wait for the child would not notice one.
     signal.siginterrupt(signal.SIGINT, True)
-    prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
     process = subprocess.Popen(
         command,
         env={**os.environ, **(environment or {})},
@@ -64,8 +71,7 @@ def child(
         text=True,
         # Ctrl-C reaches the parent alone, which stops its children in order.
         start_new_session=True,
-        # If the parent is killed outright, the kernel tells the child.
-        preexec_fn=(lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)) if prctl else None,
+        preexec_fn=end_with_parent if _prctl else None,
     )
     with process:
         try:

@@ -69,7 +69,7 @@ def as_a_guest():
     before, pools_before = state(), pools()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("muse_training.train.run.ray_session", refuse)
-        patch.setattr("muse_training.batch.cores.ray_session", refuse)
+        patch.setattr("muse_training.cluster.mapping.ray_session", refuse)
         patch.setattr(socket, "getaddrinfo", refuse)
         patch.setattr(socket.socket, "connect", refuse)
         yield

@@ -14,9 +14,10 @@ from muse_jobs.index.snapshot import read_shard_list, read_source_file
 from muse_jobs.io.tables import reading
 from muse_jobs.io.tables.reading import read_table
 from muse_jobs.schema.columns import ADS
-from muse_training.batch import cores, spilled_ads
+from muse_training.batch import spilled_ads
 from muse_training.batch.cores import workers_worth_starting
 from muse_training.cli import batch
+from muse_training.cluster import mapping
 from tests.support import TODAY, as_csv, write_shards
 
 
@@ -38,7 +39,7 @@ def small_chunks(monkeypatch):
 @pytest.fixture
 def started(monkeypatch):
     """What a command starts on a machine with two cores. Worker processes are real, Ray is not."""
-    calls, worker_processes = [], cores.worker_processes
+    calls, worker_processes = [], mapping.worker_processes
 
     @contextmanager
     def ray_session(address):
@@ -50,9 +51,9 @@ def started(monkeypatch):
         return worker_processes(count)
 
     monkeypatch.setattr(batch, "usable_cores", lambda: 2)
-    monkeypatch.setattr(cores, "ray_session", ray_session)
-    monkeypatch.setattr(cores, "map_tasks", map)
-    monkeypatch.setattr(cores, "worker_processes", noted)
+    monkeypatch.setattr(mapping, "ray_session", ray_session)
+    monkeypatch.setattr(mapping, "map_tasks", map)
+    monkeypatch.setattr(mapping, "worker_processes", noted)
     return calls
 
 
@@ -107,7 +108,7 @@ def test_worker_processes_give_the_same_results(
         return {path.relative_to(folder): path.read_bytes() for path in paths}
 
     here = results(tmp_path / "here")
-    monkeypatch.setattr(cores, "_LEAST_PER_WORKER", 1e-6)
+    monkeypatch.setattr(mapping, "_LEAST_PER_WORKER", 1e-6)
     assert results(tmp_path / "workers") == here
     assert started == [2, 2]
 

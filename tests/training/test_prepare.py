@@ -8,6 +8,8 @@ import pytest
 from muse_jobs import InvalidInputError
 from muse_jobs.cli.processes import usable_cores
 from muse_jobs.io.tables.dataset import read_dataset
+from muse_training.cluster import mapping
+from muse_training.cluster.session import map_tasks
 from muse_training.datasets import chunks
 from muse_training.datasets.featuriser_fitting import SideInformation
 from muse_training.datasets.training_set import prepare_training_set
@@ -21,16 +23,20 @@ def dataset(small_data):
     return read_dataset(small_data)
 
 
-def test_chunks_in_two_processes_and_the_mapped_file_give_what_one_piece_does(
-    dataset, tmp_path, monkeypatch
+@pytest.mark.parametrize("address", [None, pytest.param("local", marks=pytest.mark.slow)])
+def test_chunks_in_two_processes_or_on_ray_and_the_mapped_file_give_what_one_piece_does(
+    address, dataset, tmp_path, monkeypatch
 ):
     whole = prepare_training_set(dataset, settings := quick_settings())
     monkeypatch.setattr(chunks, "ROWS_PER_CHUNK", 300)
     monkeypatch.setattr(prepare, "_ROWS_PER_WORKER", 300)
     monkeypatch.setattr(prepare, "usable_cores", lambda: 2)
+    tasks = []
+    monkeypatch.setattr(mapping, "map_tasks", lambda *task: tasks.append(task) or map_tasks(*task))
     (older := prepare.prepared_file(tmp_path, "other data", settings)).touch()
     path = prepare.prepared_file(tmp_path, "data", settings)
-    prepare.write_prepared(path, dataset, settings, SideInformation(), None)
+    prepare.write_prepared(path, dataset, settings, SideInformation(), address)
+    assert bool(tasks) == bool(address)
     assert not older.exists() and path.stat().st_mode & 0o077 == 0
     mapped = prepare.open_prepared(path)
     assert isinstance(mapped.ads.numbers, np.memmap)

@@ -27,18 +27,20 @@ def evaluate(
     gate_metric: str = "recall@10",
     gate_on: Literal["all", "hires", "applications"] = "all",
     baselines: bool = True,
-    max_seekers: int = 5_000,
+    max_seekers: int | None = None,
     settings: SettingsLike = None,
 ) -> Report:
     """Scores a model on the pairs that it did not train on, beside baselines.
 
     `against` is the champion to compare with. The report has not `passed` if the model's
-    `gate_metric` is more than `max_drop` below the champion's.
+    `gate_metric` is more than `max_drop` below the champion's. It samples 5,000 seekers by
+    default, or 1,000 if baselines must rank over 200,000 open ads and there is no gate.
     """
     from muse_training.evaluation.report import build_report
     from muse_training.evaluation.run import GateRule, run_evaluation
 
-    require_count("max_seekers", max_seekers, 50_000)
+    if max_seekers is not None:
+        require_count("max_seekers", max_seekers, 50_000)
     require_choice("gate_on", gate_on, ("all", "hires", "applications"))
     with table_settings(settings):
         results = run_evaluation(

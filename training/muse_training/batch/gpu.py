@@ -29,7 +29,6 @@ from muse_jobs.model.folder import Model
 from muse_jobs.numeric.arrays import Floats
 from muse_jobs.ranking.rankers import HEADS, PREFERENCES, FirstTier
 from muse_training.batch import gpu_chunks
-from muse_training.batch.cores import mapping
 from muse_training.batch.device.arrays import Ranked, SeekerRows
 from muse_training.batch.device.graph import TorchGraph
 from muse_training.batch.device.ranker import DeviceRanker, Rules
@@ -39,6 +38,7 @@ from muse_training.batch.indexing import build_shards
 from muse_training.batch.seekers import Chunk
 from muse_training.batch.workers import Pool, Request, Tables, Task, Workers, shards_folder
 from muse_training.cluster.devices import require_gpu
+from muse_training.cluster.mapping import mapping
 from muse_training.cluster.processes import MapOver
 from muse_training.cluster.session import LOCAL, gpu_workers
 

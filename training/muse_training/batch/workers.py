@@ -20,9 +20,10 @@ from muse_jobs.numeric.arrays import Array, Floats
 from muse_jobs.ranking.exposure import NO_PENALTIES, Penalties, penalised
 from muse_jobs.ranking.merge import Matches
 from muse_jobs.recommender import Recommender
-from muse_training.batch.cores import mapping, workers_worth_starting
+from muse_training.batch.cores import workers_worth_starting
 from muse_training.batch.indexing import build_shards
 from muse_training.batch.seekers import Chunk, Seekers
+from muse_training.cluster.mapping import mapping
 from muse_training.cluster.processes import MapOver
 from muse_training.train.skill_cache import infer_ahead
 

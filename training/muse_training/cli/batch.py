@@ -77,12 +77,13 @@ def shard(
     from muse_jobs.model.reading import reading_for
     from muse_jobs.ranking.rankers import ranker_name
     from muse_training.batch.ads_source import read_ads
-    from muse_training.batch.cores import mapping, workers_worth_starting
+    from muse_training.batch.cores import workers_worth_starting
     from muse_training.batch.exposure.demand import add_penalties
     from muse_training.batch.indexing import build_shards, describe_search
     from muse_training.batch.seekers import Seekers
     from muse_training.batch.spilled_ads import SpilledAds
     from muse_training.batch.workers import Pool, Request
+    from muse_training.cluster.mapping import mapping
     from muse_training.datasets.open_ads import unexpired
 
     if spread and not seekers:

@@ -169,7 +169,15 @@ def evaluate(
         Literal["all", "hires", "applications"], Option(help="The pairs that --max-drop reads.")
     ] = "all",
     baselines: Annotated[bool, Option(help="Fit XGBoost, DropoutNet and the others too.")] = True,
-    max_seekers: Annotated[int, Option(min=1, max=50_000, help="Sample this many.")] = 5_000,
+    max_seekers: Annotated[
+        int | None,
+        Option(
+            min=1,
+            max=50_000,
+            help="Sample this many. By default 5,000, or 1,000 if baselines must rank over "
+            "200,000 open ads and there is no --max-drop.",
+        ),
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Score a model on the pairs that it did not train on, beside baselines."""

@@ -1,16 +1,15 @@
 """Working ahead on this machine's cores, with no Ray."""
 
-import ctypes
 import multiprocessing
 import os
 import signal
-import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from muse_jobs.cli.processes import end_with_parent
 from muse_jobs.environment import collect_garbage_seldom
 from muse_jobs.errors import MuseError
 
@@ -19,7 +18,6 @@ ResultT = TypeVar("ResultT")
 MapOver = Callable[..., Iterator[Any]]
 """`map`, here or on other cores."""
 
-_PR_SET_PDEATHSIG = 1
 _THREAD_COUNTS = "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"
 _LEAST_AHEAD = 8
 
@@ -61,7 +59,6 @@ def worker_processes(count: int) -> Iterator[MapOver]:
 
 def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent hears Ctrl-C, and ends them all.
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+    end_with_parent()
     os.environ.update(dict.fromkeys(_THREAD_COUNTS, "1"))
     collect_garbage_seldom()

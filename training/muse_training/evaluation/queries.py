@@ -34,8 +34,9 @@ class HeldOutQueries:
     """False if the only pairs to test are ones that a model trained on."""
     warnings: list[str]
 
-    def chunks(self) -> Iterator[tuple[Table, list[int | None], PastAds]]:
-        for queries in self.rows.iter_slices(_QUERIES_PER_CHUNK):
+    def chunks(self, rows: pl.DataFrame) -> Iterator[tuple[Table, list[int | None], PastAds]]:
+        """Of a slice of `self.rows`."""
+        for queries in rows.iter_slices(_QUERIES_PER_CHUNK):
             first, last = queries["query"][0], queries["query"][-1]
             events = self.events.filter(pl.col("query").is_between(first, last))
             past = PastAds.of_events(events.with_columns(owner=pl.col("query") - first))
@@ -51,9 +52,6 @@ def build_test_queries(
     max_seekers: int,
 ) -> HeldOutQueries:
     sources = [dataset, history] if history else [dataset]
-    every_ad = pl.concat([each.ads for each in sources], how="diagonal").unique(
-        "ad_id", keep="first"
-    )
     every_pair = distinct_pairs(pl.concat([each.interactions for each in sources], how="diagonal"))
     every_pair = every_pair.with_columns(
         trained=np.any([trained_on(model, every_pair) for model in models], axis=0)
@@ -80,11 +78,13 @@ def build_test_queries(
     # Without dates to order them, no test pair is history for another.
     earlier = (pl.col("date") < pl.col("asked")).fill_null(pl.col("tested").is_null())
     events = events.join(queries.rename({"date": "asked"}), "seeker_id").filter(earlier)
-    events = events.select("query", "date", "ad_id").join(every_ad, "ad_id")
-
-    trained_ads = (
-        every_pair.filter("trained")["ad_id"].to_list() + models[0].featuriser.embedded_ids.terms
+    past_ads = [each.ads.join(events, "ad_id", how="semi") for each in sources]
+    events = events.select("query", "date", "ad_id").join(
+        pl.concat(past_ads, how="diagonal").unique("ad_id", keep="first"), "ad_id"
     )
+
+    embedded = pl.Series(models[0].featuriser.embedded_ids.terms, dtype=pl.String)
+    trained_ads = pl.concat([every_pair.filter("trained")["ad_id"], embedded])
     pairs = pairs.join(queries, ["seeker_id", "date"], nulls_equal=True).join(
         ads.select("ad_id", region=_or_null(ads, "region"), occupation=_or_null(ads, "occupation")),
         "ad_id",
@@ -100,7 +100,7 @@ def build_test_queries(
         region=pl.col("region").map_batches(in_usual_spelling, pl.String),
         sector=pl.col("occupation").replace(sectors).map_batches(in_usual_spelling, pl.String),
         known_seeker=pl.col("query").is_in(events["query"].implode()),
-        known_ad=pl.col("ad_id").is_in(trained_ads),
+        known_ad=pl.col("ad_id").is_in(trained_ads.implode()),
     )
     return HeldOutQueries(
         rows=queries.join(dataset.seekers, "seeker_id", maintain_order="left"),

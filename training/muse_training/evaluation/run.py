@@ -1,27 +1,34 @@
 """Evaluating a model on a dataset, beside a champion and baselines."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 from threadpoolctl import threadpool_limits
 
 from muse_jobs.cli.progress import progress_bar
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.tables.dataset import Dataset, DatasetSource, name_of
-from muse_jobs.model.folder import Model
+from muse_jobs.model.folder import Model, Split
 from muse_jobs.model.reading import read_dataset_for, reading_for
 from muse_jobs.ranking.rankers import PREFERENCES, RANKERS
 from muse_training.cluster.devices import own_torch_state
 from muse_training.datasets.featuriser_fitting import SideInformation
-from muse_training.datasets.trained_pairs import trained_on
-from muse_training.datasets.training_set import TrainingSet, prepare_training_set
+from muse_training.datasets.heap import trim_heap
+from muse_training.datasets.open_ads import open_on
+from muse_training.datasets.training_set import (
+    TrainingSet,
+    prepare_training_set,
+    with_assumed_closing,
+)
 from muse_training.evaluation import systems
 from muse_training.evaluation.baselines import tf_idf
 from muse_training.evaluation.baselines.baseline import Baseline
 from muse_training.evaluation.baselines.boosted_trees import fit_boosted_trees
 from muse_training.evaluation.baselines.dropoutnet import fit_dropoutnet
 from muse_training.evaluation.baselines.popularity import fit_popularity
+from muse_training.evaluation.baselines.training_data import trained_part, within_budget
 from muse_training.evaluation.baselines.tuned_preferences import fit_preferences
 from muse_training.evaluation.metrics import METRICS, exposure
 from muse_training.evaluation.overlap import overlaps
@@ -32,6 +39,8 @@ from muse_training.train.skill_cache import infer_for_training
 
 CHAMPION = "other model"
 _FEWEST_SEEKERS_TO_GATE = 50
+_SEEKERS, _SEEKERS_IN_A_LARGE_MARKET = 5_000, 1_000
+_OPEN_ADS_IN_A_LARGE_MARKET = 200_000
 
 
 @dataclass(frozen=True)
@@ -67,7 +76,7 @@ def run_evaluation(
     champion: Model | None = None,
     gate: GateRule | None = None,
     baselines: bool = True,
-    max_seekers: int = 5_000,
+    max_seekers: int | None = None,
 ) -> Results:
     if gate and not champion:
         raise InvalidInputError("--max-drop needs --against, the model to compare with")
@@ -82,12 +91,26 @@ def run_evaluation(
     settings = Settings(
         **shared, features=FeatureSettings(**{"age": True} | trained_with["features"])
     )
+    open_days, limits = settings.data.open_days, []
+    if max_seekers is None and baselines and not gate and _is_large(dataset, open_days):
+        max_seekers = _SEEKERS_IN_A_LARGE_MARKET
+        limits.append(
+            f"XGBoost scores every ad in reach, so with over {_OPEN_ADS_IN_A_LARGE_MARKET:,} open "
+            f"ads at most {max_seekers:,} seekers are tested; --max-seekers sets another number"
+        )
     test_queries = build_test_queries(
-        dataset, history, models, open_days=settings.data.open_days, max_seekers=max_seekers
+        dataset, history, models, open_days=open_days, max_seekers=max_seekers or _SEEKERS
     )
     if gate and not test_queries.held_out:
         raise InvalidInputError("a gate needs pairs that neither model trained on; there are none")
-    runs, described, warnings = {}, {}, list(test_queries.warnings)
+    runs, described, warnings = {}, {}, [*test_queries.warnings, *limits]
+    trained = (
+        trained_part(model, [dataset, history] if history else [dataset]) if baselines else None
+    )
+    if trained:
+        trained, left_out = within_budget(trained, open_days)
+        warnings += left_out
+    del dataset, history
 
     def run(family: systems.Family, role: Role | None, tuning: Mapping[str, float]) -> None:
         title = f"Ranking with {next(iter(family.rankers)) if role else 'the model'}"
@@ -99,6 +122,7 @@ def run_evaluation(
                 exposure=exposure(done.shown, len(test_queries.ads)),
                 tuning=dict(tuning),
             )
+        trim_heap()
 
     own = systems.model_family(model)
     run(own, None, {})
@@ -109,8 +133,12 @@ def run_evaluation(
         encoder, ranker = tf_idf.tf_idf(featuriser, test_queries.ads)
         run(systems.Family(encoder, model.card.radius_km, {tf_idf.NAME: ranker}), "baseline", {})
         side_information = SideInformation(coder, featuriser.groups, featuriser.default_skills)
-        sources = [dataset, history] if history else [dataset]
-        training_set = _training_set(model, sources, settings, side_information)
+        training_set = (
+            _training_set(trained, settings, side_information, model.card.split)
+            if trained
+            else None
+        )
+        del trained
         if training_set is None and model.card.split.training_pairs:
             warnings.append(
                 "too few of the model's training pairs are here to fit baselines; "
@@ -143,22 +171,19 @@ def _role_of(name: str) -> Role:
     return "muse" if name in RANKERS else "facets"
 
 
+def _is_large(dataset: Dataset, open_days: int) -> bool:
+    """By the ads that are open on the day of the last event."""
+    last = dataset.interactions.select(pl.max("date").to_physical()).item()
+    periods = with_assumed_closing(dataset.ads.select("^(ad_id|opens|closes)$"), open_days)
+    return len(open_on(last, periods)) > _OPEN_ADS_IN_A_LARGE_MARKET
+
+
 def _training_set(
-    model: Model, sources: list[Dataset], settings: Settings, side_information: SideInformation
+    trained: Dataset, settings: Settings, side_information: SideInformation, split: Split
 ) -> TrainingSet | None:
-    """The model's training data, from the source that holds the most of it."""
-    if not model.card.split.training_pairs:
-        return None
-    parts = [
-        replace(part, interactions=part.interactions.filter(trained_on(model, part.interactions)))
-        for part in sources
-    ]
-    largest = max(parts, key=lambda part: len(part.interactions))
-    if len(largest.interactions) < model.card.split.training_pairs / 2:
-        return None
-    infer_for_training(side_information.coder, largest)
+    infer_for_training(side_information.coder, trained)
     with progress_bar("Fitting features for the baselines"):
-        training_set = prepare_training_set(largest, settings, side_information, model.card.split)
+        training_set = prepare_training_set(trained, settings, side_information, split)
     return training_set if len(training_set.folds.validation) else None
 
 
@@ -171,4 +196,5 @@ def _fit_baselines(training_set: TrainingSet, seed: int) -> Iterator[Baseline]:
     ):
         with progress_bar(f"Tuning {name}"), threadpool_limits(1, "blas"), own_torch_state():
             baseline = fit(training_set, np.random.default_rng(seed))
+        trim_heap()
         yield baseline

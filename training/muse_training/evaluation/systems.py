@@ -1,7 +1,7 @@
 """Running each system on every test query, through the recommender that serves."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from muse_jobs.cli.progress import progress_bar
 from muse_jobs.index.encoder import Encoder
-from muse_jobs.index.query import CANDIDATES
+from muse_jobs.index.query import CANDIDATES, Query
 from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.numeric.arrays import Array, Doubles, Floats, Integers
@@ -18,10 +18,11 @@ from muse_jobs.occupations.coder import OccupationCoder
 from muse_jobs.ranking.merge import Candidates
 from muse_jobs.ranking.rankers import RANKERS, FirstTier, Ranker, open_ranker
 from muse_jobs.ranking.retrieval import Search
-from muse_jobs.recommender import Recommender, index_in_memory
+from muse_jobs.recommender import Recommender
 from muse_training.datasets.training_set import TrainingSet
 from muse_training.evaluation.baselines.baseline import Baseline
 from muse_training.evaluation.queries import HeldOutQueries
+from muse_training.evaluation.windows import in_windows
 from muse_training.train.skill_cache import infer_ahead
 
 SHOWN = 10
@@ -111,12 +112,7 @@ def run_family(family: Family, test_queries: HeldOutQueries, description: str) -
     events = test_queries.events if family.encoder.uses_history else None
     infer_ahead(family.encoder.occupation_coder, [test_queries.ads, events], test_queries.rows)
     with progress_bar(description, count) as advance, threadpool_limits(1, "blas"):
-        shards = index_in_memory(test_queries.ads, family.encoder, family.radius_km)
-        recommender = Recommender(family.encoder, shards, FirstTier())
-        for seekers, days, past in test_queries.chunks():
-            started = time.process_time()
-            queries = recommender.encode(seekers, days, past)
-            encoding = time.process_time() - started
+        for recommender, queries, encoding in _encoded(family, test_queries):
             for name, ranker in family.rankers.items():
                 run, started = runs[name], time.process_time()
                 lists = replace(recommender, ranker=ranker).rank(queries, CANDIDATES)
@@ -128,6 +124,19 @@ def run_family(family: Family, test_queries: HeldOutQueries, description: str) -
                     places = {ad_id: place for place, ad_id in enumerate(ad_ids.tolist(), 1)}
                     span = slice(edges[query], edges[query + 1])
                     run.ranks[span] = [places.get(ad_id, np.inf) for ad_id in wanted[span]]
-            first += seekers.size
-            advance(seekers.size)
+            first += len(queries)
+            advance(len(queries))
     return runs
+
+
+def _encoded(
+    family: Family, test_queries: HeldOutQueries
+) -> Iterator[tuple[Recommender, list[Query], float]]:
+    """Chunks of queries, each with a recommender of their days' ads and its CPU seconds so far."""
+    windows = in_windows(test_queries.rows, test_queries.ads, family.encoder, family.radius_km)
+    for rows, shards in windows:
+        recommender = Recommender(family.encoder, shards, FirstTier())
+        for seekers, days, past in test_queries.chunks(rows):
+            started = time.process_time()
+            queries = recommender.encode(seekers, days, past)
+            yield recommender, queries, time.process_time() - started

@@ -25,9 +25,10 @@ from muse_training.cluster.capacity import Bundle, note, room_for, wait_for_node
 from muse_training.cluster.reports import Metrics, reports_to
 from muse_training.settings import Settings
 from muse_training.train.local import MOST_THREADS, STATE_FILE, newest_checkpoint, training_threads
-from muse_training.train.loop import Epoch
+from muse_training.train.loop import EPOCH_BAR, Epoch
 from muse_training.train.prepare import open_prepared
 from muse_training.train.stages import Checkpoint, Trained, fit
+from muse_training.train.step_reports import RelayedBar, StepReporter, Steps
 
 _MOST_FAILURES = 3
 """With no epoch finished between them. A long run may lose any number of nodes."""
@@ -53,17 +54,22 @@ def train_on_ray(
     Ray Train could restart the workers itself, but it waits for nodes in silence, deaf to Ctrl-C.
     """
     job = _Job(prepared, settings, run)
-    failures = 0
+    failures, bar = 0, RelayedBar()
 
     def on_report(metrics: Metrics) -> None:
         nonlocal failures
-        failures = 0
-        on_epoch(Epoch(**metrics))
+        if "steps" in metrics:
+            bar.show(Steps(**metrics["steps"]))
+        else:
+            failures = 0
+            bar.between_epochs()
+            on_epoch(Epoch(**metrics))
 
     while True:
         bundle = _wait_for_workers(workers, gpu=gpu)
         try:
-            with reports_to(on_report) as callback, handlers_lent():
+            with bar, reports_to(on_report) as callback, handlers_lent():
+                bar.between_epochs()
                 result: Any = _trainer(job, workers, bundle, callback).fit()
             return result.return_value
         except ray.train.TrainingFailedError as error:
@@ -134,6 +140,7 @@ def _work(config: dict[str, Any]) -> Trained | None:
     else:  # The run may have begun without Ray.
         resume = newest_checkpoint(job.run, device)
     training_set = open_prepared(job.prepared)
+    EPOCH_BAR.set(StepReporter().bar)
     with training_threads(min(config["threads"], usable_cores())):
         trained = fit(
             training_set, job.settings, device=device, resume=resume, after_epoch=after_epoch

@@ -4,6 +4,8 @@ import copy
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -21,6 +23,10 @@ from muse_training.settings import StageSettings
 NetworkT = TypeVar("NetworkT", bound=nn.Module)
 Loss = Callable[[NetworkT], Tensor]
 """Of one batch, whose tensors are on the device already."""
+
+Bar = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
+EPOCH_BAR = ContextVar[Bar]("epoch_bar", default=progress_bar)
+"""What shows an epoch's steps. A worker on Ray has no terminal, and reports them instead."""
 
 _BATCHES_AHEAD = 4
 _LEAST_GAIN = 0.001
@@ -131,7 +137,7 @@ class StageRun(Generic[NetworkT]):
         torch.manual_seed(rng.integers(2**62))
         stage.network.train()
         description = f"{stage.name}, epoch {self._epoch} of at most {stage.epochs}"
-        with progress_bar(description, len(batches)) as advance:
+        with EPOCH_BAR.get()(description, len(batches)) as advance:
             for prepared in _ahead(stage, batches, rng):
                 self._optimiser.zero_grad()
                 (loss := self._objective(prepared)).backward()

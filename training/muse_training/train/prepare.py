@@ -1,9 +1,7 @@
 """The prepare stage: a dataset is featurised once, into a file that every worker maps."""
 
-import copy
 import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -15,8 +13,7 @@ from muse_jobs.cli.progress import progress_bar
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.files import written_aside
 from muse_jobs.io.tables.dataset import Dataset
-from muse_training.cluster.processes import MapOver, worker_processes
-from muse_training.cluster.session import map_tasks, ray_session
+from muse_training.cluster.mapping import mapping
 from muse_training.datasets.featuriser_fitting import SideInformation
 from muse_training.datasets.training_set import TrainingSet, prepare_training_set
 from muse_training.settings import Settings
@@ -47,8 +44,12 @@ def write_prepared(
     """It replaces the files of other data, unless an unfinished run beside them may need one."""
     _require_memory(dataset)
     infer_for_training(side_information.coder, dataset)
-    rows = len(dataset.seekers) + len(dataset.ads)
-    with _mapping(rows // _ROWS_PER_WORKER, address) as map_over, progress_bar("Fitting features"):
+    useful = (len(dataset.seekers) + len(dataset.ads)) // _ROWS_PER_WORKER
+    workers = min(useful, usable_cores())
+    with (
+        mapping(address if useful > 1 else None, workers if workers > 1 else 0) as map_over,
+        progress_bar("Fitting features"),
+    ):
         training_set = prepare_training_set(dataset, settings, side_information, None, map_over)
     if not any(path.parent.glob("run-*")):
         for older in path.parent.glob(f"{_PREFIX}*"):
@@ -57,20 +58,6 @@ def write_prepared(
     with written_aside(path) as draft:
         draft.touch(0o600)  # It describes each seeker.
         joblib.dump(training_set, draft)
-
-
-@contextmanager
-def _mapping(useful_workers: int, address: str | None) -> Iterator[MapOver]:
-    """On the Ray at `address`, or with none on this machine's cores."""
-    if useful_workers > 1 and address is not None:
-        with ray_session(address):
-            # Results are copied out of Ray's object store, which never gives memory back.
-            yield lambda function, items: map(copy.deepcopy, map_tasks(function, items))
-    elif (count := min(useful_workers, usable_cores())) > 1:
-        with worker_processes(count) as map_over:
-            yield map_over
-    else:
-        yield map
 
 
 def open_prepared(path: Path) -> TrainingSet:

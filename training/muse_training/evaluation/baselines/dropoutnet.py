@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from scipy.sparse import diags_array
+from scipy.sparse import csr_array, diags_array
 from torch import Tensor, nn
 
 from muse_jobs.features.featuriser import BAGS, Features
@@ -29,6 +29,7 @@ _HIDDEN, _WIDTH = 256, 128
 _LATENT_DROPOUT = 0.5
 _RANDOM_ADS = 256
 _PAIRS_PER_EPOCH = 50_000
+_MANY_ADS = 100_000
 _SETTINGS = StageSettings(epochs=20, patience=2, weight_decay=0.01)
 _CPU = torch.device("cpu")
 
@@ -115,7 +116,7 @@ def _train(
     seed = int(rng.integers(2**31))
     torch.manual_seed(seed)
     network = DropoutNet(training_set, ad_latents, rng)
-    id_latents = network.latents.numpy()[training_set.ads.id_rows]
+    id_rows, id_latents = training_set.ads.id_rows, network.latents.numpy()
 
     def batches(rng: np.random.Generator) -> list[Integers]:
         rows = rng.permutation(learned)[:_PAIRS_PER_EPOCH]
@@ -125,7 +126,10 @@ def _train(
         pairs = training_set.pairs[batch]
         ad_rows = np.append(pairs.ads, rng.integers(len(training_set.ads), size=_RANDOM_ADS))
         inputs = tower_tensors(training_set.seekers[pairs.seekers], _CPU)
-        inputs["history"] = torch.from_numpy(training_set.histories.weights[batch] @ id_latents)
+        past = training_set.histories.weights[batch]
+        by_id = past.data, id_rows[past.indices], past.indptr
+        history = csr_array(by_id, (len(batch), len(id_latents))) @ id_latents
+        inputs["history"] = torch.from_numpy(history)
         ads = tower_tensors(training_set.ads[ad_rows], _CPU)
         targets = torch.from_numpy(seeker_latents[pairs.seekers] @ ad_latents[ad_rows].T)
         return lambda network: nn.functional.mse_loss(
@@ -141,7 +145,11 @@ def _factorise(training_set: TrainingSet, rows: Integers, rank: int) -> tuple[Fl
     pairs = training_set.pairs[rows]
     matrix = pairs.matrix(len(training_set.seekers), len(training_set.ads)).astype(np.float32)
     matrix = diags_array(1 / np.sqrt(matrix.sum(axis=1).clip(1))) @ matrix
-    ads = svd_table([matrix], rank, seed=0)
+    # An ad with no pair gets zeros anyway, and in a large market most ads have none.
+    used = np.unique(pairs.ads) if len(training_set.ads) > _MANY_ADS else slice(None)
+    ads = np.zeros((len(training_set.ads), rank), np.float32)
+    ads[used] = svd_table([matrix[:, used]], rank, seed=0)
     seekers = (matrix @ ads).astype(np.float32)
     seekers /= np.linalg.norm(seekers, axis=1, keepdims=True) + 1e-3
-    return seekers, ads / (seekers[pairs.seekers] * ads[pairs.ads]).sum(axis=1).mean()
+    ads /= (seekers[pairs.seekers] * ads[pairs.ads]).sum(axis=1).mean()
+    return seekers, ads

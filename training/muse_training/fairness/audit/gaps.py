@@ -84,11 +84,13 @@ def measure_gaps(
 ) -> list[Comparison]:
     """By source, then outcome. A seeker's recommendation is the mean of their `top` ads."""
     require_outcomes(outcomes)
-    dataset = replace(dataset, seekers=with_keys(dataset.seekers), ads=with_keys(dataset.ads))
-    controls = controls_in(dataset.seekers, attribute.column)
-    seekers = dataset.seekers.join(attribute.members, "seeker_id").sort("seeker_id")
     lacking = {name: missing_columns(name, dataset) for name in outcomes}
     best = recommendations.filter(pl.col("rank").rank("ordinal").over("seeker_id") <= top)
+    met = pl.concat([best["ad_id"], dataset.interactions["ad_id"]])
+    ads = dataset.ads.filter(pl.col("ad_id").is_in(met.implode()))
+    dataset = replace(dataset, seekers=with_keys(dataset.seekers), ads=with_keys(ads))
+    controls = controls_in(dataset.seekers, attribute.column)
+    seekers = dataset.seekers.join(attribute.members, "seeker_id").sort("seeker_id")
     recommended, hired, applied = (
         means_by_seeker(pairs, dataset, attribute, category_keys(permanent_contracts))
         for pairs in (best, *(dataset.interactions.filter(kind=k) for k in ("hire", "application")))

@@ -10,11 +10,14 @@ from muse_jobs.io.tables.dataset import Dataset, distinct_pairs
 from muse_jobs.io.tables.opening import TableSource
 from muse_jobs.io.tables.reading import read_with_source
 from muse_jobs.model.folder import Model
+from muse_jobs.ranking.rankers import ranker_name
 from muse_jobs.recommender import Recommender
 from muse_jobs.schema.columns import INTERACTIONS, Column, Kind, Schema
 from muse_training.batch.workers import match_table
 from muse_training.datasets.splits import PAIR, stable_hashes
 from muse_training.datasets.training_set import on_open_days, with_assumed_closing
+from muse_training.evaluation.systems import ranker_family
+from muse_training.evaluation.windows import in_windows
 
 _RANK = Column("rank", Kind.NUMBER, needs_header=True, low=1, high=1_000_000)
 _RECOMMENDATIONS = Schema("recommendations", (*INTERACTIONS.columns[:2], _RANK))
@@ -30,15 +33,18 @@ def recommendations_of(
     # Without dates to order them, applications count as history and hires do not.
     earlier = (pl.col("date") < pl.col("asked")).fill_null(~pl.col("hired"))
     pairs, lists = distinct_pairs(dataset.interactions), []
+    past_ads = dataset.ads.join(pairs, "ad_id", how="semi")
+    family = ranker_family(model, [name := ranker_name(model, name=ranker)])
     with progress_bar("Recommending", len(seekers)) as advance, threadpool_limits(1, "blas"):
-        recommender = Recommender.of_ads(ads, model, ranker)
-        for chunk in seekers.iter_slices(_SEEKERS_PER_CHUNK):
-            owners = chunk.select("seeker_id", asked="date").with_row_index("owner")
-            events = pairs.join(owners, "seeker_id").filter(earlier).join(dataset.ads, "ad_id")
-            days = chunk["date"].to_physical().to_list()
-            matches = recommender.recommend(chunk, events, days, top)
-            lists.append(match_table(chunk["seeker_id"], matches).drop("score"))
-            advance(len(chunk))
+        for window, shards in in_windows(seekers, ads, family.encoder, family.radius_km):
+            recommender = Recommender(family.encoder, shards, family.rankers[name])
+            for chunk in window.iter_slices(_SEEKERS_PER_CHUNK):
+                owners = chunk.select("seeker_id", asked="date").with_row_index("owner")
+                events = pairs.join(owners, "seeker_id").filter(earlier).join(past_ads, "ad_id")
+                days = chunk["date"].to_physical().to_list()
+                matches = recommender.recommend(chunk, events, days, top)
+                lists.append(match_table(chunk["seeker_id"], matches).drop("score"))
+                advance(len(chunk))
     return pl.concat(lists)
 
 

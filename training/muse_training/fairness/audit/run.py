@@ -69,7 +69,8 @@ def run_audit(audited: Model | TableSource, source: DatasetSource, study: Study)
         attribute = read_attribute(source, whole.seekers, study.attribute)
     if isinstance(audited, Model):
         asked = sample_seekers(attribute.members, study.max_seekers)
-        answers = _of_model(audited, _of_seekers(whole, asked), study)
+        whole = _of_seekers(whole, asked)  # The other seekers' memory is needed for the ads.
+        answers = _of_model(audited, whole, study)
     else:
         asked = attribute.members
         answers = _of_table(audited, whole, asked, study)
@@ -160,8 +161,14 @@ def _with_matched_occupations(dataset: Dataset, model: Model) -> Dataset:
     coder = replace(OccupationCoder.of(model, EmbeddedRuntime(model)), text_vectors=False)
 
     def matched(rows: pl.DataFrame) -> pl.DataFrame:
-        table = coder(Table.from_frame(rows.select("^(title|occupation|.*_id)$")))
-        return rows.with_columns(pl.Series("occupation", table.texts("occupation"), pl.String))
+        absent = (name for name in ("title", "occupation") if name not in rows.columns)
+        whole = rows.with_columns(pl.lit(None, pl.String).alias(name) for name in absent)
+        titles = whole.filter(pl.col("occupation").is_null()).select("title").drop_nulls().unique()
+        codes = pl.Series(coder(Table.from_frame(titles)).texts("occupation"), dtype=pl.String)
+        found = pl.col("title").replace_strict(
+            titles["title"], codes, default=None, return_dtype=pl.String
+        )
+        return whole.with_columns(occupation=pl.coalesce("occupation", found))
 
     return replace(dataset, seekers=matched(dataset.seekers), ads=matched(dataset.ads))
 
