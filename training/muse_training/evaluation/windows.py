@@ -20,7 +20,7 @@ from muse_jobs.ranking.backend import LocalShards
 from muse_training.datasets.chunks import ROWS_PER_CHUNK, Chunk
 from muse_training.datasets.heap import trim_heap
 
-_NEW_ADS_PER_WINDOW = 150_000
+_NEW_ADS_PER_WINDOW = 200_000
 
 
 def in_windows(
