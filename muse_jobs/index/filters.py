@@ -23,6 +23,8 @@ from muse_jobs.numeric.kernels import inner_loop, kernel, read_only
 from muse_jobs.schema.columns import day_number
 from muse_jobs.schema.table import Table
 
+SINCE = "since"
+"""In a dataset with several versions of an ad, the column of the first day on which each held."""
 _ROUNDING = 1e-6
 """In Earth radii: 6 metres."""
 _IN_CONDITIONS = "max_distance_km", "min_wage", "excluded_ad_ids"
@@ -120,7 +122,7 @@ class FilterColumns:
         return cls(
             positions=positions(ads.numbers("latitude"), ads.numbers("longitude")),
             remote=ads.numbers("remote") == 1,
-            opens=ads.numbers("opens").astype(np.float32),
+            opens=np.fmax(ads.numbers("opens"), ads.numbers(SINCE)).astype(np.float32),
             closes=ads.numbers("closes").astype(np.float32),
             wages=ads.numbers("wage"),
             full_time=full_time_of(ads.numbers("full_time"), ads.numbers("hours")),

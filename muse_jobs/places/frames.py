@@ -1,7 +1,6 @@
 """Giving coordinates to a file's seekers or ads that name a place."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import polars as pl
 
@@ -41,5 +40,5 @@ def located(frame: pl.DataFrame, open_gazetteer: OpenGazetteer) -> pl.DataFrame:
 
 
 def located_dataset(dataset: Dataset, open_gazetteer: OpenGazetteer) -> Dataset:
-    seekers, ads = (located(frame, open_gazetteer) for frame in (dataset.seekers, dataset.ads))
-    return replace(dataset, seekers=seekers, ads=ads)
+    tables = {name: table for name, table in vars(dataset).items() if table is not None}
+    return Dataset(**{name: located(table, open_gazetteer) for name, table in tables.items()})

@@ -181,6 +181,9 @@ INTERACTIONS = Schema(
     "interactions",
     (_SEEKER_ID, _AD_ID, Column("kind", required=True, choices=_KINDS), DATE, POSITION, RATING),
 )
+_UNTIL = Column("until", Kind.DATE, required=True)
+EARLIER_SEEKERS = Schema("earlier_seekers", (*SEEKERS.columns, _UNTIL))
+EARLIER_ADS = Schema("earlier_ads", (*ADS.columns, _UNTIL))
 TAXONOMY = Schema(
     "taxonomy",
     (

@@ -156,7 +156,8 @@ def test_a_history_holds_the_seekers_earlier_pairs_and_never_the_pair_itself(spe
     seekers = np.repeat(range(len(spells)), [len(spell) for spell in spells])
     days = np.concatenate([sorted(spell) for spell in spells]) * (1.0 if dated else np.nan)
     ads = np.arange(len(days))
-    weights = histories_before(Pairs(seekers, ads, days, ads < 0), len(ads)).weights.toarray()
+    pairs = Pairs(seekers, ads, days, np.ones_like(ads))
+    weights = histories_before(pairs, seekers, days, len(ads)).weights.toarray()
     for pair, history in enumerate(weights > 0):
         allowed = (seekers == seekers[pair]) & (days < days[pair] if dated else ads != pair)
         assert not (history & ~allowed).any()

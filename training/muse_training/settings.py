@@ -101,6 +101,8 @@ class FirstTierSettings(StageSettings):
     history_dropout: Share = 0.3
     """How often history is hidden. With no dates, history is the seeker's other pairs, and 65% of
     seekers lose it first, so that new seekers stay the main case."""
+    click_share: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    """The most that all the clicks together weigh in the loss, if there are applications too."""
     known_ads: bool = True  # Whether ads with two pairs or more get id embeddings (50,000 at most).
     known_ad_dropout: Share = 0.3  # How often an ad's id embedding is hidden.
 
@@ -114,9 +116,12 @@ class RerankerSettings(StageSettings):
     loss: Literal["softmax", "binary"] = "softmax"  # Softmax, or the paper's binary cross-entropy.
     negatives: Annotated[int, Field(ge=1, le=1_000)] = 96  # The negatives in a list.
     hard_negatives: bool = True  # Whether negatives come mostly from the top ranks.
+    passed_over: bool = True  # Whether ads that were shown and not taken are negatives too.
     blind_epochs: NonNegativeInt = 10  # The epochs of pre-training, with MUSE.0's score hidden.
     blind_learning_rate: Positive = 1e-2  # The learning rate of pre-training.
-    max_lists: PositiveInt = 20_000  # The most pairs in a stage. The scarcer kind gets up to half.
+    max_lists: PositiveInt = (
+        20_000  # The most pairs in a stage. Each kind gets an equal share, if it has enough.
+    )
 
 
 class Settings(Section):
@@ -146,6 +151,7 @@ _PAPER = {
     "reranker": {
         "loss": "binary",
         "hard_negatives": False,
+        "passed_over": False,
         "blind_epochs": 0,
         "read_vectors": True,
         "embedding": 200,

@@ -10,12 +10,24 @@ import polars as pl
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.tables.opening import FORMATS, SUFFIXES, TableSource, format_of
 from muse_jobs.io.tables.parsing.cells import POLARS_TYPES
-from muse_jobs.io.tables.problems import Source, fail
+from muse_jobs.io.tables.problems import Problem, Report, Source, fail
 from muse_jobs.io.tables.reading import Reading, read_chunks, read_reporting
 from muse_jobs.io.tables.settings import TrainingFile, settings_for
-from muse_jobs.schema.columns import ADS, INTERACTIONS, POSITION, QUERY, RATING, SEEKERS, Schema
+from muse_jobs.schema.columns import (
+    ADS,
+    EARLIER_ADS,
+    EARLIER_SEEKERS,
+    INTERACTIONS,
+    POSITION,
+    QUERY,
+    RATING,
+    SEEKERS,
+    Schema,
+)
 
 TABLES = (SEEKERS, ADS, INTERACTIONS)
+EARLIER = {EARLIER_SEEKERS: "seeker_id", EARLIER_ADS: "ad_id"}
+"""The tables that a folder may also hold, with the id that each refers to."""
 _NEVER_RELIED_ON = {QUERY.name, POSITION.name, RATING.name}
 
 DatasetSource = Path | Mapping[str, TableSource]
@@ -28,6 +40,9 @@ class Dataset:
     ads: pl.DataFrame
     interactions: pl.DataFrame
     """Always has a `date` column, which is either full or wholly null."""
+    earlier_seekers: pl.DataFrame | None = None
+    earlier_ads: pl.DataFrame | None = None
+    """Versions that have since been edited. Each held `until` a day, that day included."""
 
 
 def read_dataset(given: DatasetSource) -> Dataset:
@@ -39,12 +54,33 @@ def read_dataset_and_files(given: DatasetSource) -> tuple[Dataset, dict[str, Tra
     tables = {schema: find_table(given, schema) for schema in TABLES}
     readings = {schema: read_reporting(table, schema, fail) for schema, table in tables.items()}
     seekers, ads, events = readings.values()
-    check_interactions(events, {"seeker_id": seekers, "ad_id": ads})
+    sides = {"seeker_id": seekers, "ad_id": ads}
+    check_interactions(events, sides)
+    earlier = {name: each.frame for name, each in read_earlier(given, sides, events, fail).items()}
     interactions = events.frame
     if "date" not in interactions.columns:
         interactions = interactions.with_columns(date=pl.lit(None, pl.Date))
     files = {schema.name: _described(tables[schema], readings[schema], schema) for schema in TABLES}
-    return Dataset(seekers.frame.drop(QUERY.name, strict=False), ads.frame, interactions), files
+    profiles = seekers.frame.drop(QUERY.name, strict=False)
+    return Dataset(profiles, ads.frame, interactions, **earlier), files
+
+
+def read_earlier(
+    given: DatasetSource, sides: Mapping[str, Reading], events: Reading, report: Report
+) -> dict[str, Reading]:
+    """The tables of earlier versions that a folder has, by name."""
+    found = {}
+    for schema, key in EARLIER.items():
+        if not (isinstance(given, Path) and _files_of(given, schema)):
+            continue
+        own = found[schema.name] = read_reporting(find_file(given, schema), schema, report)
+        if not events.frame.get_column("date", default=pl.Series()).count():
+            report(Problem(own.source.path, "earlier versions need interactions with dates"))
+        if {key, "until"} <= {*own.frame.columns} and key in sides[key].frame.columns:
+            _check_ids(own.frame[key], own.source, sides[key])
+            is_first = own.frame.select(pl.struct(key, "until").is_first_distinct()).to_series()
+            own.source.refuse(~is_first, own.frame[key], "has two versions with the same until")
+    return found
 
 
 def read_training_data(

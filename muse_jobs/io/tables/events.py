@@ -1,4 +1,4 @@
-"""What a table of interactions says: who wanted which ad, who passed one over, and histories.
+"""What a table of interactions says: who wanted which ad, who was shown which, and histories.
 
 A good rating counts as a click, a bad one as a dismissal, and any other as a showing. An
 application outweighs a dismissal of the same ad, and a dismissal outweighs a click.
@@ -24,16 +24,17 @@ def interests(interactions: pl.DataFrame) -> pl.DataFrame:
     clicks, dismisses = _clicks_and_dismissals(interactions)
     return (
         interactions.lazy()
-        .with_columns(wants=_APPLIES | clicks, dismisses=dismisses)
-        .filter(pl.col("wants") | pl.col("dismisses"))
-        .group_by(PAIR)
-        .agg(
-            date=pl.when("wants").then(_DATE).min(),
-            applied=_APPLIES.any(),
-            applied_on=pl.when(_APPLIES).then(_DATE).min(),
-            hired=(_KIND == "hire").any(),
-            dismissed=pl.col("dismisses").any(),
+        .filter(_APPLIES | clicks | dismisses)
+        .select(
+            *PAIR,
+            date=pl.when(_APPLIES | clicks).then(_DATE),
+            applied=_APPLIES,
+            applied_on=pl.when(_APPLIES).then(_DATE),
+            hired=_KIND == "hire",
+            dismissed=dismisses,
         )
+        .group_by(PAIR)
+        .agg(pl.min("date", "applied_on"), pl.col("applied", "hired", "dismissed").any())
         .filter(pl.col("applied") | ~pl.col("dismissed"))
         .drop("dismissed")
         .sort("seeker_id", "date", "ad_id")
@@ -41,27 +42,18 @@ def interests(interactions: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def passed_over(interactions: pl.DataFrame) -> pl.DataFrame:
-    """One row for each ad that a seeker was shown or `dismissed`, and is not among `interests`.
+def showings(interactions: pl.DataFrame) -> pl.DataFrame:
+    """One row for each seeker, ad and `date`: the best `position`, and whether it was `dismissed`.
 
-    `date` is that of the first event, and `position` the best at which it was shown, if known.
+    Clicks and applications count only if they have a position.
     """
     clicks, dismisses = _clicks_and_dismissals(interactions)
     return (
         interactions.lazy()
-        .with_columns(
-            clicks=clicks, dismissed=dismisses, position=_number(interactions, "position")
-        )
-        .group_by(PAIR)
-        .agg(
-            _DATE.min(),
-            pl.col("position").min(),
-            pl.col("dismissed", "clicks").any(),
-            applied=_APPLIES.any(),
-        )
-        .filter(~pl.col("applied"), pl.col("dismissed") | ~pl.col("clicks"))
-        .drop("applied", "clicks")
-        .sort("seeker_id", "date", "ad_id")
+        .with_columns(dismissed=dismisses, position=_number(interactions, "position"))
+        .filter(~(_APPLIES | clicks) | pl.col("position").is_not_null())
+        .group_by(*PAIR, "date")
+        .agg(pl.col("position").min(), pl.col("dismissed").any())
         .collect()
     )
 

@@ -24,10 +24,11 @@ from muse_jobs.io.tables.normalising import without_oversized
 from muse_jobs.io.tables.parsing.cells import as_text, flags
 from muse_jobs.io.tables.problems import UnreadableError
 from muse_jobs.io.tables.settings import TableSettings, TrainingFile, remedy
-from muse_jobs.schema.columns import ADS, INTERACTIONS, SEEKERS, Column, Kind, Schema
+from muse_jobs.schema.columns import ADS, INTERACTIONS, POSITION, SEEKERS, Column, Kind, Schema
 
 _DEFAULT = TableSettings()
 _OUR_NAMES = {plain(each.name) for table in (SEEKERS, ADS, INTERACTIONS) for each in table.columns}
+_OUR_NAMES.remove(POSITION.name)  # In a table of ads or seekers, it may be the title.
 _EASILY_CONFUSED = {"contract", "contracts"}
 _PANDAS_INDEX = re.compile(r"(unnamed:|indexlevel)\d+")
 _TEXT_FORMATS = ("csv", "tsv", "jsonl", "ndjson")

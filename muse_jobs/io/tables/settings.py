@@ -16,6 +16,8 @@ from muse_jobs.schema.columns import (
     ADS,
     CODED_TITLES,
     CORRECTIONS,
+    EARLIER_ADS,
+    EARLIER_SEEKERS,
     INTERACTIONS,
     SEEKERS,
     TAXONOMY,
@@ -25,7 +27,10 @@ from muse_jobs.schema.columns import (
 SECTION = "tables"
 _FIXED = {
     schema.name: schema
-    for schema in (SEEKERS, ADS, INTERACTIONS, TAXONOMY, CORRECTIONS, CODED_TITLES)
+    for schema in (
+        *(SEEKERS, ADS, INTERACTIONS, EARLIER_SEEKERS, EARLIER_ADS),
+        *(TAXONOMY, CORRECTIONS, CODED_TITLES),
+    )
 }
 _TABLES = (*_FIXED, "titles", "texts", "recommendations", "events", "places")
 

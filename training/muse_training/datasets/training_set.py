@@ -19,7 +19,8 @@ from muse_jobs.index.filters import FilterColumns, in_reach_of_all
 from muse_jobs.index.labels import Labels
 from muse_jobs.index.partitioning import DEFAULT_SHARD
 from muse_jobs.index.routing import Coverage, RegionMap
-from muse_jobs.io.tables.dataset import Dataset, distinct_pairs
+from muse_jobs.io.tables.dataset import Dataset
+from muse_jobs.io.tables.events import interests
 from muse_jobs.model.folder import Split
 from muse_jobs.numeric.arrays import Array, Floats, Integers
 from muse_jobs.schema.table import Table
@@ -28,14 +29,17 @@ from muse_training.datasets import splits
 from muse_training.datasets.categories import as_keys
 from muse_training.datasets.chunks import Chunk, chunks_of
 from muse_training.datasets.featuriser_fitting import SideInformation, fit_featuriser, fit_radius
-from muse_training.datasets.pairs import Pairs, histories_before
+from muse_training.datasets.pairs import Grade, Pairs, day_numbers, histories_before
+from muse_training.datasets.passed_over import passed_over
+from muse_training.datasets.versions import ads_over_time, every_version, rows_at
 from muse_training.settings import Settings
 
-_FEWEST_HIRES_TO_JUDGE = 150
+_FEWEST_TO_JUDGE = 150
 _FEWEST_PAIRS_TO_EMBED_AN_ID = 2
 _MOST_ID_EMBEDDINGS = 50_000
 _FEWEST_OF_A_GENDER = 250
 _BAND_DEGREES = 0.1
+_AD_KEYS = "^(ad_id|latitude|longitude|remote|opens|closes|until)$"
 _NOT_FILTERED = ("title", "text", "skills", "tags", "languages")
 
 
@@ -60,6 +64,10 @@ class TrainingSet:
     pairs: Pairs
     histories: Histories
     """One for each pair."""
+    passed_over: csr_array
+    """[pairs, ads]: see `passed_over`."""
+    people: Integers
+    """For each row of `seekers`, a number that the versions of one profile share."""
     folds: Folds
     split: Split
     pair_hashes: Array
@@ -68,8 +76,13 @@ class TrainingSet:
 
     @cached_property
     def matched(self) -> csr_array:
-        """[seekers, ads]: true for a pair. None of these serves as a negative."""
-        return self.pairs.matrix(len(self.seekers), len(self.ads))
+        """[seekers, ads]: true for a pair, in every version. None of these is a negative."""
+        matched = self.pairs.matrix(len(self.seekers), len(self.ads))
+        if (same := _sameness(self.people)) is not None:
+            matched = same @ matched
+        if (same := _sameness(self.filter_columns.ids.codes)) is not None:
+            matched = matched @ same
+        return matched
 
     @property
     def has_history(self) -> bool:
@@ -83,16 +96,19 @@ class TrainingSet:
         matched = self.matched
         return matched.indices[matched.indptr[seeker] : matched.indptr[seeker + 1]]
 
-    def of_interest(self, rows: Integers) -> Integers:
-        """The hires among `rows`, if they are enough to judge a ranker by; else all of `rows`."""
-        hires = rows[self.pairs.hired[rows]]
-        return hires if len(hires) >= _FEWEST_HIRES_TO_JUDGE else rows
+    def of_interest(self, rows: Integers, best: Grade = Grade.HIRE) -> Integers:
+        """Those of the highest grade, up to `best`, that has enough to judge a ranker by."""
+        for grade in range(best, Grade.CLICK, -1):
+            if len(own := rows[self.pairs.grades[rows] >= grade]) >= _FEWEST_TO_JUDGE:
+                return own
+        return rows
 
     def sample(self, rows: Integers, most: int, rng: np.random.Generator) -> Integers:
-        """At most `most` of `rows`, of which the scarcer kind of pair gets up to half."""
+        """At most `most` of `rows`, which the grades share equally as far as they can."""
         rows = rng.permutation(rows)
-        hired = self.pairs.hired[rows]
-        turns = np.where(hired, hired.cumsum(), (~hired).cumsum())
+        grades, turns = self.pairs.grades[rows], np.empty(len(rows), np.int64)
+        for grade in Grade:
+            turns[grades == grade] = np.arange((grades == grade).sum())
         return rows[np.argsort(turns, kind="stable")[:most]]
 
     def latest(self, most: int) -> "TrainingSet":
@@ -122,6 +138,7 @@ class TrainingSet:
             filter_columns=_stacked([self.filter_columns], ads),
             pairs=replace(pairs, ads=places[pairs.ads]),
             histories=replace(histories, weights=histories.weights[:, ads]),
+            passed_over=self.passed_over[rows][:, ads],
             folds=Folds(
                 *(np.flatnonzero(np.isin(rows, each)) for each in vars(self.folds).values())
             ),
@@ -137,21 +154,26 @@ def prepare_training_set(
 ) -> TrainingSet:
     """Nothing that `split` holds out reaches the result. By default, the settings choose it."""
     split = split or splits.choose_split(dataset.interactions, settings)
-    every_seeker = dataset.seekers.drop(audit_only(settings), strict=False)
-    every_ad = with_assumed_closing(dataset.ads, settings.data.open_days)
+    current_ads = with_assumed_closing(dataset.ads, settings.data.open_days)
+    known = splits.training_part(replace(dataset, ads=current_ads.select(_AD_KEYS)), split)
+    pair_frame = interests(known.interactions)
+    dated_frame = on_open_days(pair_frame, known.ads)
+    every_ad = ads_over_time(current_ads, dataset.earlier_ads, dated_frame)
+    every_seeker = every_version(dataset.seekers, dataset.earlier_seekers, "seeker_id")
     # Rows are chosen and ordered by a few columns, so that the tables are never copied.
-    seeker_keys = dataset.seekers.select("^(seeker_id|gender)$").with_row_index("row")
-    ad_keys = every_ad.select("^(ad_id|latitude|longitude|remote|opens|closes)$").with_row_index(
-        "row"
+    seeker_keys = every_seeker.select("^(seeker_id|gender|until)$").with_row_index("row")
+    used, seeker_rows = np.unique(
+        rows_at(dated_frame, seeker_keys, "seeker_id"), return_inverse=True
     )
-    dataset = splits.training_part(Dataset(seeker_keys, ad_keys, dataset.interactions), split)
-    pair_frame = distinct_pairs(dataset.interactions)
-    seeker_frame = dataset.seekers.join(pair_frame, "seeker_id", how="semi", maintain_order="left")
+    seeker_frame = seeker_keys[used]
+    every_seeker = every_seeker.drop(audit_only(settings), strict=False)
     genders = np.full(len(seeker_frame), np.nan, np.float32)
     if settings.adversary:
         genders = _genders(seeker_frame)
-    places = Chunk(dataset.ads).table("latitude", "longitude", "remote")
-    ad_frame = dataset.ads[geographic_order(places)]
+    ad_frame = every_ad.select(_AD_KEYS).with_row_index("row")
+    ad_frame = ad_frame.join(known.ads, "ad_id", how="semi", maintain_order="left")
+    places = Chunk(ad_frame).table("latitude", "longitude", "remote")
+    ad_frame = ad_frame[geographic_order(places)]
     del places
     side_information = side_information or SideInformation()
     seeker_chunks, ad_chunks = (
@@ -166,8 +188,11 @@ def prepare_training_set(
     )
     parts, coverages = zip(*map_over(partial(_where, featuriser.groups), ad_chunks), strict=True)
     filter_columns = _stacked(parts)
-    pairs = Pairs.of(pair_frame, seeker_frame, ad_frame)
-    dated_pairs = Pairs.of(on_open_days(pair_frame, ad_frame), seeker_frame, ad_frame)
+    grades = pair_frame.select(pl.sum_horizontal("applied", "hired").cast(pl.Int8)).to_series()
+    ad_rows, days = rows_at(dated_frame, ad_frame, "ad_id"), day_numbers(pair_frame["date"])
+    pairs = Pairs(seeker_rows, ad_rows, days, grades.to_numpy())
+    people = seeker_frame["seeker_id"].rank("dense").to_numpy().astype(np.int64)
+    applied_on = day_numbers(pair_frame["applied_on"])
     radius_km = settings.data.radius_km
     if radius_km == "fitted":
         on_site = pairs[~filter_columns.remote[pairs.ads]]
@@ -181,17 +206,27 @@ def prepare_training_set(
         filter_columns=filter_columns,
         radius_km=reach_km,
         region_map=RegionMap([reduce(or_, coverages)], reach_km),
-        pairs=dated_pairs,
+        pairs=replace(pairs, days=day_numbers(dated_frame["date"])),
         histories=(
-            histories_before(pairs, len(ads))
+            histories_before(pairs, people[seeker_rows], applied_on, len(ads))
             if settings.first_tier.history
             else Histories.none(len(pairs), len(ads))
         ),
+        passed_over=passed_over(known.interactions, pair_frame, ad_frame),
+        people=people,
         folds=_folds(pair_frame, settings),
         split=split.model_copy(update={"training_pairs": len(pairs)}),
         pair_hashes=np.sort(splits.pair_hashes(pair_frame)),
         genders=genders,
     )
+
+
+def _sameness(keys: Integers) -> csr_array | None:
+    """[keys, keys]: true where two are equal. It is `None` if all differ."""
+    if np.bincount(keys).max(initial=0) < 2:
+        return None
+    members = csr_array((np.ones(len(keys), np.bool_), (np.arange(len(keys)), keys)))
+    return members @ members.T
 
 
 def _where(groups: Mapping[str, str], ads: Chunk) -> tuple[FilterColumns, Coverage]:

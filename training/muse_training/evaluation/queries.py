@@ -9,13 +9,15 @@ import polars as pl
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.features.terms import occupation_path
 from muse_jobs.index.encoder import PastAds
-from muse_jobs.io.tables.dataset import Dataset, distinct_pairs
+from muse_jobs.io.tables.dataset import Dataset
+from muse_jobs.io.tables.events import interests, past_events
 from muse_jobs.model.folder import Model
 from muse_jobs.schema.table import Table
 from muse_training.datasets.categories import in_usual_spelling
 from muse_training.datasets.splits import PAIR, sample_seekers
 from muse_training.datasets.trained_pairs import trained_on
 from muse_training.datasets.training_set import on_open_days, with_assumed_closing
+from muse_training.datasets.versions import ads_over_time, as_they_stood
 
 _QUERIES_PER_CHUNK = 512
 
@@ -25,9 +27,9 @@ class HeldOutQueries:
     rows: pl.DataFrame
     """One row a seeker and day: `query`, its row number; `date`; and the seeker's columns."""
     events: pl.DataFrame
-    """Each query's history: `query`, `date` and the ad's columns."""
+    """Each query's history: `query`, `date`, `past_kind` and the ad's columns."""
     pairs: pl.DataFrame
-    """`query`, the ids, `hired`, `known_seeker`, `known_ad`, `region` and `sector`."""
+    """`query`, the ids, `applied`, `hired`, `known_seeker`, `known_ad`, `region` and `sector`."""
     ads: pl.DataFrame
     """Those open on some day of the test."""
     held_out: bool
@@ -52,15 +54,18 @@ def build_test_queries(
     max_seekers: int,
 ) -> HeldOutQueries:
     sources = [dataset, history] if history else [dataset]
-    every_pair = distinct_pairs(pl.concat([each.interactions for each in sources], how="diagonal"))
+    interactions = pl.concat([each.interactions for each in sources], how="diagonal")
+    every_pair = interests(interactions)
     every_pair = every_pair.with_columns(
         trained=np.any([trained_on(model, every_pair) for model in models], axis=0)
     )
     pairs = every_pair.join(dataset.interactions, PAIR, how="semi")
+    if pairs.is_empty():
+        raise InvalidInputError("there is no click, application or hire to test on")
     warnings, held_out = _warnings(pairs, dataset.interactions, models), not pairs["trained"].all()
     if held_out:
         pairs = pairs.filter(~pl.col("trained"))
-    events = every_pair.join(pairs.select(*PAIR, tested=True), PAIR, how="left")
+    tested = pairs.select(*PAIR, tested=True)
 
     ads = with_assumed_closing(dataset.ads, open_days)
     pairs = on_open_days(pairs, ads)
@@ -77,14 +82,17 @@ def build_test_queries(
 
     # Without dates to order them, no test pair is history for another.
     earlier = (pl.col("date") < pl.col("asked")).fill_null(pl.col("tested").is_null())
+    events = past_events(interactions.join(queries, "seeker_id", how="semi"))
+    events = events.join(tested, PAIR, how="left")
     events = events.join(queries.rename({"date": "asked"}), "seeker_id").filter(earlier)
-    past_ads = [each.ads.join(events, "ad_id", how="semi") for each in sources]
-    events = events.select("query", "date", "ad_id").join(
-        pl.concat(past_ads, how="diagonal").unique("ad_id", keep="first"), "ad_id"
-    )
+    events = _with_ads(events.select("query", "date", "past_kind", "ad_id"), sources)
 
     embedded = pl.Series(models[0].featuriser.embedded_ids.terms, dtype=pl.String)
     trained_ads = pl.concat([every_pair.filter("trained")["ad_id"], embedded])
+    open_ads = _open_during(ads, queries["date"])
+    if (earlier_ads := dataset.earlier_ads) is not None:
+        recent = earlier_ads.filter(pl.col("until") >= queries["date"].min())
+        open_ads = ads_over_time(open_ads, recent, pairs.join(open_ads, "ad_id", how="semi"))
     pairs = pairs.join(queries, ["seeker_id", "date"], nulls_equal=True).join(
         ads.select("ad_id", region=_or_null(ads, "region"), occupation=_or_null(ads, "occupation")),
         "ad_id",
@@ -96,6 +104,7 @@ def build_test_queries(
     pairs = pairs.sort("query", "ad_id").select(
         "query",
         *PAIR,
+        "applied",
         "hired",
         region=pl.col("region").map_batches(in_usual_spelling, pl.String),
         sector=pl.col("occupation").replace(sectors).map_batches(in_usual_spelling, pl.String),
@@ -103,13 +112,23 @@ def build_test_queries(
         known_ad=pl.col("ad_id").is_in(trained_ads.implode()),
     )
     return HeldOutQueries(
-        rows=queries.join(dataset.seekers, "seeker_id", maintain_order="left"),
+        rows=as_they_stood(queries, dataset.seekers, dataset.earlier_seekers, "seeker_id"),
         events=events,
         pairs=pairs,
-        ads=_open_during(ads, queries["date"]),
+        ads=open_ads,
         held_out=held_out,
         warnings=warnings,
     )
+
+
+def _with_ads(events: pl.DataFrame, sources: Sequence[Dataset]) -> pl.DataFrame:
+    """Each ad comes from the first source that has it."""
+    parts = []
+    for source in sources:
+        ads = source.ads.join(events, "ad_id", how="semi")
+        own, events = events.join(ads, "ad_id", how="semi"), events.join(ads, "ad_id", how="anti")
+        parts.append(as_they_stood(own, ads, source.earlier_ads, "ad_id"))
+    return pl.concat(parts, how="diagonal")
 
 
 def _warnings(pairs: pl.DataFrame, events: pl.DataFrame, models: Sequence[Model]) -> list[str]:

@@ -24,6 +24,7 @@ Role = Literal["muse", "facets", "baseline", "rival"]
 KIND = "kind"
 CURVE_CUTOFFS = (1, 2, 3, 5, 10, 20, 30, 50, 100, 200, 300, 500, 1_000)
 _MOST_GROUPS = 30
+_KINDS = ("hires", True, True), ("applications", True, False), ("clicks", False, False)
 
 
 class System(BaseModel, frozen=True):
@@ -74,7 +75,7 @@ class Results(BaseModel, frozen=True):
     warnings: list[str]
     systems: dict[str, System]
     groups: dict[str, dict[str, Group]]
-    """By dimension, then by name: `kind` has all, hires and applications."""
+    """By dimension, then by name: `kind` has all, hires, applications and clicks."""
     overlaps: dict[str, dict[str, Overlap]]
     """By system, then by the one that it is compared with."""
     gate: Gate | None = None
@@ -112,8 +113,10 @@ def score_groups(
 
 def _groups(pairs: pl.DataFrame) -> Iterator[tuple[str, str, pl.DataFrame]]:
     yield KIND, "all", pairs
+    for name, applied, hired in _KINDS:
+        if len(members := pairs.filter(applied=applied, hired=hired)):
+            yield KIND, name, members
     for dimension, column, names in (
-        (KIND, "hired", ("hires", "applications")),
         ("seekers", "known_seeker", ("with a history", "new")),
         ("ads", "known_ad", ("known", "new")),
     ):

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from muse_training.datasets.pairs import Grade
 from muse_training.models.rerankers import Reranker, zeroed
 from muse_training.settings import Settings
 
@@ -12,7 +13,7 @@ _TOP_HEAD_HIDDEN = 8
 class Muse1(Reranker):
     """One head, trained on hires."""
 
-    learns_from_hires = (True,)
+    grades = (Grade.HIRE,)
 
     def __init__(self, settings: Settings, pair_features: int) -> None:
         super().__init__(settings, pair_features, outputs=1)
@@ -22,12 +23,17 @@ class Muse1(Reranker):
 
 
 class Muse2(Reranker):
-    """An application head, a hire head, and a third head over both that predicts hires."""
+    """An application head, a hire head, and a third head over both that predicts hires.
 
-    learns_from_hires = (False, True, True)
+    In training it also has a click head, which is the application head plus a term of its own. So
+    clicks teach what they share with applications, and that term takes up the rest.
+    """
+
+    grades = (Grade.APPLICATION, Grade.HIRE, Grade.HIRE)
 
     def __init__(self, settings: Settings, pair_features: int) -> None:
         super().__init__(settings, pair_features, outputs=2)
+        self.click_output = zeroed(nn.Linear(settings.reranker.hidden + pair_features, 1))
         self.top_hidden = nn.Linear(2, _TOP_HEAD_HIDDEN)
         self.top_output = zeroed(nn.Linear(_TOP_HEAD_HIDDEN, 1))
 

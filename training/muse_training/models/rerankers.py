@@ -8,11 +8,13 @@ from muse_jobs.features.columns import NUMBERS
 from muse_jobs.features.featuriser import Side
 from muse_jobs.index.query import CANDIDATES
 from muse_jobs.numeric.arrays import Integers
+from muse_training.datasets.pairs import Grade
 from muse_training.models.inputs import filled_like
 from muse_training.settings import Settings
 
 _RANK_KNOTS = 8
 _SCORE_SCALE = 4.0
+_POSITION_BIAS = 0.7
 
 
 class Embedder(nn.Module):
@@ -40,8 +42,8 @@ class Embedder(nn.Module):
 class Reranker(nn.Module):
     """The representation that the heads share. Every head starts out equal to the first tier."""
 
-    learns_from_hires: tuple[bool, ...]
-    """For each head, whether it learns from hires alone."""
+    grades: tuple[Grade, ...]
+    """For each head, the lowest grade of pair that it learns from."""
 
     def __init__(self, settings: Settings, pair_features: int, outputs: int) -> None:
         super().__init__()
@@ -54,11 +56,16 @@ class Reranker(nn.Module):
         self.from_pairs = nn.Linear(pairs, hidden, bias=False)
         self.output = zeroed(nn.Linear(hidden, outputs))
         self.shortcut = zeroed(nn.Linear(pairs, outputs, bias=False))
-        self.rank_knots = nn.Parameter(torch.zeros(len(self.learns_from_hires), _RANK_KNOTS))
+        self.rank_knots = nn.Parameter(torch.zeros(len(self.grades), _RANK_KNOTS))
         self.rank_basis = nn.Buffer(_rank_basis(), persistent=False)
+        self.click_output: nn.Linear | None = None
+        # A seeker looks at a position with a chance of position ** -position_bias.
+        self.position_bias = nn.Parameter(torch.tensor(_POSITION_BIAS))
 
-    def forward(self, seeker: Tensor, ads: Tensor, pairs: Tensor, first_scores: Tensor) -> Tensor:
-        """Scores [seekers, candidates, heads], before the rank term.
+    def forward(
+        self, seeker: Tensor, ads: Tensor, pairs: Tensor, first_scores: Tensor, clicks: bool = False
+    ) -> Tensor:
+        """Scores [seekers, candidates, heads], before the rank term. `clicks` adds that head last.
 
         Takes embeddings [seekers, embedding] and [seekers, candidates, embedding], pair features
         [seekers, candidates, features] and MUSE.0's scores [seekers, candidates].
@@ -76,7 +83,11 @@ class Reranker(nn.Module):
         no_ads = self.from_ad.new_zeros(len(self.output.bias), len(self.from_ad))
         shortcut = torch.cat([no_ads, self.shortcut.weight, self.output.bias[:, None]], dim=1)
         outputs = self.output.weight @ hidden.mT + shortcut @ inputs.mT
-        return (first_scores[:, None] + self.heads(outputs)).mT
+        scores = (first_scores[:, None] + self.heads(outputs)).mT
+        if not (clicks and self.click_output):
+            return scores
+        own = self.click_output(torch.cat([hidden, pairs], dim=-1))
+        return torch.cat([scores, scores[..., :1] + own], dim=-1)
 
     def heads(self, outputs: Tensor) -> Tensor:
         """From [seekers, outputs, candidates] to [seekers, heads, candidates]."""

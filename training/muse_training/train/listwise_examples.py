@@ -40,12 +40,15 @@ class ListwiseExamples:
     """From 0."""
     log_weights: Floats
     """The log of how many candidates a negative stands for; -inf in an empty slot."""
-    hired: Mask
+    passed_over: Floats
+    """[lists, the last few slots]: for an ad that was shown and not taken, the log of its position
+    divided by that of the pair's own ad; NaN in an empty slot. These stand for no candidates."""
+    grades: Array
     positions: Integers
     """Of each list's pair, among those that were asked for."""
 
     def __len__(self) -> int:
-        return len(self.hired)
+        return len(self.grades)
 
     def __getitem__(self, rows: Integers | Mask | slice) -> "ListwiseExamples":
         return ListwiseExamples(**{name: column[rows] for name, column in vars(self).items()})
@@ -91,13 +94,16 @@ def listwise_examples(
     rows: Integers,
     strata: Integers,
     rng: np.random.Generator,
+    with_passed_over: bool = False,
 ) -> ListwiseExamples:
     """One list for each of the pairs in `rows` that the first tier retrieves."""
     pairs, names = training_set.pairs[rows], training_set.pair_features
     queries = pair_queries(Tower(muse, "seeker").embed, training_set, segment, rows, rng)
     vectors = np.array([query.vector for query in queries], np.float32)
     vectors = vectors.reshape(len(rows), segment.vectors.shape[1])
-    shape = len(rows), len(strata)
+    shown = training_set.passed_over[rows]
+    most_shown = int(np.diff(shown.indptr).max(initial=0)) if with_passed_over else 0
+    shape = len(rows), len(strata) + most_shown
     lists = ListwiseExamples(
         seekers=np.hstack([vectors, training_set.seekers.numbers[pairs.seekers]]),
         ads=np.zeros(shape, np.int64),
@@ -105,7 +111,8 @@ def listwise_examples(
         first_scores=np.zeros(shape, np.float32),
         first_ranks=np.zeros(shape, np.int64),
         log_weights=np.full(shape, -np.inf, np.float32),
-        hired=pairs.hired,
+        passed_over=np.full((len(rows), most_shown), np.nan, np.float32),
+        grades=pairs.grades,
         positions=np.arange(len(rows)),
     )
     searcher = Searcher(segment, training_set.radius_km)
@@ -127,12 +134,19 @@ def listwise_examples(
             drawn = rng.integers(edges[:-1], edges[1:])
             usable = (found[drawn, None] != training_set.ads_of(pairs.seekers[number])).all(axis=1)
             ranks = np.append(own_rank, drawn[usable])
+            places = np.arange(len(ranks))
+            lists.log_weights[number, places] = np.log(np.append(1, np.diff(edges)[usable]))
+            if most_shown:
+                span = slice(shown.indptr[number], shown.indptr[number + 1])
+                theirs, which = np.nonzero(found[:, None] == shown.indices[span])
+                lists.passed_over[number, : len(which)] = np.log(shown.data[span][which])
+                ranks = np.append(ranks, theirs)
+                places = np.append(places, len(strata) + np.arange(len(which)))
             query = queries[number]
             if rng.random() < _UNDATED_SHARE:
                 query = replace(query, at=None)
-            slots = number, slice(len(ranks))
+            slots = number, places
             lists.ads[slots], lists.first_ranks[slots] = found[ranks], ranks
             lists.first_scores[slots] = scores[ranks]
             lists.pairs[slots] = pair_features(query, [(segment, found[ranks])], names)
-            lists.log_weights[slots] = np.log(np.append(1, np.diff(edges)[usable]))
     return lists[lists.log_weights[:, 0] == 0]

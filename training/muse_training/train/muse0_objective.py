@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from muse_jobs.features.history import Histories
-from muse_jobs.numeric.arrays import Integers, Mask
+from muse_jobs.numeric.arrays import Floats, Integers, Mask
+from muse_training.datasets.pairs import Grade
 from muse_training.datasets.training_set import TrainingSet
 from muse_training.models.inputs import tensor, tower_tensors
 from muse_training.models.muse0 import FirstTier
@@ -29,6 +30,8 @@ from muse_training.train.tower_batch import TowerBatch, TwoTowers
 _STEPS_PER_EPOCH = 300
 _LARGEST_BATCH = 1_024
 _UNDATED_NEW_SHARE = 0.65
+_CLICK_WEIGHTS = 0.05, 0.5
+"""The least and the most that one click weighs against one application."""
 _VALIDATION_PAIRS = 10_000
 _VALIDATION_BATCH = 2_500
 _VALIDATION_ADS = 8_000
@@ -60,11 +63,13 @@ class FirstTierTask:
             for allowed in (sampled.allowed, farther_than_the_match(training_set, pairs, sampled))
         )
 
+        weights = self._weights(batch)
+
         def loss(network: FirstTier) -> Tensor:
             seekers, each = network.content(seeker_inputs, "seeker"), []
             for facet, ads in network.content(ad_inputs, "ad").items():
                 log_weights = farther if facet == "geography" else usual
-                each.append(self._loss(*_scores(seekers[facet], ads), log_weights))
+                each.append(self._loss(*_scores(seekers[facet], ads), log_weights) @ weights)
             return torch.stack(each).sum()
 
         return loss
@@ -76,7 +81,21 @@ class FirstTierTask:
         histories = held_out_histories(training_set, batch, rng).without(hidden)
         inputs = TowerBatch.of(training_set, batch, histories, sampled.ads, self.device)
         log_weights = _log_weights(sampled, sampled.allowed, self.device)
-        return lambda network: self._loss(*_scores(*inputs.embed(network)), log_weights)
+        weights = self._weights(batch)
+        return lambda network: self._loss(*_scores(*inputs.embed(network)), log_weights) @ weights
+
+    def _weights(self, batch: Integers) -> Tensor:
+        return tensor(self._pair_weights[batch] / np.float32(len(batch)), self.device)
+
+    @cached_property
+    def _pair_weights(self) -> Floats:
+        """For every pair. Their mean over `rows` is 1."""
+        pairs, share = self.training_set.pairs, self.settings.click_share
+        is_click = pairs.grades == Grade.CLICK
+        clicks = is_click[self.rows].sum()
+        level = (len(self.rows) - clicks) / max(clicks, 1) * share / (1 - share)
+        weights = np.where(is_click, np.clip(level, *_CLICK_WEIGHTS), 1)
+        return (weights / weights[self.rows].mean()).astype(np.float32)
 
     def _negatives(self, batch: Integers, rng: np.random.Generator) -> SampledNegatives:
         pairs, size = self.training_set.pairs[batch], self.settings.negatives
@@ -93,8 +112,8 @@ class FirstTierTask:
         if hardest := self.settings.hardest_negatives:
             log_weights = losses.only_hardest(negatives, log_weights, hardest)
         if self.settings.loss == "triplet":
-            return losses.triplet(positive, negatives, log_weights, self.settings.margin).mean()
-        return losses.sampled_softmax(positive, negatives, log_weights).mean()
+            return losses.triplet(positive, negatives, log_weights, self.settings.margin)
+        return losses.sampled_softmax(positive, negatives, log_weights)
 
 
 def pairs_per_epoch(pairs: int) -> int:
@@ -117,7 +136,9 @@ class HeldOutNdcg:
 
     def __init__(self, training_set: TrainingSet, rows: Integers, device: torch.device) -> None:
         rng, self._batches = np.random.default_rng(0), []
-        rows = rng.permutation(rows)[:_VALIDATION_PAIRS]
+        rows = rng.permutation(training_set.of_interest(rows, Grade.APPLICATION))[
+            :_VALIDATION_PAIRS
+        ]
         popularity = popularity_weights(training_set, training_set.folds.first_tier)
         weights = SamplingWeights(training_set.filter_columns, popularity)
         for batch in batches_by_time(training_set.pairs, rows, _VALIDATION_BATCH, rng):

@@ -18,6 +18,7 @@ from muse_jobs.index.segment import Embeddings, Segment, segment_of
 from muse_jobs.numeric.arrays import Array, Integers, Mask
 from muse_jobs.ranking.rankers import FIRST_TIER, HEADS
 from muse_training.datasets.heap import trim_heap
+from muse_training.datasets.pairs import Grade
 from muse_training.datasets.training_set import TrainingSet
 from muse_training.models.inputs import device_of, tensor
 from muse_training.models.muse import Muse, Tower
@@ -31,7 +32,7 @@ from muse_training.train.listwise_examples import (
 )
 from muse_training.train.loop import Loss
 
-_FEWEST_HIRES_TO_LEARN = 50
+_FEWEST_TO_LEARN = 50
 _FEWEST_TO_JUDGE = 100
 _VALIDATION_LISTS = 2_500
 _PAIRS_PER_LIST = 5
@@ -59,10 +60,10 @@ class SecondTierTask:
 
         def lists_of(rows: Integers) -> ListwiseExamples:
             rows = training_set.sample(rows, own.max_lists, rng)
-            lists = listwise_examples(muse, training_set, segment, rows, strata, rng)
-            if lists.hired.sum() < _FEWEST_HIRES_TO_LEARN:
-                return replace(lists, hired=np.ones(len(lists), np.bool_))
-            return lists
+            lists = listwise_examples(
+                muse, training_set, segment, rows, strata, rng, own.passed_over
+            )
+            return replace(lists, grades=_promoted(lists.grades))
 
         folds = training_set.folds
         training = lists_of(folds.reranker)
@@ -82,25 +83,43 @@ class SecondTierTask:
         return np.any(used, axis=0)
 
     def batches(self, network: Reranker, rng: np.random.Generator) -> list[Integers]:
-        usable = self.training.hired | (not all(network.learns_from_hires))
+        lowest = min(self._grades(network))
+        usable = self.training.grades >= lowest
         rows, size = rng.permutation(np.flatnonzero(usable)), self.settings.batch_size
         return [rows[start : start + size] for start in range(0, len(rows), size)]
 
     def loss(self, batch: Integers, _: np.random.Generator) -> Loss[Reranker]:
-        """A hire counts as an application too."""
+        """Each head learns from the lists of its grade or higher.
+
+        A second term sets the pair's ad against those that were passed over beside it. An ad
+        further down was less likely to be seen, so it is discounted by a learned position bias.
+        """
         lists, device = self.training[batch], self.ads.device
         scores_by, log_weights = self._scores(lists), tensor(lists.log_weights[:, 1:], device)
-        hired = tensor(lists.hired, device)
+        grades, shown = tensor(lists.grades, device), tensor(lists.passed_over, device)
+        is_empty, lower, most_shown = shown.isnan(), shown.nan_to_num(), shown.shape[1]
         own = losses.sampled_softmax if self.settings.loss == "softmax" else losses.binary
 
         def loss(network: Reranker) -> Tensor:
-            scores, total = scores_by(network), torch.zeros((), device=device)
-            for head, hires_only in enumerate(network.learns_from_hires):
+            scores, total = scores_by(network, self._has_clicks), torch.zeros((), device=device)
+            seen = (-network.position_bias * lower).masked_fill(is_empty, -torch.inf)
+            for head, grade in enumerate(self._grades(network)):
                 each = own(scores[:, 0, head], scores[:, 1:, head], log_weights)
-                total = total + (each * hired if hires_only else each).mean()
+                if most_shown:
+                    others = scores[:, -most_shown:, head]
+                    each = each + losses.sampled_softmax(scores[:, 0, head], others, seen)
+                total = total + (each * (grades >= grade)).mean()
             return total
 
         return loss
+
+    @cached_property
+    def _has_clicks(self) -> bool:
+        return bool((self.training.grades == Grade.CLICK).any())
+
+    def _grades(self, network: Reranker) -> tuple[Grade, ...]:
+        has_click_head = self._has_clicks and network.click_output is not None
+        return (*network.grades, Grade.CLICK) if has_click_head else network.grades
 
     @torch.no_grad()
     def blend(self, network: Reranker) -> None:
@@ -143,12 +162,12 @@ class SecondTierTask:
         found = []
         for start in range(0, len(self.validation), 32):
             lists = self.validation[start : start + 32]
-            heads = self._scores(lists)(network).unbind(dim=-1)
+            heads = self._scores(lists)(network, False).unbind(dim=-1)
             found.append(torch.stack([_gains_of(scores, lists) for scores in heads], dim=1))
         return torch.cat(found)
 
-    def _scores(self, lists: ListwiseExamples) -> Callable[[Reranker], Tensor]:
-        """Gives [lists, slots, heads], with the rank term."""
+    def _scores(self, lists: ListwiseExamples) -> Callable[[Reranker, bool], Tensor]:
+        """Gives [lists, slots, heads] with the rank term, and with any click head if asked."""
         device, embedding = self.ads.device, torch.nn.functional.embedding
         distinct, places = (
             tensor(each, device) for each in np.unique(lists.ads, return_inverse=True)
@@ -158,13 +177,21 @@ class SecondTierTask:
             tensor(each, device) for each in (lists.seekers, lists.first_scores, lists.first_ranks)
         )
 
-        def scores(network: Reranker) -> Tensor:
+        def scores(network: Reranker, clicks: bool) -> Tensor:
             own = network.embed_seeker(seekers), embedding(places, network.embed_ad(ads))
-            return network(*own, pairs, first_scores) + embedding(
-                first_ranks, network.rank_terms().T
-            )
+            found, terms = network(*own, pairs, first_scores, clicks), network.rank_terms()
+            terms = torch.cat([terms, terms[: found.shape[-1] - len(terms)]])
+            return found + embedding(first_ranks, terms.T)
 
         return scores
+
+
+def _promoted(grades: Array) -> Array:
+    """Where a grade has too few pairs to learn from, the one below counts as it."""
+    for grade in (Grade.APPLICATION, Grade.HIRE):
+        if (grades >= grade).sum() < _FEWEST_TO_LEARN:
+            grades = grades + (grades == grade - 1)
+    return grades
 
 
 def _indexed(muse: Muse, training_set: TrainingSet) -> tuple[TrainingSet, Segment]:

@@ -13,6 +13,7 @@ from muse_jobs.io.tables.dataset import (
     find_file,
     has_interactions,
     is_filled,
+    read_earlier,
 )
 from muse_jobs.io.tables.problems import Problem, Report, Source, merged
 from muse_jobs.io.tables.reading import Reading, read_reporting
@@ -39,7 +40,10 @@ def check_dataset(folder: Path, settings: DataSettings) -> Results:
         for schema in TABLES
     }
     seekers, ads, events = readings.values()
-    check_interactions(events, {"seeker_id": seekers, "ad_id": ads})
+    sides = {"seeker_id": seekers, "ad_id": ads}
+    check_interactions(events, sides)
+    if INTERACTIONS in needed:
+        read_earlier(folder, sides, events, errors.append)
     inspected = (mistakes.Inspected.of(each, warnings.append) for each in readings.values())
     mistakes.look_for_mistakes(*inspected, settings=settings)
     filled = filled_rows(Dataset(seekers.frame, ads.frame, events.frame))

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import polars as pl
 
-from muse_jobs.io.tables.dataset import Dataset, distinct_pairs
+from muse_jobs.io.tables.dataset import Dataset
+from muse_jobs.io.tables.events import interests
 from muse_jobs.model.folder import Model
 from muse_training.datasets.splits import PAIR, stable_hashes
 from muse_training.datasets.trained_pairs import trained_on
@@ -31,7 +32,7 @@ def within_budget(dataset: Dataset, open_days: int) -> tuple[Dataset, list[str]]
 
     It comes with a warning for the report, if any pair was left out.
     """
-    every = distinct_pairs(dataset.interactions)
+    every = interests(dataset.interactions)
     if len(every) <= _MOST_PAIRS:
         return dataset, []
     if every["date"].has_nulls():
@@ -46,10 +47,11 @@ def within_budget(dataset: Dataset, open_days: int) -> tuple[Dataset, list[str]]
         if "closes" in (periods := with_assumed_closing(ads, open_days)).columns:
             was_open = (periods["closes"] >= least).fill_null(True)
             ads = ads.filter(was_open | ads["ad_id"].is_in(pairs["ad_id"].implode()))
-    part = Dataset(
-        dataset.seekers.join(pairs, "seeker_id", how="semi", maintain_order="left"),
-        ads,
-        dataset.interactions.join(pairs, PAIR, how="semi", maintain_order="left"),
+    part = replace(
+        dataset,
+        seekers=dataset.seekers.join(pairs, "seeker_id", how="semi", maintain_order="left"),
+        ads=ads,
+        interactions=dataset.interactions.join(pairs, PAIR, how="semi", maintain_order="left"),
     )
     return part, [
         f"the baselines learned from {len(pairs):,} of the model's {len(every):,} training pairs: "

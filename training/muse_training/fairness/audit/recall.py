@@ -29,14 +29,16 @@ class Recall(BaseModel, frozen=True):
 
 def found_by_model(model: Model, ranker: str, dataset: Dataset) -> pl.DataFrame | None:
     """`seeker_id`, `hired` and `found` for each pair that the model did not train on, if any."""
-    if dataset.interactions.is_empty() or trained_on(model, dataset.interactions).all():
+    applications = distinct_pairs(dataset.interactions)
+    if applications.is_empty() or trained_on(model, applications).all():
         return None
     open_days = model.card.settings["data"]["open_days"]
     test_queries = build_test_queries(
         dataset, None, [model], open_days=open_days, max_seekers=len(dataset.seekers)
     )
     (run,) = run_family(ranker_family(model, [ranker]), test_queries, "Measuring recall").values()
-    return test_queries.pairs.select("seeker_id", "hired", found=run.ranks <= CUTOFF)
+    pairs = test_queries.pairs.with_columns(found=run.ranks <= CUTOFF).filter("applied")
+    return pairs.select("seeker_id", "hired", "found")
 
 
 def found_in_lists(recommendations: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
