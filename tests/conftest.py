@@ -10,6 +10,7 @@ import torch
 from hypothesis import settings as hypothesis_settings
 from threadpoolctl import threadpool_limits
 
+from muse_jobs.environment import collect_garbage_seldom
 from muse_jobs.io.tables.dataset import read_dataset
 from muse_jobs.model.folder import Model
 from muse_server.triton.process import local_triton
@@ -25,6 +26,7 @@ hypothesis_settings.load_profile("seeded")
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
 threadpool_limits(1)
+collect_garbage_seldom()  # As every command does.
 # Tests start servers while calls are in flight. Each fork is followed by an exec.
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 # At Ray's usual low priority, its workers would starve beside another test.

@@ -10,11 +10,14 @@
 - `lexicon/`: the ads' word counts, which keep BM25 the same in every shard.
 - `rank_terms.npz`: what each first-tier rank adds to a reranker's score.
 - `probes.npy`: 256 synthetic queries, which measure the scan and calibrate HNSW.
+- `weights.npz`: with the tables in the towers' files, all that further training starts from.
+- `measured/`: the model as it was before it learned from the pairs that were held out, which
+  evaluation scores on them. It shares the matchers, places and lexicon. No server loads it.
 """
 
 import json
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -28,7 +31,13 @@ from muse_jobs.features.featuriser import Featuriser
 from muse_jobs.io.manifest import read_manifest
 from muse_jobs.io.tables.settings import TrainingFile
 from muse_jobs.model.packing import PACKED, packed_network
-from muse_jobs.model.signature import ANY_LENGTH, UNSIGNED_COLUMNS, Network, Signature
+from muse_jobs.model.signature import (
+    ANY_LENGTH,
+    TITLE_ENCODER,
+    UNSIGNED_COLUMNS,
+    Network,
+    Signature,
+)
 from muse_jobs.numeric.arrays import Floats
 from muse_jobs.places.gazetteer import Gazetteer
 from muse_jobs.schema.columns import day_from_number
@@ -43,6 +52,8 @@ SKILLS_FOLDER = "skills"
 LEXICON_FOLDER = "lexicon"
 PLACES_FILE = "places.parquet"
 TOKENIZER_FILE = "tokenizer.json"
+WEIGHTS_FILE = "weights.npz"
+MEASURED_FOLDER = "measured"
 
 
 class Split(BaseModel, frozen=True):
@@ -96,6 +107,12 @@ class ModelCard(BaseModel, frozen=True):
     """In words, of each field that BM25 reads. A model without them has no lexicon or places."""
     trained_at: datetime | None = None
     """In UTC. It is no part of the id. A model in format 1 has none."""
+    last_day: date | None = None
+    """Of the pairs that it learned from, if they have dates."""
+    full_training_pairs: int = 0
+    """How many it had when it was last trained from the start. The rest came in updates."""
+    is_measured_stage: bool = False
+    """Whether this is the `measured/` folder of another model."""
 
 
 @dataclass(frozen=True)
@@ -116,6 +133,16 @@ class Model:
     def __reduce__(self) -> tuple[type[Self], tuple[Path, ModelCard]]:
         """A Ray worker reads the files for itself."""
         return type(self), (self.folder, self.card)
+
+    @cached_property
+    def served(self) -> "Model":
+        """The model whose measured stage this is, or else this one."""
+        return Model.open(self.folder.parent) if self.card.is_measured_stage else self
+
+    @cached_property
+    def measured_stage(self) -> "Model | None":
+        folder = self.folder / MEASURED_FOLDER
+        return Model.open(folder) if folder.is_dir() else None
 
     @cached_property
     def signature(self) -> Signature:
@@ -160,7 +187,7 @@ class Model:
 
     @cached_property
     def _gazetteer(self) -> Gazetteer:
-        return Gazetteer(pl.read_parquet(self.folder / PLACES_FILE, glob=False))
+        return Gazetteer(pl.read_parquet(self.served.folder / PLACES_FILE, glob=False))
 
     @property
     def repository(self) -> Path:
@@ -182,6 +209,8 @@ class Model:
         return f"{network}_{self.card.id}"
 
     def network_file(self, network: str) -> Path:
+        if network == TITLE_ENCODER and self.card.is_measured_stage:
+            return self.served.network_file(network)
         return self.repository / self.network_name(network) / "1" / "model.onnx"
 
     def config_file(self, network: str) -> Path:

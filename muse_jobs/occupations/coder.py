@@ -41,13 +41,13 @@ class OccupationCoder:
 
     @classmethod
     def of(cls, model: Model, runtime: Runtime) -> Self:
-        card, folder = model.card, model.folder / TITLES_FOLDER
+        card, folder = model.card, model.served.folder / TITLES_FOLDER
         network = partial(runtime.run, TITLE_ENCODER)
         return cls(
             partial(read_matcher, folder) if card.has_taxonomy else None,
             cache(partial(TextEncoder.open, folder, network)) if card.has_encoder else None,
             model.featuriser.text_width > 0,
-            model.folder / SKILLS_FOLDER if card.skill_matcher else None,
+            model.served.folder / SKILLS_FOLDER if card.skill_matcher else None,
             card.skill_matcher,
         )
 

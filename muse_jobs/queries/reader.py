@@ -63,7 +63,7 @@ class QueryReader:
     @cached_property
     def lexicon(self) -> Lexicon:
         self.model.require_search("answer a query")
-        return Lexicon.read(self.model.folder / LEXICON_FOLDER)
+        return Lexicon.read(self.model.served.folder / LEXICON_FOLDER)
 
     def read(self, queries: Sequence[Asked]) -> list[Reading | InvalidInputError]:
         """Several at once take less time each. A query that is refused has its error."""

@@ -70,7 +70,7 @@ def test_interactions_still_need_their_seekers(tmp_path):
 
 @pytest.mark.slow
 def test_the_prior_beats_tf_idf_and_a_few_pairs_improve_it_even_if_resumed(small_data, tmp_path):
-    seekers, ads, events = vars(read_dataset(small_data)).values()
+    seekers, ads, events, *_ = vars(read_dataset(small_data)).values()
     is_few = pl.col("seeker_id").is_in(seekers["seeker_id"][:1_000].implode())
     few, test = (api.Dataset(seekers, ads, events.filter(each)) for each in (is_few, ~is_few))
 

@@ -95,7 +95,9 @@ def test_frames_train_a_model_that_resumes_and_leaves_only_its_own_files(small_d
         with pytest.raises(InvalidInputError, match="an unfinished run is here"):
             api.train(data, out, settings=settings)
         model = api.train(data, str(out), settings=settings, resume=True, log=lines.append)
-    assert [line.split()[0] for line in lines if "epoch" in line] == ["MUSE.2", "MUSE.0,"]
+    stages = [line.split("  ")[0] for line in lines if "epoch" in line]
+    assert [*dict.fromkeys(stages)] == ["MUSE.2", "MUSE.0, all pairs", "MUSE.0, new pairs"]
+    assert len(set(lines)) == len(lines)
     pairs = f"trained-pairs-{model.id}.npy"
     assert {path.name for path in out.parent.iterdir()} == {"first", pairs}
     assert model.validation["muse0"] > 0.4 and api.load(out).id == model.id

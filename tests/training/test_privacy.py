@@ -92,7 +92,7 @@ def test_evaluation_needs_the_pairs_beside_the_model_whatever_its_name(new, peop
         run("evaluate", moved, *options)
     shutil.copy(new.folder.with_name(name), tmp_path)
     warnings = succeed("evaluate", moved, *options, "--no-baselines").stderr
-    assert f"trained on {new.card.split.training_pairs:,} of the" in warnings
+    assert f"trained on {new.measured_stage.card.split.training_pairs:,} of the" in warnings
 
 
 def test_a_half_precision_copy_of_a_released_model_holds_no_pair_or_vector(tmp_path):

@@ -63,6 +63,7 @@ def lines_until(process, words=None):
 
 def recall(model, data):
     """Of the first tier, and with a reranker."""
+    model = model.measured_stage
     queries = build_test_queries(read_dataset(data), None, [model], open_days=60, max_seekers=5_000)
     runs = run_family(ranker_family(model, SPREAD), queries, "Ranking")
     return {name: (run.ranks <= 10).mean() for name, run in runs.items()}
@@ -94,7 +95,7 @@ def test_train_shard_and_recommend_on_two_nodes_that_come_late_and_are_lost(
     assert any(line.startswith("a worker failed") for line in between)
     assert not any("raylet" in line for line in between)
     epochs = [line.split("loss")[0] for line in before + between + after if " loss " in line]
-    assert len(set(epochs)) == len(epochs) and "all pairs" in epochs[-1]
+    assert len(set(epochs)) == len(epochs) and "new pairs" in epochs[-1]
 
     model = Model.open(tmp_path / "model")
     api.train(data, tmp_path / "alone", settings=settings)

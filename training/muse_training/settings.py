@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.tables.settings import SECTION
@@ -37,10 +37,20 @@ class SplitSettings(Section):
     by: SplitKind | None = None  # What to hold out. By default dates, or seekers if dates are few.
     test_share: Share = 0.05  # The share of events that is kept for `muse evaluate`.
     test_from: date | None = None  # Keep the events from this date instead.
+    learn_held_out: bool = True
+    """Whether the model goes on to learn from those events, keeping its earlier stage for
+    `muse evaluate`. It is off by default for `paper`, and if `by` or a `test_` setting is given."""
     reranker_share: Annotated[float, Field(gt=0, le=0.5)] = 0.15
     """The share of the training pairs that is hidden from the first tier, to tune the rerankers."""
     validation_share: Annotated[float, Field(gt=0, le=0.25)] = 0.05
     """The share of the training pairs on which the rerankers stop, and the default is chosen."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _chosen_tests_stay_unseen(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.keys() & {"by", "test_share", "test_from"}:
+            return {"learn_held_out": False} | given
+        return given
 
 
 class FeatureSettings(Section):
@@ -139,6 +149,7 @@ class Settings(Section):
 
 _PAPER = {
     "data": {"prior_below": 0},
+    "split": {"learn_held_out": False},
     "first_tier": {
         "loss": "triplet",
         "facet_epochs": 5,

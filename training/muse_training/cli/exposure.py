@@ -48,12 +48,15 @@ def exposure(
     from muse_jobs.model.reading import reading_for
     from muse_jobs.ranking.rankers import ranker_name
     from muse_training.batch.exposure.evaluation import evaluate_spreads, read_evaluation_set
+    from muse_training.datasets.trained_pairs import stage_notes
 
     spreads, opened = sorted({0.0, *map(checked_spread, spread or _SPREADS)}), Model.open(model)
     name = ranker_name(opened, tier, ranker)
     with reading_for(opened):
         market = read_evaluation_set(opened, dataset, day_asked(at) if at else None, max_seekers)
         results = list(evaluate_spreads(market, opened, name, spreads, history))
+    for note in stage_notes([market.stage or opened]):
+        echo(f"warning: {note}", err=True)
     for missed in (each.spread for each in results if not each.reached):
         echo(f"warning: penalties cannot reach a spread of {missed:g}", err=True)
     sizes = {"seekers": len(market.seekers), "ads": len(market.ads), "pairs": len(market.pairs)}

@@ -93,10 +93,18 @@ def train(
         Option(help="What to hold out. Default: later dates, else seekers."),
     ] = None,
     test_share: Annotated[
-        float | None, Option(help="The share kept for `muse evaluate`; 0 for none. Default: 0.05.")
+        float | None,
+        Option(help="The share held out for `muse evaluate`; 0 for none. Default: 0.05."),
     ] = None,
     test_from: Annotated[
         datetime | None, Option(formats=DATE_FORMATS, help="Hold out from this date instead.")
+    ] = None,
+    learn_held_out: Annotated[
+        bool | None,
+        Option(
+            help="Go on to learn from what was held out; `muse evaluate` then scores the stage "
+            "before that. Default: yes, unless you chose the split or the paper's preset."
+        ),
     ] = None,
     taxonomy: OptionalTaxonomy = None,
     places: PlacesOption = None,
@@ -127,7 +135,12 @@ def train(
         preset=preset,
         seed=seed,
         adversary=adversary,
-        split={"by": split, "test_share": test_share, "test_from": test_from},
+        split={
+            "by": split,
+            "test_share": test_share,
+            "test_from": test_from,
+            "learn_held_out": learn_held_out,
+        },
         titles={"matcher": matcher, "languages": language},
     )
     model = api.train(

@@ -13,6 +13,7 @@ from muse_jobs.features.bags import Categories, Vocabulary
 from muse_jobs.features.columns import TOWER_COLUMNS
 from muse_jobs.features.dense import SET_BITS, SetVocabularies
 from muse_jobs.features.featuriser import Features, Featuriser, Side
+from muse_jobs.features.geography import Grid
 from muse_jobs.features.prior_words import prior_words
 from muse_jobs.numeric.arrays import Doubles
 from muse_jobs.numeric.rows import joined_rows
@@ -20,31 +21,35 @@ from muse_jobs.occupations.coder import OccupationCoder
 from muse_training.cluster.processes import MapOver
 from muse_training.datasets.chunks import Chunk
 from muse_training.datasets.heap import trim_heap
-from muse_training.datasets.survey import SETS, fit_grid, fit_scaler, survey, usual_skills
+from muse_training.datasets.survey import SETS, Survey, fit_grid, fit_scaler, survey, usual_skills
 from muse_training.datasets.vocabularies import (
     FEWEST_SEEKERS,
     OwnBags,
     TermCounts,
     choose_vocabulary,
+    extended,
 )
-from muse_training.settings import Settings
+from muse_training.settings import FeatureSettings, Settings
 
 _TERM_BAGS = ("categorical", "words", "skills")
 _RADIUS_QUANTILE = 0.995
 _RADIUS_MARGIN = 1.25
 _RADIUS_RANGE_KM = (25.0, 500.0)
 _FEWEST_DISTANCES = 200
+_MOST_ID_EMBEDDINGS = 50_000
 _WORD_BUCKETS, _MOST_IDF = 8_192, 6.3
 _USUAL_TERMS, _USUAL_SPREAD = 64, 0.018
 
 
 @dataclass(frozen=True)
 class SideInformation:
-    """What comes from outside the dataset: from a taxonomy, and from a text encoder."""
+    """What comes from outside the dataset: from a taxonomy, a text encoder or a model."""
 
     coder: OccupationCoder = field(default_factory=OccupationCoder)
     groups: Mapping[str, str] = field(default_factory=dict)
     skills: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    earlier: Featuriser | None = None
+    """That of a model which is being updated. It is kept, with the new terms, places and ads."""
 
 
 class Fitted(NamedTuple):
@@ -96,13 +101,18 @@ def fit_featuriser(
         permanent_contracts=settings.data.permanent_contracts,
         is_prior=is_prior,
     )
+    if earlier := side_information.earlier:
+        featuriser = _continued(earlier, featuriser, of_seekers, of_ads, settings.features)
     del surveys, of_seekers, of_ads
     trim_heap()
     drafts: list[_Draft] = [*map_over(partial(_draft, featuriser), tasks)]
 
     def vocabulary(bag: str, *, idf: bool) -> Vocabulary:
         own, theirs = (TermCounts.of(each.bags[bag] for each in drafts[side]) for side in sides)
-        return choose(own, theirs, settings.features.max_terms, idf=idf)
+        chosen = choose(own, theirs, most := settings.features.max_terms, idf=idf)
+        if earlier is None:
+            return chosen
+        return extended(getattr(earlier, bag), chosen, most, {*own.counts, *theirs.counts})
 
     categorical, words = vocabulary("categorical", idf=is_prior), vocabulary("words", idf=True)
     vocabularies = {
@@ -125,6 +135,35 @@ def fit_featuriser(
     own_parts, their_parts = ([vars(each) for each in parts[side]] for side in sides)
     del parts
     return Fitted(featuriser, _stacked(own_parts), _stacked(their_parts))
+
+
+def _continued(
+    earlier: Featuriser,
+    fitted: Featuriser,
+    seekers: Sequence[Survey],
+    ads: Sequence[Survey],
+    settings: FeatureSettings,
+) -> Featuriser:
+    """All but the bags' vocabularies. What the networks have learned to read keeps its meaning."""
+    grid = earlier.grid
+    own = fit_grid(seekers, ads, settings.model_copy(update={"grid_spacing_km": grid.spacing_km}))
+    if own.spacing_km == grid.spacing_km:
+        points = [*dict.fromkeys([*grid.points, *own.points])][: settings.max_grid_points]
+        grid = Grid(points=points, spacing_km=grid.spacing_km, tau=grid.tau)
+    sets = {
+        name: Categories(terms=extended(known, getattr(fitted.sets, name), SET_BITS).terms)
+        for name, known in earlier.sets
+    }
+    ids = [*dict.fromkeys([*fitted.embedded_ids.terms, *earlier.embedded_ids.terms])]
+    changes = {
+        "default_skills": fitted.default_skills | earlier.default_skills,
+        "text_width": earlier.text_width,
+        "grid": grid,
+        "sets": SetVocabularies(**sets),
+        "scalers": earlier.scalers,
+        "embedded_ids": Vocabulary(terms=ids[:_MOST_ID_EMBEDDINGS]),
+    }
+    return fitted.model_copy(update=changes)
 
 
 def _draft(featuriser: Featuriser, task: tuple[Side, Chunk]) -> _Draft:

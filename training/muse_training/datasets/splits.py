@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -19,7 +20,8 @@ _FEWEST_DAYS = 21
 
 
 def choose_split(events: pl.DataFrame, settings: Settings) -> Split:
-    """Which events to keep from training, for a test."""
+    """Which events to keep from training, for a test. Those that give no pair do not count."""
+    events = events.filter(~pl.col("kind").is_in(["shown", "dismissal"]))
     asked, by = settings.split, split_kind(events, settings.split.by)
     if asked.by not in (None, by) or (asked.test_from and events["date"].has_nulls()):
         raise InvalidInputError(
@@ -47,7 +49,7 @@ def training_part(dataset: Dataset, split: Split) -> Dataset:
     if split.by == "dates" and "opens" in ads.columns:
         future = (ads["opens"].to_physical() >= split.threshold).fill_null(False)
         ads = ads.filter(~future | ads["ad_id"].is_in(events["ad_id"].implode()))
-    return Dataset(dataset.seekers, ads, events)
+    return replace(dataset, ads=ads, interactions=events)
 
 
 def pair_hashes(pairs: pl.DataFrame) -> Array:

@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from itertools import count
 from typing import NamedTuple, Self
 
@@ -15,6 +15,7 @@ from muse_jobs.features.terms import Document
 
 FEWEST_SEEKERS = 5
 """A model keeps a term, a place or a mean from seekers alone only if this many contribute."""
+_TURNOVER = 0.02
 
 
 class OwnBags(NamedTuple):
@@ -79,6 +80,23 @@ def choose_vocabulary(
     else:
         idfs = [_idf(seekers.rows + ads.rows, counts[term]) for term in kept]
     return Vocabulary(terms=kept, idf=idfs if idf and kept else None)
+
+
+def extended(
+    earlier: Vocabulary, chosen: Vocabulary, most: int, in_use: Container[str] = ()
+) -> Vocabulary:
+    """The `earlier` terms with their weights, and then those of `chosen` that there is room for.
+
+    In a full vocabulary, a few new terms replace earlier ones that are no longer `in_use`.
+    """
+    new = [term for term in chosen.terms if term not in earlier.index]
+    unused = [term for term in earlier.terms if term not in in_use]
+    room = max(most - len(earlier.terms), 0)
+    dropped = set(unused[: min(max(len(new) - room, 0), int(_TURNOVER * most))])
+    terms = [term for term in earlier.terms if term not in dropped] + new[: room + len(dropped)]
+    idf = dict(zip(chosen.terms, chosen.idf or (), strict=False))
+    idf |= zip(earlier.terms, earlier.idf or (), strict=False)
+    return Vocabulary(terms=terms, idf=[idf[term] for term in terms] if idf else None)
 
 
 def _idf(rows: int, with_the_term: int) -> float:

@@ -17,6 +17,7 @@ from muse_training.cluster.devices import own_torch_state
 from muse_training.datasets.featuriser_fitting import SideInformation
 from muse_training.datasets.heap import trim_heap
 from muse_training.datasets.open_ads import open_on
+from muse_training.datasets.trained_pairs import stage_notes, stages_to_score
 from muse_training.datasets.training_set import (
     TrainingSet,
     prepare_training_set,
@@ -84,6 +85,8 @@ def run_evaluation(
     with reading_for(*models):
         dataset = read_dataset_for(source, *models)
         history = read_dataset_for(earlier, *models) if earlier else None
+    models = stages_to_score(models, dataset.interactions)
+    model, champion = models[0], models[-1] if champion else None
     trained_with = model.card.settings
     # Baselines use history and id embeddings even if the model does not. Format 1 always read age.
     shared = {name: trained_with[name] for name in ("seed", "data", "split")}
@@ -151,13 +154,13 @@ def run_evaluation(
 
     reference = model.card.default_ranker
     results = Results(
-        model_id=model.card.id,
+        model_id=model.served.card.id,
         dataset=name_of(source),
         split=model.card.split,
         reference=reference,
         queries=len(test_queries.rows),
         ads=len(test_queries.ads),
-        warnings=warnings,
+        warnings=[*stage_notes(models), *warnings],
         systems=described,
         groups=score_groups(test_queries, runs, reference),
         overlaps=overlaps({name: runs[name] for name in runs if described[name].role != "facets"}),

@@ -14,8 +14,15 @@ from onnxruntime.transformers.onnx_model import OnnxModel
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.files import new_folder
 from muse_jobs.io.manifest import write_manifest
-from muse_jobs.model.folder import CALIBRATION_FILE, KIND, REPOSITORY, Model
-from muse_jobs.model.signature import RERANKERS
+from muse_jobs.model.folder import (
+    CALIBRATION_FILE,
+    KIND,
+    MEASURED_FOLDER,
+    REPOSITORY,
+    Model,
+    ModelCard,
+)
+from muse_jobs.model.signature import RERANKERS, TITLE_ENCODER
 from muse_training.datasets import trained_pairs
 from muse_training.models.calibration_queries import synthetic_queries
 from muse_training.train.repository import write_repository
@@ -27,9 +34,6 @@ def write_half_model(model: Model, out: Path) -> Model:
     """The copy has an id of its own, so that it is evaluated and rolled out like any model."""
     if model.card.half_precision:
         raise InvalidInputError(f"{model.folder}: already in half precision")
-    identity = hashlib.sha256(f"{model.card.id} in half precision".encode()).hexdigest()
-    changes = {"id": identity[:12], "half_precision": True, "has_packed_rerankers": True}
-    card = model.card.model_copy(update=changes)
     if out.resolve().is_relative_to(model.folder):
         raise InvalidInputError(f"{out}: inside the model, which is immutable")
     with new_folder(out) as draft:
@@ -38,14 +42,26 @@ def write_half_model(model: Model, out: Path) -> Model:
         if (model.folder / trained_pairs.INSIDE_FORMAT_1).exists():
             # In format 1, the calibration queries are real seekers.
             np.save(draft / CALIBRATION_FILE, synthetic_queries(model.calibration_queries))
-        graphs = {name: onnx.load(model.network_file(name)) for name in model.networks}
-        halved = {name: in_half_precision(graphs[name]) for name in RERANKERS}
-        write_repository(Model(draft, card), graphs | halved)
-        write_manifest(draft, KIND, card)
+        if model.measured_stage:
+            _write_halved(model.measured_stage, draft / MEASURED_FOLDER)
+        card = _write_halved(model, draft)
         with suppress(trained_pairs.UnknownPairsError):  # A copy on a server needs none.
             hashes = trained_pairs.read_trained_pairs(model)
             trained_pairs.keep_trained_pairs(Model(out.resolve(), card), hashes)
     return Model.open(out)
+
+
+def _write_halved(model: Model, folder: Path) -> ModelCard:
+    is_served = not model.card.is_measured_stage
+    identity = hashlib.sha256(f"{model.card.id} in half precision".encode()).hexdigest()
+    changes = {"id": identity[:12], "half_precision": True, "has_packed_rerankers": is_served}
+    card = model.card.model_copy(update=changes)
+    names = (name for name in model.networks if is_served or name != TITLE_ENCODER)
+    graphs = {name: onnx.load(model.network_file(name)) for name in names}
+    halved = {name: in_half_precision(graphs[name]) for name in RERANKERS}
+    write_repository(Model(folder, card), graphs | halved)
+    write_manifest(folder, KIND, card)
+    return card
 
 
 def in_half_precision(network: onnx.ModelProto) -> onnx.ModelProto:

@@ -1,6 +1,7 @@
 """The taxonomy, matchers and encoder that a model trains with, and then carries."""
 
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,10 +11,12 @@ import polars as pl
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.tables.opening import TableSource
-from muse_jobs.model.folder import SKILLS_FOLDER, TITLES_FOLDER, TOKENIZER_FILE
+from muse_jobs.model.folder import SKILLS_FOLDER, TITLES_FOLDER, TOKENIZER_FILE, Model
+from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
+from muse_jobs.model.signature import TITLE_ENCODER
 from muse_jobs.occupations.coder import OccupationCoder
 from muse_jobs.occupations.stored import CHOICES_FILE
-from muse_jobs.text.encoder import DEFAULT_ENCODER
+from muse_jobs.text.encoder import DEFAULT_ENCODER, NETWORK_FILE
 from muse_training.datasets.featuriser_fitting import SideInformation
 from muse_training.occupations.building import FittedMatcher, read_coded_titles
 from muse_training.occupations.cache import CachedEncoder, cache_key
@@ -69,6 +72,18 @@ class OccupationCoding:
         return cache_key(manifest, self.encoder and self.encoder.folder.name)
 
     @property
+    def has_taxonomy(self) -> bool:
+        return self.fitted is not None
+
+    @property
+    def labels(self) -> Iterable[str]:
+        return self.taxonomy.labels["label"] if self.taxonomy else ()
+
+    @property
+    def encoder_file(self) -> Path | None:
+        return self.encoder.folder / NETWORK_FILE if self.encoder else None
+
+    @property
     def key(self) -> str:
         """It differs whenever a title or a text could be coded differently."""
         matcher = self.fitted and (self.fitted.folder.name, self.fitted.choices)
@@ -102,6 +117,48 @@ class OccupationCoding:
         if self.encoder:
             folder.mkdir(parents=True, exist_ok=True)
             shutil.copy(self.encoder.folder / TOKENIZER_FILE, folder)
+
+
+@dataclass(frozen=True)
+class KeptCoding:
+    """The same, as a model holds it. It needs neither the taxonomy's files nor a download."""
+
+    model: Model
+
+    @property
+    def skill_matcher_id(self) -> str | None:
+        return self.model.card.skill_matcher
+
+    @property
+    def has_taxonomy(self) -> bool:
+        return self.model.card.has_taxonomy
+
+    @property
+    def labels(self) -> Iterable[str]:
+        matcher = self.side_information.coder.matcher
+        return matcher.labels.table["text"] if matcher else ()
+
+    @property
+    def encoder_file(self) -> Path | None:
+        return self.model.network_file(TITLE_ENCODER) if self.model.card.has_encoder else None
+
+    @property
+    def key(self) -> str:
+        return self.model.card.id
+
+    @cached_property
+    def side_information(self) -> SideInformation:
+        model, featuriser = self.model, self.model.featuriser
+        coder = OccupationCoder.of(model, EmbeddedRuntime(model))
+        return SideInformation(coder, featuriser.groups, featuriser.default_skills)
+
+    def copy_to(self, model: Path) -> None:
+        for name in (TITLES_FOLDER, SKILLS_FOLDER):
+            if (self.model.folder / name).is_dir():
+                shutil.copytree(self.model.folder / name, model / name)
+
+
+Coding = OccupationCoding | KeptCoding
 
 
 def _coded_titles(*tables: pl.DataFrame | None) -> pl.DataFrame | None:

@@ -15,18 +15,19 @@ from muse_jobs.io.tables.settings import TrainingFile
 from muse_jobs.model import folder as layout
 from muse_jobs.model.signature import AD_TOWER, ANY_LENGTH, SEEKER_TOWER, TITLE_ENCODER, Signature
 from muse_jobs.numeric.arrays import Floats
-from muse_jobs.text.encoder import NETWORK_FILE
+from muse_jobs.schema.columns import day_from_number
 from muse_training.datasets.trained_pairs import keep_trained_pairs
 from muse_training.datasets.training_set import Folds, TrainingSet, audit_only
 from muse_training.models.calibration_queries import synthetic_queries
 from muse_training.models.muse import Muse, Tower
-from muse_training.models.onnx_export import to_onnx
-from muse_training.occupations.coding import OccupationCoding
+from muse_training.occupations.coding import Coding, OccupationCoding
 from muse_training.settings import Settings
 from muse_training.train.listwise_examples import index_training_set, pair_queries
 from muse_training.train.repository import write_repository
 from muse_training.train.search_data import SearchData
 from muse_training.train.stages import Trained
+from muse_training.train.traces import exported
+from muse_training.train.weights import weights_of, write_weights
 
 _CALIBRATION_SEEKERS = 4_096
 
@@ -36,29 +37,74 @@ def export_model(
     training_set: TrainingSet,
     settings: Settings,
     folder: Path,
-    coding: OccupationCoding | None = None,
+    coding: Coding | None = None,
     files: Mapping[str, TrainingFile] | None = None,
     destination: Path | None = None,
     search: SearchData | None = None,
 ) -> None:
     """If `folder` is a draft, `destination` is where it will lie, with its pairs beside it."""
-    muse, featuriser = trained.muse, training_set.featuriser
     coding = coding or OccupationCoding()
-    encoder = onnx.load(coding.encoder.folder / NETWORK_FILE) if coding.encoder else None
+    encoder = onnx.load(coding.encoder_file) if coding.encoder_file else None
+    card = _card(trained, training_set, settings, coding, files, search)
+    model = layout.Model(folder, card)
+    graphs = _networks(model, trained.muse, training_set)
+    write_repository(model, graphs | ({TITLE_ENCODER: encoder} if encoder else {}))
+    if not training_set.featuriser.is_prior:
+        write_weights(model, weights_of(trained.muse), graphs[AD_TOWER])
+    coding.copy_to(folder)
+    if search:
+        search.write(folder)
+    np.save(folder / layout.CALIBRATION_FILE, _calibration_queries(trained.muse, training_set))
+    write_manifest(folder, layout.KIND, card)
+    keep_trained_pairs(
+        layout.Model((destination or folder).resolve(), card), training_set.pair_hashes
+    )
+
+
+def export_measured_stage(
+    trained: Trained,
+    training_set: TrainingSet,
+    settings: Settings,
+    folder: Path,
+    coding: Coding,
+    files: Mapping[str, TrainingFile],
+    search: SearchData,
+) -> layout.ModelCard:
+    """Into the `folder` of the model that will go on from it, and that holds the rest."""
+    changes = {"is_measured_stage": True, "has_packed_rerankers": False}
+    card = _card(trained, training_set, settings, coding, files, search).model_copy(update=changes)
+    stage = layout.Model(folder / layout.MEASURED_FOLDER, card)
+    write_repository(stage, _networks(stage, trained.muse, training_set))
+    write_manifest(stage.folder, layout.KIND, card)
+    return card
+
+
+def _card(
+    trained: Trained,
+    training_set: TrainingSet,
+    settings: Settings,
+    coding: Coding,
+    files: Mapping[str, TrainingFile] | None,
+    search: SearchData | None,
+) -> layout.ModelCard:
+    muse, featuriser, earlier = trained.muse, training_set.featuriser, trained.earlier
     signature = Signature.of(
         featuriser.columns,
         training_set.pair_features,
         width=settings.first_tier.width,
         reranker_width=settings.reranker.embedding,
         text_width=featuriser.text_width,
-        encoder_width=_output_width(encoder) if encoder else None,
+        encoder_width=_output_width(coding.encoder_file) if coding.encoder_file else None,
     )
-    features = featuriser.model_dump_json().encode()
-    identity = hashlib.sha256(features + f"{settings.model_dump_json()}{coding.key}".encode())
-    identity.update(search.key.encode() if search else b"")
+    described = f"{featuriser.model_dump_json()}{settings.model_dump_json()}{coding.key}"
+    identity = hashlib.sha256(f"{described}{search.key if search else ''}".encode())
+    identity.update(training_set.pair_hashes.tobytes())
     for weight in muse.state_dict().values():
         identity.update(weight.numpy().tobytes())
-    card = layout.ModelCard(
+    pairs = training_set.pairs
+    days = [day_from_number(int(pairs.days.max()))] if len(pairs) and pairs.dated else []
+    days += [earlier.last_day] if earlier and earlier.last_day else []
+    return layout.ModelCard(
         id=identity.hexdigest()[:12],
         facets=muse.first_tier.widths,
         signature=signature,
@@ -67,9 +113,9 @@ def export_model(
         radius_km=training_set.radius_km,
         uses_history=settings.first_tier.history
         if featuriser.is_prior
-        else training_set.has_history,
-        has_taxonomy=coding.fitted is not None,
-        has_encoder=coding.encoder is not None,
+        else training_set.has_history or bool(earlier and earlier.uses_history),
+        has_taxonomy=coding.has_taxonomy,
+        has_encoder=coding.encoder_file is not None,
         has_packed_rerankers=True,
         skill_matcher=coding.skill_matcher_id,
         default_ranker=trained.default_ranker,
@@ -79,27 +125,26 @@ def export_model(
         tables={name: _less_unread(file, settings) for name, file in (files or {}).items()},
         mean_lengths=search.mean_lengths if search else None,
         trained_at=datetime.now(UTC).replace(microsecond=0),
+        last_day=max(days, default=None),
+        full_training_pairs=earlier.full_training_pairs
+        if earlier
+        else training_set.split.training_pairs,
     )
-    model = layout.Model(folder, card)
-    modules = {SEEKER_TOWER: Tower(muse, "seeker"), AD_TOWER: Tower(muse, "ad"), **muse.rerankers}
-    graphs = {
-        name: encoder if encoder and name == TITLE_ENCODER else to_onnx(modules[name], network)
-        for name, network in signature.networks.items()
-    }
-    write_repository(model, graphs)
-    coding.copy_to(folder)
-    if search:
-        search.write(folder)
-    (folder / layout.FEATURES_FILE).write_bytes(features)
+
+
+def _networks(
+    model: layout.Model, muse: Muse, training_set: TrainingSet
+) -> dict[str, onnx.ModelProto]:
+    """Their graphs. It writes the featuriser and the rank terms, which go with them."""
+    model.folder.mkdir(parents=True, exist_ok=True)
+    features = training_set.featuriser.model_dump_json().encode()
+    (model.folder / layout.FEATURES_FILE).write_bytes(features)
     rank_terms: dict[str, Any] = {
         name: network.rank_terms().detach().numpy() for name, network in muse.rerankers.items()
     }
-    np.savez(folder / layout.RANK_TERMS_FILE, **rank_terms)
-    np.save(folder / layout.CALIBRATION_FILE, _calibration_queries(muse, training_set))
-    write_manifest(folder, layout.KIND, card)
-    keep_trained_pairs(
-        layout.Model((destination or folder).resolve(), card), training_set.pair_hashes
-    )
+    np.savez(model.folder / layout.RANK_TERMS_FILE, **rank_terms)
+    modules = {SEEKER_TOWER: Tower(muse, "seeker"), AD_TOWER: Tower(muse, "ad"), **muse.rerankers}
+    return {name: exported(each, model.signature.networks[name]) for name, each in modules.items()}
 
 
 def _less_unread(file: TrainingFile, settings: Settings) -> TrainingFile:
@@ -108,9 +153,9 @@ def _less_unread(file: TrainingFile, settings: Settings) -> TrainingFile:
     return file.model_copy(update={"relied_on": inputs})
 
 
-def _output_width(graph: onnx.ModelProto) -> int:
+def _output_width(network: Path) -> int:
     """NVIDIA's ONNX backend refuses a configuration with `ANY_LENGTH` for a fixed axis."""
-    return graph.graph.output[0].type.tensor_type.shape.dim[1].dim_value or ANY_LENGTH
+    return onnx.load(network).graph.output[0].type.tensor_type.shape.dim[1].dim_value or ANY_LENGTH
 
 
 def _calibration_queries(muse: Muse, training_set: TrainingSet) -> Floats:

@@ -27,7 +27,7 @@ def train_here(
     run: Path,
     on_epoch: Callable[[Epoch], None],
 ) -> Trained:
-    """Picks up from any checkpoint in the folder `run`. A core is left for building batches."""
+    """Picks up from any checkpoint in the folder `run`."""
 
     def after_epoch(epoch: Epoch, state: Checkpoint) -> None:
         with written_aside(run / "checkpoint_local" / STATE_FILE) as draft:
@@ -37,9 +37,14 @@ def train_here(
     run.mkdir(parents=True, exist_ok=True)
     device = torch.device("cuda" if gpu else "cpu")
     resume = newest_checkpoint(run, device)
-    threads = torch.get_num_threads() if "OMP_NUM_THREADS" in os.environ else usable_cores() - 1
-    with training_threads(max(threads, 1)):
+    with training_threads(threads_here()):
         return fit(training_set, settings, device=device, resume=resume, after_epoch=after_epoch)
+
+
+def threads_here() -> int:
+    """A core is left for building batches."""
+    threads = torch.get_num_threads() if "OMP_NUM_THREADS" in os.environ else usable_cores() - 1
+    return max(threads, 1)
 
 
 def checkpoints_in(run: Path) -> list[Path]:

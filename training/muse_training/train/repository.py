@@ -31,7 +31,8 @@ _WARM_UP_ROWS = (1, 40)
 
 def write_repository(model: Model, graphs: Mapping[str, onnx.ModelProto]) -> None:
     """`graphs` are by network, and the rerankers' packed twins are made from them."""
-    twins = {twin: with_packed_inputs(graphs[name]) for name, twin in PACKED.items()}
+    packed = PACKED if model.card.has_packed_rerankers else {}
+    twins = {twin: with_packed_inputs(graphs[name]) for name, twin in packed.items()}
     for name, graph in {**graphs, **twins}.items():
         model.network_file(name).parent.mkdir(parents=True)
         onnx.save(graph, model.network_file(name))

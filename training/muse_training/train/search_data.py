@@ -10,7 +10,7 @@ from typing import Self
 import polars as pl
 
 from muse_jobs.environment import cache_home
-from muse_jobs.model.folder import LEXICON_FOLDER, PLACES_FILE
+from muse_jobs.model.folder import LEXICON_FOLDER, PLACES_FILE, Model
 from muse_jobs.places.gazetteer import Gazetteer
 from muse_jobs.queries.lexicon import Lexicon
 from muse_training.datasets.search.gazetteer import fit_gazetteer
@@ -29,6 +29,13 @@ class SearchData:
     def of(cls, ads: pl.DataFrame, gazetteer: Gazetteer, labels: Iterable[str] = ()) -> Self:
         """The ads have their coordinates already."""
         return cls(gazetteer, *fit_lexicon(ads, labels, gazetteer))
+
+    @classmethod
+    def kept_by(cls, model: Model) -> Self | None:
+        if model.card.mean_lengths is None:
+            return None
+        lexicon = Lexicon.read(model.folder / LEXICON_FOLDER)
+        return cls(model.gazetteer(), lexicon, model.card.mean_lengths)
 
     def write(self, model: Path) -> None:
         self.gazetteer.table.write_parquet(model / PLACES_FILE)

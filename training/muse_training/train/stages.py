@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from muse_jobs.model.folder import ModelCard
 from muse_jobs.numeric.arrays import Integers
 from muse_training.datasets.training_set import TrainingSet
 from muse_training.models.muse import Muse
 from muse_training.models.prior import prior_weights, set_weights, start_from_prior
-from muse_training.settings import Settings
+from muse_training.settings import Settings, StageSettings
 from muse_training.train.adversarial_debiasing import DebiasingTask
 from muse_training.train.loop import Epoch, Stage, StageRun
 from muse_training.train.muse0_objective import HeldOutNdcg, pairs_per_epoch
@@ -26,6 +27,9 @@ Checkpoint = dict[str, Any]
 
 _FACETS, _JOINT, _RERANKERS, _REFIT = 0, 1, 2, 6
 _PRIOR_RANKER = "muse1"
+_EPOCHS_OF_AN_UPDATE, _LISTS_OF_AN_UPDATE = 2, 2_000
+_UPDATE_RATE = 0.5
+"""A share of a full training's learning rate."""
 
 
 class Lesson(StrEnum):
@@ -43,6 +47,8 @@ class Trained:
     validation: dict[str, float]
     lesson: Lesson | None = None
     """Set if the model started from the prior, and had some pairs."""
+    earlier: ModelCard | None = None
+    """Set if it is an update of that model."""
 
 
 def fit(
@@ -116,6 +122,44 @@ def fit(
     refit = partial(first_tier, batches=task.batches, loss=task.joint_loss)
     run(_REFIT, refit("MUSE.0, all pairs", epochs=own.refit_epochs))
     return Trained(muse.cpu().eval(), *verdict)
+
+
+def fit_further(
+    muse: Muse,
+    training_set: TrainingSet,
+    settings: Settings,
+    device: torch.device,
+    on_epoch: Callable[[Epoch], None],
+) -> None:
+    """Updates a trained `muse`, in the order of a full training's last stages.
+
+    The rerankers go first, on pairs that the first tier has not seen, as they will in serving. So
+    they are never more than one update behind it. The first tier then learns from every fold.
+    """
+    muse.to(device)
+    own, folds, stages = settings.first_tier, training_set.folds, list[Stage[Any]]()
+    if len(folds.reranker):
+        changes = {"blind_epochs": 0, "max_lists": _LISTS_OF_AN_UPDATE, "patience": 1}
+        tuning = _gentler(settings.reranker).model_copy(update=changes)
+        tuned = settings.model_copy(update={"reranker": tuning})
+        second = SecondTierTask.build(muse, training_set, tuned)
+        if len(second.training) and len(second.validation):
+            for tier, network in enumerate(muse.rerankers.values(), 1):
+                name, batches = f"MUSE.{tier}, new pairs", partial(second.batches, network)
+                epochs, validate = min(tuning.epochs, _EPOCHS_OF_AN_UPDATE), second.held_out_ndcg
+                stages.append(Stage(name, network, batches, second.loss, epochs, tuning, validate))
+    rows = np.sort(np.concatenate([*vars(folds).values()]))
+    task = DebiasingTask(training_set, rows, own, device, settings.adversary)
+    learning = task.batches, task.joint_loss, _EPOCHS_OF_AN_UPDATE, _gentler(own)
+    stages.append(Stage("MUSE.0, new pairs", muse.first_tier, *learning))
+    for number, stage in enumerate(stages, _REFIT + 1):
+        for epoch in StageRun(stage, (settings.seed, number)).epochs():
+            on_epoch(epoch)
+    muse.cpu().eval()
+
+
+def _gentler(settings: StageSettings) -> StageSettings:
+    return settings.model_copy(update={"learning_rate": settings.learning_rate * _UPDATE_RATE})
 
 
 def _rows_to_refit(training_set: TrainingSet) -> Integers:

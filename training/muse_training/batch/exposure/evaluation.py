@@ -1,7 +1,7 @@
 """`muse exposure`: what each value of --spread does to exposure, recall and simulated hires."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ from muse_training.batch.seekers import Seekers, history_of
 from muse_training.batch.workers import Pool, Request
 from muse_training.datasets.open_ads import open_on, unexpired
 from muse_training.datasets.splits import PAIR, sample_seekers
-from muse_training.datasets.trained_pairs import trained_on
+from muse_training.datasets.trained_pairs import stages_to_score, trained_on
 from muse_training.evaluation.metrics import Exposure, exposure
 
 
@@ -33,6 +33,8 @@ class EvaluationSet:
     pairs: pl.DataFrame
     at: int | None
     truth: TrueMarket | None
+    stage: Model | None = None
+    """For recorded pairs, the stage of the model that has not seen them."""
 
 
 class Result(NamedTuple):
@@ -48,7 +50,8 @@ def read_evaluation_set(
 ) -> EvaluationSet:
     dataset = read_dataset_for(folder, model)
     if not (folder / TRUTH_FILE).exists():
-        return _recorded(model, dataset, at, max_seekers)
+        (stage,) = stages_to_score([model], dataset.interactions)
+        return replace(_recorded(stage, dataset, at, max_seekers), stage=stage)
     truth = TrueMarket.behind(folder, dataset)
     today = day_number(truth.scenario.today)
     if at not in (None, today):
@@ -66,6 +69,7 @@ def evaluate_spreads(
     history: Path | None = None,
 ) -> Iterator[Result]:
     """Ranks in this process, with the same code as `muse recommend`."""
+    model = market.stage or model
     events = history_of(read_dataset(history), market.at) if history else None
     if events is not None and not market.truth:
         events = events.join(market.pairs, PAIR, how="anti")  # A past ad is never offered again.

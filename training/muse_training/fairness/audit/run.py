@@ -16,7 +16,7 @@ from muse_jobs.occupations.coder import OccupationCoder
 from muse_jobs.ranking.rankers import ranker_name
 from muse_jobs.schema.table import Table
 from muse_training.datasets.splits import sample_seekers
-from muse_training.datasets.trained_pairs import UnknownPairsError
+from muse_training.datasets.trained_pairs import UnknownPairsError, stage_notes, stages_to_score
 from muse_training.fairness.audit.attribute import Attribute, read_attribute
 from muse_training.fairness.audit.controls import CONTROLS, controls_in
 from muse_training.fairness.audit.estimates import group_sizes
@@ -127,15 +127,16 @@ def _of_model(model: Model, dataset: Dataset, study: Study) -> _Answers:
     lists = recommendations_of(model, dataset, top=study.top, ranker=ranker)
     untested = "recall was not measured, as the model trained on every pair; use --test-share"
     try:
-        found = found_by_model(model, ranker, dataset)
+        (stage,) = stages_to_score([model], dataset.interactions)
+        found = found_by_model(stage, ranker, dataset)
     except UnknownPairsError as error:
-        found, untested = None, f"recall was not measured: {error}"
+        stage, found, untested = model, None, f"recall was not measured: {error}"
     return _Answers(
         f"model {model.card.id}, ranking with {ranker}",
         _with_matched_occupations(dataset, model),
         lists,
         found,
-        [untested] if found is None else [],
+        [untested] if found is None else [f"for recall, {each}" for each in stage_notes([stage])],
         model.card.settings["data"]["permanent_contracts"],
     )
 

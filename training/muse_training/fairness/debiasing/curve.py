@@ -17,7 +17,7 @@ from muse_jobs.numeric.arrays import Doubles, Floats
 from muse_jobs.ranking.rankers import FIRST_TIER
 from muse_jobs.schema.table import Table
 from muse_training.datasets.splits import sample_seekers
-from muse_training.datasets.trained_pairs import trained_on
+from muse_training.datasets.trained_pairs import stages_to_score, trained_on
 from muse_training.evaluation.metrics import Estimate, Resampler, tally
 from muse_training.evaluation.queries import HeldOutQueries, build_test_queries
 from muse_training.evaluation.systems import ranker_family, run_family
@@ -58,6 +58,7 @@ def measure_curve(
     max_seekers: int,
 ) -> Curve:
     """Every model is judged on the same pairs and seekers, which none of them trained on."""
+    models = stages_to_score(models, dataset.interactions)
     data = models[0].card.settings["data"]
     test_queries = build_test_queries(
         dataset, None, models, open_days=data["open_days"], max_seekers=_MOST_TO_RECALL
@@ -75,7 +76,7 @@ def measure_curve(
             leak = leakage(vectors, unseen.seekers["in_first"].to_numpy())
         point = Point(
             strength=model.card.settings["adversary"],
-            model_id=model.card.id,
+            model_id=model.served.card.id,
             ranker=ranker,
             recall=_recall(runs[ranker].ranks, test_queries),
             first_tier_recall=_recall(runs[FIRST_TIER].ranks, test_queries),

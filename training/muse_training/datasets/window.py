@@ -1,0 +1,55 @@
+"""The part of a grown dataset that an update reads: the new pairs, and some older ones to replay.
+
+Its size follows the new pairs and the ads of their time, however far back the data goes.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from muse_jobs.io.tables.dataset import Dataset
+from muse_jobs.io.tables.events import interests
+from muse_jobs.numeric.arrays import Array, Integers
+from muse_training.datasets.splits import pair_hashes
+from muse_training.datasets.training_set import with_assumed_closing
+from muse_training.settings import Settings
+
+_REPLAYS_PER_NEW_PAIR, _FEWEST_REPLAYS = 2, 2_000
+
+
+@dataclass(frozen=True)
+class Window:
+    dataset: Dataset
+    """It has all the events of the pairs' seekers, which make their histories."""
+    new: Array
+    replayed: Array
+    """These two are hashes of pairs."""
+
+    @classmethod
+    def of(cls, dataset: Dataset, is_new: Array, pairs: pl.DataFrame, settings: Settings) -> Self:
+        """`pairs` are the dataset's `interests`. The latest of the others are replayed."""
+        new, older = pairs.filter(is_new), pairs.filter(~is_new)
+        older = older.sample(fraction=1, shuffle=True, seed=settings.seed)
+        count = max(_REPLAYS_PER_NEW_PAIR * len(new), _FEWEST_REPLAYS)
+        replayed = older.sort("date", descending=True, maintain_order=True)[:count]
+        learned = pl.concat([new, replayed])
+        events = dataset.interactions.filter(_among(learned, "seeker_id"))
+        seekers, ads = dataset.seekers.filter(_among(learned, "seeker_id")), dataset.ads
+        periods = with_assumed_closing(ads, settings.data.open_days)
+        if "closes" in periods.columns and (first := learned["date"].min()):
+            was_open = (periods["closes"] >= first).fill_null(True)
+            ads = ads.filter(was_open | _among(events, "ad_id"))
+        part = replace(dataset, seekers=seekers, ads=ads, interactions=events)
+        return cls(part, pair_hashes(new), pair_hashes(replayed))
+
+    def rows(self) -> tuple[Integers, Integers]:
+        """Of the new pairs and the replayed ones. A training set has the order of `interests`."""
+        hashes = pair_hashes(interests(self.dataset.interactions))
+        new, replayed = (np.isin(hashes, each) for each in (self.new, self.replayed))
+        return np.flatnonzero(new), np.flatnonzero(replayed)
+
+
+def _among(table: pl.DataFrame, key: str) -> pl.Expr:
+    return pl.col(key).is_in(table[key].unique().implode())
