@@ -10,10 +10,14 @@ from typer.testing import CliRunner
 from muse_jobs.cli.options import CHECK_FAILED
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.io.tables.dataset import Dataset, distinct_pairs, read_dataset
+from muse_jobs.occupations.coder import OccupationCoder
 from muse_training.cli.audit import audit
 from muse_training.datasets.trained_pairs import trained_on
 from muse_training.fairness.audit.recall import found_by_model
 from muse_training.fairness.audit.recommendations import days_asked, recommendations_of
+from muse_training.fairness.audit.run import _with_matched_occupations
+from muse_training.occupations.coding import OccupationCoding
+from muse_training.settings import TitleSettings
 from tests.fairness.coverage import segregated
 from tests.support import TODAY, muse
 
@@ -168,3 +172,15 @@ def test_bad_input_is_refused_with_its_cause(dataset, tmp_path, rows, option, ca
     with pytest.raises(InvalidInputError, match=cause):
         run(*arguments, option)
     assert not (tmp_path / "report").exists()
+
+
+def test_occupations_are_read_in_titles_unless_they_are_given(model, monkeypatch):
+    taxonomy = pl.DataFrame({"occupation": ["B", "N", "W"], "label": ["baker", "nurse", "welder"]})
+    coding = OccupationCoding.of(taxonomy, None, TitleSettings(matcher="lexical"))
+    monkeypatch.setattr(OccupationCoder, "of", lambda *_: coding.side_information.coder)
+    titles = ["Baker", "Baker", "xqzt vvbk", None]
+    ads = pl.DataFrame({"title": titles, "occupation": [None, "given", None, None]})
+    dataset = Dataset(pl.DataFrame({"seeker_id": ["blank"]}), ads, pl.DataFrame())
+    matched = _with_matched_occupations(dataset, model)
+    assert matched.ads["occupation"].to_list() == ["B", "given", None, None]
+    assert matched.seekers["occupation"].to_list() == [None]
