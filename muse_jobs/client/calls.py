@@ -221,7 +221,7 @@ def record_events(events: Iterable[Event]) -> Call[None]:
 
 
 def status() -> Call[admin.ClusterStatus]:
-    """Each shard's replicas, ads and lag."""
+    """Each shard's replicas, ads and lag, the model's age, and each release's results."""
     return Call(admin.GetStatusRequest())
 
 

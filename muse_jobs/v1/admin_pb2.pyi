@@ -1,3 +1,6 @@
+import datetime
+
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
@@ -24,20 +27,64 @@ class RollBackRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class ClusterStatus(_message.Message):
-    __slots__ = ("release_id", "model_id", "shards", "other_servers", "triton_unavailable", "gateways")
+    __slots__ = ("release_id", "model_id", "shards", "other_servers", "triton_unavailable", "gateways", "model_train_time", "model_age_seconds", "releases", "unknown_in_requests", "unknown_in_ads")
     RELEASE_ID_FIELD_NUMBER: _ClassVar[int]
     MODEL_ID_FIELD_NUMBER: _ClassVar[int]
     SHARDS_FIELD_NUMBER: _ClassVar[int]
     OTHER_SERVERS_FIELD_NUMBER: _ClassVar[int]
     TRITON_UNAVAILABLE_FIELD_NUMBER: _ClassVar[int]
     GATEWAYS_FIELD_NUMBER: _ClassVar[int]
+    MODEL_TRAIN_TIME_FIELD_NUMBER: _ClassVar[int]
+    MODEL_AGE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    RELEASES_FIELD_NUMBER: _ClassVar[int]
+    UNKNOWN_IN_REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    UNKNOWN_IN_ADS_FIELD_NUMBER: _ClassVar[int]
     release_id: str
     model_id: str
     shards: _containers.RepeatedCompositeFieldContainer[ShardStatus]
     other_servers: _containers.RepeatedCompositeFieldContainer[ReplicaStatus]
     triton_unavailable: bool
     gateways: _containers.RepeatedCompositeFieldContainer[GatewayStatus]
-    def __init__(self, release_id: _Optional[str] = ..., model_id: _Optional[str] = ..., shards: _Optional[_Iterable[_Union[ShardStatus, _Mapping]]] = ..., other_servers: _Optional[_Iterable[_Union[ReplicaStatus, _Mapping]]] = ..., triton_unavailable: _Optional[bool] = ..., gateways: _Optional[_Iterable[_Union[GatewayStatus, _Mapping]]] = ...) -> None: ...
+    model_train_time: _timestamp_pb2.Timestamp
+    model_age_seconds: float
+    releases: _containers.RepeatedCompositeFieldContainer[ReleaseResults]
+    unknown_in_requests: UnknownShares
+    unknown_in_ads: UnknownShares
+    def __init__(self, release_id: _Optional[str] = ..., model_id: _Optional[str] = ..., shards: _Optional[_Iterable[_Union[ShardStatus, _Mapping]]] = ..., other_servers: _Optional[_Iterable[_Union[ReplicaStatus, _Mapping]]] = ..., triton_unavailable: _Optional[bool] = ..., gateways: _Optional[_Iterable[_Union[GatewayStatus, _Mapping]]] = ..., model_train_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., model_age_seconds: _Optional[float] = ..., releases: _Optional[_Iterable[_Union[ReleaseResults, _Mapping]]] = ..., unknown_in_requests: _Optional[_Union[UnknownShares, _Mapping]] = ..., unknown_in_ads: _Optional[_Union[UnknownShares, _Mapping]] = ...) -> None: ...
+
+class ReleaseResults(_message.Message):
+    __slots__ = ("release_id", "model_id", "answers", "empty_answers", "matches", "shown", "clicks", "applications", "click_rate", "application_rate", "empty_share")
+    RELEASE_ID_FIELD_NUMBER: _ClassVar[int]
+    MODEL_ID_FIELD_NUMBER: _ClassVar[int]
+    ANSWERS_FIELD_NUMBER: _ClassVar[int]
+    EMPTY_ANSWERS_FIELD_NUMBER: _ClassVar[int]
+    MATCHES_FIELD_NUMBER: _ClassVar[int]
+    SHOWN_FIELD_NUMBER: _ClassVar[int]
+    CLICKS_FIELD_NUMBER: _ClassVar[int]
+    APPLICATIONS_FIELD_NUMBER: _ClassVar[int]
+    CLICK_RATE_FIELD_NUMBER: _ClassVar[int]
+    APPLICATION_RATE_FIELD_NUMBER: _ClassVar[int]
+    EMPTY_SHARE_FIELD_NUMBER: _ClassVar[int]
+    release_id: str
+    model_id: str
+    answers: int
+    empty_answers: int
+    matches: int
+    shown: int
+    clicks: int
+    applications: int
+    click_rate: float
+    application_rate: float
+    empty_share: float
+    def __init__(self, release_id: _Optional[str] = ..., model_id: _Optional[str] = ..., answers: _Optional[int] = ..., empty_answers: _Optional[int] = ..., matches: _Optional[int] = ..., shown: _Optional[int] = ..., clicks: _Optional[int] = ..., applications: _Optional[int] = ..., click_rate: _Optional[float] = ..., application_rate: _Optional[float] = ..., empty_share: _Optional[float] = ...) -> None: ...
+
+class UnknownShares(_message.Message):
+    __slots__ = ("words", "codes")
+    WORDS_FIELD_NUMBER: _ClassVar[int]
+    CODES_FIELD_NUMBER: _ClassVar[int]
+    words: float
+    codes: float
+    def __init__(self, words: _Optional[float] = ..., codes: _Optional[float] = ...) -> None: ...
 
 class GatewayStatus(_message.Message):
     __slots__ = ("host", "process_id", "address", "state", "release_id", "model_id", "failure")

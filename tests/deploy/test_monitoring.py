@@ -23,7 +23,7 @@ _MATCHER = re.compile(r'(\w+)(?:=~|!~|!=|=)"([^"]*)"')
 _SELECTOR = re.compile(r"(\w+)\{([^}]*)\}")
 _GROUPING = re.compile(r"\b(?:by|on) \(([^)]*)\)")
 _METRIC = re.compile(r"\b([a-z]\w*)\b(?!\s*\()")
-_OPERATORS = {"and", "or", "unless", "sum", "min", "max", "count", "group"}
+_OPERATORS = {"and", "or", "unless", "sum", "min", "max", "count", "group", "offset"}
 
 
 @pytest.fixture(scope="module")
@@ -107,8 +107,9 @@ def test_the_manual_lists_every_metric_and_alert(families):
 
 def test_each_alert_fires_when_it_should():
     output(run("promtool", "check", "rules", "--lint-fatal", MONITORING / "alerts.yaml"))
-    output(run("promtool", "test", "rules", MONITORING / "alerts.test.yaml"))
-    cases = yaml.safe_load((MONITORING / "alerts.test.yaml").read_text())["tests"]
+    files = sorted(MONITORING.glob("*.test.yaml"))
+    output(run("promtool", "test", "rules", *files))
+    cases = [case for file in files for case in yaml.safe_load(file.read_text())["tests"]]
     checks = [check for case in cases for check in case["alert_rule_test"]]
     fired = {check["alertname"] for check in checks if check.get("exp_alerts")}
     assert fired == {rule["alert"] for rule in RULES}

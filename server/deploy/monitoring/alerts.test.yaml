@@ -141,3 +141,56 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, job: muse }
             exp_annotations: { summary: Gateways serve 2 different releases }
+
+  - name: an old model, a fresh one, and one of unknown age
+    interval: 5m
+    input_series:
+      - { series: 'muse_model_age_seconds{job="muse"}', values: 3456000x20 }
+      - { series: 'muse_model_age_seconds{job="muse/a/fresh"}', values: 86400x20 }
+      - { series: 'muse_model_age_seconds{job="muse/a/unknown"}', values: NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN }
+    alert_rule_test:
+      - { alertname: MuseModelStale, eval_time: 55m }
+      - alertname: MuseModelStale
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: { severity: warning, job: muse }
+            exp_annotations: { summary: "The model was trained 40d 0h 0m 0s ago" }
+
+  - name: a feed and a caller whose codes have changed, and a caller too small to tell
+    interval: 5m
+    input_series:
+      - { series: 'muse_unknown_ad_terms_ratio{job="muse", kind="codes"}', values: 0.5x30 }
+      - { series: 'muse_unknown_ad_terms_ratio{job="muse", kind="words"}', values: 0.2x30 }
+      - { series: 'muse_request_terms_total{job="muse", kind="codes"}', values: 0+2000x30 }
+      - { series: 'muse_unknown_request_terms_total{job="muse", kind="codes"}', values: 0+1000x30 }
+      - { series: 'muse_request_terms_total{job="muse", kind="words"}', values: 0+2000x30 }
+      - { series: 'muse_unknown_request_terms_total{job="muse", kind="words"}', values: 0+400x30 }
+      - { series: 'muse_request_terms_total{job="muse/a/small", kind="words"}', values: 0+10x30 }
+      - { series: 'muse_unknown_request_terms_total{job="muse/a/small", kind="words"}', values: 0+10x30 }
+    alert_rule_test:
+      - alertname: MuseUnknownTermsInAds
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: { severity: warning, job: muse, kind: codes }
+            exp_annotations: { summary: "The model does not know 50% of the codes in ads" }
+      - alertname: MuseUnknownTermsInRequests
+        eval_time: 2h
+        exp_alerts:
+          - exp_labels: { severity: warning, job: muse, kind: codes }
+            exp_annotations: { summary: "The model does not know 50% of the codes in requests" }
+
+  - name: many empty answers, a few, and a quiet night
+    interval: 1m
+    input_series:
+      - { series: 'muse_answers_total{job="muse"}', values: 0+100x40 }
+      - { series: 'muse_empty_answers_total{job="muse"}', values: 0+25x40 }
+      - { series: 'muse_answers_total{job="muse/a/few"}', values: 0+100x40 }
+      - { series: 'muse_empty_answers_total{job="muse/a/few"}', values: 0+5x40 }
+      - { series: 'muse_answers_total{job="muse/a/quiet"}', values: 0+1x40 }
+      - { series: 'muse_empty_answers_total{job="muse/a/quiet"}', values: 0+1x40 }
+    alert_rule_test:
+      - alertname: MuseAnswersEmpty
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: muse }
+            exp_annotations: { summary: "25% of answers are empty" }

@@ -1,5 +1,5 @@
 # Each job named muse or muse/... is one cluster. The comment above an alert says what to do about it.
-# The thresholds are starting points. After changing one, change its case in alerts.test.yaml too.
+# The thresholds are starting points. After changing one, change its case in the .test.yaml files too.
 # Describe and Search are the gateways' calls to shard servers, and are left out of callers' rates.
 groups:
   - name: muse
@@ -100,3 +100,70 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Gateways serve {{ $value }} different releases
+
+      # The serving model was trained over 30 days ago. Read the last output of `muse retrain`, whose
+      # exit code says whether a gate failed or there was too little new data.
+      - alert: MuseModelStale
+        expr: max by (job) (muse_model_age_seconds) > 30 * 86400
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: The model was trained {{ $value | humanizeDuration }} ago
+
+      # Clicks for each answer are under 70% of what they were in the same 3 hours a week ago, when
+      # there were at least 100. Compare the releases in `muse status`, and after a rollout, try
+      # `muse rollback`. If there are none, check that the site sends them with their `request_id`.
+      - alert: MuseClickRateFell
+        expr: |
+          (sum by (job) (increase(muse_events_total{kind="clicks"}[3h])) / sum by (job) (increase(muse_answers_total[3h])))
+          / (sum by (job) (increase(muse_events_total{kind="clicks"}[3h] offset 1w)) / sum by (job) (increase(muse_answers_total[3h] offset 1w)))
+          < 0.7
+          and sum by (job) (increase(muse_events_total{kind="clicks"}[3h] offset 1w)) >= 100
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: The click rate is {{ $value | humanizePercentage }} of last week's
+
+      # Applications for each answer are under 70% of what they were on the same day a week ago, when
+      # there were at least 100. Do as for the click rate. A public holiday can also cause it.
+      - alert: MuseApplicationRateFell
+        expr: |
+          (sum by (job) (increase(muse_events_total{kind="applications"}[1d])) / sum by (job) (increase(muse_answers_total[1d])))
+          / (sum by (job) (increase(muse_events_total{kind="applications"}[1d] offset 1w)) / sum by (job) (increase(muse_answers_total[1d] offset 1w)))
+          < 0.7
+          and sum by (job) (increase(muse_events_total{kind="applications"}[1d] offset 1w)) >= 100
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: The application rate is {{ $value | humanizePercentage }} of last week's
+
+      # Over 10% of answers have no match, of at least 100 in half an hour. Check that the feeds
+      # still sync, since ads close and lapse, and whether a caller has changed its filters.
+      - alert: MuseAnswersEmpty
+        expr: |
+          sum by (job) (increase(muse_empty_answers_total[30m])) / sum by (job) (increase(muse_answers_total[30m])) > 0.1
+          and sum by (job) (increase(muse_answers_total[30m])) >= 100
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of answers are empty"
+
+      # The model does not know over 40% of the words or codes in requests, of at least 1,000 in an
+      # hour. Check whether a caller has changed its language or its codes. If that is meant, retrain.
+      - alert: MuseUnknownTermsInRequests
+        expr: |
+          sum by (job, kind) (increase(muse_unknown_request_terms_total[1h])) / sum by (job, kind) (increase(muse_request_terms_total[1h])) > 0.4
+          and sum by (job, kind) (increase(muse_request_terms_total[1h])) >= 1000
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: The model does not know {{ $value | humanizePercentage }} of the {{ $labels.kind }} in requests
+
+      # The model does not know over 40% of the words or codes in the latest ads. Check whether a feed
+      # has changed its language or its codes. If that is meant, retrain.
+      - alert: MuseUnknownTermsInAds
+        expr: max by (job, kind) (muse_unknown_ad_terms_ratio) > 0.4
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: The model does not know {{ $value | humanizePercentage }} of the {{ $labels.kind }} in ads

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.v1 import admin_pb2 as v1
 from muse_server.api.rpc import Context, rpc, seconds_left
+from muse_server.catalogue.release_counts import ReleaseCounts
 from muse_server.cluster.releases import GatewayReport
 from muse_server.cluster.replica import Replica
 from muse_server.gateway.presence import Presence
 from muse_server.gateway.release_manager import ReleaseManager
 from muse_server.gateway.rollout import Rollouts
+from muse_server.gateway.scoreboard import WAIT_SECONDS, Rates, Scoreboard
 from muse_server.telemetry import metrics
 
 _LONGEST_PATH = 4_096
@@ -20,8 +23,15 @@ _WAITING_SHARE = 0.9
 
 
 class AdminServicer:
-    def __init__(self, releases: ReleaseManager, presence: Presence, rollouts: Rollouts) -> None:
+    def __init__(
+        self,
+        releases: ReleaseManager,
+        presence: Presence,
+        rollouts: Rollouts,
+        scoreboard: Scoreboard,
+    ) -> None:
         self._releases, self._presence, self._rollouts = releases, presence, rollouts
+        self._scoreboard = scoreboard
         metrics.RELEASE.read = self._served_releases
         metrics.SHARD_REPLICAS.read = lambda: [
             (shard, sum(not replica.problem for replica in replicas))
@@ -30,6 +40,7 @@ class AdminServicer:
 
     @rpc("admin")
     async def GetStatus(self, request: v1.GetStatusRequest, context: Context) -> v1.ClusterStatus:
+        await self._scoreboard.refresh(min(WAIT_SECONDS, seconds_left(context) / 2))
         return self._status()
 
     @rpc("admin")
@@ -70,7 +81,20 @@ class AdminServicer:
                 ),
             ],
             gateways=_gateway_statuses(self._presence.gateways(self._releases.pool.replicas)),
+            model_train_time=self._releases.current.trained_at,
+            model_age_seconds=self._scoreboard.model_age_seconds,
+            releases=[_release_results(*each) for each in self._scoreboard.totals.items()],
+            unknown_in_requests=self._scoreboard.unknown_in_requests._asdict(),
+            unknown_in_ads=self._scoreboard.unknown_in_ads._asdict(),
         )
+
+
+def _release_results(release_id: str, total: ReleaseCounts) -> v1.ReleaseResults:
+    model_id, counts = total
+    fields = v1.ReleaseResults.DESCRIPTOR.fields_by_name
+    figures: dict[str, Any] = {name: counts[name] for name in counts if name in fields}
+    figures |= Rates.of(counts)._asdict()
+    return v1.ReleaseResults(release_id=release_id, model_id=model_id, **figures)
 
 
 def _gateway_statuses(gateways: Iterable[GatewayReport]) -> list[v1.GatewayStatus]:

@@ -16,10 +16,12 @@ from muse_server.api.requests import read_page_size
 from muse_server.api.rpc import Context, rpc, seconds_left
 from muse_server.catalogue.database import now
 from muse_server.catalogue.records import Records, WriteKey
+from muse_server.catalogue.release_counts import COUNTED_EVENTS
 from muse_server.catalogue.seekers import RATINGS
 from muse_server.gateway.async_catalogue import AsyncCatalogue, Stores
 from muse_server.gateway.release_manager import ReleaseManager
 from muse_server.gateway.seeker_skills import SeekerSkills
+from muse_server.telemetry import metrics
 
 MAX_BATCH = 1_000
 DEFAULT_LIST_SIZE = 100
@@ -44,6 +46,9 @@ class CatalogueServicer:
         self, catalogue: AsyncCatalogue, seeker_skills: SeekerSkills, releases: ReleaseManager
     ) -> None:
         self._catalogue, self._seeker_skills, self._releases = catalogue, seeker_skills, releases
+        self._event_counters = {
+            name: metrics.EVENTS.labels(name) for name in COUNTED_EVENTS.values()
+        }
 
     @rpc("write")
     async def UpsertAd(self, request: v1.UpsertAdRequest, context: Context) -> Empty:
@@ -132,9 +137,11 @@ class CatalogueServicer:
     @rpc("write")
     async def RecordEvents(self, request: v1.RecordEventsRequest, context: Context) -> Empty:
         events = _each(request.events, "events", _checked_event)
-        await self._catalogue.write(
+        added = await self._catalogue.write(
             lambda stores: stores.seekers.record(events), seconds_left(context)
         )
+        for name, counter in self._event_counters.items():
+            counter.inc(sum(each.counts[name] for each in added.values()))
         return Empty()
 
     async def _check_places(

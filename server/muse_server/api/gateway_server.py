@@ -22,6 +22,7 @@ from muse_server.gateway.presence import Presence
 from muse_server.gateway.release_manager import ReleaseManager
 from muse_server.gateway.request_handler import RequestHandler
 from muse_server.gateway.rollout import Rollouts
+from muse_server.gateway.scoreboard import WAIT_SECONDS, Scoreboard
 from muse_server.gateway.seeker_skills import SeekerSkills
 from muse_server.gateway.shards import Cluster
 from muse_server.gateway.split_cluster import SplitCluster
@@ -58,25 +59,27 @@ def _access(settings: ServerSettings, presence: Presence) -> Access:
 async def _serve(host: Host, presence: Presence, releases: ReleaseManager, shared: Shared) -> None:
     options, catalogue, admission, _ = shared
     experiment = Experiment.read(options.experiment) if options.experiment else None
-    seeker_skills = SeekerSkills(releases, catalogue)
-    handler = RequestHandler(releases, catalogue, seeker_skills, admission, experiment)
+    seeker_skills, scoreboard = SeekerSkills(releases, catalogue), Scoreboard(releases, catalogue)
+    handler = RequestHandler(releases, catalogue, seeker_skills, admission, experiment, scoreboard)
     rollouts = Rollouts(releases, presence, catalogue, handler)
     host.reaches_data = lambda: not (catalogue.is_unreachable or releases.current.shards.unserved)
     servicers = {
         "muse_jobs.v1.RecommendationService": RecommendationServicer(handler),
         "muse_jobs.v1.TitleService": TitleServicer(releases),
         "muse_jobs.v1.CatalogueService": CatalogueServicer(catalogue, seeker_skills, releases),
-        "muse_jobs.v1.AdminService": AdminServicer(releases, presence, rollouts),
+        "muse_jobs.v1.AdminService": AdminServicer(releases, presence, rollouts, scoreboard),
     }
 
     async def listen() -> None:
         await releases.settle()
         await host.serve(servicers)
+        await scoreboard.refresh(WAIT_SECONDS)  # So that its last answers are counted.
 
     tasks = [*map(asyncio.create_task, (releases.pool.watch(), presence.keep_fresh(releases)))]
     try:
         await releases.start()
-        tasks += map(asyncio.create_task, (releases.follow(), seeker_skills.run(), listen()))
+        work = releases.follow(), seeker_skills.run(), scoreboard.run(), listen()
+        tasks += map(asyncio.create_task, work)
         # A gateway that has stopped following the cluster must end, not go on with old routes.
         (ended, *_), _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         ended.result()

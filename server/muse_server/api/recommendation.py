@@ -51,7 +51,7 @@ class RecommendationServicer:
         sizes = (read_page_size(max(each.page_size, 0)) for each in request.requests)
         if sum(sizes) > MAX_BATCH_MATCHES:
             raise InvalidInputError(f"requests must ask for at most {MAX_BATCH_MATCHES:,} matches")
-        seconds, batch_id = seconds_left(context), logs.request_id.get()
+        seconds, batch_id = seconds_left(context), self._handler.stamp_request_id()
 
         async def result_of(number: int, one: RecommendRequest) -> BatchRecommendResponse.Result:
             logs.request_id.set(f"{batch_id}-{number}")

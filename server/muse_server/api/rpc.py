@@ -40,7 +40,7 @@ def rpc(scope: Scope, *, public: bool = True) -> Callable[[Handler[ResultT]], Ha
 
         @functools.wraps(handler)
         async def guarded(self: Any, request: Any, context: Context) -> ResultT:
-            logs.request_id.set(request_id := f"{random.getrandbits(128):032x}")
+            logs.request_id.set(f"{random.getrandbits(128):032x}")
             if (seconds := context.time_remaining()) is not None:
                 DEADLINE.set(time.monotonic() + seconds)
             started, code = time.perf_counter(), grpc.StatusCode.OK
@@ -55,23 +55,28 @@ def rpc(scope: Scope, *, public: bool = True) -> Callable[[Handler[ResultT]], Ha
                     raise
                 except Exception:
                     _log.exception("%s failed", method)
-                    code, message = grpc.StatusCode.INTERNAL, f"internal error in {request_id}"
+                    code, message = grpc.StatusCode.INTERNAL, f"internal error in {_call_id()}"
                 finally:
                     seconds = time.perf_counter() - started
                     metrics.series(metrics.REQUESTS, method, code.name).inc()
                     metrics.series(metrics.REQUEST_SECONDS, method).observe(seconds)
-                    span.set_attributes({"muse.request_id": request_id, "muse.code": code.name})
+                    span.set_attributes({"muse.request_id": _call_id(), "muse.code": code.name})
                     if code is not grpc.StatusCode.OK:
                         span.set_status(StatusCode.ERROR)
                     if public:
                         fields = {"code": code.name, "ms": round(seconds * 1e3, 2)}
                         _log.info(method, extra={"fields": fields})
-            return await context.abort(code, message, (("request-id", request_id),))
+            return await context.abort(code, message, (("request-id", _call_id()),))
 
         guarded.scope = scope  # type: ignore[attr-defined]
         return guarded
 
     return decorate
+
+
+def _call_id() -> str:
+    """The request id as the handler left it, less any A/B test's names, which need not be ASCII."""
+    return logs.request_id.get()[:32]
 
 
 def _metadata(context: Context) -> Any:

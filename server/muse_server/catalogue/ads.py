@@ -114,6 +114,13 @@ class AdStore:
             rows = connection.execute(_CHANGES.where(ads.c.ad_id.in_(ad_ids)))
             return [_change(*row) for row in rows]
 
+    def latest(self, count: int) -> dict[tuple[str, int], Ad]:
+        """The last that were written and are not deleted, by their id and that write's position."""
+        query = _MESSAGES.add_columns(ads.c.position).where(ads.c.deleted.is_(None))
+        with self._database.reading() as connection:
+            rows = connection.execute(query.order_by(ads.c.position.desc()).limit(count))
+            return {(ad_id, position): Ad.FromString(message) for ad_id, message, position in rows}
+
     def last_writes(self) -> Iterator[Sequence[Any]]:
         """In chunks: the id, the source and the time of the last write of each ad."""
         query = sa.select(ads.c.ad_id, ads.c.source, ads.c.written).where(ads.c.deleted.is_(None))

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Collection, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -16,6 +18,7 @@ from muse_jobs.v1.catalogue_pb2 import Event, StoredSeeker
 from muse_jobs.v1.records_pb2 import Seeker
 from muse_server.catalogue.database import MICROSECONDS_PER_DAY, Database, now
 from muse_server.catalogue.records import Records, WriteKey, is_retry
+from muse_server.catalogue.release_counts import COUNTED_EVENTS, ReleaseCounts, addition, release_of
 from muse_server.catalogue.schema import ERASED, MAY_SHOW_INTEREST, ads, events, seekers
 from muse_server.catalogue.versions import SEEKER_VERSIONS
 
@@ -155,7 +158,8 @@ class SeekerStore:
             if not is_retry(self._database, connection, key):
                 connection.execute(seekers.delete().where(seekers.c.seeker_id.in_(seeker_ids)))
 
-    def record(self, happened: Sequence[Event]) -> None:
+    def record(self, happened: Sequence[Event]) -> dict[str, ReleaseCounts]:
+        """Returns what the events that were new add to each release's counts."""
         rows, insert = [_row_of(event) for event in happened], self._database.insert(events)
         given = insert.excluded
         upsert = insert.on_conflict_do_update(
@@ -163,6 +167,7 @@ class SeekerStore:
             set_={"rating": given.rating, "time": given.time},
             where=given.rating.is_not(None) & (given.time >= events.c.time),
         )
+        added: dict[str, ReleaseCounts] = {}
         with self._database.writing() as connection:
             for key in (seekers.c.seeker_id, ads.c.ad_id):
                 named = [row[key.name] for row in rows]
@@ -172,8 +177,14 @@ class SeekerStore:
                     if id_ not in known:
                         raise NotFoundError(f"events[{number}].{key.name} is not in the catalogue")
             if rows:
-                rows.sort(key=lambda row: [row[name] for name in (*_EVENT_KEY, "time")])
-                connection.execute(upsert, rows)
+                written = upsert.returning(events.c.request_id, events.c.kind)
+                for request_id, kind in connection.execute(written, _each_once(rows)):
+                    if kind in COUNTED_EVENTS and (release_id := release_of(request_id)):
+                        own = added.setdefault(release_id, ReleaseCounts("", Counter()))
+                        own.counts[COUNTED_EVENTS[kind]] += 1
+            if added:
+                connection.execute(addition(self._database, added))
+        return added
 
     def profiles(
         self, seeker_ids: Collection[str], history_length: int, *, with_clicks: bool = True
@@ -207,6 +218,18 @@ class SeekerStore:
 
 def _seeker_row(message: bytes, kept: str | None) -> SeekerRow:
     return SeekerRow(message, KeptSkills(*json.loads(kept)) if kept else None)
+
+
+def _each_once(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """In order of key: the first of equal events, and the latest of equal ratings.
+
+    One statement cannot write a row twice, and in one order two batches cannot wait for each other.
+    """
+    kept: dict[tuple[Any, ...], dict[str, Any]] = {}
+    for row in sorted(rows, key=itemgetter(*_EVENT_KEY, "time")):
+        if (key := itemgetter(*_EVENT_KEY)(row)) not in kept or row["rating"] is not None:
+            kept[key] = row
+    return [*kept.values()]
 
 
 def _row_of(event: Event) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from google.protobuf.json_format import MessageToJson
+from google.protobuf.message import Message
 from typer import Exit, Option, echo
 
 from muse_jobs import Client
@@ -29,7 +30,7 @@ class Gateway(Credentials):
 
 @with_option_groups
 def status(gateway: Gateway, as_json: JsonOption = False) -> None:
-    """Show each gateway, and each shard's replicas. Exit with 3 if a shard has none serving."""
+    """Show the servers, and how each release does. Exit with 3 if a shard has none serving."""
     with gateway.client() as client:
         cluster = client.status()
     if as_json:
@@ -40,6 +41,7 @@ def status(gateway: Gateway, as_json: JsonOption = False) -> None:
         )
     else:
         _show(cluster)
+        _show_results(cluster)
     states = [{replica.state for replica in shard.replicas} for shard in cluster.shards]
     if (
         cluster.triton_unavailable
@@ -93,6 +95,39 @@ def _show(cluster: ClusterStatus) -> None:
     Console(markup=False, emoji=False).print(table, gateways)
     for line in _remarks(cluster):
         echo(line)
+
+
+def _show_results(cluster: ClusterStatus) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    if not cluster.releases:  # The gateway is of an earlier release.
+        return
+    headers = "Release", "Answers", "Empty", "Shown", "Click rate", "Application rate"
+    table = Table(*headers, box=box.SIMPLE)
+    for each in cluster.releases:
+        table.add_row(
+            each.release_id,
+            f"{each.answers:,}",
+            _percent(each, "empty_share"),
+            f"{each.shown or each.matches:,}",
+            _percent(each, "click_rate"),
+            _percent(each, "application_rate"),
+        )
+    Console(markup=False, emoji=False).print(table)
+    if cluster.HasField("model_train_time"):
+        days, when = cluster.model_age_seconds / 86_400, cluster.model_train_time.ToDatetime()
+        echo(f"The model's age is {days:.1f} days: it was trained on {when:%Y-%m-%d at %H:%M} UTC")
+    else:
+        echo("The model's age is unknown")
+    for name, own in (("requests", cluster.unknown_in_requests), ("ads", cluster.unknown_in_ads)):
+        words, codes = _percent(own, "words"), _percent(own, "codes")
+        echo(f"Unknown to the model, in {name}: words {words}, codes {codes}")
+
+
+def _percent(message: Message, name: str) -> str:
+    return f"{getattr(message, name):.2%}" if message.HasField(name) else "-"
 
 
 def _remarks(cluster: ClusterStatus) -> Iterator[str]:

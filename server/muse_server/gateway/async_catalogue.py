@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 from muse_jobs.errors import FailedPreconditionError, MuseError
 from muse_server.catalogue.ads import AdStore
 from muse_server.catalogue.database import CONNECTIONS, Database, caller_gave_up
+from muse_server.catalogue.release_counts import CountStore
 from muse_server.catalogue.seekers import SeekerStore
 from muse_server.cluster.rollout_store import RolloutStore
 from muse_server.cluster.workers import Workers
@@ -22,6 +23,7 @@ class Stores(NamedTuple):
     ads: AdStore
     seekers: SeekerStore
     rollout: RolloutStore
+    counts: CountStore
 
 
 class AsyncCatalogue:
@@ -47,7 +49,9 @@ class AsyncCatalogue:
         with traces.stage("catalogue_read") if is_stage else nullcontext():
             return await self._readers.run(lambda: work(self._opened()), seconds=seconds)
 
-    async def write(self, work: Callable[[Stores], ResultT], seconds: float) -> ResultT:
+    async def write(
+        self, work: Callable[[Stores], ResultT], seconds: float, *, is_stage: bool = True
+    ) -> ResultT:
         given_up = threading.Event()
 
         def attempt() -> ResultT:
@@ -55,7 +59,7 @@ class AsyncCatalogue:
             return work(self._opened())
 
         try:
-            with traces.stage("catalogue_write"):
+            with traces.stage("catalogue_write") if is_stage else nullcontext():
                 return await self._writers.run(attempt, seconds=seconds)
         finally:
             given_up.set()
@@ -76,5 +80,10 @@ class AsyncCatalogue:
             raise FailedPreconditionError("this gateway has no catalogue; start it with --database")
         if self._stores is None:
             database.prepare(create=False)
-            self._stores = Stores(AdStore(database), SeekerStore(database), RolloutStore(database))
+            self._stores = Stores(
+                AdStore(database),
+                SeekerStore(database),
+                RolloutStore(database),
+                CountStore(database),
+            )
         return self._stores

@@ -56,6 +56,7 @@ class LoadedRelease:
     ) -> None:
         card, options, most = model.card, shared.options, shared.options.max_requests
         self.release, self.needed_at = release, time.monotonic()
+        self.trained_at = card.trained_at
         self.encoder, self.shards = Encoder.of(model, runtime), shards
         self._remembered, self._admission = Remembered(), shared.admission
         self.stored = StoredSeekers(

@@ -19,6 +19,7 @@ from muse_jobs.ranking.backend import Found
 from muse_jobs.ranking.rankers import NEAREST, SIMILAR
 from muse_jobs.ranking.reasons import Reasons
 from muse_jobs.v1.records_pb2 import Ad
+from muse_server.catalogue.release_counts import with_release
 from muse_server.gateway.admission import Admission
 from muse_server.gateway.async_catalogue import AsyncCatalogue
 from muse_server.gateway.fan_out import time_to_wait
@@ -26,6 +27,7 @@ from muse_server.gateway.loaded_release import LoadedRelease
 from muse_server.gateway.paging import Page
 from muse_server.gateway.parsed_request import ParsedRequest
 from muse_server.gateway.release_manager import ReleaseManager
+from muse_server.gateway.scoreboard import Scoreboard
 from muse_server.gateway.seeker_skills import SeekerSkills, restore_skills
 from muse_server.gateway.skill_lookup import needs_skills
 from muse_server.telemetry import logs, metrics, traces
@@ -56,13 +58,24 @@ class RequestHandler:
         seeker_skills: SeekerSkills,
         admission: Admission,
         experiment: Experiment | None,
+        scoreboard: Scoreboard,
     ) -> None:
         self._releases, self._catalogue, self._seeker_skills = releases, catalogue, seeker_skills
         self.admission, self._experiment = admission, experiment
+        self._scoreboard = scoreboard
+
+    def stamp_request_id(self) -> str:
+        """Puts the serving release into the request id, so that later events count for it."""
+        stamped = with_release(logs.request_id.get(), self._releases.current.release.id)
+        logs.request_id.set(stamped)
+        return stamped
 
     async def answer(
         self, request: ParsedRequest, seconds: float, using: LoadedRelease | None = None
     ) -> Answer:
+        """A rollout tries a release by `using` it, and that answer is not counted."""
+        if using is None:
+            self.stamp_request_id()
         loaded, deadline = using or self._releases.current, time.monotonic() + seconds
         ranker, assignment = self._choose_ranker(request, loaded)
         with self.admission.place():
@@ -92,6 +105,8 @@ class RequestHandler:
                 with traces.stage("explain"):
                     explaining = loaded.explain(request.row, query, ads, time_to_wait(deadline))
                     reasons = await _unless_unavailable(explaining, request)
+        if using is None:
+            self._scoreboard.note(loaded, request, len(page.scores))
         model_id, understood = loaded.release.model_id, request.understood
         return Answer(page, model_id, found, assignment, ads, reasons, understood, nearest_km)
 

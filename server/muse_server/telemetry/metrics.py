@@ -47,6 +47,19 @@ STAGES = {
     "compact": "Rebuilding a shard",
 }
 PARTIAL_ANSWERS = prometheus.Counter("muse_partial_answers", "Answers that lacked a region.")
+ANSWERS = prometheus.Counter("muse_answers", "Pages of recommendations. A batch has several.")
+EMPTY_ANSWERS = prometheus.Counter("muse_empty_answers", "First pages with no match.")
+EVENTS = prometheus.Counter(
+    "muse_events",
+    "New events that carry an answer's `request_id`: `shown`, `clicks` or `applications`.",
+    ["kind"],
+)
+REQUEST_TERMS = prometheus.Counter(
+    "muse_request_terms", "The `words` or `codes` in a sample of requests.", ["kind"]
+)
+UNKNOWN_REQUEST_TERMS = prometheus.Counter(
+    "muse_unknown_request_terms", "Those of them that the model does not know.", ["kind"]
+)
 SHARD_CALLS = prometheus.Counter(
     "muse_shard_calls",
     "Queries to a shard. A hedged one that lost is CANCELLED.",
@@ -81,6 +94,18 @@ class Gauge(Collector):
 
 
 RELEASE = Gauge("muse_release", "1 for the release that a gateway serves.", "release", "model")
+MODEL_AGE = Gauge("muse_model_age_seconds", "Time since training. NaN for a model in format 1.")
+CLICK_RATE = Gauge(
+    "muse_click_rate",
+    "Clicks for each ad shown, over the whole cluster, for each of the latest 10 releases.",
+    "release",
+)
+APPLICATION_RATE = Gauge("muse_application_rate", "The same for applications.", "release")
+UNKNOWN_AD_TERMS = Gauge(
+    "muse_unknown_ad_terms_ratio",
+    "The share of the `words` or `codes` in the latest 200 ads that the model does not know.",
+    "kind",
+)
 SHARD_REPLICAS = Gauge("muse_shard_replicas", "Replicas that a gateway can use.", "shard")
 SHARD_ADS = Gauge("muse_shard_ads", "Ads in a shard that this server holds.", "release", "shard")
 LAG_SECONDS = Gauge("muse_lag_seconds", "Time since caught up with the catalogue.", "release")
