@@ -97,9 +97,19 @@ def run_muse(
 ) -> None:
     """Runs a `muse` command to its end, with its output shown: on standard error if `err`."""
     stdout = _STANDARD_ERROR if err else None
-    with child(muse_command(*arguments), environment=environment, stdout=stdout) as process:
+    run_child(muse_command(*arguments), f"muse {arguments[0]}", environment, stdout)
+
+
+def run_child(
+    command: Sequence[str],
+    name: str,
+    environment: Mapping[str, str] | None = None,
+    stdout: int | None = None,
+) -> None:
+    """If it fails, this process exits with the same code."""
+    with child(command, environment=environment, stdout=stdout) as process:
         if process.wait():
-            raise _failure(process, f"muse {arguments[0]}")
+            raise _failure(process, name)
 
 
 @contextmanager

@@ -138,3 +138,15 @@ def test_insecure_servers_need_no_certificate_and_no_tokens():
 def test_values_that_cannot_work_are_refused(values, named):
     result = helm_template(values)
     assert result.returncode and named in result.stderr
+
+
+def test_a_schedule_adds_a_cron_job_that_retrains_over_tls_with_a_token(tmp_path):
+    assert ("CronJob", "muse-retrain") not in render({})
+    values = {"schedule": "17 3 * * *", "extraArgs": ["--max-gap=wage=0.02"]}
+    job = render({"retrain": values})["CronJob", "muse-retrain"]
+    require_valid([job], tmp_path)
+    (container,) = job["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
+    given = parse([*container["args"], "--database=from-the-secret"])
+    assert (given["server"], list(given["max_gap"])) == ("muse-gateway:50051", ["wage=0.02"])
+    assert given["tls_ca"]
+    assert {"MUSE_DATABASE", "MUSE_TOKEN"} <= {each["name"] for each in container["env"]}

@@ -76,6 +76,19 @@ shardServers:
 groups:
   - name: all
 
+# A CronJob of `muse retrain`, which must be able to write to the volume of releases. A run that
+# changes nothing because of too little data, or because another is running, counts as a success.
+retrain:
+  schedule: "" # As in "17 3 * * *". With none, there is no CronJob.
+  repository: muse-training # The image, with the tag of the others.
+  token: muse-retrain # A Secret whose `token` has the `admin` scope, if there are tokens.
+  clientCertificate: "" # A Secret with tls.crt and tls.key, if there is a clientCa.
+  resources:
+    requests: { cpu: "2", memory: 6Gi }
+  extraArgs: [] # As in [--keep=5, --max-gap=wage=0.02].
+  nodeSelector: {}
+  tolerations: []
+
 monitoring:
   logLevel: info # `info` logs every call; or warning, or error.
   otlpEndpoint: "" # Where to send traces, as in http://collector:4317.

@@ -1,0 +1,1 @@
+"""`muse retrain`: from a catalogue's new events to a new release in service."""

@@ -1,0 +1,26 @@
+"""Training and judging a model, as a child of `muse retrain`."""
+
+import shutil
+import sys
+
+from pydantic import TypeAdapter
+from typer import echo
+
+from muse_jobs.cli.exits import run_to_exit
+from muse_jobs.cli.retraining import Job
+
+
+def main() -> None:
+    job = TypeAdapter(Job).validate_json(sys.argv[1])
+    try:
+        from muse_training.retraining.candidate import make_candidate
+
+        code = make_candidate(job, echo)
+    except BaseException:  # If the parent was killed, nobody else would until the next run.
+        shutil.rmtree(job.dump, ignore_errors=True)
+        raise
+    sys.exit(code)
+
+
+if __name__ == "__main__":
+    run_to_exit(main)
