@@ -62,8 +62,9 @@ def train_on_ray(
             bar.show(Steps(**metrics["steps"]))
         else:
             failures = 0
-            bar.between_epochs()
+            bar.close()  # The epoch's line would be written after the bar's last character.
             on_epoch(Epoch(**metrics))
+            bar.between_epochs()
 
     while True:
         bundle = _wait_for_workers(workers, gpu=gpu)
