@@ -30,7 +30,7 @@ from muse_jobs.ranking.backend import Backend, Found, LocalShards
 from muse_jobs.ranking.copies import may_have_copies
 from muse_jobs.ranking.cut import Cut
 from muse_jobs.ranking.merge import Matches, continued, joined, merge
-from muse_jobs.ranking.rankers import BY_DISTANCE, SIMILAR, Ranker, open_ranker, ranker_name
+from muse_jobs.ranking.rankers import BY_DISTANCE, ORDERS, SIMILAR, Ranker, open_ranker, ranker_name
 from muse_jobs.schema.columns import MAX_DISTANCE, QUERY
 from muse_jobs.schema.table import Table
 
@@ -150,6 +150,8 @@ class Recommender:
         self, query: Query, found: Found, cut: Cut, deadline: float
     ) -> tuple[Matches, Found]:
         rank_term = self.ranker.rank_term
+        if query.clicked_ad_ids and self.ranker.name not in ORDERS:
+            cut = cut._replace(clicked=query.clicked_ad_ids)
         with self.stage("merge"):
             ranking = merge(found.parts, rank_term, depth := cut.depth)
             if cut.folds_copies and depth < CANDIDATES:
@@ -157,7 +159,7 @@ class Recommender:
                 if may_have_copies(ranking.fingerprints, everyone):
                     ranking = merge(found.parts, rank_term, depth := CANDIDATES)
             matches = cut.apply(ranking)
-            if len(matches.ad_ids) < len(ranking.ad_ids) == depth < CANDIDATES:
+            if len(matches.ad_ids) < cut.top and len(ranking.ad_ids) == depth < CANDIDATES:
                 matches = cut.apply(ranking := merge(found.parts, rank_term, CANDIDATES))
         is_crowded = cut.cap or (cut.folds_copies and ranking.fingerprints["job"].any())
         if not (is_crowded and len(matches.ad_ids) < cut.top and len(ranking.ad_ids) == CANDIDATES):

@@ -53,6 +53,17 @@ class PastAds:
         owners, kinds = (table.numbers(name).astype(np.int64) for name in ("owner", "past_kind"))
         return cls(table, owners, table.numbers("date"), kinds)
 
+    def ad_ids(self, seekers: int, *, clicked: bool) -> list[list[str]]:
+        """For each seeker: the ads that they only clicked, or else the others."""
+        found: list[list[str]] = [[] for _ in range(seekers)]
+        is_wanted = ((self.kinds == PastKind.CLICK) == clicked).tolist()
+        for owner, ad_id, wanted in zip(
+            self.owners, self.ads.texts("ad_id"), is_wanted, strict=True
+        ):
+            if ad_id and wanted:
+                found[owner].append(ad_id)
+        return found
+
 
 @dataclass(frozen=True)
 class Encoder:
@@ -122,7 +133,8 @@ class Encoder:
         histories, past_ads = Histories.none(seekers.size), None
         past_vectors = np.zeros((0, self.width), np.float32)
         if past and past.ads.size:
-            filters = _excluding(filters, past)
+            done_with = past.ad_ids(seekers.size, clicked=False)
+            filters = [own.excluding(ids) for own, ids in zip(filters, done_with, strict=True)]
             if self.uses_history:
                 events, shape = np.arange(past.ads.size), (seekers.size, past.ads.size)
                 histories = Histories.of_events(past.owners, events, past.days, past.kinds, shape)
@@ -135,6 +147,9 @@ class Encoder:
         queries = build_queries(
             features, embeddings, histories, past_ads, filters, days, self.compares_terms
         )
+        if past and (past.kinds == PastKind.CLICK).any():
+            clicks = zip(queries, past.ad_ids(seekers.size, clicked=True), strict=True)
+            queries = [replace(query, clicked_ad_ids=tuple(ids)) for query, ids in clicks]
         return _with_licences(queries, seekers)
 
     def ad_queries(
@@ -205,12 +220,3 @@ def _with_licences(queries: list[Query], rows: Table) -> list[Query]:
         else query
         for query, own in zip(queries, rows.lists("licences"), strict=True)
     ]
-
-
-def _excluding(filters: Sequence[QueryFilter], past: PastAds) -> list[QueryFilter]:
-    seen: list[list[str]] = [[] for _ in filters]
-    is_done_with = (past.kinds != PastKind.CLICK).tolist()
-    for owner, ad_id, done in zip(past.owners, past.ads.texts("ad_id"), is_done_with, strict=True):
-        if ad_id and done:
-            seen[owner].append(ad_id)
-    return [own.excluding(ids) for own, ids in zip(filters, seen, strict=True)]

@@ -68,6 +68,8 @@ class Query:
     """These two are the seeker's own, for a model that compares them with the ads'."""
     licences: tuple[str, ...] = ()
     """Their keys, if the filter needs them."""
+    clicked_ad_ids: tuple[str, ...] = ()
+    """Only the last cut reads these, so no shard server is sent them."""
     depth: int = CANDIDATES
     """How many candidates to find. A gateway asks less of a server that holds few of the best."""
 

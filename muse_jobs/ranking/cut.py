@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from muse_jobs.index.labels import encoded
 from muse_jobs.index.query import CANDIDATES
+from muse_jobs.ranking.clicked import spaced
 from muse_jobs.ranking.copies import originals
 from muse_jobs.ranking.merge import Matches
 
@@ -23,15 +25,22 @@ class Cut(NamedTuple):
     is_live: bool = False
     """Whether ads change meanwhile. One that is moving between shards can then be in both."""
     folds_copies: bool = False
+    clicked: Sequence[str] = ()
+    """The ids of the ads to space out."""
 
     @property
     def depth(self) -> int:
         """How much of the ranking is needed. Most requests need only its head."""
-        return CANDIDATES if self.given or self.cap else self.top
+        return (
+            CANDIDATES if self.given or self.cap else min(self.top + len(self.clicked), CANDIDATES)
+        )
 
     def apply(self, ranking: Matches) -> Matches:
         if self.folds_copies and ranking.fingerprints["job"].any():
             ranking = self._folded(ranking)
+        if len(self.clicked) > 1:
+            order, scores = spaced(ranking.ad_ids, ranking.scores, encoded(self.clicked))
+            ranking = ranking.take(order)._replace(scores=scores)
         if not (self.given or self.cap or (self.is_live and _has_repeats(ranking))):
             return ranking.take(slice(self.top))
         given = {each[:MARK_BYTES] for each in self.given}

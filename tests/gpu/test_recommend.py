@@ -80,6 +80,17 @@ def test_each_ranker_ranks_alike_with_history(jobs, model, data, seekers, ranker
     assert found.join(pairs, PAIR).is_empty()
 
 
+def test_clicked_ads_are_spaced_out_alike(jobs, model, open_ads, seekers):
+    asked, ads = seekers[:10], open_ads[::3]
+    with jobs(model, asked, ads) as (_, on_cores):
+        clicks = pl.concat(on_cores.recommend()).select(*PAIR, kind=pl.lit("click"))
+    history = {"seekers": asked, "ads": ads, "interactions": clicks}
+    with jobs(model, asked, ads, history=history) as both:
+        found, expected = recommended(both)
+    assert_alike(found, expected)
+    assert len(clicks) / 10 < len(found.join(clicks, PAIR)) <= len(clicks) / 4
+
+
 def test_it_spreads_alike_and_finds_the_same_seekers(jobs, model, open_ads, seekers):
     competitors = seekers.filter(occupation=seekers["occupation"].mode().min())[:60]
     with jobs(model, competitors, open_ads[::3], at=None) as both:

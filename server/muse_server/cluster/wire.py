@@ -67,6 +67,7 @@ def unpack_query(packed: shard_pb2.Query) -> Query:
         caps_copies=packed.caps_copies,
         keywords=Keywords.model_validate_json(packed.keywords) if packed.keywords else None,
         licences=tuple(packed.licences),
+        clicked_ad_ids=(),
     )
 
 

@@ -48,4 +48,4 @@ def _ad_bytes(ad: EmbeddedAd) -> int:
 
 def _query_bytes(query: Query) -> int:
     terms = sum(len(getattr(query, name).ids) for name in QUERY_BAGS)
-    return 2 * _OVERHEAD_BYTES + query.vector.nbytes + 8 * terms
+    return 2 * _OVERHEAD_BYTES + query.vector.nbytes + 8 * terms + 100 * len(query.clicked_ad_ids)

@@ -24,6 +24,7 @@ from muse_jobs.errors import InvalidInputError
 from muse_jobs.index.filters import least_cosine
 from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.methods import SearchMethod
+from muse_jobs.index.query import CANDIDATES
 from muse_jobs.index.snapshot import open_shards
 from muse_jobs.model.folder import Model
 from muse_jobs.numeric.arrays import Floats
@@ -133,7 +134,7 @@ def _run(
     index: Index, map_over: MapOver, rank: RankBatches, task: Task, chunks: Iterable[Chunk]
 ) -> Tables:
     """Three lazy steps, each of which keeps some work under way while the next one takes."""
-    waiting, penalties = deque[Chunk](), None
+    waiting, penalties = deque[tuple[Chunk, list[list[str]]]](), None
     if len(task.penalties):
         layout = layout_of(index)
         rows, is_open = layout.rows_of(task.penalties.ad_ids)
@@ -142,16 +143,17 @@ def _run(
 
     def noted() -> Iterator[Chunk]:
         for chunk in chunks:
-            waiting.append(chunk)
+            waiting.append((chunk, gpu_chunks.clicked_by(chunk)))
             yield chunk
 
     def batches() -> Iterator[Batch]:
         prepared = map_over(partial(gpu_chunks.prepare, index), noted())
         while some := [*islice(prepared, CHUNKS_PER_BATCH)]:
-            yield Batch(some, task.top, penalties, task.folds_copies)
+            more = max(len(own) for _, clicked in waiting for own in clicked)
+            yield Batch(some, min(task.top + more, CANDIDATES), penalties, task.folds_copies)
 
     def answers() -> Iterator[Answer]:
         for batch in rank(batches()):
-            yield from (gpu_chunks.answer_of(waiting.popleft(), ranked) for ranked in batch)
+            yield from (gpu_chunks.answer_of(*waiting.popleft(), ranked) for ranked in batch)
 
     return map_over(partial(gpu_chunks.tabulate, index, task), answers())

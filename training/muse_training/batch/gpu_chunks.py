@@ -14,12 +14,14 @@ import numpy as np
 import polars as pl
 
 from muse_jobs.index.encoder import Encoder, PastAds
+from muse_jobs.index.labels import encoded
 from muse_jobs.index.query import QueryFilter
 from muse_jobs.index.routing import RegionMap
 from muse_jobs.index.snapshot import read_shard_list
 from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes.embedded import EmbeddedRuntime
 from muse_jobs.numeric.arrays import Mask
+from muse_jobs.ranking.clicked import spaced
 from muse_jobs.schema.columns import QUERY
 from muse_jobs.schema.table import Table
 from muse_training.batch.device.arrays import Ranked, SeekerRows
@@ -51,6 +53,8 @@ class Answer(NamedTuple):
     """A row for each seeker who is not `left`."""
     is_left: Mask
     left: Chunk
+    clicked: list[list[str]]
+    """For each seeker. The device finds that many more ads, so that these can be spaced out."""
 
 
 @lru_cache(maxsize=1)
@@ -80,13 +84,21 @@ def prepare(index: Index, chunk: Chunk) -> SeekerRows | None:
     return layout_of(index).seekers(queries, encoder.featuriser)
 
 
-def answer_of(chunk: Chunk, ranked: Ranked) -> Answer:
+def clicked_by(chunk: Chunk) -> list[list[str]]:
+    seekers, events = chunk
+    if events is None or "past_kind" not in events.columns:
+        return [[]] * len(seekers)
+    past = PastAds.of_events(events.select("owner", "ad_id", "date", "past_kind"))
+    return past.ad_ids(len(seekers), clicked=True)
+
+
+def answer_of(chunk: Chunk, clicked: list[list[str]], ranked: Ranked) -> Answer:
     """`ranked` has a row for each seeker that `prepare` gave."""
     seekers, events = chunk
     is_left = is_typed(seekers)
     is_left[~is_left] = ranked.is_crowded
     left = with_events(seekers.filter(is_left), events if is_left.any() else None)
-    return Answer(seekers["seeker_id"], ranked.take(~ranked.is_crowded), is_left, left)
+    return Answer(seekers["seeker_id"], ranked.take(~ranked.is_crowded), is_left, left, clicked)
 
 
 def tabulate(index: Index, task: Task, answer: Answer) -> tuple[int, pl.DataFrame]:
@@ -98,8 +110,19 @@ def tabulate(index: Index, task: Task, answer: Answer) -> tuple[int, pl.DataFram
         if answer.is_left.any()
         else ()
     )
-    rankings = [next(of_cores) if left else next(of_device) for left in answer.is_left.tolist()]
+    rankings = [
+        next(of_cores) if left else _cut(next(of_device), clicked, task.top)
+        for left, clicked in zip(answer.is_left.tolist(), answer.clicked, strict=True)
+    ]
     return len(rankings), task.tabulate(answer.seeker_ids, rankings)
+
+
+def _cut(ranking: Ranking, clicked: list[str], top: int) -> Ranking:
+    ad_ids, scores = ranking
+    if len(clicked) > 1:
+        order, scores = spaced(ad_ids, scores, encoded(clicked))
+        ad_ids = ad_ids[order]
+    return Ranking(ad_ids[:top], scores[:top])
 
 
 @lru_cache(maxsize=1)
