@@ -5,7 +5,6 @@ import random
 import time
 from contextlib import ExitStack
 from datetime import date, timedelta
-from pathlib import Path
 
 import polars as pl
 import pytest
@@ -16,6 +15,7 @@ from muse_jobs.index.log_offset import LogOffset
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.io.tables.reading import read_table
 from muse_jobs.schema.columns import ADS
+from muse_loadtest.benchmarks.learning.clock import Clock
 from tests.server.harness import SHAPES, eventually, ids_of
 from tests.support import succeed, write_shards
 
@@ -26,17 +26,14 @@ OPEN_DAYS = 2
 @pytest.fixture
 def set_day(tmp_path, monkeypatch):
     """Moves the calendar of this process and of those that it starts."""
-    days, real = tmp_path / "days", time.time_ns
+    clock, real = Clock(tmp_path / "clock"), time.time_ns
 
     def move(day):
-        (tmp_path / "days.draft").write_text(str(day))
-        (tmp_path / "days.draft").replace(days)
+        clock.set_ahead(day * 86_400)
         monkeypatch.setattr(time, "time_ns", lambda: real() + day * 86_400 * 10**9)
 
-    move(0)
-    monkeypatch.setenv("TZ", "UTC")
-    monkeypatch.setenv("DAYS_AHEAD", str(days))
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("clock")), prepend=os.pathsep)
+    for name, value in clock.environment.items():
+        monkeypatch.setenv(name, value)
     return move
 
 

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -211,6 +212,41 @@ def catalogue(
     with tempfile.TemporaryDirectory(dir=work) as scratch:
         figures = measure_freshness(workload, f"{scratch}/muse.sqlite", load)
     _report(open_ads=workload.count(), **vars(load), **figures)
+
+
+@benchmark.command()
+def learning(
+    out: Annotated[
+        Path,
+        Option(callback=_buildable, help="A folder to create, for learning.png and learning.json."),
+    ],
+    ads: Annotated[int, Option(min=100, help="Open at one time.")] = 2_000,
+    seekers: Annotated[int, Option(min=100, help="By the end. Each visits once a week.")] = 3_000,
+    weeks: Annotated[int, Option(min=1, max=520)] = 8,
+    drift: Annotated[
+        float, Option(min=0, max=1, help="The share of tastes that changes in a week.")
+    ] = 0.1,
+    seed: Annotated[int, Option(min=0, help="Of the market.")] = 0,
+) -> None:
+    """Recall over simulated weeks of serving and `muse retrain`, beside frozen models'.
+
+    It starts from ads alone. Recall@10 is the share of the ten open ads that a seeker truly wants
+    most that are among the ten recommended. The servers' calendar is moved on day by day.
+    """
+    from muse_jobs.io.files import new_folder
+    from muse_loadtest.benchmarks.learning.loop import run_weeks
+    from muse_loadtest.benchmarks.learning.results import plot
+    from muse_loadtest.benchmarks.learning.world import Size
+
+    size, results = Size(seekers, ads, weeks, drift, seed), []
+    with new_folder(out) as draft, tempfile.TemporaryDirectory(dir=draft) as scratch:
+        for week in run_weeks(size, Path(scratch).absolute()):
+            echo(week.summary, err=True)
+            results.append(week)
+        figures = {"simulated": True, "market": asdict(size), "weeks": [*map(asdict, results)]}
+        (draft / "learning.json").write_text(json.dumps(figures, indent=1))
+        plot(results, draft / "learning.png")
+    _report(**figures)
 
 
 def _shape(shard_servers: int | None) -> list[str]:

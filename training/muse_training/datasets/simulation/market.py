@@ -93,7 +93,9 @@ class Market:
         self.board = Board(self._advertise(self._posts, opened), towns, jobs)
         self.numbers = np.arange(len(posts))
         """Of the ads on the board, counted in order of opening."""
-        self._advertised, self._filled = len(posts), np.zeros(len(posts), np.bool_)
+        self.filled = np.zeros(len(posts), np.bool_)
+        """The ads on the board that a hire closed today."""
+        self._advertised = len(posts)
 
     def looking(self, who: Integers) -> Integers:
         return who[~self.employed[who]]
@@ -110,10 +112,10 @@ class Market:
 
     def hire(self, who: Integers, rows: Integers) -> Mask:
         """Which offers end in a hire. The first to be offered an ad fills it."""
-        hired, filled = np.zeros(len(who), np.bool_), self._filled
+        hired = np.zeros(len(who), np.bool_)
         for offer, (seeker, row) in enumerate(zip(who.tolist(), rows.tolist(), strict=True)):
-            if not (self.employed[seeker] or filled[row]):
-                hired[offer] = self.employed[seeker] = filled[row] = True
+            if not (self.employed[seeker] or self.filled[row]):
+                hired[offer] = self.employed[seeker] = self.filled[row] = True
         self.board.ads["closes"][rows[hired]] = self.day
         return hired
 
@@ -124,7 +126,7 @@ class Market:
         self.board.ads[closed] = self._advertise(self._posts[closed], self.day)
         self.numbers[closed] = self._advertised + np.arange(len(closed))
         self._advertised += len(closed)
-        self._filled[closed] = False
+        self.filled[closed] = False
         if self.scenario.drift:
             share = 1 - (1 - self.scenario.drift) ** (1 / 7)
             self.jobs.fashions.drift(share, self.rng)
