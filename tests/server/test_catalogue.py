@@ -225,8 +225,9 @@ def test_a_dump_is_the_dataset_that_was_written(database, ads, people, small_dat
     people.record([event(Event.RATED_CHANCE, "a0", seeker_id=someone, rating=5)])
     counts = dumping.dump_dataset(database, tmp_path, 60)
     assert counts["events"] == len(source.interactions) + 1
-    for name, dumped in vars(read_dataset(tmp_path)).items():
-        dumped = dumped.drop("rating", strict=False)
+    dump = read_dataset(tmp_path)
+    for name in ("seekers", "ads", "interactions"):
+        dumped = getattr(dump, name).drop("rating", strict=False)
         table = getattr(source, name).select(dumped.columns)
         ids = pl.col("^(.*_id|kind)$")
         assert set(dumped.columns) == set(getattr(source, name).columns)

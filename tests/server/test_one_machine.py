@@ -262,5 +262,5 @@ def test_the_release_metric_has_the_release_of_each_process(model, few_shards, t
     Machine(Siblings(tmp_path, 1, 2), manager, second, None)
     releases = mock.Mock(pool=Machine(Siblings(tmp_path, 0, 2), manager, first, None))
     releases.current.release = own = manager.first_release
-    AdminServicer(releases, first, mock.Mock())
+    AdminServicer(releases, first, mock.Mock(), mock.Mock())
     assert set(metrics.RELEASE.read()) == {(own.id, own.model_id, 1), ("old", "older", 1)}

@@ -201,7 +201,7 @@ def test_served_skills_are_inferred_once_and_rank_as_in_batch(local, tmp_path):
         shutil.rmtree(model / "skills")  # The gateway has yet to load it, and now never can.
         with pytest.raises(MuseError, match="INTERNAL"):
             client.recommend(Seeker(text=CV))
-        past = PastAds(Table.from_frame(ADS[2]), np.zeros(1, np.int64), np.zeros(1))
+        past = PastAds.of_events(ADS[2].with_columns(owner=0, date=0.0))
         answer = client.recommend(seeker_id="written", filter=shipped, ranker="muse0")
         assert scores(answer) == ranked(local, {"text": CV}, past=past, ranker="muse0")
         assert "bakery" in ids_of(client.recommend_similar("yard"))

@@ -14,7 +14,7 @@ from muse_jobs.index.snapshot import read_shard_list, read_source_file
 from muse_jobs.io.tables import reading
 from muse_jobs.io.tables.reading import read_table
 from muse_jobs.schema.columns import ADS
-from muse_training.batch import spilled_ads
+from muse_training.batch import cores, spilled_ads
 from muse_training.batch.cores import workers_worth_starting
 from muse_training.cli import batch
 from muse_training.cluster import mapping
@@ -108,7 +108,7 @@ def test_worker_processes_give_the_same_results(
         return {path.relative_to(folder): path.read_bytes() for path in paths}
 
     here = results(tmp_path / "here")
-    monkeypatch.setattr(mapping, "_LEAST_PER_WORKER", 1e-6)
+    monkeypatch.setattr(cores, "_LEAST_PER_WORKER", 1e-6)
     assert results(tmp_path / "workers") == here
     assert started == [2, 2]
 
