@@ -73,11 +73,18 @@ def fit_featuriser(
     side_information: SideInformation,
     is_prior: bool = False,
     map_over: MapOver = map,
+    other_versions: Sequence[Chunk] = (),
 ) -> Fitted:
-    """Reads each row's terms once, both to choose the vocabularies and to make its bags."""
-    tasks: list[tuple[Side, Chunk]] = [("seeker", each) for each in seekers]
+    """Reads each row's terms once, both to choose the vocabularies and to make its bags.
+
+    The `other_versions` of those seekers follow them in the result. Nothing is fitted to them, so
+    that one person never counts as `FEWEST_SEEKERS`.
+    """
+    tasks: list[tuple[Side, Chunk]] = [("seeker", each) for each in (*seekers, *other_versions)]
+    first_ad = len(tasks)
     tasks += [("ad", each) for each in ads]
-    sides = slice(len(seekers)), slice(len(seekers), None)
+    sides = slice(len(seekers)), slice(first_ad, None)
+    every_row = slice(first_ad), slice(first_ad, None)
     choose = partial(choose_vocabulary, is_prior=is_prior)
     surveys = [*map_over(survey, tasks)]
     of_seekers, of_ads = (surveys[side] for side in sides)
@@ -132,7 +139,7 @@ def fit_featuriser(
             finished = {name: raw[name].over(vocabularies[name]) for name in _TERM_BAGS}
             parts.append(replace(features, **finished))
             trim_heap()
-    own_parts, their_parts = ([vars(each) for each in parts[side]] for side in sides)
+    own_parts, their_parts = ([vars(each) for each in parts[side]] for side in every_row)
     del parts
     return Fitted(featuriser, _stacked(own_parts), _stacked(their_parts))
 

@@ -162,10 +162,11 @@ def prepare_training_set(
     every_seeker = every_version(dataset.seekers, dataset.earlier_seekers, "seeker_id")
     # Rows are chosen and ordered by a few columns, so that the tables are never copied.
     seeker_keys = every_seeker.select("^(seeker_id|gender|until)$").with_row_index("row")
-    used, seeker_rows = np.unique(
-        rows_at(dated_frame, seeker_keys, "seeker_id"), return_inverse=True
-    )
-    seeker_frame = seeker_keys[used]
+    used = seeker_keys[np.unique(rows_at(dated_frame, seeker_keys, "seeker_id"))]
+    is_first = used["seeker_id"].is_first_distinct()
+    firsts, others = used.filter(is_first), used.filter(~is_first)
+    seeker_frame = pl.concat([firsts, others])
+    seeker_rows = rows_at(dated_frame, seeker_frame, "seeker_id")
     every_seeker = every_seeker.drop(audit_only(settings), strict=False)
     genders = np.full(len(seeker_frame), np.nan, np.float32)
     if settings.adversary:
@@ -178,13 +179,21 @@ def prepare_training_set(
     side_information = side_information or SideInformation()
     seeker_chunks, ad_chunks = (
         chunks_of(whole, chosen["row"], side_information.coder)
-        for whole, chosen in ((every_seeker, seeker_frame), (every_ad, ad_frame))
+        for whole, chosen in ((every_seeker, firsts), (every_ad, ad_frame))
     )
+    versions = chunks_of(every_seeker, others["row"], side_information.coder) if len(others) else []
 
     is_prior = len(pair_frame) < max(1, 0 if settings.adversary else settings.data.prior_below)
     embedded_ids = _embedded_ids(pair_frame) if settings.first_tier.known_ads else []
     featuriser, seekers, ads = fit_featuriser(
-        seeker_chunks, ad_chunks, embedded_ids, settings, side_information, is_prior, map_over
+        seeker_chunks,
+        ad_chunks,
+        embedded_ids,
+        settings,
+        side_information,
+        is_prior,
+        map_over,
+        versions,
     )
     parts, coverages = zip(*map_over(partial(_where, featuriser.groups), ad_chunks), strict=True)
     filter_columns = _stacked(parts)
