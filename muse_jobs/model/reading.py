@@ -6,7 +6,7 @@ from itertools import compress
 
 from muse_jobs.features.columns import CATEGORICAL, Category
 from muse_jobs.features.featuriser import Featuriser, Side
-from muse_jobs.io.tables.dataset import Dataset, DatasetSource, read_dataset
+from muse_jobs.io.tables.dataset import EARLIER, Dataset, DatasetSource, read_dataset
 from muse_jobs.io.tables.remembered import Expectation, expecting
 from muse_jobs.io.tables.settings import TrainingFile
 from muse_jobs.model.folder import Model
@@ -23,7 +23,8 @@ def reading_for(*models: Model, also_read: Collection[str] = ()) -> AbstractCont
     return expecting(
         _expectation(model, schema, also_read)
         for model in models
-        for schema in (SEEKERS, ADS, INTERACTIONS)
+        for schema in (SEEKERS, ADS, INTERACTIONS, *EARLIER)
+        if schema not in EARLIER or schema.name in model.card.tables
     )
 
 

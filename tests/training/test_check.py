@@ -57,8 +57,9 @@ def clean(small_data):
 
 
 def saved(dataset, folder, **changes):
-    for name, frame in vars(dataset).items():
-        changes.get(name, lambda same: same)(frame).write_parquet(folder / f"{name}.parquet")
+    for name in ("seekers", "ads", "interactions"):
+        frame = changes.get(name, lambda same: same)(getattr(dataset, name))
+        frame.write_parquet(folder / f"{name}.parquet")
     return folder
 
 
@@ -304,3 +305,22 @@ def test_an_occupation_brings_only_the_skills_that_its_ads_often_ask_for(tmp_pat
     ads = "ad_id,occupation,skills\na,cook,knife\nb,cook,knife\nc,spy,ink\nd,spy,wig\n"
     folder = dataset_of(tmp_path, ads=ads, seekers="seeker_id,occupation\ns,cook\nt,spy\n")
     assert checked(folder).facets["skills"].seekers == 0.5
+
+
+def test_beside_applications_alone_a_position_and_a_rating_are_ignored(tmp_path):
+    events = "seeker_id,ad_id,kind,position,rating\ns,a,hire,Nurse,85\n"
+    folder = dataset_of(tmp_path, interactions=events)
+    assert read_dataset(folder).interactions.columns == ["seeker_id", "ad_id", "kind", "date"]
+    assert not checked(folder).errors
+    dataset_of(tmp_path, interactions=events + "s,a,click,1,\n")
+    assert len(checked(folder).errors) == 2
+    with pytest.raises(InvalidInputError, match="row 1: position must be"):
+        read_dataset(folder)
+
+
+def test_showings_are_no_history_and_may_repeat(tmp_path):
+    events = "seeker_id,ad_id,kind,date\n" + "".join(f"s,{ad},shown,2026-01-01\n" for ad in "aab")
+    results = checked(dataset_of(tmp_path, ads="ad_id\na\nb\n", interactions=events))
+    (warning,) = results.warnings
+    assert "no click, application or hire" in warning.message
+    assert results.pair_features["past_freshness"].seekers == 0

@@ -9,11 +9,15 @@ from hypothesis import strategies as st
 
 from muse_jobs import InvalidInputError
 from muse_jobs.index.filters import FilterColumns, is_open
-from muse_jobs.io.tables.dataset import read_dataset
+from muse_jobs.io.tables.dataset import read_dataset, read_dataset_and_files
+from muse_jobs.io.tables.settings import TableSettings, following
+from muse_jobs.model.folder import Model
+from muse_jobs.model.reading import reading_for
 from muse_jobs.schema.columns import day_number
 from muse_jobs.schema.table import Table
 from muse_training.datasets.training_set import prepare_training_set
 from muse_training.datasets.versions import ads_over_time, as_they_stood
+from muse_training.datasets.vocabularies import FEWEST_SEEKERS
 from muse_training.evaluation.queries import build_test_queries
 from muse_training.train.stages import fit
 from tests.support import TODAY, quick_settings, same_weights
@@ -58,6 +62,24 @@ def test_a_seeker_keeps_their_history_and_their_pairs_across_versions(small_data
         return [{*ids.texts(training_set.ads_of(seeker))} for seeker in seekers]
 
     assert never_negatives(versioned) == never_negatives(original)
+
+
+def test_the_versions_of_one_profile_count_as_one_seeker(small_data):
+    dataset, days = read_dataset(small_data), 6
+    events = dataset.interactions.sort("date").unique("date", keep="first", maintain_order=True)
+    events = events[:days].with_columns(seeker_id=pl.lit("often edited"))
+    island = {"latitude": -49.35, "longitude": 70.22}
+    earlier = events.select("seeker_id", until="date", text=pl.lit("Zabriskie"), **island)
+    edited = replace(
+        dataset,
+        seekers=pl.concat([dataset.seekers, earlier[:1].select("seeker_id")], how="diagonal"),
+        interactions=pl.concat([dataset.interactions, events]),
+        earlier_seekers=earlier,
+    )
+    training_set = prepare_training_set(edited, quick_settings())
+    assert np.bincount(training_set.people).max() >= FEWEST_SEEKERS
+    assert "zabriskie" not in training_set.featuriser.words.terms
+    assert min(latitude for latitude, _ in training_set.featuriser.grid.points) > -48
 
 
 def test_evaluation_reads_each_side_as_it_stood(data, model):
@@ -107,3 +129,18 @@ def test_earlier_versions_must_agree_with_the_other_tables(earlier, day, message
     (tmp_path / "earlier_seekers.csv").write_text(f"seeker_id,until\n{earlier}")
     with pytest.raises(InvalidInputError, match=f"earlier_seekers.csv.*{message}"):
         read_dataset(tmp_path)
+
+
+def test_earlier_versions_are_read_as_the_current_ones_are(model, tmp_path):
+    (tmp_path / "seekers.csv").write_text("seeker_id,Poste\ns,chef\n")
+    (tmp_path / "ads.csv").write_text("ad_id\na\n")
+    (tmp_path / "interactions.csv").write_text(f"seeker_id,ad_id,kind,date\ns,a,hire,{DAY}\n")
+    (tmp_path / "earlier_seekers.csv").write_text(f"seeker_id,Poste,query,until\ns,cook,x,{DAY}\n")
+    (tmp_path / "earlier_ads.csv").write_text("ad_id,until\n")
+    with following({"seekers": TableSettings(columns={"title": "Poste"})}):
+        trained_on, files = read_dataset_and_files(tmp_path)
+    with reading_for(Model(model.folder, model.card.model_copy(update={"tables": files}))):
+        later = read_dataset(tmp_path)
+    for dataset in (trained_on, later):
+        assert dataset.earlier_seekers.rows() == [("s", "cook", DAY)]
+        assert dataset.earlier_ads is None

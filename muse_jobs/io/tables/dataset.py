@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
@@ -28,7 +28,9 @@ from muse_jobs.schema.columns import (
 TABLES = (SEEKERS, ADS, INTERACTIONS)
 EARLIER = {EARLIER_SEEKERS: "seeker_id", EARLIER_ADS: "ad_id"}
 """The tables that a folder may also hold, with the id that each refers to."""
-_NEVER_RELIED_ON = {QUERY.name, POSITION.name, RATING.name}
+_APPLICATIONS = ["application", "hire"]
+_OF_LISTS = POSITION.name, RATING.name
+_NEVER_RELIED_ON = {QUERY.name, *_OF_LISTS}
 
 DatasetSource = Path | Mapping[str, TableSource]
 """A folder, or each table by its name."""
@@ -52,28 +54,57 @@ def read_dataset(given: DatasetSource) -> Dataset:
 def read_dataset_and_files(given: DatasetSource) -> tuple[Dataset, dict[str, TrainingFile]]:
     """Also how each table was written, by its name. Every column with values is relied on."""
     tables = {schema: find_table(given, schema) for schema in TABLES}
-    readings = {schema: read_reporting(table, schema, fail) for schema, table in tables.items()}
+    readings = {schema: read_part(table, schema, fail) for schema, table in tables.items()}
     seekers, ads, events = readings.values()
     sides = {"seeker_id": seekers, "ad_id": ads}
     check_interactions(events, sides)
-    earlier = {name: each.frame for name, each in read_earlier(given, sides, events, fail).items()}
+    versions = read_earlier(given, sides, events, fail)
+    earlier = {
+        schema.name: each.frame.drop(QUERY.name, strict=False) for schema, each in versions.items()
+    }
+    tables |= {schema: each.source.path for schema, each in versions.items()}
     interactions = events.frame
     if "date" not in interactions.columns:
         interactions = interactions.with_columns(date=pl.lit(None, pl.Date))
-    files = {schema.name: _described(tables[schema], readings[schema], schema) for schema in TABLES}
+    files = {
+        schema.name: _described(tables[schema], each, schema)
+        for schema, each in (readings | versions).items()
+    }
     profiles = seekers.frame.drop(QUERY.name, strict=False)
     return Dataset(profiles, ads.frame, interactions, **earlier), files
 
 
+def read_part(table: TableSource, schema: Schema, report: Report) -> Reading:
+    """Beside applications and hires alone, a `position` or a `rating` is of no use, and is ignored.
+
+    There it may well be a job's title, or a recruiter's mark.
+    """
+    if schema is not INTERACTIONS:
+        return read_reporting(table, schema, report)
+    waiting = list[Problem]()
+    reading = read_reporting(
+        table, schema, lambda each: (waiting.append if each.column in _OF_LISTS else report)(each)
+    )
+    reading = replace(reading, source=replace(reading.source, report=report))
+    kinds = reading.frame.get_column("kind", default=pl.Series(dtype=pl.String))
+    if kinds.is_in(_APPLICATIONS).all():
+        unread = [name for name in _OF_LISTS if name in reading.frame.columns]
+        ignored = [*reading.ignored, *unread]
+        return replace(reading, frame=reading.frame.drop(unread), ignored=ignored)
+    for problem in waiting:
+        report(problem)
+    return reading
+
+
 def read_earlier(
     given: DatasetSource, sides: Mapping[str, Reading], events: Reading, report: Report
-) -> dict[str, Reading]:
-    """The tables of earlier versions that a folder has, by name."""
+) -> dict[Schema, Reading]:
+    """The tables of earlier versions that a folder has, if they have rows."""
     found = {}
     for schema, key in EARLIER.items():
-        if not (isinstance(given, Path) and _files_of(given, schema)):
+        if not (isinstance(given, Path) and _has_rows(given, schema)):
             continue
-        own = found[schema.name] = read_reporting(find_file(given, schema), schema, report)
+        own = found[schema] = read_reporting(find_file(given, schema), schema, report)
         if not events.frame.get_column("date", default=pl.Series()).count():
             report(Problem(own.source.path, "earlier versions need interactions with dates"))
         if {key, "until"} <= {*own.frame.columns} and key in sides[key].frame.columns:
@@ -103,9 +134,13 @@ def read_training_data(
 
 def has_interactions(given: DatasetSource) -> bool:
     """False if the table is missing, or has a header and no rows."""
-    if isinstance(given, Path) and not _files_of(given, INTERACTIONS):
+    return _has_rows(given, INTERACTIONS)
+
+
+def _has_rows(given: DatasetSource, schema: Schema) -> bool:
+    if isinstance(given, Path) and not _files_of(given, schema):
         return False
-    with closing(read_chunks(find_table(given, INTERACTIONS), INTERACTIONS, 1)) as chunks:
+    with closing(read_chunks(find_table(given, schema), schema, 1)) as chunks:
         try:
             return next(chunks, None) is not None
         except InvalidInputError:  # The whole reading reports it.
@@ -130,7 +165,7 @@ def check_interactions(events: Reading, sides: Mapping[str, Reading]) -> None:
 def distinct_pairs(interactions: pl.DataFrame) -> pl.DataFrame:
     """One row for each application: its `date`, and whether the seeker ended `hired`."""
     return (
-        interactions.filter(pl.col("kind").is_in(["application", "hire"]))
+        interactions.filter(pl.col("kind").is_in(_APPLICATIONS))
         .group_by("seeker_id", "ad_id")
         .agg(pl.col("date").min(), hired=(pl.col("kind") == "hire").any())
         .sort("seeker_id", "date", "ad_id")

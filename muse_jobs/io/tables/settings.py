@@ -87,7 +87,10 @@ def following(by_table: Mapping[str, TableSettings]) -> Iterator[None]:
 
 
 def settings_for(schema: Schema) -> TableSettings:
-    return _in_force.get({}).get(schema.name, TableSettings())
+    """Earlier versions are read as the current ones are, unless they have a section."""
+    by_table = _in_force.get({})
+    current = by_table.get(schema.name.removeprefix("earlier_"), TableSettings())
+    return by_table.get(schema.name, current)
 
 
 def remedy(schema: Schema, setting: str) -> str:

@@ -193,6 +193,8 @@ def _contracts(ads: Inspected, settings: DataSettings) -> None:
 def _copies(ads: Inspected, events: Inspected) -> None:
     if events.has("seeker_id", "ad_id"):
         repeated = ~events.frame.select(pl.struct(pl.all()).is_first_distinct()).to_series()
+        for kinds in events.each("kind"):  # An ad may well be shown, or opened, twice in a day.
+            repeated &= ~kinds.is_in(["shown", "click"])
         words = "is in an earlier row with the same seeker, kind and date"
         events.source.refuse(repeated, events.frame["ad_id"], words)
     if ads.has("ad_id", "text"):  # Without a text, distinct ads are often alike.

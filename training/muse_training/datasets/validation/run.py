@@ -14,9 +14,11 @@ from muse_jobs.io.tables.dataset import (
     has_interactions,
     is_filled,
     read_earlier,
+    read_part,
 )
+from muse_jobs.io.tables.events import interests
 from muse_jobs.io.tables.problems import Problem, Report, Source, merged
-from muse_jobs.io.tables.reading import Reading, read_reporting
+from muse_jobs.io.tables.reading import Reading
 from muse_jobs.schema.columns import ADS, INTERACTIONS, Schema
 from muse_training.datasets.validation import mistakes
 from muse_training.datasets.validation.names import likely_columns
@@ -46,7 +48,11 @@ def check_dataset(folder: Path, settings: DataSettings) -> Results:
         read_earlier(folder, sides, events, errors.append)
     inspected = (mistakes.Inspected.of(each, warnings.append) for each in readings.values())
     mistakes.look_for_mistakes(*inspected, settings=settings)
-    filled = filled_rows(Dataset(seekers.frame, ads.frame, events.frame))
+    pairs = _pairs(events.frame)
+    if pairs.is_empty() and INTERACTIONS in needed and not errors:
+        words = "no click, application or hire, so a model would learn from ads alone"
+        warnings.append(Problem(events.source.path, words))
+    filled = filled_rows(Dataset(seekers.frame, ads.frame, pairs))
     return Results(
         errors=list(map(Finding.of, merged(errors))),
         warnings=list(map(Finding.of, merged(warnings))),
@@ -66,7 +72,13 @@ def _read(folder: Path, schema: Schema, report: Report) -> Reading:
     except InvalidInputError as error:
         report(Problem(folder, str(error).removeprefix(f"{folder}: ")))
         return _absent(folder)
-    return read_reporting(path, schema, report)
+    return read_part(path, schema, report)
+
+
+def _pairs(events: pl.DataFrame) -> pl.DataFrame:
+    if {"seeker_id", "ad_id", "kind"} - {*events.columns}:
+        return pl.DataFrame()
+    return interests(events.with_columns(date=pl.coalesce(pl.col("^date$"), pl.lit(None, pl.Date))))
 
 
 def _absent(folder: Path) -> Reading:
