@@ -9,8 +9,10 @@ from typer.testing import CliRunner
 
 from muse_jobs.cli.options import CHECK_FAILED
 from muse_jobs.errors import InvalidInputError
+from muse_jobs.index.encoder import PastAds
 from muse_jobs.io.tables.dataset import Dataset, distinct_pairs, read_dataset
 from muse_jobs.occupations.coder import OccupationCoder
+from muse_jobs.schema.columns import PastKind
 from muse_training.cli.audit import audit
 from muse_training.datasets.trained_pairs import trained_on
 from muse_training.fairness.audit.recall import found_by_model
@@ -26,8 +28,8 @@ HOSTILE = "</svg><script>alert(1)</script>$x^$[bold]\x1b[31m"
 
 def written(folder, dataset):
     """The arguments for a system that recommends each seeker the ad of another like them."""
-    for name, table in vars(dataset).items():
-        table.write_csv(folder / f"{name}.csv")
+    for name in ("seekers", "ads", "interactions"):
+        getattr(dataset, name).write_csv(folder / f"{name}.csv")
     lists = dataset.seekers.select("seeker_id", "occupation", dataset.ads["ad_id"], rank=1)
     lists = lists.with_columns(pl.col("ad_id").shuffle(0).over("occupation"))
     lists.write_csv(folder / "lists.csv")
@@ -78,6 +80,19 @@ def test_the_audited_lists_are_those_that_are_served(model, data, in_process, op
     assert set(lists.rows()) == {
         (seeker, ad, rank) for seeker, ads in served for rank, ad in enumerate(ads, 1)
     }
+
+
+def test_the_audited_lists_follow_clicks_and_dismissals(model, seekers, in_process, open_ads):
+    seeker, yesterday = seekers[:1], TODAY - timedelta(1)
+    ((best, other),) = in_process.ad_ids(seeker, top=2)
+    rows = [(best, "dismissal", yesterday), (open_ads["ad_id"][0], "click", yesterday)]
+    events = pl.DataFrame([*rows, (other, "click", TODAY)], ["ad_id", "kind", "date"], orient="row")
+    dataset = Dataset(seeker, open_ads, events.join(seeker.select("seeker_id"), how="cross"))
+    kinds = pl.Series([PastKind.DISMISSAL.value, PastKind.CLICK.value])
+    past = events[:2].with_columns(owner=0, past_kind=kinds).join(open_ads, "ad_id")
+    (served,) = in_process.ad_ids(seeker, top=10, past=PastAds.of_events(past))
+    audited = recommendations_of(model, dataset, top=10, ranker="muse2")["ad_id"].to_list()
+    assert audited == served and best not in audited
 
 
 def test_a_seeker_is_asked_when_the_ad_that_hired_them_could_be_recommended(model, open_ads):

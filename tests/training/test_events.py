@@ -185,6 +185,32 @@ def test_evaluation_tells_clicks_from_applications(site, model):
     assert len(clicked) > len(pairs) / 2 and pairs["hired"].any()
 
 
+def test_a_past_click_is_not_tested_because_its_ad_was_shown_again(site, model):
+    ad_ids = dict(zip("ab", site.ads["ad_id"], strict=False))
+    ids = {
+        "seeker_id": pl.lit(site.seekers["seeker_id"][0]),
+        "ad_id": pl.col("ad_id").replace(ad_ids),
+    }
+    past, later = (
+        Dataset(
+            site.seekers, site.ads.drop("opens", "closes"), events_of(*rows).with_columns(**ids)
+        )
+        for rows in ([("a", "click", 0)], [("a", "shown", 1), ("b", "click", 1)])
+    )
+    pairs = build_test_queries(later, past, [model], open_days=60, max_seekers=10).pairs
+    assert pairs["ad_id"].to_list() == [ad_ids["b"]]
+
+
+def test_a_test_query_has_every_application_and_only_the_latest_clicks(model):
+    rows = [(f"ad {day}", "click", day) for day in range(31)]
+    events = events_of(*rows, ("ad 0", "application", 0), ("ad 29", "application", 29))
+    dataset = Dataset(events[:1].select("seeker_id"), events.select("ad_id").unique(), events)
+    past = build_test_queries(dataset, None, [model], open_days=60, max_seekers=1).events
+    last = dict(past.filter(query=30)["ad_id", "past_kind"].rows())
+    clicks = {f"ad {day}": PastKind.CLICK for day in range(29 - MAX_PAST_ADS, 29)}
+    assert last == clicks | dict.fromkeys(("ad 0", "ad 29"), PastKind.APPLICATION)
+
+
 def test_clicked_ads_take_one_place_in_five_on_a_page_of_any_length(in_process, seekers, open_ads):
     seeker = seekers[:1]
     (clicked,) = in_process.ad_ids(seeker, top=15)

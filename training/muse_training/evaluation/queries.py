@@ -7,11 +7,13 @@ import numpy as np
 import polars as pl
 
 from muse_jobs.errors import InvalidInputError
+from muse_jobs.features.history import MAX_PAST_ADS
 from muse_jobs.features.terms import occupation_path
 from muse_jobs.index.encoder import PastAds
 from muse_jobs.io.tables.dataset import Dataset
 from muse_jobs.io.tables.events import interests, past_events
 from muse_jobs.model.folder import Model
+from muse_jobs.schema.columns import PastKind
 from muse_jobs.schema.table import Table
 from muse_training.datasets.categories import in_usual_spelling
 from muse_training.datasets.splits import PAIR, sample_seekers
@@ -59,7 +61,8 @@ def build_test_queries(
     every_pair = every_pair.with_columns(
         trained=np.any([trained_on(model, every_pair) for model in models], axis=0)
     )
-    pairs = every_pair.join(dataset.interactions, PAIR, how="semi")
+    own = interests(dataset.interactions) if history else every_pair
+    pairs = every_pair.join(own, PAIR, how="semi")
     if pairs.is_empty():
         raise InvalidInputError("there is no click, application or hire to test on")
     warnings, held_out = _warnings(pairs, dataset.interactions, models), not pairs["trained"].all()
@@ -85,7 +88,7 @@ def build_test_queries(
     events = past_events(interactions.join(queries, "seeker_id", how="semi"))
     events = events.join(tested, PAIR, how="left")
     events = events.join(queries.rename({"date": "asked"}), "seeker_id").filter(earlier)
-    events = _with_ads(events.select("query", "date", "past_kind", "ad_id"), sources)
+    events = _with_ads(_as_served(events.select("query", "date", "past_kind", "ad_id")), sources)
 
     embedded = pl.Series(models[0].featuriser.embedded_ids.terms, dtype=pl.String)
     trained_ads = pl.concat([every_pair.filter("trained")["ad_id"], embedded])
@@ -118,6 +121,17 @@ def build_test_queries(
         ads=open_ads,
         held_out=held_out,
         warnings=warnings,
+    )
+
+
+def _as_served(events: pl.DataFrame) -> pl.DataFrame:
+    """A server reads only the latest clicks, and a seeker may have thousands before each query."""
+    kind = pl.col("past_kind")
+    is_latest = pl.int_range(pl.len()).over("query", kind) < MAX_PAST_ADS
+    return (
+        events.filter(kind == kind.max().over("query", "ad_id"))
+        .sort("date", "ad_id", descending=[True, False], nulls_last=True)
+        .filter((kind != PastKind.CLICK.value) | is_latest)
     )
 
 

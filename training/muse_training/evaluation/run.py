@@ -114,6 +114,7 @@ def run_evaluation(
         trained, left_out = within_budget(trained, open_days)
         warnings += left_out
     del dataset, history
+    ad_count = test_queries.ads["ad_id"].n_unique()  # An ad may have several versions.
 
     def run(family: systems.Family, role: Role | None, tuning: Mapping[str, float]) -> None:
         title = f"Ranking with {next(iter(family.rankers)) if role else 'the model'}"
@@ -122,7 +123,7 @@ def run_evaluation(
             described[name] = System(
                 role=role or _role_of(name),
                 cpu_ms_a_query=done.cpu_seconds * 1e3 / len(test_queries.rows),
-                exposure=exposure(done.shown, len(test_queries.ads)),
+                exposure=exposure(done.shown, ad_count),
                 tuning=dict(tuning),
             )
         trim_heap()
@@ -159,7 +160,7 @@ def run_evaluation(
         split=model.card.split,
         reference=reference,
         queries=len(test_queries.rows),
-        ads=len(test_queries.ads),
+        ads=ad_count,
         warnings=[*stage_notes(models), *warnings],
         systems=described,
         groups=score_groups(test_queries, runs, reference),

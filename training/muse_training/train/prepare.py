@@ -68,7 +68,7 @@ def open_prepared(path: Path) -> TrainingSet:
 def _require_memory(dataset: Dataset) -> None:
     """Besides the tables, which are in memory already. It errs low, to refuse no run that fits."""
     tables = dataset.seekers, dataset.ads, dataset.interactions
-    rows = len(dataset.ads) + len(dataset.interactions)
+    rows = len(dataset.ads) + int((dataset.interactions["kind"] != "shown").sum())
     size = sum(each.estimated_size() for each in tables)
     needed = _LIBRARY_BYTES + _BYTES_PER_ROW * rows + _COPIES_OF_THE_TEXT * size
     if needed > (free := _free_memory()):

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import polars as pl
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.io.tables.dataset import Dataset, distinct_pairs, read_dataset
+from muse_jobs.io.tables.dataset import Dataset, read_dataset
+from muse_jobs.io.tables.events import interests
 from muse_jobs.model.folder import Model
 from muse_jobs.model.reading import read_dataset_for
 from muse_jobs.recommender import Recommender
@@ -90,7 +91,7 @@ def evaluate_spreads(
 
 
 def _recorded(model: Model, dataset: Dataset, at: int | None, max_seekers: int) -> EvaluationSet:
-    ads, pairs = open_on(at, unexpired(at, dataset.ads)), distinct_pairs(dataset.interactions)
+    ads, pairs = open_on(at, unexpired(at, dataset.ads)), interests(dataset.interactions)
     pairs = pairs.filter(~trained_on(model, pairs)).join(ads, "ad_id", how="semi")
     if at is not None:
         pairs = pairs.filter(pl.col("date").is_null() | (pl.col("date") > day_from_number(at)))

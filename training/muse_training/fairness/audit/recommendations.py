@@ -6,7 +6,8 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from muse_jobs.cli.progress import progress_bar
-from muse_jobs.io.tables.dataset import Dataset, distinct_pairs
+from muse_jobs.io.tables.dataset import Dataset
+from muse_jobs.io.tables.events import interests, past_events
 from muse_jobs.io.tables.opening import TableSource
 from muse_jobs.io.tables.reading import read_with_source
 from muse_jobs.model.folder import Model
@@ -30,9 +31,10 @@ def recommendations_of(
     """What the server would have answered each seeker on their day; see `days_asked`."""
     ads = with_assumed_closing(dataset.ads, model.card.settings["data"]["open_days"])
     seekers = days_asked(replace(dataset, ads=ads)).sort("date", "seeker_id")
-    # Without dates to order them, applications count as history and hires do not.
-    earlier = (pl.col("date") < pl.col("asked")).fill_null(~pl.col("hired"))
-    pairs, lists = distinct_pairs(dataset.interactions), []
+    # Without dates to order them, every event counts as history but those that led to a hire.
+    earlier = (pl.col("date") < pl.col("asked")).fill_null(pl.col("hired").is_null())
+    hires = dataset.interactions.filter(kind="hire").select(*PAIR, hired=True).unique()
+    pairs, lists = past_events(dataset.interactions).join(hires, PAIR, how="left"), []
     past_ads = dataset.ads.join(pairs, "ad_id", how="semi")
     family = ranker_family(model, [name := ranker_name(model, name=ranker)])
     with progress_bar("Recommending", len(seekers)) as advance, threadpool_limits(1, "blas"):
@@ -51,11 +53,12 @@ def recommendations_of(
 def days_asked(dataset: Dataset) -> pl.DataFrame:
     """The seekers with a `date`: of the search that led to their first hire, or else of their last.
 
-    That is the day of the application, so the ad is still open and is not yet in their history. A
-    seeker with no pair gets the day of one picked by their id.
+    That is the day when they first clicked or applied, so the ad is still open and is not yet in
+    their history. A seeker with no pair gets the day of one picked by their id.
     """
-    date, events = pl.col("date"), on_open_days(distinct_pairs(dataset.interactions), dataset.ads)
-    own = events.group_by("seeker_id").agg(date=pl.coalesce(date.filter("hired").min(), date.max()))
+    date, events = pl.col("date"), on_open_days(interests(dataset.interactions), dataset.ads)
+    day = pl.coalesce(date.filter("hired").min(), date.filter("applied").max(), date.max())
+    own = events.group_by("seeker_id").agg(date=day)
     seekers = dataset.seekers.join(own, "seeker_id", how="left", maintain_order="left")
     if events.is_empty():
         return seekers

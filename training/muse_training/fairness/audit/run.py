@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from muse_jobs.errors import InvalidInputError
-from muse_jobs.io.tables.dataset import Dataset, DatasetSource, name_of
+from muse_jobs.io.tables.dataset import Dataset, DatasetSource, distinct_pairs, name_of
 from muse_jobs.io.tables.opening import TableSource
 from muse_jobs.model.folder import Model
 from muse_jobs.model.reading import read_dataset_for, reading_for
@@ -119,13 +119,16 @@ def run_audit(audited: Model | TableSource, source: DatasetSource, study: Study)
 
 def _of_seekers(dataset: Dataset, seekers: pl.DataFrame) -> Dataset:
     chosen = pl.col("seeker_id").is_in(seekers["seeker_id"].implode())
-    return Dataset(dataset.seekers.filter(chosen), dataset.ads, dataset.interactions.filter(chosen))
+    events = dataset.interactions.filter(chosen)
+    return replace(dataset, seekers=dataset.seekers.filter(chosen), interactions=events)
 
 
 def _of_model(model: Model, dataset: Dataset, study: Study) -> _Answers:
     ranker = ranker_name(model, name=study.ranker)
     lists = recommendations_of(model, dataset, top=study.top, ranker=ranker)
     untested = "recall was not measured, as the model trained on every pair; use --test-share"
+    if distinct_pairs(dataset.interactions).is_empty():
+        untested = "recall was not measured, as there is no application or hire"
     try:
         (stage,) = stages_to_score([model], dataset.interactions)
         found = found_by_model(stage, ranker, dataset)

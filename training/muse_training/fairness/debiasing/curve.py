@@ -11,7 +11,8 @@ from muse_jobs.cli.progress import progress_bar
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.index.encoder import Encoder, PastAds
 from muse_jobs.index.query import QueryFilter
-from muse_jobs.io.tables.dataset import Dataset, distinct_pairs
+from muse_jobs.io.tables.dataset import Dataset
+from muse_jobs.io.tables.events import past_events
 from muse_jobs.model.folder import Model
 from muse_jobs.numeric.arrays import Doubles, Floats
 from muse_jobs.ranking.rankers import FIRST_TIER
@@ -103,7 +104,7 @@ def measure_curve(
 def representations(encoder: Encoder, dataset: Dataset) -> Floats:
     """Every output of the seeker tower, for each seeker with their history."""
     size, owners = len(dataset.seekers), dataset.seekers.select("seeker_id").with_row_index("owner")
-    events = distinct_pairs(dataset.interactions).join(owners, "seeker_id")
+    events = past_events(dataset.interactions).join(owners, "seeker_id")
     past = PastAds.of_events(events.join(dataset.ads, "ad_id"))
     queries = encoder.queries(
         Table.from_frame(dataset.seekers), [QueryFilter()] * size, [None] * size, past
