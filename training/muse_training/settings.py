@@ -105,16 +105,24 @@ class FirstTierSettings(StageSettings):
     negatives: PositiveInt = 1024  # How many sampled negatives a batch shares.
     hardest_negatives: PositiveInt | None = None  # Keep only this many best-scored negatives.
     facet_epochs: NonNegativeInt = 1  # The epochs in which each facet trains alone.
-    refit_epochs: NonNegativeInt = 2  # The final epochs, on all the training pairs.
+    refit_epochs: NonNegativeInt = 4  # The final epochs, on all the pairs. Half, past 75,000 pairs.
     learn_words: bool = True  # Whether word embeddings are learned, or stay a fixed SVD.
     history: bool = True  # Whether a seeker's past ads are an input.
     history_dropout: Share = 0.3
     """How often history is hidden. With no dates, history is the seeker's other pairs, and 65% of
     seekers lose it first, so that new seekers stay the main case."""
+    half_life_days: NonNegative = (
+        500  # The age at which a pair weighs half. With 0, age is ignored.
+    )
     click_share: Annotated[float, Field(gt=0, lt=1)] = 0.5
     """The most that all the clicks together weigh in the loss, if there are applications too."""
     known_ads: bool = True  # Whether ads with two pairs or more get id embeddings (50,000 at most).
-    known_ad_dropout: Share = 0.3  # How often an ad's id embedding is hidden.
+    known_ad_dropout: Share | None = None
+    """How often an ad's id embedding is hidden. By default it is the share of the latest pairs that
+    go to new ads, from 0.3 to 0.9."""
+    shrinkage: NonNegative = 3.5
+    """The L2 penalty on the id and category embeddings, against the summed loss. It applies if most
+    of the latest pairs go to ads that are already known, or there are no dates."""
 
 
 class RerankerSettings(StageSettings):
@@ -129,9 +137,7 @@ class RerankerSettings(StageSettings):
     passed_over: bool = True  # Whether ads that were shown and not taken are negatives too.
     blind_epochs: NonNegativeInt = 10  # The epochs of pre-training, with MUSE.0's score hidden.
     blind_learning_rate: Positive = 1e-2  # The learning rate of pre-training.
-    max_lists: PositiveInt = (
-        20_000  # The most pairs in a stage. Each kind gets an equal share, if it has enough.
-    )
+    max_lists: PositiveInt = 20_000  # The most pairs in a stage, shared equally among the kinds.
 
 
 class Settings(Section):
@@ -158,6 +164,8 @@ _PAPER = {
         "deep_seekers": True,
         "history": False,
         "known_ads": False,
+        "half_life_days": 0,
+        "shrinkage": 0,
     },
     "reranker": {
         "loss": "binary",

@@ -84,6 +84,15 @@ class TrainingSet:
             matched = matched @ same
         return matched
 
+    @cached_property
+    def turnover(self) -> float:
+        """The share of the latest fifth of the pairs whose ad had no pair before. 0 with no dates."""
+        days, ads = self.pairs.days, self.pairs.ads
+        if not (len(days) and self.pairs.dated):
+            return 0.0
+        is_late = days >= np.quantile(days, 0.8)
+        return float(np.isin(ads[is_late], ads[~is_late], invert=True).mean())
+
     @property
     def has_history(self) -> bool:
         return bool(self.histories.weights.nnz)

@@ -6,12 +6,15 @@ from torch import Tensor, nn
 from muse_jobs.features.featuriser import Side
 from muse_training.datasets.training_set import TrainingSet
 from muse_training.models.adversary import Adversary
-from muse_training.models.bags import BagFacet
+from muse_training.models.bags import BagEmbedding, BagFacet
 from muse_training.models.facets.general import GeneralFacet
 from muse_training.models.facets.geography import geography_facet
 from muse_training.models.facets.skills import skills_facet
 from muse_training.models.inputs import Inputs
 from muse_training.settings import FirstTierSettings, Settings
+
+_HISTORY_LENGTH = 3.0
+_LEAST_ID_DROPOUT, _MOST_ID_DROPOUT = 0.3, 0.9
 
 
 def build_facets(
@@ -31,16 +34,24 @@ def build_facets(
 
 
 class HistoryMixer(nn.Module):
-    """Blends a seeker's vector with the mean vector of their past ads."""
+    """Blends a seeker's vector with the mean vector of their past ads.
 
-    def __init__(self, width: int) -> None:
+    The mean of unlike ads is short. If it `rescales` that, a varied history is heard as clearly as
+    a narrow one.
+    """
+
+    def __init__(self, width: int, rescales: bool) -> None:
         super().__init__()
+        self.rescales = rescales
         self.transform = nn.Linear(width, width)
         self.gates = nn.Linear(1, 2 * width)
         for parameter in self.parameters():
             nn.init.zeros_(parameter)
 
     def forward(self, vectors: Tensor, history: Tensor, past_ads: Tensor) -> Tensor:
+        if self.rescales:
+            squares = (history * history).cumsum(dim=1)[:, -1:]  # The same bits in every batch.
+            history = _HISTORY_LENGTH * history / (squares + 1e-6).sqrt()
         own, past = torch.sigmoid(self.gates(torch.log1p(past_ads))).chunk(2, dim=1)
         mixed = 2 * own * vectors + past * (history + self.transform(history))
         return torch.where(past_ads > 0, mixed, vectors)
@@ -53,12 +64,21 @@ class FirstTier(nn.Module):
         facets = build_facets(training_set, own, settings.seed)
         self.widths = {name: facet.width for name, facet in facets.items()}
         self.facets = nn.ModuleDict(facets)
-        self.history = HistoryMixer(own.width)
+        self.history = HistoryMixer(own.width, rescales=not training_set.featuriser.is_prior)
         rows = len(training_set.featuriser.embedded_ids.terms) + 1
         self.id_embeddings = nn.Embedding(rows, self.widths["general"], padding_idx=0)
         nn.init.zeros_(self.id_embeddings.weight)
         self.id_dropout = own.known_ad_dropout
+        if self.id_dropout is None:
+            self.id_dropout = min(max(training_set.turnover, _LEAST_ID_DROPOUT), _MOST_ID_DROPOUT)
         self.adversary = Adversary(own.width) if settings.adversary else None
+
+    @property
+    def memorising_tables(self) -> list[Tensor]:
+        """Those with which it can learn single ads, and single seekers' tags, by heart."""
+        tables = (each for each in self.modules() if isinstance(each, BagEmbedding))
+        own = [each.table for each in tables if each.bag == "categorical"]
+        return [*own, self.id_embeddings.weight]
 
     def content(self, inputs: Inputs, side: Side) -> dict[str, Tensor]:
         """Each facet's vectors, from descriptions alone."""

@@ -14,7 +14,7 @@ from muse_training.settings import Settings
 
 _RANK_KNOTS = 8
 _SCORE_SCALE = 4.0
-_POSITION_BIAS = 0.7
+_POSITION_BIAS = 1.0
 
 
 class Embedder(nn.Module):

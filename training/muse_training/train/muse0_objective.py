@@ -85,16 +85,18 @@ class FirstTierTask:
         return lambda network: self._loss(*_scores(*inputs.embed(network)), log_weights) @ weights
 
     def _weights(self, batch: Integers) -> Tensor:
-        return tensor(self._pair_weights[batch] / np.float32(len(batch)), self.device)
+        return tensor(self.pair_weights[batch] / np.float32(len(batch)), self.device)
 
     @cached_property
-    def _pair_weights(self) -> Floats:
+    def pair_weights(self) -> Floats:
         """For every pair. Their mean over `rows` is 1."""
         pairs, share = self.training_set.pairs, self.settings.click_share
         is_click = pairs.grades == Grade.CLICK
         clicks = is_click[self.rows].sum()
         level = (len(self.rows) - clicks) / max(clicks, 1) * share / (1 - share)
         weights = np.where(is_click, np.clip(level, *_CLICK_WEIGHTS), 1)
+        if pairs.dated and (half_life := self.settings.half_life_days):
+            weights *= 0.5 ** ((pairs.days[self.rows].max() - pairs.days).clip(0) / half_life)
         return (weights / weights[self.rows].mean()).astype(np.float32)
 
     def _negatives(self, batch: Integers, rng: np.random.Generator) -> SampledNegatives:

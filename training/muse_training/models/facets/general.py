@@ -13,6 +13,7 @@ from muse_training.models.inputs import Inputs, filled_like
 from muse_training.settings import FirstTierSettings
 
 SIDES: tuple[Side, Side] = ("seeker", "ad")
+_STARTING_LENGTHS = {"words": 1.5, "places": 0.1}
 
 
 class TextProjection(nn.Module):
@@ -56,7 +57,7 @@ class GeneralFacet(nn.Module):
                 if frozen
                 else random_table(terms, width, rng)
             )
-            table *= 0.1 if name == "places" else 1.0
+            table *= 1.0 if frozen else _STARTING_LENGTHS.get(name, 1.0)
             self.bags.append(
                 BagEmbedding(name, table, learned=not frozen, dropout=settings.term_dropout)
             )
