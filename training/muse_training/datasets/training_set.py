@@ -86,7 +86,7 @@ class TrainingSet:
 
     @cached_property
     def turnover(self) -> float:
-        """The share of the latest fifth of the pairs whose ad had no pair before. 0 with no dates."""
+        """The share of the latest fifth of the pairs whose ad had none before; 0 if undated."""
         days, ads = self.pairs.days, self.pairs.ads
         if not (len(days) and self.pairs.dated):
             return 0.0

@@ -68,9 +68,8 @@ class FirstTier(nn.Module):
         rows = len(training_set.featuriser.embedded_ids.terms) + 1
         self.id_embeddings = nn.Embedding(rows, self.widths["general"], padding_idx=0)
         nn.init.zeros_(self.id_embeddings.weight)
-        self.id_dropout = own.known_ad_dropout
-        if self.id_dropout is None:
-            self.id_dropout = min(max(training_set.turnover, _LEAST_ID_DROPOUT), _MOST_ID_DROPOUT)
+        usual = min(max(training_set.turnover, _LEAST_ID_DROPOUT), _MOST_ID_DROPOUT)
+        self.id_dropout = usual if own.known_ad_dropout is None else own.known_ad_dropout
         self.adversary = Adversary(own.width) if settings.adversary else None
 
     @property
