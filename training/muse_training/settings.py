@@ -120,9 +120,6 @@ class FirstTierSettings(StageSettings):
     known_ad_dropout: Share | None = None
     """How often an ad's id embedding is hidden. By default it is the share of the latest pairs that
     go to new ads, from 0.3 to 0.9."""
-    shrinkage: NonNegative = 3.5
-    """The L2 penalty on the id and category embeddings, against the summed loss. It applies if most
-    of the latest pairs go to ads that are already known, or there are no dates."""
 
 
 class RerankerSettings(StageSettings):
@@ -165,7 +162,6 @@ _PAPER = {
         "history": False,
         "known_ads": False,
         "half_life_days": 0,
-        "shrinkage": 0,
     },
     "reranker": {
         "loss": "binary",

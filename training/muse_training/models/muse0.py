@@ -1,4 +1,12 @@
-"""MUSE.0: two towers whose inner product is the sum of the facets' scores."""
+"""MUSE.0: two towers whose inner product is the sum of the facets' scores.
+
+On parts of XING's and Decision's training data, mostly in small prototypes, these did not raise
+recall@10 by more than a seed does: attention over past ads, by their likeness to the candidate;
+three interests for one seeker; a second table for past ads, which learns what the same people
+apply to; later pairs as history; a regression for recent demand; letter n-grams; a deeper seeker
+tower; and an L2 penalty on the tables. An ensemble gained up to .003 on XING and .01 on Decision,
+but it multiplies the cost of training and the width of a vector.
+"""
 
 import torch
 from torch import Tensor, nn
@@ -6,7 +14,7 @@ from torch import Tensor, nn
 from muse_jobs.features.featuriser import Side
 from muse_training.datasets.training_set import TrainingSet
 from muse_training.models.adversary import Adversary
-from muse_training.models.bags import BagEmbedding, BagFacet
+from muse_training.models.bags import BagFacet
 from muse_training.models.facets.general import GeneralFacet
 from muse_training.models.facets.geography import geography_facet
 from muse_training.models.facets.skills import skills_facet
@@ -71,13 +79,6 @@ class FirstTier(nn.Module):
         usual = min(max(training_set.turnover, _LEAST_ID_DROPOUT), _MOST_ID_DROPOUT)
         self.id_dropout = usual if own.known_ad_dropout is None else own.known_ad_dropout
         self.adversary = Adversary(own.width) if settings.adversary else None
-
-    @property
-    def memorising_tables(self) -> list[Tensor]:
-        """Those with which it can learn single ads, and single seekers' tags, by heart."""
-        tables = (each for each in self.modules() if isinstance(each, BagEmbedding))
-        own = [each.table for each in tables if each.bag == "categorical"]
-        return [*own, self.id_embeddings.weight]
 
     def content(self, inputs: Inputs, side: Side) -> dict[str, Tensor]:
         """Each facet's vectors, from descriptions alone."""

@@ -44,9 +44,6 @@ class Stage(Generic[NetworkT]):
     settings: StageSettings
     validate: Callable[[NetworkT], float] | None = None
     """Higher is better. Without it, every epoch runs and the last is kept."""
-    penalised: Sequence[Tensor] = ()
-    penalty: float = 0.0
-    """The loss gains this much of those weights' sum of squares, in place of their decay."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +77,12 @@ class StageRun(Generic[NetworkT]):
             self._objective = DistributedDataParallel(
                 self._objective, broadcast_buffers=False, find_unused_parameters=True
             )
-        self._optimiser = _optimiser(stage)
+        self._optimiser = torch.optim.AdamW(
+            [weight for weight in stage.network.parameters() if weight.requires_grad],
+            lr=stage.settings.learning_rate,
+            weight_decay=stage.settings.weight_decay,
+            fused=True,
+        )
         # A running mean over about the last epoch is steadier than the weights themselves.
         decay = max(0.0, 1 - 2 / max(len(self._batches(0)), 1))
         self._average = AveragedModel(
@@ -157,21 +159,6 @@ class StageRun(Generic[NetworkT]):
         if self._workers > 1:
             distributed.broadcast_object_list(verdict)
         return verdict[0]
-
-
-def _optimiser(stage: Stage[NetworkT]) -> torch.optim.Optimizer:
-    penalised = {*stage.penalised} if stage.penalty else set()
-    weights = [weight for weight in stage.network.parameters() if weight.requires_grad]
-    decayed = {"params": [each for each in weights if each not in penalised]}
-    others = {"params": [each for each in weights if each in penalised]}
-    return torch.optim.Adam(
-        [
-            decayed | {"weight_decay": stage.settings.weight_decay, "decoupled_weight_decay": True},
-            others | {"weight_decay": 2 * stage.penalty},
-        ],
-        lr=stage.settings.learning_rate,
-        fused=True,
-    )
 
 
 def _ahead(

@@ -27,7 +27,7 @@ Checkpoint = dict[str, Any]
 
 _FACETS, _JOINT, _RERANKERS, _REFIT = 0, 1, 2, 6
 _PRIOR_RANKER = "muse1"
-_MANY_PAIRS, _MOST_TURNOVER_TO_SHRINK = 75_000, 0.5
+_MANY_PAIRS = 75_000
 _EPOCHS_OF_AN_UPDATE, _LISTS_OF_AN_UPDATE = 2, 2_000
 _UPDATE_RATE = 0.5
 """A share of a full training's learning rate."""
@@ -83,15 +83,7 @@ def fit(
 
     own, folds = settings.first_tier, training_set.folds
     task = DebiasingTask(training_set, folds.first_tier, own, device, settings.adversary)
-    shrinks = not prior and training_set.turnover < _MOST_TURNOVER_TO_SHRINK
-    first_tier = partial(
-        Stage,
-        network=muse.first_tier,
-        batches=task.batches,
-        settings=own,
-        penalised=muse.first_tier.memorising_tables,
-        penalty=own.shrinkage / len(training_set.pairs) if shrinks else 0,
-    )
+    first_tier = partial(Stage, network=muse.first_tier, batches=task.batches, settings=own)
     validate = HeldOutNdcg(training_set, folds.reranker, device) if len(folds.reranker) else None
     joint = first_tier("MUSE.0", loss=task.joint_loss, epochs=own.epochs, validate=validate)
     if prior:
