@@ -17,6 +17,7 @@ GROUPS = {
     "Judge a model": ("evaluate", "audit", "neutrality", "exposure", "experiment"),
     "Recommend to employers": ("recommend-seekers",),
     "Run a cluster": ("gateway", "shard-server", "catalogue", "status", "rollout", "rollback"),
+    "Keep learning": ("retrain",),
     "Measure speed": ("loadtest", "benchmark"),
     "Use Triton and GPUs": ("install-triton", "check-triton", "check-gpu", "half-precision"),
 }

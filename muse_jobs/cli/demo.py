@@ -20,7 +20,6 @@ from muse_jobs.v1.records_pb2 import Seeker
 
 Row = dict[str, Any]
 _EXPLAINED = 3
-_PRECOMPILE = sys.executable, "-P", "-m", "muse_jobs.cli.precompile"
 
 
 def demo(
@@ -46,8 +45,11 @@ def demo(
     options = [part for flag, path in given.items() if path for part in (flag, path)]
     if not ads and (options or query):
         raise InvalidInputError(f"{options[0] if options else '--query'} needs --ads")
-    # If it fails, the steps compile for themselves.
-    with child(_PRECOMPILE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+    # If it fails, the steps compile and trace for themselves.
+    ahead = "muse_jobs.cli.precompile" if ads else "muse_training.cli.pretrace"
+    with child(
+        (sys.executable, "-P", "-m", ahead), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ):
         if ads:
             first_day(ads, out, options, query or [], runtime)
         else:

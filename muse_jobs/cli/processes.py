@@ -97,19 +97,14 @@ def run_muse(
 ) -> None:
     """Runs a `muse` command to its end, with its output shown: on standard error if `err`."""
     stdout = _STANDARD_ERROR if err else None
-    run_child(muse_command(*arguments), f"muse {arguments[0]}", environment, stdout)
+    with child(muse_command(*arguments), environment=environment, stdout=stdout) as process:
+        wait_for_success(process, f"muse {arguments[0]}")
 
 
-def run_child(
-    command: Sequence[str],
-    name: str,
-    environment: Mapping[str, str] | None = None,
-    stdout: int | None = None,
-) -> None:
+def wait_for_success(process: subprocess.Popen[str], name: str) -> None:
     """If it fails, this process exits with the same code."""
-    with child(command, environment=environment, stdout=stdout) as process:
-        if process.wait():
-            raise _failure(process, name)
+    if process.wait():
+        raise _failure(process, name)
 
 
 @contextmanager

@@ -31,7 +31,11 @@ class Learning:
     ] = False
     trust: Annotated[
         list[datetime] | None,
-        Option(formats=DATE_FORMATS, help="Learn from this day though it looks bad. Repeatable."),
+        Option(
+            formats=DATE_FORMATS,
+            metavar="DATE",
+            help="Learn from this day though it looks bad. Repeatable.",
+        ),
     ] = None
     device: Annotated[Literal["cpu", "cuda"], Option(help="Where to train.")] = "cpu"
 
@@ -68,3 +72,8 @@ class Job:
     """The file in which the screening of events keeps its findings between runs."""
     learning: Learning
     gates: Gates
+
+    @property
+    def dump_is_whole(self) -> Path:
+        """A file that the job waits for."""
+        return self.dump / "whole"

@@ -111,6 +111,11 @@ class ModelCard(BaseModel, frozen=True):
     """Of the pairs that it learned from, if they have dates."""
     full_training_pairs: int = 0
     """How many it had when it was last trained from the start. The rest came in updates."""
+    id_dropout: float = 0.0
+    """Training fitted it to the ads' turnover, which an update's few days would understate."""
+    usual_fit: float | None = None
+    """How well ads fitted the seekers who chose them, on pairs that its first tier had not seen.
+    `muse retrain` holds new events against it."""
     is_measured_stage: bool = False
     """Whether this is the `measured/` folder of another model."""
 

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18muse_jobs/v1/admin.proto\x12\x0cmuse_jobs.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x12\n\x10GetStatusRequest\"=\n\x0eRollOutRequest\x12\x14\n\x0cmodel_folder\x18\x01 \x01(\t\x12\x15\n\rshards_folder\x18\x02 \x01(\t\"\x11\n\x0fRollBackRequest\"\xea\x03\n\rClusterStatus\x12\x12\n\nrelease_id\x18\x01 \x01(\t\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12)\n\x06shards\x18\x03 \x03(\x0b\x32\x19.muse_jobs.v1.ShardStatus\x12\x32\n\rother_servers\x18\x04 \x03(\x0b\x32\x1b.muse_jobs.v1.ReplicaStatus\x12\x1a\n\x12triton_unavailable\x18\x05 \x01(\x08\x12-\n\x08gateways\x18\x06 \x03(\x0b\x32\x1b.muse_jobs.v1.GatewayStatus\x12\x34\n\x10model_train_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1e\n\x11model_age_seconds\x18\x08 \x01(\x01H\x00\x88\x01\x01\x12.\n\x08releases\x18\t \x03(\x0b\x32\x1c.muse_jobs.v1.ReleaseResults\x12\x38\n\x13unknown_in_requests\x18\n \x01(\x0b\x32\x1b.muse_jobs.v1.UnknownShares\x12\x33\n\x0eunknown_in_ads\x18\x0b \x01(\x0b\x32\x1b.muse_jobs.v1.UnknownSharesB\x14\n\x12_model_age_seconds\"\xaa\x02\n\x0eReleaseResults\x12\x12\n\nrelease_id\x18\x01 \x01(\t\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12\x0f\n\x07\x61nswers\x18\x03 \x01(\x03\x12\x15\n\rempty_answers\x18\x04 \x01(\x03\x12\x0f\n\x07matches\x18\x05 \x01(\x03\x12\r\n\x05shown\x18\x06 \x01(\x03\x12\x0e\n\x06\x63licks\x18\x07 \x01(\x03\x12\x14\n\x0c\x61pplications\x18\x08 \x01(\x03\x12\x17\n\nclick_rate\x18\t \x01(\x01H\x00\x88\x01\x01\x12\x1d\n\x10\x61pplication_rate\x18\n \x01(\x01H\x01\x88\x01\x01\x12\x18\n\x0b\x65mpty_share\x18\x0b \x01(\x01H\x02\x88\x01\x01\x42\r\n\x0b_click_rateB\x13\n\x11_application_rateB\x0e\n\x0c_empty_share\"K\n\rUnknownShares\x12\x12\n\x05words\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x12\n\x05\x63odes\x18\x02 \x01(\x01H\x01\x88\x01\x01\x42\x08\n\x06_wordsB\x08\n\x06_codes\"\xfe\x01\n\rGatewayStatus\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\x12\n\nprocess_id\x18\x02 \x01(\x05\x12\x0f\n\x07\x61\x64\x64ress\x18\x03 \x01(\t\x12\x30\n\x05state\x18\x04 \x01(\x0e\x32!.muse_jobs.v1.GatewayStatus.State\x12\x12\n\nrelease_id\x18\x05 \x01(\t\x12\x10\n\x08model_id\x18\x06 \x01(\t\x12\x0f\n\x07\x66\x61ilure\x18\x07 \x01(\t\"Q\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x0c\n\x08STARTING\x10\x01\x12\x0b\n\x07SERVING\x10\x02\x12\x0c\n\x08\x44RAINING\x10\x03\x12\x08\n\x04\x44OWN\x10\x04\"K\n\x0bShardStatus\x12\r\n\x05shard\x18\x01 \x01(\t\x12-\n\x08replicas\x18\x02 \x03(\x0b\x32\x1b.muse_jobs.v1.ReplicaStatus\"\x82\x02\n\rReplicaStatus\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12\x30\n\x05state\x18\x02 \x01(\x0e\x32!.muse_jobs.v1.ReplicaStatus.State\x12\x0b\n\x03\x61\x64s\x18\x03 \x01(\x03\x12\x10\n\x08position\x18\x04 \x01(\x03\x12\x13\n\x0blag_seconds\x18\x05 \x01(\x01\x12\x1d\n\x15\x63\x61talogue_unavailable\x18\x06 \x01(\x08\"[\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x0b\n\x07SERVING\x10\x01\x12\x0b\n\x07LAGGING\x10\x02\x12\x0c\n\x08\x44RAINING\x10\x03\x12\x08\n\x04\x44OWN\x10\x04\x12\t\n\x05STRAY\x10\x05\x32\xe6\x01\n\x0c\x41\x64minService\x12H\n\tGetStatus\x12\x1e.muse_jobs.v1.GetStatusRequest\x1a\x1b.muse_jobs.v1.ClusterStatus\x12\x44\n\x07RollOut\x12\x1c.muse_jobs.v1.RollOutRequest\x1a\x1b.muse_jobs.v1.ClusterStatus\x12\x46\n\x08RollBack\x12\x1d.muse_jobs.v1.RollBackRequest\x1a\x1b.muse_jobs.v1.ClusterStatusb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18muse_jobs/v1/admin.proto\x12\x0cmuse_jobs.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x12\n\x10GetStatusRequest\"=\n\x0eRollOutRequest\x12\x14\n\x0cmodel_folder\x18\x01 \x01(\t\x12\x15\n\rshards_folder\x18\x02 \x01(\t\"\x11\n\x0fRollBackRequest\"\xfe\x03\n\rClusterStatus\x12\x12\n\nrelease_id\x18\x01 \x01(\t\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12)\n\x06shards\x18\x03 \x03(\x0b\x32\x19.muse_jobs.v1.ShardStatus\x12\x32\n\rother_servers\x18\x04 \x03(\x0b\x32\x1b.muse_jobs.v1.ReplicaStatus\x12\x1a\n\x12triton_unavailable\x18\x05 \x01(\x08\x12-\n\x08gateways\x18\x06 \x03(\x0b\x32\x1b.muse_jobs.v1.GatewayStatus\x12\x34\n\x10model_train_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1e\n\x11model_age_seconds\x18\x08 \x01(\x01H\x00\x88\x01\x01\x12.\n\x08releases\x18\t \x03(\x0b\x32\x1c.muse_jobs.v1.ReleaseResults\x12\x38\n\x13unknown_in_requests\x18\n \x01(\x0b\x32\x1b.muse_jobs.v1.UnknownShares\x12\x33\n\x0eunknown_in_ads\x18\x0b \x01(\x0b\x32\x1b.muse_jobs.v1.UnknownShares\x12\x12\n\nfixed_date\x18\x0c \x01(\tB\x14\n\x12_model_age_seconds\"\xaa\x02\n\x0eReleaseResults\x12\x12\n\nrelease_id\x18\x01 \x01(\t\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12\x0f\n\x07\x61nswers\x18\x03 \x01(\x03\x12\x15\n\rempty_answers\x18\x04 \x01(\x03\x12\x0f\n\x07matches\x18\x05 \x01(\x03\x12\r\n\x05shown\x18\x06 \x01(\x03\x12\x0e\n\x06\x63licks\x18\x07 \x01(\x03\x12\x14\n\x0c\x61pplications\x18\x08 \x01(\x03\x12\x17\n\nclick_rate\x18\t \x01(\x01H\x00\x88\x01\x01\x12\x1d\n\x10\x61pplication_rate\x18\n \x01(\x01H\x01\x88\x01\x01\x12\x18\n\x0b\x65mpty_share\x18\x0b \x01(\x01H\x02\x88\x01\x01\x42\r\n\x0b_click_rateB\x13\n\x11_application_rateB\x0e\n\x0c_empty_share\"K\n\rUnknownShares\x12\x12\n\x05words\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x12\n\x05\x63odes\x18\x02 \x01(\x01H\x01\x88\x01\x01\x42\x08\n\x06_wordsB\x08\n\x06_codes\"\xfe\x01\n\rGatewayStatus\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\x12\n\nprocess_id\x18\x02 \x01(\x05\x12\x0f\n\x07\x61\x64\x64ress\x18\x03 \x01(\t\x12\x30\n\x05state\x18\x04 \x01(\x0e\x32!.muse_jobs.v1.GatewayStatus.State\x12\x12\n\nrelease_id\x18\x05 \x01(\t\x12\x10\n\x08model_id\x18\x06 \x01(\t\x12\x0f\n\x07\x66\x61ilure\x18\x07 \x01(\t\"Q\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x0c\n\x08STARTING\x10\x01\x12\x0b\n\x07SERVING\x10\x02\x12\x0c\n\x08\x44RAINING\x10\x03\x12\x08\n\x04\x44OWN\x10\x04\"K\n\x0bShardStatus\x12\r\n\x05shard\x18\x01 \x01(\t\x12-\n\x08replicas\x18\x02 \x03(\x0b\x32\x1b.muse_jobs.v1.ReplicaStatus\"\x82\x02\n\rReplicaStatus\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12\x30\n\x05state\x18\x02 \x01(\x0e\x32!.muse_jobs.v1.ReplicaStatus.State\x12\x0b\n\x03\x61\x64s\x18\x03 \x01(\x03\x12\x10\n\x08position\x18\x04 \x01(\x03\x12\x13\n\x0blag_seconds\x18\x05 \x01(\x01\x12\x1d\n\x15\x63\x61talogue_unavailable\x18\x06 \x01(\x08\"[\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x0b\n\x07SERVING\x10\x01\x12\x0b\n\x07LAGGING\x10\x02\x12\x0c\n\x08\x44RAINING\x10\x03\x12\x08\n\x04\x44OWN\x10\x04\x12\t\n\x05STRAY\x10\x05\x32\xe6\x01\n\x0c\x41\x64minService\x12H\n\tGetStatus\x12\x1e.muse_jobs.v1.GetStatusRequest\x1a\x1b.muse_jobs.v1.ClusterStatus\x12\x44\n\x07RollOut\x12\x1c.muse_jobs.v1.RollOutRequest\x1a\x1b.muse_jobs.v1.ClusterStatus\x12\x46\n\x08RollBack\x12\x1d.muse_jobs.v1.RollBackRequest\x1a\x1b.muse_jobs.v1.ClusterStatusb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,21 +39,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ROLLBACKREQUEST']._serialized_start=158
   _globals['_ROLLBACKREQUEST']._serialized_end=175
   _globals['_CLUSTERSTATUS']._serialized_start=178
-  _globals['_CLUSTERSTATUS']._serialized_end=668
-  _globals['_RELEASERESULTS']._serialized_start=671
-  _globals['_RELEASERESULTS']._serialized_end=969
-  _globals['_UNKNOWNSHARES']._serialized_start=971
-  _globals['_UNKNOWNSHARES']._serialized_end=1046
-  _globals['_GATEWAYSTATUS']._serialized_start=1049
-  _globals['_GATEWAYSTATUS']._serialized_end=1303
-  _globals['_GATEWAYSTATUS_STATE']._serialized_start=1222
-  _globals['_GATEWAYSTATUS_STATE']._serialized_end=1303
-  _globals['_SHARDSTATUS']._serialized_start=1305
-  _globals['_SHARDSTATUS']._serialized_end=1380
-  _globals['_REPLICASTATUS']._serialized_start=1383
-  _globals['_REPLICASTATUS']._serialized_end=1641
-  _globals['_REPLICASTATUS_STATE']._serialized_start=1550
-  _globals['_REPLICASTATUS_STATE']._serialized_end=1641
-  _globals['_ADMINSERVICE']._serialized_start=1644
-  _globals['_ADMINSERVICE']._serialized_end=1874
+  _globals['_CLUSTERSTATUS']._serialized_end=688
+  _globals['_RELEASERESULTS']._serialized_start=691
+  _globals['_RELEASERESULTS']._serialized_end=989
+  _globals['_UNKNOWNSHARES']._serialized_start=991
+  _globals['_UNKNOWNSHARES']._serialized_end=1066
+  _globals['_GATEWAYSTATUS']._serialized_start=1069
+  _globals['_GATEWAYSTATUS']._serialized_end=1323
+  _globals['_GATEWAYSTATUS_STATE']._serialized_start=1242
+  _globals['_GATEWAYSTATUS_STATE']._serialized_end=1323
+  _globals['_SHARDSTATUS']._serialized_start=1325
+  _globals['_SHARDSTATUS']._serialized_end=1400
+  _globals['_REPLICASTATUS']._serialized_start=1403
+  _globals['_REPLICASTATUS']._serialized_end=1661
+  _globals['_REPLICASTATUS_STATE']._serialized_start=1570
+  _globals['_REPLICASTATUS_STATE']._serialized_end=1661
+  _globals['_ADMINSERVICE']._serialized_start=1664
+  _globals['_ADMINSERVICE']._serialized_end=1894
 # @@protoc_insertion_point(module_scope)

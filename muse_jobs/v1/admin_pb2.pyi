@@ -27,7 +27,7 @@ class RollBackRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class ClusterStatus(_message.Message):
-    __slots__ = ("release_id", "model_id", "shards", "other_servers", "triton_unavailable", "gateways", "model_train_time", "model_age_seconds", "releases", "unknown_in_requests", "unknown_in_ads")
+    __slots__ = ("release_id", "model_id", "shards", "other_servers", "triton_unavailable", "gateways", "model_train_time", "model_age_seconds", "releases", "unknown_in_requests", "unknown_in_ads", "fixed_date")
     RELEASE_ID_FIELD_NUMBER: _ClassVar[int]
     MODEL_ID_FIELD_NUMBER: _ClassVar[int]
     SHARDS_FIELD_NUMBER: _ClassVar[int]
@@ -39,6 +39,7 @@ class ClusterStatus(_message.Message):
     RELEASES_FIELD_NUMBER: _ClassVar[int]
     UNKNOWN_IN_REQUESTS_FIELD_NUMBER: _ClassVar[int]
     UNKNOWN_IN_ADS_FIELD_NUMBER: _ClassVar[int]
+    FIXED_DATE_FIELD_NUMBER: _ClassVar[int]
     release_id: str
     model_id: str
     shards: _containers.RepeatedCompositeFieldContainer[ShardStatus]
@@ -50,7 +51,8 @@ class ClusterStatus(_message.Message):
     releases: _containers.RepeatedCompositeFieldContainer[ReleaseResults]
     unknown_in_requests: UnknownShares
     unknown_in_ads: UnknownShares
-    def __init__(self, release_id: _Optional[str] = ..., model_id: _Optional[str] = ..., shards: _Optional[_Iterable[_Union[ShardStatus, _Mapping]]] = ..., other_servers: _Optional[_Iterable[_Union[ReplicaStatus, _Mapping]]] = ..., triton_unavailable: _Optional[bool] = ..., gateways: _Optional[_Iterable[_Union[GatewayStatus, _Mapping]]] = ..., model_train_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., model_age_seconds: _Optional[float] = ..., releases: _Optional[_Iterable[_Union[ReleaseResults, _Mapping]]] = ..., unknown_in_requests: _Optional[_Union[UnknownShares, _Mapping]] = ..., unknown_in_ads: _Optional[_Union[UnknownShares, _Mapping]] = ...) -> None: ...
+    fixed_date: str
+    def __init__(self, release_id: _Optional[str] = ..., model_id: _Optional[str] = ..., shards: _Optional[_Iterable[_Union[ShardStatus, _Mapping]]] = ..., other_servers: _Optional[_Iterable[_Union[ReplicaStatus, _Mapping]]] = ..., triton_unavailable: _Optional[bool] = ..., gateways: _Optional[_Iterable[_Union[GatewayStatus, _Mapping]]] = ..., model_train_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., model_age_seconds: _Optional[float] = ..., releases: _Optional[_Iterable[_Union[ReleaseResults, _Mapping]]] = ..., unknown_in_requests: _Optional[_Union[UnknownShares, _Mapping]] = ..., unknown_in_ads: _Optional[_Union[UnknownShares, _Mapping]] = ..., fixed_date: _Optional[str] = ...) -> None: ...
 
 class ReleaseResults(_message.Message):
     __slots__ = ("release_id", "model_id", "answers", "empty_answers", "matches", "shown", "clicks", "applications", "click_rate", "application_rate", "empty_share")

@@ -79,9 +79,9 @@ def test_a_day_of_bad_events_does_not_reach_service_and_the_next_good_ones_do(
     shards, database = write_shards(model, ads, tmp_path / "shards"), tmp_path / "shards.sqlite"
     releases, served = tmp_path / "retrained", (model.folder, shards, "--gateways=1", "--at", TODAY)
 
-    with serving(*served) as (_, address), Client(address, timeout=60) as client:
-        command = "retrain", "--database", database, "--server", address, "--at", TODAY
-        command += ("--min-pairs=200",)
+    split = serving(*served, "--shard-servers=1")
+    with split as (_, address), Client(address, timeout=60) as client:
+        command = "retrain", "--database", database, "--server", address, "--min-pairs=200"
         first = client.status().release_id
         for part in seekers.iter_slices(1_000):
             client.upsert_seekers(to_message(Seeker, row) for row in part.rows(named=True))
@@ -104,7 +104,8 @@ def test_a_day_of_bad_events_does_not_reach_service_and_the_next_good_ones_do(
         passed = muse(*command)
         assert passed.returncode == 0, passed.stdout + passed.stderr
         status = client.status()
-        assert client.recommend(seeker_id=good["seeker_id"][0]).model_id == status.model_id
+        answer = client.recommend(seeker_id=good["seeker_id"][0])
+        assert (answer.model_id, len(answer.matches)) == (status.model_id, 10)
         assert muse(*command).returncode == 4
 
     with closing(Database(str(database))) as catalogue:

@@ -50,6 +50,14 @@ def test_a_day_of_shuffled_ids_is_left_out(dataset, model, honest):
     assert left_out(dataset, model, honest.with_columns(pl.col("ad_id").shuffle(0))) == [1]
 
 
+def test_ids_that_are_shuffled_only_among_neighbours_fit_worse_than_usual(dataset, model, honest):
+    cell = pl.col("latitude") // 0.3, pl.col("longitude") // 0.3
+    shuffled = honest.join(dataset.ads, "ad_id", maintain_order="left").select(
+        "seeker_id", pl.col("ad_id").shuffle(0).over(*cell)
+    )
+    assert left_out(dataset, model, shuffled) == [1]
+
+
 def test_a_bot_is_left_out_and_the_rest_of_its_day_is_kept(dataset, model, honest, open_ads):
     bot = everyone_on(dataset.seekers.join(honest, "seeker_id", how="anti")[:2], open_ads[:800])
     assert left_out(dataset, model, honest, bot) == [0, 1]

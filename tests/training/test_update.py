@@ -23,6 +23,8 @@ from muse_training.datasets.splits import pair_hashes
 from muse_training.datasets.trained_pairs import read_trained_pairs, stages_to_score, trained_on
 from muse_training.datasets.vocabularies import extended
 from muse_training.datasets.window import Window
+from muse_training.evaluation.queries import build_test_queries
+from muse_training.evaluation.systems import ranker_family, run_family
 from muse_training.gpu.half import write_half_model
 from muse_training.settings import load_settings
 from muse_training.train import stages
@@ -57,11 +59,11 @@ def test_a_released_model_has_no_weights_to_go_on_from(model):
     assert Start.of(model, np.empty(0)) is not None
 
 
-def updated(model, dataset, settings, folder):
+def updated(model, dataset, settings, folder, on_epoch=id, **options):
     pairs, seen = interests(dataset.interactions), read_trained_pairs(model)
     window = Window.of(dataset, ~np.isin(pair_hashes(pairs), seen), pairs, settings)
     start = Start.of(model, seen)
-    trained, training_set = update(start, window, settings, SideInformation(), lambda epoch: None)
+    trained, training_set = update(start, window, settings, SideInformation(), on_epoch, **options)
     (folder := folder / "updated").mkdir()
     export_model(trained, training_set, settings, folder)
     return Model.open(folder)
@@ -86,6 +88,22 @@ def test_rows_follow_their_terms_and_ids_even_if_the_new_data_lacks_a_facet(
     same = np.all([(before.bags[n] != 0).sum(1) == (b != 0).sum(1) for n, b in now.bags.items()], 0)
     assert (before.id_rows != now.id_rows)[same].sum() > 50
     assert np.median(np.abs(old - new)[same & (before.id_rows > 0)].max(axis=1)) < 1e-5
+
+
+def test_the_rerankers_learn_before_the_first_tier_and_the_new_pairs_then_rank_higher(
+    model, data, settings, tmp_path, monkeypatch
+):
+    for name in ("_FEWEST_FOR_THE_RERANKERS", "_FEWEST_OF_THE_BEST_GRADE"):
+        monkeypatch.setattr(f"muse_training.train.update.{name}", 20)
+    dataset, epochs = read_dataset(data), []
+    after = updated(model, dataset, settings, tmp_path, epochs.append, tunes_rerankers=True)
+    assert [*dict.fromkeys(each.stage[:6] for each in epochs)] == ["MUSE.1", "MUSE.2", "MUSE.0"]
+    queries = build_test_queries(dataset, None, [model], open_days=60, max_seekers=300)
+    before, now = (
+        run_family(ranker_family(each, ["muse0", "muse2"]), queries, "") for each in (model, after)
+    )
+    for name in now:
+        assert (1 / now[name].ranks).mean() > (1 / before[name].ranks).mean(), name
 
 
 @pytest.fixture(scope="module")

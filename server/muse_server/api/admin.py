@@ -86,6 +86,7 @@ class AdminServicer:
             releases=[_release_results(*each) for each in self._scoreboard.totals.items()],
             unknown_in_requests=self._scoreboard.unknown_in_requests._asdict(),
             unknown_in_ads=self._scoreboard.unknown_in_ads._asdict(),
+            fixed_date=f"{at:%Y-%m-%d}" if (at := self._releases.current.at) else "",
         )
 
 

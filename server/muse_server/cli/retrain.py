@@ -1,6 +1,5 @@
 """`muse retrain`."""
 
-from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +7,7 @@ from typer import Option, echo
 
 from muse_jobs.cli.extras import require_extras
 from muse_jobs.cli.option_groups import with_option_groups
-from muse_jobs.cli.options import DATABASE, DATE_FORMATS, MAX_SHARD_ADS
+from muse_jobs.cli.options import DATABASE, MAX_SHARD_ADS
 from muse_jobs.cli.retraining import Gates, Learning
 from muse_server.cli.admin import Gateway, Timeout
 
@@ -32,10 +31,6 @@ def retrain(
             "roll back to always stay.",
         ),
     ] = 3,
-    at: Annotated[
-        datetime | None,
-        Option(formats=DATE_FORMATS, help="The servers' own --at, if they have one."),
-    ] = None,
     max_ads: Annotated[int, Option(min=1, help="As for `muse shard`.")] = MAX_SHARD_ADS,
     timeout: Timeout = 600,
     gateway: Gateway,
@@ -54,6 +49,5 @@ def retrain(
     require_extras("server", "train")
     from muse_server.retraining.run import Plan, run_retraining
 
-    sharding = (f"--max-ads={max_ads}", *([f"--at={at.date()}"] if at else []))
     with gateway.client(timeout) as client:
-        run_retraining(Plan(database, releases, keep, learning, gates, sharding), client, echo)
+        run_retraining(Plan(database, releases, keep, learning, gates, max_ads), client, echo)

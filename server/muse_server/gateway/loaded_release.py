@@ -73,7 +73,7 @@ class LoadedRelease:
             name: recommender(open_ranker(name, model, runtime))
             for name in (*RANKERS, SIMILAR, *ORDERS)
         }
-        self.default_ranker, self._at = ranker_name(model, options.tier, options.ranker), options.at
+        self.default_ranker, self.at = ranker_name(model, options.tier, options.ranker), options.at
         self._is_light = shared.is_embedded and not (card.has_taxonomy or card.has_encoder)
         self._worker = Workers("the model")
         self._seekers = Batcher(self._encode_seekers, max_waiting=most, before=self._gather)
@@ -159,7 +159,7 @@ class LoadedRelease:
         return row | {"latitude": place.latitude, "longitude": place.longitude}
 
     def _today(self) -> int:
-        return day_number(self._at or date.today())
+        return day_number(self.at or date.today())
 
     async def _gather(self) -> None:
         """Each batch has a fixed cost, about that of encoding a dozen seekers. While the shards

@@ -10,16 +10,16 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from muse_jobs import Client
-from muse_jobs.cli.options import DATABASE_VARIABLE
-from muse_jobs.cli.processes import run_child, run_muse
+from muse_jobs.cli.processes import child, run_muse, wait_for_success
 from muse_jobs.cli.progress import progress_bar
 from muse_jobs.cli.retraining import MODEL_FOLDER, Gates, Job, Learning
 from muse_jobs.errors import FailedPreconditionError, InvalidInputError, MuseError
 from muse_jobs.index.snapshot import read_shard_list
 from muse_jobs.model.folder import Model
+from muse_jobs.v1.admin_pb2 import ClusterStatus
 from muse_server.catalogue.ads import AdStore
 from muse_server.catalogue.database import Database
-from muse_server.catalogue.dumping import dump_dataset
+from muse_server.catalogue.dumping import dump_ads, dump_dataset
 from muse_server.catalogue.sync import describe
 from muse_server.cluster.releases import Release
 from muse_server.cluster.rollout_store import RolloutStore
@@ -36,7 +36,7 @@ class Plan:
     keep: int
     learning: Learning
     gates: Gates
-    shard_options: tuple[str, ...]
+    max_ads: int
 
 
 def run_retraining(plan: Plan, client: Client, log: Callable[[str], None]) -> None:
@@ -51,8 +51,9 @@ def run_retraining(plan: Plan, client: Client, log: Callable[[str], None]) -> No
         path = (plan.releases or default_folder(serving)).resolve()
         releases = ReleasesFolder(path, str(AdStore(database).head().catalogue_id))
         with releases.scratch() as scratch:
-            _require_same_cluster(client, database, serving)
-            draft = _build(plan, database, serving, releases, scratch, log)
+            # A wrong address or token is found before training, and not after.
+            _require_same_cluster(cluster := client.status(), database, serving)
+            draft = _build(plan, database, serving, cluster.fixed_date, releases, scratch, log)
             if not is_held():
                 raise FailedPreconditionError(f"{database.name}: the lock was lost; run it again")
             if store.read().active != serving:
@@ -74,9 +75,8 @@ def run_retraining(plan: Plan, client: Client, log: Callable[[str], None]) -> No
                 log(f"{old}: removed")
 
 
-def _require_same_cluster(client: Client, database: Database, serving: Release) -> None:
-    """A wrong address or token is found before training, and not after."""
-    if (theirs := client.status().release_id) != serving.id:
+def _require_same_cluster(cluster: ClusterStatus, database: Database, serving: Release) -> None:
+    if (theirs := cluster.release_id) != serving.id:
         raise FailedPreconditionError(
             f"the gateway serves release {theirs}, and {database.name} says {serving.id}; "
             "check --server and --database, or wait for a rollout to end"
@@ -92,19 +92,33 @@ def _build(
     plan: Plan,
     database: Database,
     serving: Release,
+    fixed_date: str,
     releases: ReleasesFolder,
     scratch: Path,
     log: Callable[[str], None],
 ) -> Path:
     """A folder with a model that has passed every gate, and its shards."""
-    dump, draft = scratch / "dump", scratch / "release"
-    dump.mkdir(0o700)
-    draft.mkdir()
-    with progress_bar("Dumping"):
-        log(f"{database.name}: {describe(dump_dataset(database, dump, serving.open_days))}")
+    dump, ads, draft = folders = [scratch / name for name in ("dump", "ads", "release")]
+    for folder in folders:
+        folder.mkdir()
     job = Job(serving.model, dump, draft, releases.quarantine, plan.learning, plan.gates)
-    run_child([*_TRAINER, TypeAdapter(Job).dump_json(job).decode()], "training")
-    options: list[object] = [*plan.shard_options, "--out", draft / SHARDS_FOLDER]
+    # It loads its libraries during the first dump, and trains during the second.
+    with child([*_TRAINER, TypeAdapter(Job).dump_json(job).decode()], stdout=None) as trainer:
+        with progress_bar("Dumping"):
+            log(f"{database.name}: {describe(dump_dataset(database, dump, serving.open_days))}")
+        if trainer.poll() is None:
+            job.dump_is_whole.touch()
+            dump_ads(database, ads, open_days=0)
+        wait_for_success(trainer, "training")
+    options: list[object] = [
+        "--ads",
+        ads,
+        "--max-ads",
+        plan.max_ads,
+        "--out",
+        draft / SHARDS_FOLDER,
+    ]
+    options += ["--at", fixed_date] if fixed_date else []
     if penalties := read_shard_list(serving.shards).penalties:
         options += ["--spread", penalties.spread, "--seekers", dump / "seekers.parquet"]
         options += ["--history", dump]
@@ -113,8 +127,6 @@ def _build(
             options += ["--ranker", penalties.ranker]
     else:
         shutil.rmtree(dump)
-    run_muse(
-        "shard", draft / MODEL_FOLDER, *options, environment={DATABASE_VARIABLE: plan.location}
-    )
+    run_muse("shard", draft / MODEL_FOLDER, *options)
     shutil.rmtree(dump, ignore_errors=True)
     return draft

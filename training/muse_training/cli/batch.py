@@ -47,7 +47,9 @@ TableFile = Annotated[Path, Option("--out", help="The .parquet or .csv file to w
 def shard(
     model: ModelFolder,
     out: NewFolder,
-    ads: Annotated[Path | None, Option(help="A table of the ads to index.")] = None,
+    ads: Annotated[
+        Path | None, Option(help="A table of the ads to index, or a dump made with --only-ads.")
+    ] = None,
     source: SourceOption = DEFAULT_SOURCE,
     database: DatabaseOption = None,
     at: Annotated[

@@ -10,6 +10,7 @@ the judge here is the serving model, which has seen none of them. Three things a
 Bad events that do fit their seekers cannot be told from a change of taste, and pass.
 """
 
+import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -30,7 +31,7 @@ _SAMPLED_A_DAY, _SAMPLED = 2_000, 10_000
 _PAIRS_OF_A_PERIOD, _FEWEST_TO_JUDGE = 100, 20
 _LEAST_FIT, _LEAST_OF_THE_USUAL = 0.2, 0.6
 _STANDARD_ERRORS = 2
-_PERIODS_KEPT = 28
+_PERIODS_KEPT, _PERIODS_OF_TRAINING = 28, 7
 
 
 @dataclass(frozen=True)
@@ -63,9 +64,8 @@ def screen(
     sample = with_fit(_sample(new), dataset, model)
     suspects = _crowded(new, trusted)
     of_others = _periods(sample.join(suspects, AD_DAY, how="anti"))
-    periods = _with_periods(periods, of_others, model.featuriser.is_prior)
-    fits = periods["fit"][periods["by_prior"] == model.featuriser.is_prior]
-    usual = np.quantile(fits, 0.5, method="higher") if len(fits) else 0.0
+    earlier, periods = periods, _with_periods(periods, of_others, model.featuriser.is_prior)
+    usual = _usual_fit(model, earlier) or _usual_fit(model, periods)
     least = max(_LEAST_FIT, _LEAST_OF_THE_USUAL * usual)
 
     by_ad = sample.group_by(AD_DAY).agg(_shown_to_fit(pl.col("fit").fill_null(0), least))
@@ -81,6 +81,13 @@ def screen(
                 f"by {fit:.2f}, where chance gives 0 and {least:.2f} is needed"
             )
     return Findings(bots, crowds, pl.DataFrame({"date": days}, {"date": pl.Date}), periods, notes)
+
+
+def _usual_fit(model: Model, periods: Array) -> float:
+    """The median of the recent periods, among which the model's own training counts as a week."""
+    fits = periods["fit"][periods["by_prior"] == model.featuriser.is_prior].tolist()
+    fits += [model.card.usual_fit] * _PERIODS_OF_TRAINING if model.card.usual_fit else []
+    return statistics.median_high(fits) if fits else 0.0
 
 
 def _bots(new: pl.DataFrame, trusted: pl.DataFrame) -> pl.DataFrame:

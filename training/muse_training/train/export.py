@@ -79,6 +79,24 @@ def export_measured_stage(
     return card
 
 
+def signature_of(
+    training_set: TrainingSet, settings: Settings, encoder: Path | None = None
+) -> Signature:
+    return Signature.of(
+        training_set.featuriser.columns,
+        training_set.pair_features,
+        width=settings.first_tier.width,
+        reranker_width=settings.reranker.embedding,
+        text_width=training_set.featuriser.text_width,
+        encoder_width=_output_width(encoder) if encoder else None,
+    )
+
+
+def graphs_of(muse: Muse, signature: Signature) -> dict[str, onnx.ModelProto]:
+    modules = {SEEKER_TOWER: Tower(muse, "seeker"), AD_TOWER: Tower(muse, "ad"), **muse.rerankers}
+    return {name: exported(each, signature.networks[name]) for name, each in modules.items()}
+
+
 def _card(
     trained: Trained,
     training_set: TrainingSet,
@@ -88,14 +106,7 @@ def _card(
     search: SearchData | None,
 ) -> layout.ModelCard:
     muse, featuriser, earlier = trained.muse, training_set.featuriser, trained.earlier
-    signature = Signature.of(
-        featuriser.columns,
-        training_set.pair_features,
-        width=settings.first_tier.width,
-        reranker_width=settings.reranker.embedding,
-        text_width=featuriser.text_width,
-        encoder_width=_output_width(coding.encoder_file) if coding.encoder_file else None,
-    )
+    signature = signature_of(training_set, settings, coding.encoder_file)
     described = f"{featuriser.model_dump_json()}{settings.model_dump_json()}{coding.key}"
     identity = hashlib.sha256(f"{described}{search.key if search else ''}".encode())
     identity.update(training_set.pair_hashes.tobytes())
@@ -125,6 +136,8 @@ def _card(
         tables={name: _less_unread(file, settings) for name, file in (files or {}).items()},
         mean_lengths=search.mean_lengths if search else None,
         trained_at=datetime.now(UTC).replace(microsecond=0),
+        id_dropout=muse.first_tier.id_dropout,
+        usual_fit=trained.usual_fit,
         last_day=max(days, default=None),
         full_training_pairs=earlier.full_training_pairs
         if earlier
@@ -143,8 +156,7 @@ def _networks(
         name: network.rank_terms().detach().numpy() for name, network in muse.rerankers.items()
     }
     np.savez(model.folder / layout.RANK_TERMS_FILE, **rank_terms)
-    modules = {SEEKER_TOWER: Tower(muse, "seeker"), AD_TOWER: Tower(muse, "ad"), **muse.rerankers}
-    return {name: exported(each, model.signature.networks[name]) for name, each in modules.items()}
+    return graphs_of(muse, model.signature)
 
 
 def _less_unread(file: TrainingFile, settings: Settings) -> TrainingFile:

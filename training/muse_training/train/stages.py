@@ -19,6 +19,7 @@ from muse_training.settings import Settings, StageSettings
 from muse_training.train.adversarial_debiasing import DebiasingTask
 from muse_training.train.loop import Epoch, Stage, StageRun
 from muse_training.train.muse0_objective import HeldOutNdcg, pairs_per_epoch
+from muse_training.train.pair_fit import usual_fit
 from muse_training.train.prior_tuning import Choices, leads
 from muse_training.train.reranker_objective import SecondTierTask
 
@@ -48,6 +49,7 @@ class Trained:
     validation: dict[str, float]
     lesson: Lesson | None = None
     """Set if the model started from the prior, and had some pairs."""
+    usual_fit: float | None = None
     earlier: ModelCard | None = None
     """Set if it is an update of that model."""
 
@@ -67,9 +69,11 @@ def fit(
     if training_set.featuriser.is_prior:
         start_from_prior(muse, training_set, settings.seed)
         prior = copy.deepcopy(muse)
+    pair_fit = None
     if resume:
         muse.load_state_dict(resume["weights"])
         reached, verdict = resume["stage"], resume["verdict"]
+        pair_fit = resume["fit"]
 
     def run(number: int, stage: Stage[Any]) -> None:
         if number < reached:
@@ -78,7 +82,7 @@ def fit(
         if resume and number == reached:
             stage_run.restore(resume["run"])
         for epoch in stage_run.epochs():
-            position = {"stage": number, "verdict": verdict}
+            position = {"stage": number, "verdict": verdict, "fit": pair_fit}
             after_epoch(epoch, position | {"weights": muse.state_dict(), "run": stage_run.state()})
 
     own, folds = settings.first_tier, training_set.folds
@@ -94,6 +98,7 @@ def fit(
     run(_JOINT, joint)
 
     if reached < _REFIT:
+        pair_fit = usual_fit(muse.first_tier, training_set, folds.reranker)
         second = SecondTierTask.build(muse, training_set, settings)
         pre_training, tuning = replace(second, training=second.pre_training), settings.reranker
         for tier, network in enumerate(muse.rerankers.values(), 1):
@@ -123,7 +128,7 @@ def fit(
     refit = partial(first_tier, batches=task.batches, loss=task.joint_loss)
     epochs = own.refit_epochs if len(task.rows) <= _MANY_PAIRS else -(-own.refit_epochs // 2)
     run(_REFIT, refit("MUSE.0, all pairs", epochs=epochs))
-    return Trained(muse.cpu().eval(), *verdict)
+    return Trained(muse.cpu().eval(), *verdict, usual_fit=pair_fit)
 
 
 def fit_further(
@@ -137,6 +142,7 @@ def fit_further(
 
     The rerankers go first, on pairs that the first tier has not seen, as they will in serving. So
     they are never more than one update behind it. The first tier then learns from every fold.
+    It has no shrinkage, which would wear away the ids and terms that these pairs do not mention.
     """
     muse.to(device)
     own, folds, stages = settings.first_tier, training_set.folds, list[Stage[Any]]()

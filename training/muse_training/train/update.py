@@ -72,12 +72,15 @@ def update(
     with training_threads(threads_here()):
         muse = Muse(_with_the_bags_of(start, training_set), settings)
         carry_weights(start.weights, start.featuriser, muse, training_set.featuriser)
+        muse.first_tier.id_dropout = card.id_dropout
         device = torch.device("cuda" if gpu else "cpu")
         fit_further(muse, replace(training_set, folds=folds), settings, device, on_epoch)
     hashes = np.concatenate([start.pair_hashes, np.sort(window.new)])
     pairs = card.split.training_pairs + len(window.new)
     split = split.model_copy(update={"training_pairs": pairs})
-    trained = Trained(muse, card.default_ranker, card.validation, earlier=card)
+    trained = Trained(
+        muse, card.default_ranker, card.validation, usual_fit=card.usual_fit, earlier=card
+    )
     return trained, replace(training_set, split=split, pair_hashes=hashes)
 
 
