@@ -29,7 +29,8 @@ class _GroupedHelp(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         others = sorted(set(self.commands).difference(*GROUPS.values()))
         for heading, names in {**GROUPS, "Other commands": others}.items():
-            rows = [(name, self.commands[name].get_short_help_str(120)) for name in names]
+            installed = (name for name in names if name in self.commands)
+            rows = [(name, self.commands[name].get_short_help_str(120)) for name in installed]
             if rows:
                 with formatter.section(heading):
                     formatter.write_dl(rows)
