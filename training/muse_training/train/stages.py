@@ -142,7 +142,6 @@ def fit_further(
 
     The rerankers go first, on pairs that the first tier has not seen, as they will in serving. So
     they are never more than one update behind it. The first tier then learns from every fold.
-    It has no shrinkage, which would wear away the ids and terms that these pairs do not mention.
     """
     muse.to(device)
     own, folds, stages = settings.first_tier, training_set.folds, list[Stage[Any]]()
