@@ -12,11 +12,13 @@ import polars as pl
 from muse_jobs.io.tables.dataset import Dataset
 from muse_jobs.io.tables.events import interests
 from muse_jobs.numeric.arrays import Array, Integers
-from muse_training.datasets.splits import pair_hashes
+from muse_training.datasets.splits import pair_hashes, sample_seekers
 from muse_training.datasets.training_set import with_assumed_closing
 from muse_training.settings import Settings
 
 _REPLAYS_PER_NEW_PAIR, _FEWEST_REPLAYS = 2, 2_000
+_OF_EACH_GENDER = 1_000
+"""Seekers who are read for the adversary, which needs enough of each group."""
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,13 @@ class Window:
         count = max(_REPLAYS_PER_NEW_PAIR * len(new), _FEWEST_REPLAYS)
         replayed = older.sort("date", descending=True, maintain_order=True)[:count]
         learned = pl.concat([new, replayed])
-        events = dataset.interactions.filter(_among(learned, "seeker_id"))
-        seekers, ads = dataset.seekers.filter(_among(learned, "seeker_id")), dataset.ads
+        is_read = _among(learned, "seeker_id")
+        if settings.adversary and "gender" in dataset.seekers.columns:
+            active = dataset.seekers.join(pairs, "seeker_id", how="semi")
+            shuffled = sample_seekers(active.select("seeker_id", "gender"), len(active))
+            is_read |= _among(shuffled.group_by("gender").head(_OF_EACH_GENDER), "seeker_id")
+        events = dataset.interactions.filter(is_read)
+        seekers, ads = dataset.seekers.filter(is_read), dataset.ads
         periods = with_assumed_closing(ads, settings.data.open_days)
         if "closes" in periods.columns and (first := learned["date"].min()):
             was_open = (periods["closes"] >= first).fill_null(True)

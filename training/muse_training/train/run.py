@@ -114,7 +114,7 @@ def train_model(
         if (workers == 1 and address is None) or not has_pairs:
             trained = train_here(training_set, settings, gpu, run, on_epoch)
         else:
-            with ray_session(address, least_cpus=workers), progress_bar("Training"):
+            with ray_session(address, least_cpus=workers):
                 from muse_training.train.distributed import train_on_ray
 
                 trained = train_on_ray(prepared, settings, workers, gpu, run, on_epoch)
