@@ -79,10 +79,13 @@ class Reranker(nn.Module):
             self.from_pairs.weight.T + filled_like(seeker[:, :1, None], 0.0),
             self.from_seeker(seeker)[:, None],
         ]
-        hidden = torch.relu(inputs @ torch.cat(weights, dim=1))
-        no_ads = self.from_ad.new_zeros(len(self.output.bias), len(self.from_ad))
-        shortcut = torch.cat([no_ads, self.shortcut.weight, self.output.bias[:, None]], dim=1)
-        outputs = self.output.weight @ hidden.mT + shortcut @ inputs.mT
+        hidden = torch.relu_(inputs @ torch.cat(weights, dim=1))
+        if torch.compiler.is_exporting():
+            no_ads = self.from_ad.new_zeros(len(self.output.bias), len(self.from_ad))
+            shortcut = torch.cat([no_ads, self.shortcut.weight, self.output.bias[:, None]], dim=1)
+            outputs = self.output.weight @ hidden.mT + shortcut @ inputs.mT
+        else:  # The same, with gradients that are not transposed, which is far quicker in torch.
+            outputs = (self.output(hidden) + self.shortcut(torch.cat([pairs, first], dim=-1))).mT
         scores = (first_scores[:, None] + self.heads(outputs)).mT
         if not (clicks and self.click_output):
             return scores
