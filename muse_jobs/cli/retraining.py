@@ -50,7 +50,13 @@ class Gates:
             "within chance, up to a tenth, and a model trained from the start must be ahead.",
         ),
     ] = None
-    gate_metric: Annotated[str, Option(help="The metric that is compared.")] = "recall@10"
+    gate_metric: Annotated[
+        str,
+        Option(
+            help="The metric that is compared, unless most new pairs came from lists that were "
+            "shown. Recall then flatters the serving model, so the AUC within those lists is used."
+        ),
+    ] = "recall@10"
     max_gap: Annotated[
         list[str] | None,
         Option(metavar=_LIMIT, help="A fairness gate, as in `muse audit`. Repeatable."),

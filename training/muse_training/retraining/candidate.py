@@ -30,6 +30,7 @@ from muse_training.retraining.new_events import (
     sort_events,
     with_known_pairs,
 )
+from muse_training.retraining.shown_lists import ShownLists
 from muse_training.settings import Settings, load_settings
 from muse_training.train.export import export_model
 from muse_training.train.run import log_epoch, train_model
@@ -67,6 +68,7 @@ def _make(job: Job, log: Log) -> None:
         pair_hashes(events.held_out),
         queries_of(events.held_out, events.dataset, serving),
     )
+    lists = ShownLists.of(queries, events.dataset.interactions)
     usable = events.dataset.interactions.join(
         events.held_out, PAIR, how="anti", maintain_order="left"
     )
@@ -83,7 +85,7 @@ def _make(job: Job, log: Log) -> None:
     del dataset, events, usable, pairs
     trim_heap()
 
-    comparison = Comparison.of(serving, queries, job.gates)
+    comparison = Comparison.of(serving, queries, lists, job.gates)
     for number, (is_update, train) in enumerate(ways):
         folder = job.dump / f"candidate-{number}"
         candidate = _like(serving, train, folder / MODEL_FOLDER, job.dump / f"float32-{number}")

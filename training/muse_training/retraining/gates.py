@@ -9,14 +9,17 @@ import polars as pl
 from muse_jobs.cli.retraining import Gates
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.model.folder import Model
-from muse_training.evaluation.metrics import METRICS, Resampler, Tally, tally
+from muse_jobs.numeric.arrays import Doubles
+from muse_training.evaluation.metrics import METRICS, Estimate, Resampler, Tally, tally
 from muse_training.evaluation.queries import HeldOutQueries
 from muse_training.evaluation.systems import ranker_family, run_family
+from muse_training.retraining.shown_lists import ShownLists
 
 if TYPE_CHECKING:
     from muse_training.fairness.audit.gate import Limit
 
 _SMALL_DROP, _LARGEST_SHARE = 0.005, 0.1
+_STILL_FOUND = 100
 _AUDITED_SEEKERS = 50_000
 
 
@@ -30,18 +33,43 @@ class Comparison:
     """With the serving model, on pairs that neither has seen."""
 
     queries: HeldOutQueries
-    serving: Tally
+    lists: ShownLists | None
+    """If it is set, `queries` are its own, and the models are compared on its order."""
+    serving: Doubles
+    """The serving model's rank of each pair."""
     gates: Gates
 
     @classmethod
-    def of(cls, serving: Model, queries: HeldOutQueries, gates: Gates) -> Self:
-        return cls(queries, _tally(serving, queries), gates)
+    def of(
+        cls, serving: Model, queries: HeldOutQueries, lists: ShownLists | None, gates: Gates
+    ) -> Self:
+        queries = lists.queries if lists else queries
+        return cls(queries, lists, _ranks(serving, queries), gates)
 
     def judge(self, candidate: Model, *, is_update: bool) -> Verdict:
         """An update changes little, and is refused only if it is worse. Any other must win."""
-        metric, resampler = self.gates.gate_metric, Resampler(len(self.serving.totals))
-        before = resampler.estimates(self.serving)[metric].value
-        change = resampler.differences(_tally(candidate, self.queries), self.serving)[metric]
+        ranks = _ranks(candidate, self.queries)
+        if not self.lists:
+            metric, old, new = self.gates.gate_metric, self._tally(self.serving), self._tally(ranks)
+            resampler = Resampler(len(old.totals))
+            before, change = resampler.estimates(old)[metric], resampler.differences(new, old)
+            return self._verdict(len(ranks), metric, before.value, change[metric], is_update)
+        chosen = self.queries.pairs["chosen"].to_numpy()
+        # Order says nothing of the ads that were not shown, which a bad model would put first.
+        found, kept = ((each[chosen] <= _STILL_FOUND).mean() for each in (self.serving, ranks))
+        if kept < (1 - _LARGEST_SHARE) * found:
+            return Verdict(
+                False,
+                f"Gate failed: on {chosen.sum():,} pairs that neither model saw, "
+                f"recall@{_STILL_FOUND} went from {found:.4f} to {kept:.4f}, "
+                "and may drop by a tenth.",
+            )
+        order, gain = self.lists.order(self.serving), self.lists.change(self.serving, ranks)
+        return self._verdict(chosen.sum(), "the AUC among the ads shown", order, gain, is_update)
+
+    def _verdict(
+        self, pairs: int, metric: str, before: float, change: Estimate, is_update: bool
+    ) -> Verdict:
         allowed = self.gates.max_drop
         if allowed is None and is_update:
             chance = (change.high - change.low) / 2
@@ -49,11 +77,15 @@ class Comparison:
         passed = change.value > 0 if allowed is None else change.value >= -allowed
         return Verdict(
             passed,
-            f"Gate {'passed' if passed else 'failed'}: on {len(self.queries.pairs):,} pairs that "
+            f"Gate {'passed' if passed else 'failed'}: on {pairs:,} pairs that "
             f"neither model saw, {metric} went from {before:.4f} to {before + change.value:.4f} "
             f"({change.low:+.4f} to {change.high:+.4f}), and "
             f"{'must rise' if allowed is None else f'may drop by {allowed:.4f}'}.",
         )
+
+    def _tally(self, ranks: Doubles) -> Tally:
+        pairs = self.queries.pairs.select("query", pl.col("seeker_id").rank("dense"))
+        return tally(ranks, *(column.to_numpy() for column in pairs))
 
 
 def require_valid(gates: Gates) -> None:
@@ -85,8 +117,7 @@ def _limits(gates: Gates) -> list["Limit"]:
     return limits + [Limit("widening", *each) for each in widenings.items()]
 
 
-def _tally(model: Model, queries: HeldOutQueries) -> Tally:
+def _ranks(model: Model, queries: HeldOutQueries) -> Doubles:
     family = ranker_family(model, [model.card.default_ranker])
     (run,) = run_family(family, queries, f"Ranking with model {model.card.id}").values()
-    pairs = queries.pairs.select("query", pl.col("seeker_id").rank("dense"))
-    return tally(run.ranks, *(column.to_numpy() for column in pairs))
+    return run.ranks
