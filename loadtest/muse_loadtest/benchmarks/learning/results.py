@@ -41,8 +41,11 @@ class Week:
     def summary(self) -> str:
         done = self.retraining
         retraining = f"{done.outcome} after {done.seconds:.0f} s; " if done else ""
-        recalls = ", ".join(f"{name} {each:.3f}" for name, each in self.recall_registered.items())
-        return f"Simulated week {self.week}: {retraining}recall@10: {recalls}"
+        recalls = ", ".join(
+            f"{name} {recall:.3f} ({self.recall_strangers[name]:.3f})"
+            for name, recall in self.recall_registered.items()
+        )
+        return f"Simulated week {self.week}: {retraining}recall@10 (of strangers): {recalls}"
 
 
 def plot(weeks: Sequence[Week], path: Path) -> None:

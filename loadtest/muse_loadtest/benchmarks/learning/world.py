@@ -21,7 +21,7 @@ from muse_training.datasets.simulation.tables import ads_table, seekers_table
 _FOUNDING_SHARE = 0.6
 """Of the seekers, those who are there on the first day. The others come at an even rate."""
 _VISITS_A_WEEK = 1.0
-_PANEL = 1_000
+_PANEL = 500
 _PAIRS_PER_CHUNK = 500_000
 _REACTIONS = {
     "clicked": Event.CLICKED,
