@@ -19,6 +19,15 @@ def disable_telemetry() -> None:
         os.environ.setdefault(name, value)
 
 
+def disable_grpc_in_forks() -> None:
+    """Call before the first channel. Our forks only start programs, and need no gRPC.
+
+    By default gRPC restarts its threads in a fork, and one of them now and then aborts the child
+    when its files are closed, just before the program would start.
+    """
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+
+
 def collect_garbage_seldom() -> None:
     """At the default of 700, a table's rows or the requests in flight are walked many times."""
     gc.set_threshold(_OBJECTS_PER_COLLECTION)

@@ -10,6 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 from muse_jobs.cli.exits import run_to_exit
+from muse_jobs.environment import disable_grpc_in_forks
 
 GROUPS = {
     "From your tables to recommendations": ("check", "train", "recommend", "shard", "serve"),
@@ -55,4 +56,5 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    disable_grpc_in_forks()
     run_to_exit(lambda: build_app()(prog_name="muse"))
