@@ -220,8 +220,8 @@ def learning(
         Path,
         Option(callback=_buildable, help="A folder to create, for learning.png and learning.json."),
     ],
-    ads: Annotated[int, Option(min=100, help="Open at one time.")] = 2_000,
-    seekers: Annotated[int, Option(min=100, help="By the end. Each visits once a week.")] = 3_000,
+    ads: Annotated[int, Option(min=100, help="Open at one time.")] = 1_000,
+    seekers: Annotated[int, Option(min=100, help="By the end. Each visits once a week.")] = 1_300,
     weeks: Annotated[int, Option(min=1, max=520)] = 8,
     drift: Annotated[
         float, Option(min=0, max=1, help="The share of tastes that changes in a week.")
