@@ -30,11 +30,18 @@ class Window:
     """These two are hashes of pairs."""
 
     @classmethod
-    def of(cls, dataset: Dataset, is_new: Array, pairs: pl.DataFrame, settings: Settings) -> Self:
+    def of(
+        cls,
+        dataset: Dataset,
+        is_new: Array,
+        pairs: pl.DataFrame,
+        settings: Settings,
+        fewest_replays: int = _FEWEST_REPLAYS,
+    ) -> Self:
         """`pairs` are the dataset's `interests`. The latest of the others are replayed."""
         new, older = pairs.filter(is_new), pairs.filter(~is_new)
         older = older.sample(fraction=1, shuffle=True, seed=settings.seed)
-        count = max(_REPLAYS_PER_NEW_PAIR * len(new), _FEWEST_REPLAYS)
+        count = max(_REPLAYS_PER_NEW_PAIR * len(new), fewest_replays)
         replayed = older.sort("date", descending=True, maintain_order=True)[:count]
         learned = pl.concat([new, replayed])
         is_read = _among(learned, "seeker_id")

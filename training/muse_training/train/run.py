@@ -37,6 +37,7 @@ from muse_training.train import stages
 from muse_training.train.export import export_measured_stage, export_model
 from muse_training.train.local import checkpoints_in, threads_here, train_here, training_threads
 from muse_training.train.loop import Epoch
+from muse_training.train.muse0_objective import pairs_per_epoch
 from muse_training.train.prepare import open_prepared, prepared_file, write_prepared
 from muse_training.train.search_data import SearchData, gazetteer_for
 from muse_training.train.skill_cache import infer_for_training
@@ -155,7 +156,10 @@ def _held_out(dataset: Dataset, training_set: TrainingSet, settings: Settings) -
         return None
     if training_set.featuriser.is_prior:
         return Window(dataset, hashes[is_new], hashes[~is_new])
-    return Window.of(dataset, is_new, pairs, settings)
+    if training_set.split.by == "dates":
+        return Window.of(dataset, is_new, pairs, settings)
+    # These are no newer than the others, so dwelling on them would only make the model forget.
+    return Window.of(dataset, is_new, pairs, settings, pairs_per_epoch(len(pairs)))
 
 
 @contextlib.contextmanager

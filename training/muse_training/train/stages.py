@@ -126,8 +126,7 @@ def fit(
     # in, and move the vectors too little to unsettle the rerankers.
     task = replace(task, rows=_rows_to_refit(training_set))
     refit = partial(first_tier, batches=task.batches, loss=task.joint_loss)
-    epochs = own.refit_epochs if len(task.rows) <= _MANY_PAIRS else -(-own.refit_epochs // 2)
-    run(_REFIT, refit("MUSE.0, all pairs", epochs=epochs))
+    run(_REFIT, refit("MUSE.0, all pairs", epochs=_epochs_for(task.rows, own.refit_epochs)))
     return Trained(muse.cpu().eval(), *verdict, usual_fit=pair_fit)
 
 
@@ -157,12 +156,16 @@ def fit_further(
                 stages.append(Stage(name, network, batches, second.loss, epochs, tuning, validate))
     rows = np.sort(np.concatenate([*vars(folds).values()]))
     task = DebiasingTask(training_set, rows, own, device, settings.adversary)
-    learning = task.batches, task.joint_loss, _EPOCHS_OF_AN_UPDATE, _gentler(own)
+    learning = task.batches, task.joint_loss, _epochs_for(rows, _EPOCHS_OF_AN_UPDATE), _gentler(own)
     stages.append(Stage("MUSE.0, new pairs", muse.first_tier, *learning))
     for number, stage in enumerate(stages, _REFIT + 1):
         for epoch in StageRun(stage, (settings.seed, number)).epochs():
             on_epoch(epoch)
     muse.cpu().eval()
+
+
+def _epochs_for(rows: Integers, epochs: int) -> int:
+    return epochs if len(rows) <= _MANY_PAIRS else -(-epochs // 2)
 
 
 def _gentler(settings: StageSettings) -> StageSettings:
