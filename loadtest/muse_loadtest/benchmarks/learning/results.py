@@ -66,7 +66,7 @@ def plot(weeks: Sequence[Week], path: Path) -> None:
         axes.set(title=title, xlabel="Simulated weeks", xticks=range(len(weeks)))
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(color=GRID)
-    panels[0].set(ylabel="Recall@10 (simulated)", ylim=(0, None))
+    panels[0].set(ylabel="Recall@10 (simulated)", ylim=(0, 1.08 * panels[0].get_ylim()[1]))
     legend = panels[0].get_legend_handles_labels()
     figure.legend(*legend, loc="outside upper center", ncols=4, frameon=False, reverse=True)
     figure.savefig(path, dpi=90)
