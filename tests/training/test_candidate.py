@@ -6,10 +6,13 @@ import polars as pl
 import pytest
 
 from muse_jobs.cli.retraining import Gates, Job, Learning
+from muse_jobs.io.tables.dataset import read_dataset
 from muse_jobs.model.folder import Model
 from muse_training import api
 from muse_training.datasets.trained_pairs import read_trained_pairs
+from muse_training.evaluation.queries import build_test_queries
 from muse_training.retraining.candidate import make_candidate
+from muse_training.retraining.gates import Comparison
 from tests.titles.trades import write_taxonomy
 
 pytestmark = pytest.mark.slow
@@ -46,3 +49,15 @@ def test_a_model_with_no_file_of_pairs_is_updated_and_a_fairness_gate_can_stop_i
     code, release, said = run(alone, data, tmp_path, max_gap=["wage=0"])
     assert "Updating it" in said and "Gate passed" in said and "--max-gap wage=0" in said, said
     assert code == 3 and not any(release.iterdir())
+
+
+@pytest.mark.parametrize("follow_answers", [False, True])
+def test_pairs_that_follow_answers_are_judged_by_order_with_no_showings(
+    model, data, follow_answers
+):
+    dataset = read_dataset(data)
+    queries = build_test_queries(dataset, None, [model], open_days=60, max_seekers=100)
+    comparison = Comparison.of(
+        model, queries, dataset.interactions, Gates(), follow_answers=follow_answers
+    )
+    assert ("AUC" in comparison.judge(model, is_update=True).description) == follow_answers

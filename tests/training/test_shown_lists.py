@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from muse_training.evaluation.queries import HeldOutQueries
-from muse_training.retraining.shown_lists import ShownLists
+from muse_training.retraining.shown_lists import ShownLists, presumed_showings
 from tests.support import TODAY
 
 SEEKERS, LENGTH = 3_000, 10
@@ -70,3 +70,14 @@ def test_pairs_that_were_mostly_found_elsewhere_are_judged_by_recall():
     few_lists = events.filter((pl.col("kind") == "click") | (pl.col("query") % 3 == 0))
     assert ShownLists.of(queries, few_lists) is None
     assert ShownLists.of(queries, events.filter(kind="click")) is None
+
+
+def test_with_no_showings_recorded_the_serving_models_first_page_stands_for_them():
+    queries, events = logged(error=1.5)
+    rows = {ad_id: row for row, ad_id in enumerate(queries.ads["ad_id"])}
+    pages = events.filter(kind="shown").sort("position").group_by("query").agg("ad_id")
+    pages = queries.rows.join(pages, "query", maintain_order="left")["ad_id"]
+    heads = [np.array([rows[ad_id] for ad_id in page]) for page in pages]
+    known = [events.filter(kind="click"), presumed_showings(queries, heads)]
+    presumed = ShownLists.of(queries, pl.concat(known, how="diagonal_relaxed"))
+    assert presumed.queries.pairs.equals(ShownLists.of(queries, events).queries.pairs)

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from muse_jobs.cli.options import CHECK_FAILED
 from muse_jobs.cli.progress import progress_bar
@@ -30,7 +31,6 @@ from muse_training.retraining.new_events import (
     sort_events,
     with_known_pairs,
 )
-from muse_training.retraining.shown_lists import ShownLists
 from muse_training.settings import Settings, load_settings
 from muse_training.train.export import export_model
 from muse_training.train.run import log_epoch, train_model
@@ -68,7 +68,13 @@ def _make(job: Job, log: Log) -> None:
         pair_hashes(events.held_out),
         queries_of(events.held_out, events.dataset, serving),
     )
-    lists = ShownLists.of(queries, events.dataset.interactions)
+    comparison = Comparison.of(
+        serving,
+        queries,
+        events.dataset.interactions,
+        job.gates,
+        follow_answers=_follow_answers(events.held_out, job.dump),
+    )
     usable = events.dataset.interactions.join(
         events.held_out, PAIR, how="anti", maintain_order="left"
     )
@@ -85,7 +91,6 @@ def _make(job: Job, log: Log) -> None:
     del dataset, events, usable, pairs
     trim_heap()
 
-    comparison = Comparison.of(serving, queries, lists, job.gates)
     for number, (is_update, train) in enumerate(ways):
         folder = job.dump / f"candidate-{number}"
         candidate = _like(serving, train, folder / MODEL_FOLDER, job.dump / f"float32-{number}")
@@ -101,6 +106,14 @@ def _make(job: Job, log: Log) -> None:
                 shutil.move(path, job.release)
             return
     raise NoReleaseError(CHECK_FAILED, "The new model did not pass")
+
+
+def _follow_answers(pairs: pl.DataFrame, dump: Path) -> bool:
+    """Whether most of them have an event with the `request_id` of an answer."""
+    if not (path := dump / "events.parquet").exists():
+        return False
+    answered = pl.scan_parquet(path, glob=False).filter(pl.col("request_id") != "")
+    return 2 * len(pairs.lazy().join(answered, PAIR, how="semi").collect()) > len(pairs)
 
 
 def _settings_of(model: Model) -> Settings:

@@ -12,8 +12,8 @@ from muse_jobs.model.folder import Model
 from muse_jobs.numeric.arrays import Doubles
 from muse_training.evaluation.metrics import METRICS, Estimate, Resampler, Tally, tally
 from muse_training.evaluation.queries import HeldOutQueries
-from muse_training.evaluation.systems import ranker_family, run_family
-from muse_training.retraining.shown_lists import ShownLists
+from muse_training.evaluation.systems import Run, ranker_family, run_family
+from muse_training.retraining.shown_lists import ShownLists, presumed_showings
 
 if TYPE_CHECKING:
     from muse_training.fairness.audit.gate import Limit
@@ -41,14 +41,27 @@ class Comparison:
 
     @classmethod
     def of(
-        cls, serving: Model, queries: HeldOutQueries, lists: ShownLists | None, gates: Gates
+        cls,
+        serving: Model,
+        queries: HeldOutQueries,
+        interactions: pl.DataFrame,
+        gates: Gates,
+        *,
+        follow_answers: bool,
     ) -> Self:
-        queries = lists.queries if lists else queries
-        return cls(queries, lists, _ranks(serving, queries), gates)
+        """If most pairs `follow_answers` of the service, they came from lists, recorded or not."""
+        if not (lists := ShownLists.of(queries, interactions)):
+            run = _run(serving, queries)
+            if follow_answers:
+                shown = [interactions, presumed_showings(queries, run.heads)]
+                lists = ShownLists.of(queries, pl.concat(shown, how="diagonal_relaxed"))
+            if not lists:
+                return cls(queries, None, run.ranks, gates)
+        return cls(lists.queries, lists, _run(serving, lists.queries).ranks, gates)
 
     def judge(self, candidate: Model, *, is_update: bool) -> Verdict:
         """An update changes little, and is refused only if it is worse. Any other must win."""
-        ranks = _ranks(candidate, self.queries)
+        ranks = _run(candidate, self.queries).ranks
         if not self.lists:
             metric, old, new = self.gates.gate_metric, self._tally(self.serving), self._tally(ranks)
             resampler = Resampler(len(old.totals))
@@ -117,7 +130,7 @@ def _limits(gates: Gates) -> list["Limit"]:
     return limits + [Limit("widening", *each) for each in widenings.items()]
 
 
-def _ranks(model: Model, queries: HeldOutQueries) -> Doubles:
+def _run(model: Model, queries: HeldOutQueries) -> Run:
     family = ranker_family(model, [model.card.default_ranker])
     (run,) = run_family(family, queries, f"Ranking with model {model.card.id}").values()
-    return run.ranks
+    return run

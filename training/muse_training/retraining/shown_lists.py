@@ -6,18 +6,22 @@ the inverse of the chance that its position was looked at, or the order that was
 for having been shown.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 import polars as pl
 
 from muse_jobs.io.tables.events import interests, showings
-from muse_jobs.numeric.arrays import Doubles
+from muse_jobs.numeric.arrays import Doubles, Integers
 from muse_training.datasets.splits import PAIR
 from muse_training.evaluation.metrics import Estimate
 from muse_training.evaluation.queries import HeldOutQueries
+from muse_training.evaluation.systems import NO_AD
 
 _LEAST_SHARE = 0.5
+_PRESUMED_LENGTH = 10
 _SHARE_DUE_TO_POSITION = 0.5
 """Of the fall in the log of the rate of choices down a list. The rest is put down to worse ads.
 Only lists that were shuffled could tell the two apart."""
@@ -77,3 +81,17 @@ class ShownLists:
             .agg(pl.sum("total", "weight"))
             .sort("seeker_id")
         )
+
+
+def presumed_showings(queries: HeldOutQueries, heads: Sequence[Integers]) -> pl.DataFrame:
+    """For a site that records no showings: each query's first page by the serving model.
+
+    `heads` are that model's best ads for each query, as rows of its ads.
+    """
+    pages = np.stack(heads)[:, :_PRESUMED_LENGTH]
+    asked, places = np.nonzero(pages != NO_AD)
+    return queries.rows["seeker_id", "date"][asked].with_columns(
+        ad_id=queries.ads["ad_id"].gather(pages[asked, places]),
+        kind=pl.lit("shown"),
+        position=places + 1.0,
+    )
