@@ -111,9 +111,7 @@ class FirstTierSettings(StageSettings):
     history_dropout: Share = 0.3
     """How often history is hidden. With no dates, history is the seeker's other pairs, and 65% of
     seekers lose it first, so that new seekers stay the main case."""
-    half_life_days: NonNegative = (
-        500  # The age at which a pair weighs half. With 0, age is ignored.
-    )
+    half_life_days: NonNegative = 500  # The age at which a pair weighs half; 0 ignores age.
     click_share: Annotated[float, Field(gt=0, lt=1)] = 0.5
     """The most that all the clicks together weigh in the loss, if there are applications too."""
     known_ads: bool = True  # Whether ads with two pairs or more get id embeddings (50,000 at most).
