@@ -153,7 +153,7 @@ def test_clicks_alone_train_both_tiers(small_data):
 
 
 def test_plentiful_clicks_weigh_no_more_than_the_applications(site):
-    settings = quick_settings()
+    settings = quick_settings(first_tier={"half_life_days": 0})
     events = site.interactions
     few = events.filter((pl.col("kind") == "click") | (pl.int_range(pl.len()) % 3 == 0))
     training_set = prepare_training_set(replace(site, interactions=few), settings)
@@ -224,3 +224,11 @@ def test_clicked_ads_take_one_place_in_five_on_a_page_of_any_length(in_process, 
     assert is_clicked[:10].sum() == 2 and is_clicked.sum() == 15
     assert (is_clicked.cumsum()[:75] <= 1 + np.arange(75) // 5).all()
     assert (np.diff(whole.scores) <= 0).all()
+
+
+def test_a_pair_weighs_half_after_the_half_life(training_set):
+    own = quick_settings(first_tier={"half_life_days": 10}).first_tier
+    rows, days = np.arange(len(training_set.pairs)), training_set.pairs.days
+    weights = FirstTierTask(training_set, rows, own, "cpu").pair_weights
+    assert weights.mean() == pytest.approx(1, abs=1e-4)
+    np.testing.assert_allclose(weights / weights.max(), 0.5 ** ((days.max() - days) / 10), 1e-5)
