@@ -71,7 +71,8 @@ class Gates:
 class Job:
     serving: Path
     dump: Path
-    """The job may rewrite it, and puts its own scratch files there."""
+    """The job may rewrite it, and puts its own scratch files there. Its parent is the run's scratch
+    folder, which the job removes if it is interrupted."""
     release: Path
     """An empty folder, for the model that passes and the files that go beside it."""
     quarantine: Path

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.slow
 
 SETTINGS = """
 data = { prior_below = 0 }
-split = { test_share = 0.2 }
+split = { test_share = 0.2, learn_held_out = true }
 first_tier = { epochs = 10, refit_epochs = 1, width = 32, negatives = 256, learning_rate = 0.01 }
 reranker = { epochs = 2, blind_epochs = 2, max_lists = 2000, negatives = 32 }
 """

@@ -21,8 +21,8 @@ def main() -> None:
         while not job.dump_is_whole.exists():
             time.sleep(_POLL_SECONDS)
         code = make_candidate(job, echo)
-    except BaseException:  # If the parent was killed, nobody else would until the next run.
-        shutil.rmtree(job.dump, ignore_errors=True)
+    except KeyboardInterrupt:  # If the parent was killed, nobody else would until the next run.
+        shutil.rmtree(job.dump.parent, ignore_errors=True)
         raise
     sys.exit(code)
 
