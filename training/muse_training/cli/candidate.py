@@ -24,6 +24,9 @@ def main() -> None:
     except KeyboardInterrupt:  # If the parent was killed, nobody else would until the next run.
         shutil.rmtree(job.dump.parent, ignore_errors=True)
         raise
+    except Exception:  # A library that is interrupted may raise an error of its own.
+        shutil.rmtree(job.dump, ignore_errors=True)
+        raise
     sys.exit(code)
 
 
