@@ -19,6 +19,7 @@ from muse_jobs.numeric.arrays import Doubles, Integers
 from muse_jobs.ranking.backend import LocalShards
 from muse_training.datasets.chunks import ROWS_PER_CHUNK, Chunk
 from muse_training.datasets.heap import trim_heap
+from muse_training.datasets.pairs import day_numbers
 
 _NEW_ADS_PER_WINDOW = 200_000
 
@@ -56,7 +57,7 @@ def _days(frame: pl.DataFrame, column: str) -> Doubles:
     """NaN where unknown, which sets no bound on the ads."""
     if column not in frame.columns:
         return np.full(len(frame), np.nan)
-    return frame[column].to_physical().cast(pl.Float64).to_numpy()
+    return day_numbers(frame[column])
 
 
 def _edges(days: Doubles, opens: Doubles) -> list[int]:
