@@ -16,6 +16,8 @@ from muse_jobs.errors import MuseError
 
 READY = "listening on "
 """A server prints this, then its address, once it takes calls."""
+PAGE = "HTTP and the page at "
+"""Just before that, it prints this and its URL, if it has one."""
 
 _QUOTA_FILES = ("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
 """In cgroups 2 and 1."""
@@ -84,11 +86,11 @@ def child(
                 process.kill()
 
 
-def address_when_ready(server: subprocess.Popen[str], name: str) -> str:
+def address_when_ready(server: subprocess.Popen[str], name: str, after: str = READY) -> str:
     assert server.stdout is not None
     for line in server.stdout:
-        if line.startswith(READY):
-            return line.removeprefix(READY).strip()
+        if line.startswith(after):
+            return line.removeprefix(after).strip()
     raise _failure(server, name)
 
 
@@ -112,6 +114,17 @@ def serving(*arguments: object) -> Iterator[tuple[subprocess.Popen[str], str]]:
     """Runs `muse serve` on a free port, and yields its process and address."""
     with child(muse_command("serve", *arguments, "--port", 0)) as process:
         yield process, address_when_ready(process, "muse serve")
+
+
+@contextmanager
+def serving_http(
+    *arguments: object, port: int = 0, http_port: int = 0
+) -> Iterator[tuple[subprocess.Popen[str], str, str]]:
+    """As `serving`, with its URL last."""
+    ports = "--port", port, "--http-port", http_port
+    with child(muse_command("serve", *arguments, *ports)) as process:
+        url = address_when_ready(process, "muse serve", after=PAGE)
+        yield process, address_when_ready(process, "muse serve"), url
 
 
 def _failure(process: subprocess.Popen[str], name: str) -> BaseException:

@@ -22,13 +22,15 @@ from muse_jobs.errors import InvalidInputError, MuseError, from_rpc_error
 ArgumentsP = ParamSpec("ArgumentsP")
 ResultT = TypeVar("ResultT")
 
-_MAX_REQUEST_BYTES = 4 << 20
 _RETRIED = ("RecommendationService", "TitleService", "CatalogueService")
 _TRANSIENT = grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED
 """A gateway that is stopping cancels the calls that it has not begun."""
 _OPTIONS = [
     ("grpc.max_receive_message_length", -1),
-    ("grpc.per_rpc_retry_buffer_size", 2 * _MAX_REQUEST_BYTES),  # A larger call is never retried.
+    (
+        "grpc.per_rpc_retry_buffer_size",
+        2 * connection.MAX_REQUEST_BYTES,
+    ),  # A larger call is never retried.
     *connection.KEEPALIVE,
     *connection.QUICK_RECONNECTS,
 ]
@@ -85,7 +87,9 @@ class _Connection:
         self._last_resorts = _methods_of(self._channels[1], retried)
 
     def _start(self, call: Call[Any]) -> Any:
-        if call.request.ByteSize() > _MAX_REQUEST_BYTES:  # gRPC would report it as overload.
+        if (
+            call.request.ByteSize() > connection.MAX_REQUEST_BYTES
+        ):  # gRPC would report it as overload.
             raise InvalidInputError(
                 "a request must be at most 4 MiB; send fewer items or less text"
             )

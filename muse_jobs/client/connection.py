@@ -15,6 +15,7 @@ import grpc
 
 from muse_jobs.errors import InvalidInputError
 
+MAX_REQUEST_BYTES = 4 << 20
 _SILENT_MILLISECONDS = 3_000
 KEEPALIVE = [
     ("grpc.keepalive_time_ms", 2_000),

@@ -179,8 +179,13 @@ class Model:
         """Synthetic seekers' vectors, with which HNSW is shaped and its recall measured."""
         return np.load(self.folder / CALIBRATION_FILE)
 
+    @property
+    def can_search(self) -> bool:
+        """Whether it has words and places, which a model in format 1 lacks."""
+        return self.card.mean_lengths is not None
+
     def require_search(self, purpose: str) -> None:
-        if self.card.mean_lengths is None:
+        if not self.can_search:
             raise FailedPreconditionError(
                 f"model {self.card.id} is from an earlier release and cannot {purpose}; "
                 "rebuild it with `muse train`, and then its shards with `muse shard`"

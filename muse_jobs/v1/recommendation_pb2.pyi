@@ -204,15 +204,17 @@ class RecommendResponse(_message.Message):
     def __init__(self, matches: _Optional[_Iterable[_Union[Match, _Mapping]]] = ..., request_id: _Optional[str] = ..., model_id: _Optional[str] = ..., unavailable_regions: _Optional[_Iterable[str]] = ..., next_page_token: _Optional[str] = ..., ad_fields_unavailable: _Optional[bool] = ..., reasons_unavailable: _Optional[bool] = ..., experiment: _Optional[str] = ..., arm: _Optional[str] = ..., stale_regions: _Optional[_Iterable[str]] = ..., understood: _Optional[_Union[Understood, _Mapping]] = ..., nearest_km: _Optional[float] = ...) -> None: ...
 
 class Match(_message.Message):
-    __slots__ = ("ad_id", "score", "ad", "reasons", "copies")
+    __slots__ = ("ad_id", "score", "ad", "reasons", "copies", "place")
     AD_ID_FIELD_NUMBER: _ClassVar[int]
     SCORE_FIELD_NUMBER: _ClassVar[int]
     AD_FIELD_NUMBER: _ClassVar[int]
     REASONS_FIELD_NUMBER: _ClassVar[int]
     COPIES_FIELD_NUMBER: _ClassVar[int]
+    PLACE_FIELD_NUMBER: _ClassVar[int]
     ad_id: str
     score: float
     ad: _records_pb2.Ad
     reasons: _reasons_pb2.Reasons
     copies: int
-    def __init__(self, ad_id: _Optional[str] = ..., score: _Optional[float] = ..., ad: _Optional[_Union[_records_pb2.Ad, _Mapping]] = ..., reasons: _Optional[_Union[_reasons_pb2.Reasons, _Mapping]] = ..., copies: _Optional[int] = ...) -> None: ...
+    place: Understood.Place
+    def __init__(self, ad_id: _Optional[str] = ..., score: _Optional[float] = ..., ad: _Optional[_Union[_records_pb2.Ad, _Mapping]] = ..., reasons: _Optional[_Union[_reasons_pb2.Reasons, _Mapping]] = ..., copies: _Optional[int] = ..., place: _Optional[_Union[Understood.Place, _Mapping]] = ...) -> None: ...

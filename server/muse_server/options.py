@@ -12,6 +12,8 @@ from muse_jobs.client.connection import Tls
 from muse_jobs.index.methods import SearchMethod
 
 LOOPBACK = "127.0.0.1"
+CONNECTION_SECONDS = 300
+"""A connection's longest life. Callers look up DNS only when they reconnect."""
 TLS_SCHEME = "grpcs://"
 """Before the address of a Triton that speaks TLS."""
 SHARD_TOKEN_VARIABLE = "MUSE_SHARD_TOKEN"
@@ -44,6 +46,27 @@ class NetworkOptions:
     drain_seconds: Annotated[
         float, Option(min=0, max=600, help="After SIGTERM, go on answering as NOT_SERVING.")
     ] = 0.0
+
+    def address(self, port: int) -> str:
+        return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
+
+
+@dataclass(frozen=True)
+class HttpOptions:
+    http_port: Annotated[
+        int | None,
+        Option(
+            min=0, max=65_535, help="Also serve JSON over HTTP, and a page at /. 0 is any port."
+        ),
+    ] = None
+    allow_origin: Annotated[
+        list[str] | None,
+        Option(help="A site whose pages may call it, as in https://example.org. Repeatable."),
+    ] = None
+    allow_host: Annotated[
+        list[str] | None,
+        Option(help="Another name by which callers reach that port, as a proxy's. Repeatable."),
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -145,6 +168,7 @@ class ServerSettings:
     triton: Triton
 
     gateway: GatewayOptions = GatewayOptions()
+    http: HttpOptions = HttpOptions()
     shard_servers: tuple[str, ...] = ()
     topology: Path | None = None
     share_port: bool = False
@@ -157,3 +181,6 @@ class ServerSettings:
     activate: bool = False
     checked_folders: tuple[str, ...] = ()
     """What `muse serve` has checked already; see `muse_jobs.io.manifest`."""
+
+    def http_url(self, port: int) -> str:
+        return f"{'https' if self.security.tls_cert else 'http'}://{self.network.address(port)}/"

@@ -7,12 +7,13 @@ import socket
 import threading
 import time
 from dataclasses import dataclass
+from functools import cached_property
 from subprocess import Popen
 
 import psutil
 
 from muse_jobs import Client, MuseError, Seeker
-from muse_jobs.cli.processes import address_when_ready, child, muse_command
+from muse_jobs.cli.processes import PAGE, address_when_ready, child, muse_command
 from muse_jobs.v1.admin_pb2 import ReplicaStatus
 from tests.support import TODAY
 
@@ -74,6 +75,11 @@ class Role:
     environment: dict
     process: Popen
     _address: str = ""
+
+    @cached_property
+    def url(self):
+        """Ask before `address`, which is printed after it."""
+        return address_when_ready(self.process, self.arguments[0], after=PAGE)
 
     @property
     def address(self):

@@ -1,4 +1,4 @@
-"""One live cluster for each runtime and shape, called as a service would call it."""
+"""One live cluster for each runtime and shape, called as a service would, over both transports."""
 
 import asyncio
 import math
@@ -13,11 +13,12 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 )
 
 from muse_jobs import Ad, AsyncClient, Client, Filter, InvalidInputError, PastAd, Seeker
-from muse_jobs.cli.processes import serving
+from muse_jobs.cli.processes import serving_http
 from muse_jobs.index.encoder import PastAds
 from muse_jobs.index.methods import SearchMethod
 from muse_jobs.index.query import QueryFilter
 from muse_jobs.schema.messages import to_message
+from tests.http.callers import HttpClient
 from tests.server.harness import ids_of
 from tests.spellings import respelt
 from tests.support import (
@@ -61,17 +62,17 @@ def cluster(request, model, reference):
     size = "--shard-servers=3" if shape == "split" else "--gateways=2"
     options = "--runtime", runtime, "--at", TODAY, "--tier", 2, size
     options += ("--latency-target-ms=60000",)  # A busy machine must not make it shed a burst.
-    with serving(model.folder, reference.shards, *options) as (process, address):
+    with serving_http(model.folder, reference.shards, *options) as (process, address, url):
         processes = family(process)
         assert ("tritonserver" in {each.name() for each in processes}) == (runtime == "triton")
-        yield processes, address
+        yield processes, address, url
     assert process.returncode == 0
     assert survivors(processes) == []
 
 
-@pytest.fixture
-def client(cluster):
-    with Client(cluster[1]) as connected:
+@pytest.fixture(params=["grpc", "http"])
+def client(request, cluster):
+    with Client(cluster[1]) if request.param == "grpc" else HttpClient(cluster[2]) as connected:
         yield connected
 
 
@@ -239,7 +240,7 @@ def test_health_and_reflection_answer(cluster):
 
 
 def test_everything_listens_on_loopback_and_nothing_loads_torch_or_ray(cluster):
-    processes, _ = cluster
+    processes, *_ = cluster
     assert listening_hosts(processes) == {"127.0.0.1"}
     libraries = {part.path for process in processes for part in process.memory_maps()}
     assert any("onnxruntime" in path for path in libraries)

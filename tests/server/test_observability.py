@@ -10,8 +10,8 @@ import pytest
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_service_pb2_grpc
 from prometheus_client.parser import text_string_to_metric_families
 
-from muse_jobs import InvalidInputError, RecommendRequest, Seeker, StoredSeeker
-from muse_jobs.v1.recommendation_pb2_grpc import RecommendationServiceStub
+from muse_jobs import InvalidInputError, Seeker, StoredSeeker
+from tests.http.callers import HttpClient
 from tests.server.harness import Cluster, eventually, free_port
 
 TRACE = "0af7651916cd43dd8448eb211c80319c"
@@ -28,8 +28,8 @@ class Collector(trace_service_pb2_grpc.TraceServiceServicer):
         return trace_service_pb2.ExportTraceServiceResponse()
 
 
-@pytest.fixture(scope="module")
-def seen(model, few_shards, tmp_path_factory):
+@pytest.fixture(scope="module", params=["grpc", "http"])
+def seen(request, model, few_shards, tmp_path_factory):
     """After one traced call by a stored seeker, and one bad call."""
     folder, collector = tmp_path_factory.mktemp("seen"), Collector()
     receiver = grpc.server(ThreadPoolExecutor(1))
@@ -43,16 +43,14 @@ def seen(model, few_shards, tmp_path_factory):
             cluster.shard_server(traces, "--share=1/2", f"--metrics-port={ports[1]}"),
             cluster.shard_server(traces, "--share=2/2"),
         ]
-        gateway = cluster.gateway(servers, traces, f"--metrics-port={ports[0]}")
-        client = cluster.client(gateway)
+        gateway = cluster.gateway(servers, traces, f"--metrics-port={ports[0]}", "--http-port=0")
+        client = HttpClient(gateway.url) if request.param == "http" else cluster.client(gateway)
+        assert gateway.address
         client.upsert_seekers([StoredSeeker(seeker=seeker, gender=f"{PRIVATE} gender")])
         with pytest.raises(InvalidInputError):
             client.recommend(seeker, ranker=PRIVATE)
-        with grpc.insecure_channel(gateway.address) as channel:
-            answer = RecommendationServiceStub(channel).Recommend(
-                RecommendRequest(seeker_id=seeker.seeker_id),
-                metadata=[("traceparent", f"00-{TRACE}-b7ad6b7169203331-01")],
-            )
+        client._metadata = [("traceparent", f"00-{TRACE}-b7ad6b7169203331-01")]
+        answer = client.recommend(seeker_id=seeker.seeker_id)
         scrapes = [fetch(port, "metrics") for port in ports]
         assert fetch(ports[0], "ready") == ""
     eventually(lambda: collector.spans)

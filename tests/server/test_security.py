@@ -1,6 +1,7 @@
 """TLS, tokens, and the refusal to expose a server by mistake."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import grpc
@@ -23,6 +24,7 @@ from muse_jobs.client.connection import bearer, channel_credentials
 from muse_jobs.internal import shard_pb2
 from muse_server.api.authentication import require_protection
 from muse_server.options import Security
+from tests.http.callers import METHODS, HttpClient, outcome_of, path_of
 from tests.server.harness import SHAPES, Cluster, Traffic, attempt, eventually
 from tests.support import TODAY, family, listeners, refusal, succeed
 
@@ -90,7 +92,19 @@ def roles(model, few_shards, tls, tokens, tmp_path_factory):
     options = *flags(tls), f"--tokens={tokens}"
     with Cluster(model, few_shards, tmp_path_factory.mktemp("db") / "muse.sqlite") as cluster:
         server = cluster.shard_server(*options)
-        yield cluster.gateway([server], *options, MUSE_SHARD_TOKEN=TOKENS["read"]), server
+        options += ("--http-port=0",)
+        gateway = cluster.gateway([server], *options, MUSE_SHARD_TOKEN=TOKENS["read"])
+        assert gateway.url.startswith("https://127.0.0.1:")
+        yield gateway, server
+
+
+@pytest.fixture(params=["grpc", "http"])
+def connect(request, roles, tls):
+    """Makes a client of the gateway."""
+    kind, target = (
+        (Client, roles[0].address) if request.param == "grpc" else (HttpClient, roles[0].url)
+    )
+    return partial(kind, target, tls=tls)
 
 
 @pytest.mark.slow
@@ -113,27 +127,29 @@ def test_a_missing_or_wrong_token_is_refused_on_every_call_but_health(roles, tls
     assert traffic.errors == []
 
 
-def test_each_call_needs_its_own_scope(roles, tls):
-    with grpc.secure_channel(roles[0].address, channel_credentials(tls)) as channel:
-        for method in methods_of(*(f"muse_jobs.v1.{name}Service" for name in SERVICES)):
-            codes = {scope: code_of(channel, method, token) for scope, token in TOKENS.items()}
-            passed = [
-                scope for scope in SCOPES if codes[scope] != grpc.StatusCode.PERMISSION_DENIED
-            ]
-            assert passed == [scope_of(method)], method
+def codes_with(connect, token):
+    with connect(token=token) as client:
+        found = {path_of(method): outcome_of(client, method) for method in METHODS}
+    return {path: each[0] if isinstance(each, tuple) else "OK" for path, each in found.items()}
+
+
+def test_each_call_needs_its_own_scope(connect):
+    codes = {scope: codes_with(connect, token) for scope, token in TOKENS.items()}
+    for path in map(path_of, METHODS):
+        passed = [each for each in SCOPES if codes[each][path] != grpc.StatusCode.PERMISSION_DENIED]
+        assert passed == [scope_of(path)], path
+    for token in (None, TOKENS["read"][:-1]):
+        assert set(codes_with(connect, token).values()) == {grpc.StatusCode.UNAUTHENTICATED}
     with (
-        Client(roles[0].address, tls=tls, token=TOKENS["read"]) as client,
+        connect(token=TOKENS["read"]) as client,
         pytest.raises(PermissionDeniedError, match="needs the write scope"),
     ):
         client.delete_ads(["any"])
 
 
-def test_tokens_rotate_with_no_restart(roles, tls, tokens):
+def test_tokens_rotate_with_no_restart(connect, tokens):
     fresh = "fresh-0123456789abcdef"
-    with (
-        Client(roles[0].address, tls=tls, token=fresh) as new,
-        Client(roles[0].address, tls=tls, token=TOKENS["admin"]) as old,
-    ):
+    with connect(token=fresh) as new, connect(token=TOKENS["admin"]) as old:
         write_tokens(tokens, (TOKENS | {"admin": fresh}).items())
         eventually(lambda: attempt(new.status))
         with pytest.raises(UnauthenticatedError):
@@ -144,14 +160,15 @@ def test_tokens_rotate_with_no_restart(roles, tls, tokens):
 
 def test_each_link_takes_only_certificates_of_its_authority(roles, tls, tmp_path):
     stranger = identity(trustme.CA(), tmp_path)
-    for role in roles:
+    links = (Client, roles[0].address), (Client, roles[1].address), (HttpClient, roles[0].url)
+    for kind, target in links:
         for wrong in (
             None,
             Tls(tls.ca),
             replace(stranger, ca=tls.ca),
             replace(tls, ca=stranger.ca),
         ):
-            client = Client(role.address, tls=wrong, token=TOKENS["read"])
+            client = kind(target, tls=wrong, token=TOKENS["read"])
             with client, pytest.raises(UnavailableError):
                 client.recommend(Seeker())
 

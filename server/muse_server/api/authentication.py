@@ -13,7 +13,12 @@ import grpc
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from muse_jobs.client.connection import read_authority, read_identity
-from muse_jobs.errors import InvalidInputError
+from muse_jobs.errors import (
+    InvalidInputError,
+    MuseError,
+    PermissionDeniedError,
+    UnauthenticatedError,
+)
 from muse_server.options import Security
 from muse_server.telemetry.metrics import REQUESTS
 
@@ -30,7 +35,7 @@ def require_protection(host: str, security: Security) -> None:
     if security.tls_client_ca and not security.tls_cert:
         raise InvalidInputError("--tls-client-ca needs --tls-cert and --tls-key")
     protected = security.tls_cert and (security.tokens or security.tls_client_ca)
-    if not (protected or security.insecure or _is_loopback(host)):
+    if not (protected or security.insecure or is_loopback(host)):
         raise InvalidInputError(
             f"listening on {host} needs --tls-cert, with --tokens or --tls-client-ca; "
             "or say --insecure"
@@ -54,7 +59,7 @@ class _Grant(BaseModel, extra="forbid"):
     scopes: Annotated[frozenset[Scope], Field(min_length=1)]
 
 
-class TokenCheck(grpc.aio.ServerInterceptor):  # type: ignore[misc]
+class Tokens:
     """Every call but health needs a token. The file is read again, so tokens rotate in place."""
 
     def __init__(self, path: Path, scopes: Mapping[str, Scope]) -> None:
@@ -62,26 +67,21 @@ class TokenCheck(grpc.aio.ServerInterceptor):  # type: ignore[misc]
         self._path, self._needs = path, scopes
         self._grants, self._read_at, self._complaint = _read_tokens(path), time.monotonic(), ""
 
-    async def intercept_service(
-        self, continuation: Callable[[Any], Awaitable[Any]], call: grpc.HandlerCallDetails
-    ) -> Any:
-        if call.method.startswith(_HEALTH):
-            return await continuation(call)
-        scheme, _, token = dict(call.invocation_metadata).get("authorization", "").partition(" ")
+    def refusal(self, method: str, authorization: str) -> MuseError | None:
+        """A call that is refused is counted."""
+        if method.startswith(_HEALTH):
+            return None
+        scheme, _, token = authorization.partition(" ")
         held = self._current().get(_digest(token)) if scheme.lower() == "bearer" else None
-        needed = self._needs.get(call.method)
+        needed = self._needs.get(method)
         if held is None:
-            code, reason = grpc.StatusCode.UNAUTHENTICATED, "this call needs a valid bearer token"
+            error: MuseError = UnauthenticatedError("this call needs a valid bearer token")
         elif needed and needed not in held:
-            code, reason = grpc.StatusCode.PERMISSION_DENIED, f"this call needs the {needed} scope"
+            error = PermissionDeniedError(f"this call needs the {needed} scope")
         else:
-            return await continuation(call)
-        REQUESTS.labels(call.method.rpartition("/")[2] if needed else "other", code.name).inc()
-
-        async def refuse(_: object, context: grpc.aio.ServicerContext) -> None:
-            await context.abort(code, reason)
-
-        return grpc.stream_stream_rpc_method_handler(refuse)
+            return None
+        REQUESTS.labels(method.rpartition("/")[2] if needed else "other", error.status.name).inc()
+        return error
 
     def _current(self) -> dict[bytes, frozenset[Scope]]:
         if time.monotonic() - self._read_at > _RELOAD_SECONDS:
@@ -93,6 +93,23 @@ class TokenCheck(grpc.aio.ServerInterceptor):  # type: ignore[misc]
                     _log.error("%s; the tokens read before still hold", error)
                 self._complaint = str(error)
         return self._grants
+
+
+class TokenCheck(grpc.aio.ServerInterceptor):  # type: ignore[misc]
+    def __init__(self, tokens: Tokens) -> None:
+        self._tokens = tokens
+
+    async def intercept_service(
+        self, continuation: Callable[[Any], Awaitable[Any]], call: grpc.HandlerCallDetails
+    ) -> Any:
+        authorization = dict(call.invocation_metadata).get("authorization", "")
+        if not (error := self._tokens.refusal(call.method, authorization)):
+            return await continuation(call)
+
+        async def refuse(_: object, context: grpc.aio.ServicerContext) -> None:
+            await context.abort(error.status, str(error))
+
+        return grpc.stream_stream_rpc_method_handler(refuse)
 
 
 def _read_tokens(path: Path) -> dict[bytes, frozenset[Scope]]:
@@ -117,7 +134,7 @@ def _digest(token: str) -> bytes:
     return hashlib.sha256(token.encode(errors="replace")).digest()
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:

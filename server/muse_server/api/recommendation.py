@@ -5,6 +5,7 @@ from collections.abc import Container
 from dataclasses import asdict
 
 from muse_jobs.errors import InvalidInputError, MuseError
+from muse_jobs.places.gazetteer import Place
 from muse_jobs.queries import reader
 from muse_jobs.v1.reasons_pb2 import Reasons
 from muse_jobs.v1.recommendation_pb2 import (
@@ -67,7 +68,7 @@ class RecommendationServicer:
 
     async def _respond(self, request: ParsedRequest, seconds: float) -> RecommendResponse:
         answer = await self._handler.answer(request, seconds)
-        page, model_id, found, assignment, ads, reasons, understood, nearest_km = answer
+        page, model_id, found, assignment, ads, places, reasons, understood, nearest_km = answer
         response = RecommendResponse(
             request_id=logs.request_id.get(),
             model_id=model_id,
@@ -85,6 +86,8 @@ class RecommendationServicer:
             match = response.matches.add(ad_id=ad_id, score=score, copies=copies)
             if request.ad_fields and ads and ad_id in ads:
                 _copy_fields(ads[ad_id], match.ad, request.ad_fields)
+            if places and (place := places.get(ad_id)):
+                match.place.CopyFrom(_place_message(place))
             if reasons and ad_id in reasons:
                 match.reasons.CopyFrom(Reasons(**asdict(reasons[ad_id])))
         return response
@@ -94,13 +97,16 @@ def _understood_message(understood: reader.Understood) -> Understood:
     occupation, place, radius_km, filters, words, parts = understood
     return Understood(
         occupation=occupation and occupation_message(occupation),
-        place=place
-        and Understood.Place(name=place.name, latitude=place.latitude, longitude=place.longitude),
+        place=place and _place_message(place),
         radius_km=radius_km,
         filter=Filter(**vars(filters)),
         words=words,
         parts=[Understood.Part(field=part.field, text=part.text) for part in parts],
     )
+
+
+def _place_message(place: Place) -> Understood.Place:
+    return Understood.Place(name=place.name, latitude=place.latitude, longitude=place.longitude)
 
 
 def _copy_fields(source: Ad, target: Ad, names: Container[str]) -> None:

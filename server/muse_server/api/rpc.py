@@ -5,8 +5,8 @@ import functools
 import logging
 import random
 import time
-from collections.abc import Awaitable, Callable
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, NoReturn, Protocol, TypeVar
 
 import grpc
 from opentelemetry.trace import StatusCode
@@ -17,7 +17,19 @@ from muse_server.api.authentication import Scope
 from muse_server.telemetry import logs, metrics, traces
 
 ResultT = TypeVar("ResultT")
-Context: TypeAlias = grpc.aio.ServicerContext
+Metadata = Iterable[tuple[str, str]]
+
+
+class Context(Protocol):
+    """What servicers use of gRPC's context. A call over HTTP has the same."""
+
+    def time_remaining(self) -> float | None: ...
+
+    def invocation_metadata(self) -> Metadata | None: ...
+
+    async def abort(self, code: grpc.StatusCode, details: str, trailers: Metadata) -> NoReturn: ...
+
+
 Handler = Callable[[Any, Any, Context], Awaitable[ResultT]]
 
 _DEFAULT_DEADLINE_SECONDS = 10.0

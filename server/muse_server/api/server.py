@@ -12,20 +12,26 @@ from typing import Any
 
 import grpc
 import uvloop
-from google.protobuf import descriptor_pool, message_factory
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 from threadpoolctl import threadpool_limits
 
-from muse_jobs.cli.processes import READY
+from muse_jobs.cli.processes import PAGE, READY
 from muse_jobs.client.connection import DEPENDENCIES, SERVER_KEEPALIVE
 from muse_jobs.errors import MuseError
 from muse_jobs.io import manifest
-from muse_server.api.authentication import Scope, TokenCheck, require_protection, server_credentials
-from muse_server.api.shedding import Shedding
+from muse_server.api.authentication import (
+    TokenCheck,
+    Tokens,
+    require_protection,
+    server_credentials,
+)
+from muse_server.api.http.origins import Origins
+from muse_server.api.methods import methods_of
+from muse_server.api.shedding import SheddingHandlers
 from muse_server.cluster import heartbeat
 from muse_server.cluster.runtimes import Runtimes
-from muse_server.options import ServerSettings
+from muse_server.options import CONNECTION_SECONDS, ServerSettings
 from muse_server.telemetry.logs import log_as_json
 from muse_server.telemetry.metrics import serve_metrics
 from muse_server.telemetry.traces import export_traces
@@ -35,7 +41,7 @@ _EXIT_SECONDS = 3.0
 _HEALTH_SECONDS = 0.25
 _NEED_NO_MODEL = ("muse_jobs.v1.AdminService", "muse_jobs.v1.CatalogueService")
 _OPTIONS = [
-    ("grpc.max_connection_age_ms", 300_000),  # Callers look up DNS only when they reconnect.
+    ("grpc.max_connection_age_ms", CONNECTION_SECONDS * 1_000),
     ("grpc.enable_channelz", 0),
     *SERVER_KEEPALIVE,
 ]
@@ -45,7 +51,7 @@ _log = logging.getLogger(__name__)
 class Host:
     def __init__(self, role: str, settings: ServerSettings) -> None:
         require_protection(settings.network.host, settings.security)
-        self._settings, telemetry = settings, settings.telemetry
+        self._settings, self._origins, telemetry = settings, Origins(settings), settings.telemetry
         self.runtimes, self.ready = Runtimes(settings.triton, settings.security), False
         self.is_draining, self.address = False, ""
         self.are_siblings_ready: Callable[[], bool] = lambda: True
@@ -71,14 +77,16 @@ class Host:
         self, servicers: Mapping[str, object], options: Sequence[tuple[str, Any]] = ()
     ) -> None:
         """Until SIGTERM or Ctrl-C. `servicers` are by their service's full name."""
-        scopes: dict[str, Scope] = {}
-        handlers = [_handlers(name, servicer, scopes) for name, servicer in servicers.items()]
-        tokens = self._settings.security.tokens
+        settings = self._settings
+        methods = [each for service in servicers.items() for each in methods_of(*service)]
+        # A method that lacks `@rpc` has no scope, and the server does not start.
+        scopes = {each.path: each.handler.scope for each in methods}
+        tokens = Tokens(settings.security.tokens, scopes) if settings.security.tokens else None
         server = grpc.aio.server(
-            handlers=handlers,
-            interceptors=[TokenCheck(tokens, scopes)] if tokens else None,
+            handlers=[SheddingHandlers(methods)],
+            interceptors=[TokenCheck(tokens)] if tokens else None,
             # By gRPC's default, two servers would share one port without a word.
-            options=[("grpc.so_reuseport", int(self._settings.share_port)), *_OPTIONS, *options],
+            options=[("grpc.so_reuseport", int(settings.share_port)), *_OPTIONS, *options],
         )
         status = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(status, server)
@@ -86,12 +94,21 @@ class Host:
         names = *servicers, health.SERVICE_NAME, reflection.SERVICE_NAME
         reflection.enable_server_reflection(names, server)
         await _set_health(status, [DEPENDENCIES], serving=True)
-        self.address = self._bind(server)
+        self.address, http = self._bind(server), None
+        if settings.http.http_port is not None:
+            from muse_server.api.http.app import HttpApp
+            from muse_server.api.http.listener import Listener
+
+            methods += methods_of(health.SERVICE_NAME, status)
+            http = Listener(HttpApp(methods, tokens, self._origins), settings, _GRACE_SECONDS)
 
         stopping = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
         await server.start()
+        if http:
+            http.start()
+            print(f"{PAGE}{http.url}", flush=True)
         gc.freeze()  # What start-up built lives for good; collections need not walk it.
         self.ready = True
         print(f"{READY}{self.address}", flush=True)
@@ -103,8 +120,11 @@ class Host:
         _log.info("draining")
         self.ready, self.is_draining = False, True
         await status.enter_graceful_shutdown()
-        await asyncio.sleep(self._settings.network.drain_seconds)
-        await server.stop(_GRACE_SECONDS)
+        async with asyncio.TaskGroup() as together:
+            if http:
+                together.create_task(http.drain_and_stop())
+            await asyncio.sleep(settings.network.drain_seconds)
+            await server.stop(_GRACE_SECONDS)
 
     def _is_healthy(self) -> bool:
         return self.ready and self.runtimes.are_available and self.are_siblings_ready()
@@ -121,15 +141,14 @@ class Host:
             await asyncio.sleep(_HEALTH_SECONDS)
 
     def _bind(self, server: grpc.aio.Server) -> str:
-        host, port = self._settings.network.host, self._settings.port
-        credentials = server_credentials(self._settings.security)
-        host = f"[{host}]" if ":" in host else host
+        network, credentials = self._settings.network, server_credentials(self._settings.security)
+        address = network.address(self._settings.port)
         try:
             if credentials:
-                return f"{host}:{server.add_secure_port(f'{host}:{port}', credentials)}"
-            return f"{host}:{server.add_insecure_port(f'{host}:{port}')}"
+                return network.address(server.add_secure_port(address, credentials))
+            return network.address(server.add_insecure_port(address))
         except RuntimeError as error:
-            raise MuseError(f"cannot listen on {host}:{port}; is the port in use?") from error
+            raise MuseError(f"cannot listen on {address}; is the port in use?") from error
 
 
 async def _set_health(
@@ -150,19 +169,3 @@ async def _then_exit(main: Coroutine[Any, Any, None]) -> None:
         last_resort = threading.Timer(_EXIT_SECONDS, os._exit, [code])
         last_resort.daemon = True
         last_resort.start()
-
-
-def _handlers(name: str, servicer: object, scopes: dict[str, Scope]) -> grpc.GenericRpcHandler:
-    """Adds to `scopes`. A method that lacks `@rpc` has none, and the server does not start."""
-    handlers = {}
-    for method in descriptor_pool.Default().FindServiceByName(name).methods:
-        handler = getattr(servicer, method.name)
-        scopes[f"/{name}/{method.name}"] = handler.scope
-        handlers[method.name] = grpc.unary_unary_rpc_method_handler(
-            handler,
-            message_factory.GetMessageClass(method.input_type).FromString,
-            message_factory.GetMessageClass(method.output_type).SerializeToString,
-        )
-    whole = grpc.method_handlers_generic_handler(name, handlers)
-    has_room = getattr(servicer, "has_room", None)
-    return Shedding(whole, has_room) if has_room else whole

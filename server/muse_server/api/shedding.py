@@ -1,33 +1,42 @@
-"""Refusing a call before its message is received, which is the least that gRPC can do for one."""
+"""Refusing a call before its message is received, which is the least that can be done for one.
 
-from collections.abc import Callable
-from functools import cache
+The call is only counted. It gets no request id, span or log line.
+"""
+
+from collections.abc import Iterable
 
 import grpc
 
+from muse_server.api.methods import Method
 from muse_server.cluster.batcher import REFUSAL
-from muse_server.telemetry.metrics import REQUESTS
+from muse_server.telemetry.metrics import REQUESTS, series
 
 _CODE = grpc.StatusCode.RESOURCE_EXHAUSTED
 
 
-class Shedding(grpc.GenericRpcHandler):  # type: ignore[misc]
-    def __init__(self, service: grpc.GenericRpcHandler, has_room: Callable[[], bool]) -> None:
-        self._service, self._has_room = service, has_room
+def is_shed(method: Method) -> bool:
+    if method.has_room is None or method.has_room():
+        return False
+    series(REQUESTS, method.name, _CODE.name).inc()
+    return True
+
+
+class SheddingHandlers(grpc.GenericRpcHandler):  # type: ignore[misc]
+    def __init__(self, methods: Iterable[Method]) -> None:
+        self._refusal = grpc.stream_stream_rpc_method_handler(_refuse)
+        self._handlers = {each.path: (each, _handler_of(each)) for each in methods}
 
     def service(self, call: grpc.HandlerCallDetails) -> grpc.RpcMethodHandler | None:
-        handler = self._service.service(call)
-        return handler if handler is None or self._has_room() else _refusal(call.method)
+        method, handler = self._handlers.get(call.method, (None, None))
+        return self._refusal if method and is_shed(method) else handler
 
 
-@cache
-def _refusal(method: str) -> grpc.RpcMethodHandler:
-    """The call is only counted. It gets no request id, span or log line."""
-    count = REQUESTS.labels(method.rpartition("/")[2], _CODE.name).inc
+def _handler_of(method: Method) -> grpc.RpcMethodHandler:
+    return grpc.unary_unary_rpc_method_handler(
+        method.handler, method.request.FromString, method.response.SerializeToString
+    )
 
-    async def refuse(_: object, context: grpc.aio.ServicerContext) -> None:
-        count()
-        context.set_code(_CODE)
-        context.set_details(REFUSAL)
 
-    return grpc.stream_stream_rpc_method_handler(refuse)
+async def _refuse(_: object, context: grpc.aio.ServicerContext) -> None:
+    context.set_code(_CODE)
+    context.set_details(REFUSAL)

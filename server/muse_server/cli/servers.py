@@ -23,6 +23,7 @@ from muse_jobs.errors import InvalidInputError
 from muse_server.options import (
     TLS_SCHEME,
     GatewayOptions,
+    HttpOptions,
     LogLevel,
     NetworkOptions,
     Port,
@@ -62,6 +63,7 @@ def serve(
         ),
     ] = None,
     gateway_options: GatewayOptions,
+    http: HttpOptions,
     search_options: SearchOptions,
     triton: Triton,
     network: NetworkOptions,
@@ -70,10 +72,11 @@ def serve(
 ) -> None:
     """Run a whole cluster on this machine. By default its catalogue is SHARDS.sqlite."""
     from muse_jobs.ab_tests.definition import Experiment
-    from muse_jobs.cli.processes import READY
+    from muse_jobs.cli.processes import PAGE, READY
     from muse_jobs.model.folder import Model
     from muse_jobs.ranking.rankers import ranker_name
     from muse_server.api.authentication import require_protection
+    from muse_server.api.http.origins import Origins
     from muse_server.cluster.local import ClusterSize, LocalCluster
     from muse_server.cluster.supervisor import supervise
     from muse_server.telemetry.logs import log_as_json
@@ -87,14 +90,18 @@ def serve(
     ranker_name(opened, gateway_options.tier, gateway_options.ranker)
     log_as_json("serve", level)
     telemetry = replace(telemetry, log_level=level)
-    settings = ServerSettings(model, port, database, network, security, telemetry, triton)
-    settings = replace(
-        settings, gateway=gateway_options, search=search_options, shards=shards, activate=activate
+    settings = ServerSettings(
+        model, port, database, network, security, telemetry, triton, gateway_options, http
     )
+    settings = replace(settings, search=search_options, shards=shards, activate=activate)
+    Origins(settings)  # Here, so that a refusal is told once, and not by every child.
     start_triton = runtime is RuntimeName.TRITON and not triton.triton_url
     size = ClusterSize(shard_servers, replicas, gateways, start_triton)
     with suppress(KeyboardInterrupt), LocalCluster(opened, settings, size) as cluster:
-        echo(f"{READY}{cluster.start()}")
+        address = cluster.start()
+        if cluster.http_port:
+            echo(f"{PAGE}{settings.http_url(cluster.http_port)}")
+        echo(f"{READY}{address}")
         supervise(cluster.children)
 
 
@@ -115,6 +122,7 @@ def gateway(
     ] = False,
     database: DatabaseOption = None,
     gateway_options: GatewayOptions,
+    http: HttpOptions,
     triton: Triton,
     network: NetworkOptions,
     security: Security,
@@ -124,7 +132,7 @@ def gateway(
     from muse_server.api.gateway_server import run_gateway
 
     settings = ServerSettings(
-        model, port, database, network, security, telemetry, triton, gateway_options
+        model, port, database, network, security, telemetry, triton, gateway_options, http
     )
     servers = tuple(shard_server or ())
     run_gateway(replace(settings, shard_servers=servers, topology=topology, share_port=share_port))

@@ -35,6 +35,7 @@ from muse_server.cluster.supervisor import Process, Supervised
 from muse_server.options import (
     SETTINGS_VARIABLE,
     SHARD_TOKEN_VARIABLE,
+    HttpOptions,
     NetworkOptions,
     Security,
     ServerSettings,
@@ -68,10 +69,13 @@ class LocalCluster(ExitStack):
         self._model, self._settings, self._size = model, settings, size
         self._triton, self._token = settings.triton, secrets.token_hex()
         self.children: list[Supervised] = []
+        self.http_port: int | None = None
 
     def start(self) -> str:
         """Returns the gateway's address."""
         given, shards = self._settings, self._settings.shards
+        if given.http.http_port is not None:
+            self.http_port = self.enter_context(_reserved(given.network.host, given.http.http_port))
         listing = list_shards(shards, self._model)
         # One server must not activate a release of which another's share is damaged.
         verify_snapshots(shards, listing)
@@ -127,7 +131,8 @@ class LocalCluster(ExitStack):
     def _start_shard_servers(
         self, shared: ServerSettings, shares: int, replicas: int
     ) -> tuple[str, ...]:
-        inner = replace(shared, port=0, network=NetworkOptions(), security=self._inner_security())
+        inner = replace(shared, port=0, network=NetworkOptions(), http=HttpOptions())
+        inner = replace(inner, security=self._inner_security())
         starting = [
             self._spawn("shard-server", n + 1, replace(inner, share=f"{n % shares + 1}/{shares}"))
             for n in range(shares * replicas)
@@ -139,6 +144,7 @@ class LocalCluster(ExitStack):
         if experiment := settings.gateway.experiment:
             kept = shutil.copyfile(experiment, self._scratch / "experiment.toml")
             settings = replace(settings, gateway=replace(settings.gateway, experiment=kept))
+        settings = replace(settings, http=replace(settings.http, http_port=self.http_port))
         if count > 1:
             port = self.enter_context(_reserved(settings.network.host, settings.port))
             settings = replace(settings, port=port, share_port=True)

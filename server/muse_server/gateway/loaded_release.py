@@ -15,7 +15,7 @@ from muse_jobs.index.encoder import Encoder, PastAds
 from muse_jobs.index.query import Query
 from muse_jobs.model.folder import Model
 from muse_jobs.model.runtimes import Runtime
-from muse_jobs.places.gazetteer import needs_finding
+from muse_jobs.places.gazetteer import Place, needs_finding
 from muse_jobs.queries.reader import Asked, QueryReader, Reading
 from muse_jobs.ranking.rankers import ORDERS, RANKERS, SIMILAR, open_ranker, ranker_name
 from muse_jobs.ranking.reasons import Explainer, Reasons
@@ -109,6 +109,19 @@ class LoadedRelease:
             await self._reading.run(
                 list, map(self._located, named.values(), named), seconds=seconds
             )
+
+    async def places_of(self, ads: Mapping[str, Ad], seconds: float) -> dict[str, Place | None]:
+        """By id, of the ads that name a place and have no coordinates."""
+        unplaced = ((id_, ad) for id_, ad in ads.items() if not ad.HasField("latitude"))
+        named = {id_: ad for id_, ad in unplaced if needs_finding(ad.place or None, None)}
+        if not (named and self._model.can_search):
+            return {}
+
+        def find() -> dict[str, Place | None]:
+            gazetteer = self._model.gazetteer()
+            return {id_: gazetteer.find(ad.place, ad.region or None) for id_, ad in named.items()}
+
+        return await self._reading.run(find, seconds=seconds)
 
     def recall_past_ads(self, request: ParsedRequest) -> None:
         """Gives its past ads their vectors, if they have been embedded before."""

@@ -14,6 +14,7 @@ from muse_jobs.errors import (
     OverloadedError,
     UnavailableError,
 )
+from muse_jobs.places.gazetteer import Place
 from muse_jobs.queries.reader import Understood
 from muse_jobs.ranking.backend import Found
 from muse_jobs.ranking.rankers import NEAREST, SIMILAR
@@ -44,6 +45,7 @@ class Answer(NamedTuple):
     """Set if an A/B test chose the ranker."""
     ads: dict[str, Ad] | None
     """By id, if they or their reasons were asked for. `None` if the catalogue did not answer."""
+    places: dict[str, Place | None] | None
     reasons: dict[str, Reasons] | None
     """By ad id, if they were asked for. `None` if they could not be computed."""
     understood: Understood | None
@@ -98,6 +100,10 @@ class RequestHandler:
                 searching = recommender.nearest_km(query, deadline)
                 nearest_km = await _unless_unavailable(searching, request)
             ads = await self._read_ads(request, list(page.scores), deadline)
+            places = None
+            if ads and "place" in request.ad_fields:
+                finding = loaded.places_of(ads, time_to_wait(deadline))
+                places = await _unless_unavailable(finding, request)
             reasons: dict[str, Reasons] | None = {}
             if request.include_reasons and ads is None:
                 reasons = None
@@ -108,7 +114,9 @@ class RequestHandler:
         if using is None:
             self._scoreboard.note(loaded, request, len(page.scores))
         model_id, understood = loaded.release.model_id, request.understood
-        return Answer(page, model_id, found, assignment, ads, reasons, understood, nearest_km)
+        return Answer(
+            page, model_id, found, assignment, ads, places, reasons, understood, nearest_km
+        )
 
     def _choose_ranker(
         self, request: ParsedRequest, loaded: LoadedRelease
