@@ -49,6 +49,11 @@ def test_the_query_benchmark_reports_both_costs(work):
     assert min(figures["plain_cpu_ms"], figures["query_cpu_ms"]) > 0
 
 
+def test_the_http_benchmark_reports_both_costs(work):
+    figures = json.loads(succeed("benchmark", "http", "--work", work, "--requests", 400).stdout)
+    assert min(figures["grpc_cpu_ms"], figures["http_cpu_ms"]) > 0
+
+
 def test_the_search_benchmark_tells_the_graph_from_the_scan(model, data, tmp_path):
     ads = pl.read_parquet(data / "ads.parquet", n_rows=6_000).drop("opens", "closes", "region")
     write_shards(model, ads, tmp_path / "shards")

@@ -9,7 +9,7 @@ import pytest
 import trustme
 
 from muse_jobs import Client, MuseError, NotFoundError, Seeker, UnavailableError
-from muse_jobs.cli.processes import child, muse_command, serving
+from muse_jobs.cli.processes import child, muse_command, serving_http
 from muse_loadtest.load.gateway import Gateway
 from muse_loadtest.load.options import Mix, Pace, Sending, Target
 from muse_loadtest.load.report import build_report
@@ -55,13 +55,15 @@ def test_a_miss_over_mutual_tls_exits_with_3_and_the_server_s_text_stays_text(tm
     assert "secret-word" not in page + (tmp_path / "run.json").read_text()
 
 
+@pytest.mark.parametrize("transport", ["grpc", "http"])
 def test_a_mixed_ramp_on_a_cluster_leaves_its_ads_as_they_were_and_compares_with_a_run(
-    model, open_ads, tmp_path
+    model, open_ads, tmp_path, transport
 ):
     seekers, ads = write_seekers(tmp_path, 50), tmp_path / "ads.parquet"
     open_ads[:200].write_parquet(ads)
     shards = write_shards(model, open_ads[:200], tmp_path / "shards")
-    with serving(model.folder, shards, "--at", TODAY) as (_, address), Client(address) as client:
+    with serving_http(model.folder, shards, "--at", TODAY) as started, Client(started[1]) as client:
+        address = started[2 if transport == "http" else 1]
         with pytest.raises(NotFoundError, match=f"{address}: seeker_id is not in the catalogue"):
             run(address, seekers, stored=0.5)
         client.upsert_seekers(Seeker(seeker_id=str(n), title="baker") for n in range(50))
@@ -80,8 +82,9 @@ def test_a_mixed_ramp_on_a_cluster_leaves_its_ads_as_they_were_and_compares_with
     assert "differ in their mix" in (tmp_path / "now/report.html").read_text()
 
 
-def test_a_gateway_that_is_not_there_is_an_error_and_not_a_report(tmp_path):
-    with pytest.raises(UnavailableError, match=(address := f"127.0.0.1:{free_port()}")):
+@pytest.mark.parametrize("scheme", ["", "http://"])
+def test_a_gateway_that_is_not_there_is_an_error_and_not_a_report(tmp_path, scheme):
+    with pytest.raises(UnavailableError, match=(address := f"{scheme}127.0.0.1:{free_port()}")):
         run(address, write_seekers(tmp_path))
 
 

@@ -96,6 +96,24 @@ def queries(
 
 
 @benchmark.command()
+def http(
+    work: Work,
+    ads: Ads = _ADS,
+    seekers: Seekers = _SEEKERS,
+    requests: Annotated[int, Option(min=100, help="Over each, in 4 rounds.")] = 8_000,
+    callers: Annotated[int, Option(min=1)] = 32,
+) -> None:
+    """The CPU of a request as JSON over HTTP, beside that of one over gRPC."""
+    from muse_loadtest.benchmarks.http_cost import measure_transports
+    from muse_loadtest.benchmarks.workload import Workload
+
+    workload = Workload.region(work, ads, seekers)
+    cost = measure_transports(workload, requests, callers)
+    ratio = cost["http_cpu_ms"] / cost["grpc_cpu_ms"]
+    _report(open_ads=workload.count(), callers=callers, **cost, ratio=ratio)
+
+
+@benchmark.command()
 def search(
     work: Work,
     ads: Ads = _ADS,

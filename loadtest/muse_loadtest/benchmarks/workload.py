@@ -71,8 +71,12 @@ class Workload:
         return _simulate(out, 1_000, count, 1, "--weeks", 1) / "seekers.parquet"
 
     def served(self, *options: object) -> AbstractContextManager[tuple[Popen[str], str]]:
-        """A cluster that reranks with MUSE.2, whatever the model would choose."""
-        return serving(self.model, self.shards, "--tier=2", "--at", TODAY, *options)
+        return serving(*self.serve_arguments, *options)
+
+    @property
+    def serve_arguments(self) -> tuple[object, ...]:
+        """Of a cluster that reranks with MUSE.2, whatever the model would choose."""
+        return self.model, self.shards, "--tier=2", "--at", TODAY
 
     def count(self, table: str = "open_ads") -> int:
         return pl.scan_parquet(self.data / f"{table}.parquet").select(pl.len()).collect().item()

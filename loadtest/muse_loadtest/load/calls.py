@@ -15,6 +15,7 @@ from muse_loadtest.load.options import NATIONAL_KM, Mix
 
 RECOMMEND = "/muse_jobs.v1.RecommendationService/Recommend"
 UPSERT = "/muse_jobs.v1.CatalogueService/UpsertAd"
+DELETE = "/muse_jobs.v1.CatalogueService/BatchDeleteAds"
 
 
 class Call(NamedTuple):

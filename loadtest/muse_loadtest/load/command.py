@@ -14,7 +14,10 @@ from muse_loadtest.load.options import Mix, Pace, Sending, Target
 def loadtest(
     server: Annotated[
         str,
-        Argument(metavar="HOST:PORT", help=f"A gateway. A token for it goes in {TOKEN_VARIABLE}."),
+        Argument(
+            metavar="HOST:PORT",
+            help=f"A gateway, or its URL for JSON over HTTP. A token goes in {TOKEN_VARIABLE}.",
+        ),
     ],
     *,
     seekers: Annotated[Path, Option(help="A table of the seekers who ask.")],

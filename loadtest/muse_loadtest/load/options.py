@@ -82,7 +82,7 @@ class Mix(_Numbers):
 @dataclass(frozen=True)
 class Sending(_Numbers):
     processes: Annotated[int, Option(min=1, max=256, help="The generator's processes.")] = 1
-    connections: Annotated[int, Option(min=1, max=256, help="Each process's connections.")] = 1
+    connections: Annotated[int, Option(min=1, max=256, help="Each process's gRPC connections.")] = 1
     timeout: Annotated[
         float, Option(min=0.001, max=600, help="Each call's deadline, in seconds.")
     ] = 5.0

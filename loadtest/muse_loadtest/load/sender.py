@@ -9,23 +9,19 @@ import gc
 import signal
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import cycle
 from multiprocessing.connection import Connection
 from random import Random
-from typing import Any
 
-import grpc
 import uvloop
 
-from muse_jobs import RecommendResponse
-from muse_jobs.client.connection import bearer
-from muse_loadtest.load.calls import RECOMMEND, UPSERT, Call, Calls
+from muse_loadtest.load.calls import RECOMMEND, Call, Calls
 from muse_loadtest.load.gateway import Gateway
 from muse_loadtest.load.options import Sending, Target
 from muse_loadtest.load.schedule import Step
 from muse_loadtest.load.tally import OK, PARTIAL, Record
+from muse_loadtest.load.transports import CallError, Send
 
 _CONNECT_SECONDS = 5.0
 
@@ -47,16 +43,8 @@ def run_sender(parent: Connection) -> None:
 
 
 async def _send_schedules(parent: Connection, job: Job, number: int) -> None:
-    async with AsyncExitStack() as stack:
-        channels = [
-            await stack.enter_async_context(job.gateway.channel(grpc.aio))
-            for _ in range(job.sending.connections)
-        ]
-        # A gateway that has gone down is a result like any other, so its calls are still sent.
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_CONNECT_SECONDS):
-                await asyncio.gather(*(each.channel_ready() for each in channels))
-        sender = Sender(job, channels, Random(f"{job.sending.seed} {number}"))
+    async with job.gateway.connect(job.sending.connections, _CONNECT_SECONDS) as send:
+        sender = Sender(job, send, Random(f"{job.sending.seed} {number}"))
         gc.freeze()  # A full collection would hold up calls.
         parent.send(None)
         while True:
@@ -68,14 +56,10 @@ async def _send_schedules(parent: Connection, job: Job, number: int) -> None:
 
 
 class Sender:
-    def __init__(self, job: Job, channels: Sequence[Any], rng: Random) -> None:
+    def __init__(self, job: Job, send: Send, rng: Random) -> None:
         self._rng, self._calls = rng, job.calls.stream(rng)
         self._sending, self._limit = job.sending, job.target.p99_ms / 1e3
-        self._metadata = bearer(job.gateway.token)
-        self._methods = {
-            name: cycle([channel.unary_unary(name) for channel in channels])
-            for name in (RECOMMEND, UPSERT)
-        }
+        self._call = send
 
     async def run(
         self, start: float, seconds: Sequence[Step], report: Callable[[int, Record], None]
@@ -109,16 +93,13 @@ class Sender:
     async def _send(self, call: Call, due: float, record: Record) -> None:
         sent = time.monotonic()
         due = min(due, sent)  # A timer may fire early, which would take that much off the latency.
-        method, is_read = next(self._methods[call.method]), call.method == RECOMMEND
+        is_read = call.method == RECOMMEND
         try:
-            answer = await method(
-                call.request, timeout=self._sending.timeout, metadata=self._metadata
-            )
-            partial = is_read and RecommendResponse.FromString(answer).unavailable_regions
-            outcome = PARTIAL if partial else OK
-        except grpc.RpcError as error:
-            outcome = error.code().name
-            record.messages.setdefault(outcome, error.details() or "")
+            answer = await self._call(call, self._sending.timeout)
+            outcome = PARTIAL if is_read and answer.unavailable_regions else OK
+        except CallError as error:
+            outcome = error.code.name
+            record.messages.setdefault(outcome, str(error))
         tally = record.reads if is_read else record.writes
         tally.record(outcome, time.monotonic() - due, self._limit)
         record.lateness.record(sent - due)
