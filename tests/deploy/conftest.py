@@ -11,6 +11,7 @@ from muse_jobs.cli.options import DATABASE_VARIABLE
 from muse_jobs.index.methods import SearchMethod
 from tests.deploy.containers import Node, Pod, write_and_get_recommended
 from tests.deploy.tools import compose_config, empty_database, output
+from tests.http.callers import JSON, fetch
 from tests.server.harness import serving_replicas
 from tests.support import listening_hosts, write_shards
 
@@ -59,10 +60,13 @@ def composed(services, release, ads):
             node.start_muse(pod, service["command"], mounts, environment)
         for name in ours:
             _wait_until_healthy(*node.names[name], services[name]["healthcheck"]["test"])
-        (published,), (gateway,) = services["gateway"]["ports"], node.names["gateway"]
-        with Client(f"127.0.0.1:{gateway.ports[published['target']]}", timeout=60) as client:
+        (gateway,) = node.names["gateway"]
+        grpc, http = (gateway.ports[each["target"]] for each in services["gateway"]["ports"])
+        with Client(f"127.0.0.1:{grpc}", timeout=60) as client:
             write_and_get_recommended(client, ads)
             client.get_ad("fresh")
+            as_a_neighbour = JSON | {"Host": "gateway:8080"}
+            assert fetch(f"http://127.0.0.1:{http}", headers=as_a_neighbour).body["matches"]
             pages = [pod.text_at(9464, "/metrics") for (pod,) in node.names.values()]
             return Observed(serving_replicas(client), listening_hosts(node.processes), pages)
 

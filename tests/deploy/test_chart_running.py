@@ -12,6 +12,7 @@ from muse_jobs.environment import disable_telemetry
 from muse_server.triton.installation import Installation
 from tests.deploy.containers import Node, Pod, mounted, write_and_get_recommended
 from tests.deploy.tools import empty_database, pods_of, render, run, selected
+from tests.http.callers import HttpClient
 from tests.server.harness import serving_replicas
 from tests.support import listening_hosts
 
@@ -19,6 +20,7 @@ TOKEN = "a-token-for-this-test"
 VALUES = {
     "drainSeconds": 0,
     "secrets": {"clientCa": "callers"},
+    "gateway": {"http": {"enabled": True, "origins": ["https://jobs.example.org"]}},
     "groups": [
         {"name": "one", "regions": ["region-01"], "triton": {"enabled": True, "queuedCalls": 1}},
         {"name": "rest", "regions": ["region-02", "_anywhere"]},
@@ -68,11 +70,13 @@ def installed(secrets, release, tmp_path_factory):
     with Node() as node:
         for name in ("muse-gateway", "muse-shards"):
             service = objects["Service", name]["spec"]
-            behind, (port,) = sorted(selected(service["selector"], templates)), service["ports"]
+            behind = sorted(selected(service["selector"], templates))
             # Behind a headless Service, callers reach the pods' own ports.
             assert service["clusterIP"] == "None"
             node.names[name] = [pods[each] for each in behind]
-            addresses[name] = f"localhost:{pods[behind[0]].ports[port['port']]}"
+            for port in service["ports"]:
+                key = name if port["name"] == "grpc" else f"{port['name']}://{name}"
+                addresses[key] = f"localhost:{pods[behind[0]].ports[port['port']]}"
         for name, template in templates.items():
             volumes = {each["name"]: folder_of(each) for each in template["spec"]["volumes"]}
             _start(node, pods[name], template["spec"], volumes, secrets)
@@ -132,12 +136,16 @@ def test_its_command_lines_recommend(installed, secrets, ads):
     assert f"\n{queue}{{" in with_triton.text_at(8002, "/metrics")
 
 
-def test_a_caller_needs_a_token_and_a_certificate(installed, secrets):
-    address, no_certificate = installed[1]["muse-gateway"], Tls(secrets / "muse-tls/ca.crt")
-    with Client(address, tls=as_caller(secrets)) as client, pytest.raises(UnauthenticatedError):
+@pytest.mark.parametrize(("scheme", "kind"), [("", Client), ("https://", HttpClient)])
+def test_a_caller_needs_a_token_and_a_certificate(installed, secrets, scheme, kind):
+    address = scheme + installed[1][f"{scheme}muse-gateway"]
+    no_certificate = Tls(secrets / "muse-tls/ca.crt")
+    with kind(address, tls=as_caller(secrets), token=TOKEN, timeout=60) as client:
+        assert client.status().release_id
+    with kind(address, tls=as_caller(secrets)) as client, pytest.raises(UnauthenticatedError):
         client.recommend(Seeker())
     with (
-        Client(address, tls=no_certificate, token=TOKEN) as client,
+        kind(address, tls=no_certificate, token=TOKEN) as client,
         pytest.raises(UnavailableError),
     ):
         client.recommend(Seeker())

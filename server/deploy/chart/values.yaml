@@ -34,6 +34,11 @@ drainSeconds: 10
 gateway:
   # Headless lets a gRPC client balance over every gateway. Or ClusterIP, or LoadBalancer.
   service: Headless
+  # JSON over HTTP and the page, on port 8080, with the TLS and the tokens of gRPC.
+  http:
+    enabled: false
+    origins: [] # Sites whose pages may call it, as in [https://jobs.example.org].
+    hosts: [] # With `insecure`: the names that callers use, besides the Service's own.
   # With max above min, an autoscaler keeps CPU use near cpuPercent of the request.
   replicas: { min: 2, max: 8, cpuPercent: 60 }
   # A server answers on one core.

@@ -1,6 +1,7 @@
 # A cluster on one machine, with monitoring. See docs/deployment.md.
 # It has neither TLS nor tokens, so it publishes its ports on loopback only:
-# the gateway on 50051, Prometheus on 9090 (with no Alertmanager), and Grafana on 3000 (user admin).
+# the gateway on 50051 for gRPC and on 8080 for HTTP and the page, Prometheus on 9090 (with no
+# Alertmanager), and Grafana on 3000 (user admin).
 #
 # MUSE_RELEASES is mounted at /releases, and user 10001 must be able to read it. MUSE_MODEL and
 # MUSE_SHARDS name the first release's folders in it. After that, use
@@ -47,10 +48,12 @@ services:
       - --shard-server=shards-2:50061
       - --host=0.0.0.0
       - --port=50051
+      - --http-port=8080
+      - --allow-host=gateway # As other containers call it.
       - --insecure
       - --metrics-host=0.0.0.0
       - --metrics-port=9464
-    ports: ["127.0.0.1:50051:50051"]
+    ports: ["127.0.0.1:50051:50051", "127.0.0.1:8080:8080"]
     depends_on:
       shards-1: { condition: service_healthy }
       shards-2: { condition: service_healthy }

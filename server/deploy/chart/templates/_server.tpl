@@ -90,6 +90,9 @@ spec:
             {{- end }}
           ports:
             - { name: grpc, containerPort: {{ .port }} }
+            {{- if dig "http" "enabled" false .own }}
+            - { name: http, containerPort: 8080 }
+            {{- end }}
             - { name: metrics, containerPort: 9464 }
           # Over HTTP, because the kubelet's gRPC probe cannot speak TLS.
           startupProbe:
