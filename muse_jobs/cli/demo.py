@@ -8,18 +8,20 @@ from typing import Annotated, Any
 
 from typer import Option, echo, secho
 
+from muse_jobs.cli.demo_server import DemoServer
 from muse_jobs.cli.extras import require_extras
 from muse_jobs.cli.first_day import first_day
 from muse_jobs.cli.options import PlacesOption, RuntimeName, RuntimeOption
-from muse_jobs.cli.processes import announce, as_typed, child, run_muse, serving
+from muse_jobs.cli.processes import announce, as_typed, child, run_muse
 from muse_jobs.client.clients import Client
 from muse_jobs.errors import InvalidInputError
+from muse_jobs.v1.catalogue_pb2 import StoredSeeker
 from muse_jobs.v1.reasons_pb2 import Reasons
 from muse_jobs.v1.recommendation_pb2 import Match
 from muse_jobs.v1.records_pb2 import Seeker
 
 Row = dict[str, Any]
-_EXPLAINED = 3
+_EXPLAINED, _STORED = 3, 20
 
 
 def demo(
@@ -37,6 +39,13 @@ def demo(
     query: Annotated[
         list[str] | None, Option(help="With --ads: a query to ask. Default: some common titles.")
     ] = None,
+    serve: Annotated[
+        bool, Option("--serve", help="Stay up until Ctrl-C, with HTTP and a page to open.")
+    ] = False,
+    http_port: Annotated[
+        int | None,
+        Option(min=0, max=65_535, help="With --serve. Default: 8080, or any if that is taken."),
+    ] = None,
 ) -> None:
     """Train, shard, serve and ask, on a simulated market or on your own ads."""
     require_extras("server", "train")
@@ -45,18 +54,21 @@ def demo(
     options = [part for flag, path in given.items() if path for part in (flag, path)]
     if not ads and (options or query):
         raise InvalidInputError(f"{options[0] if options else '--query'} needs --ads")
+    if http_port is not None and not serve:
+        raise InvalidInputError("--http-port needs --serve")
+    server = DemoServer(runtime, serve, http_port)
     # If it fails, the steps compile and trace for themselves.
     ahead = "muse_jobs.cli.precompile" if ads else "muse_training.cli.pretrace"
     with child(
         (sys.executable, "-P", "-m", ahead), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     ):
         if ads:
-            first_day(ads, out, options, query or [], runtime)
+            first_day(ads, out, options, query or [], server)
         else:
-            _simulated(out, seekers, runtime)
+            _simulated(out, seekers, server)
 
 
-def _simulated(out: Path, seekers: int, runtime: RuntimeName) -> None:
+def _simulated(out: Path, seekers: int, server: DemoServer) -> None:
     import polars as pl
 
     from muse_jobs.schema.messages import to_message
@@ -72,18 +84,21 @@ def _simulated(out: Path, seekers: int, runtime: RuntimeName) -> None:
         run_muse(*step)
 
     described = ["title", "occupation", "skills", "latitude", "wage", "hours"]
-    seeker = pl.read_parquet(data / "seekers.parquet").drop_nulls(described).row(0, named=True)
-    announce("serve", model, shards, "--runtime", runtime)
-    with serving(model, shards, "--runtime", runtime) as (_, address), Client(address) as client:
+    rows = pl.read_parquet(data / "seekers.parquet").drop_nulls(described)[:_STORED].to_dicts()
+    profiles = [to_message(Seeker, row) for row in rows]
+    with server.serving(model, shards) as address, Client(address) as client:
         answer = client.recommend(
-            to_message(Seeker, seeker), ad_fields=["*"], include_reasons=True, require_complete=True
+            profiles[0], ad_fields=["*"], include_reasons=True, require_complete=True
         )
-    echo(f"Asked the gateway at {address} over gRPC; model {answer.model_id} answered.\n")
-    _show(seeker, answer.matches)
-    for rank, match in enumerate(answer.matches[:_EXPLAINED], 1):
-        secho(f"Why {rank}, {match.ad.title}:", bold=True)
-        for sentence in _in_words(match.reasons):
-            echo(f"  {sentence}")
+        echo(f"Asked the gateway at {address} over gRPC; model {answer.model_id} answered.\n")
+        _show(rows[0], answer.matches)
+        for rank, match in enumerate(answer.matches[:_EXPLAINED], 1):
+            secho(f"Why {rank}, {match.ad.title}:", bold=True)
+            for sentence in _in_words(match.reasons):
+                echo(f"  {sentence}")
+        if server.stays:
+            client.upsert_seekers([StoredSeeker(seeker=each) for each in profiles])
+            echo(f"\n{len(rows)} simulated seekers are stored, {rows[0]['seeker_id']} among them.")
 
     seekers_file, matches = data / "seekers.parquet", out / "matches.csv"
     echo("\nThe market is simulated, and the cluster has stopped. To try next:\n")

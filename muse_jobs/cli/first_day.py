@@ -7,8 +7,8 @@ from pathlib import Path
 from google.protobuf.json_format import MessageToDict
 from typer import echo, secho
 
-from muse_jobs.cli.options import RuntimeName
-from muse_jobs.cli.processes import announce, as_typed, run_muse, serving
+from muse_jobs.cli.demo_server import DemoServer
+from muse_jobs.cli.processes import announce, as_typed, run_muse
 from muse_jobs.client.clients import Client
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.v1.recommendation_pb2 import RecommendResponse
@@ -18,7 +18,7 @@ _SECONDS = 60
 
 
 def first_day(
-    ads: Path, out: Path, options: Sequence[object], queries: Sequence[str], runtime: RuntimeName
+    ads: Path, out: Path, options: Sequence[object], queries: Sequence[str], server: DemoServer
 ) -> None:
     """`options` are for `muse train`."""
     model, shards = out / "model", out / "shards"
@@ -31,11 +31,7 @@ def first_day(
     announce(*(sharding := ("shard", model, "--ads", ads, *at, "--out", shards)))
     run_muse(*sharding)
 
-    announce("serve", model, shards, *at, "--runtime", runtime)
-    with (
-        serving(model, shards, *at, "--runtime", runtime) as (_, address),
-        Client(address, timeout=_SECONDS) as client,
-    ):
+    with server.serving(model, shards, *at) as address, Client(address, timeout=_SECONDS) as client:
         for query in queries or examples:
             secho(f"\nclient.recommend(query={query!r})", bold=True)
             try:

@@ -1,15 +1,18 @@
 """A first day against real servers."""
 
 import re
+import signal
 from datetime import timedelta
 
 import polars as pl
 import pytest
 
 from muse_jobs import Ad, Filter, InvalidInputError, RecommendRequest, Seeker
+from muse_jobs.cli.processes import child, muse_command
 from tests.first_day import market
+from tests.http.callers import fetch
 from tests.server.harness import Cluster, eventually, ids_of, serving_replicas
-from tests.support import TODAY, as_csv, refusal, succeed, write_shards
+from tests.support import TODAY, as_csv, family, refusal, succeed, survivors, write_shards
 from tests.titles.trades import trades
 
 GROUPS = dict(trades()["en", "group"].rows())
@@ -38,6 +41,14 @@ def test_the_answer_says_what_was_understood(client):
     assert (understood.radius_km, understood.filter) == (30, Filter(contracts=["CDD"]))
     assert {each.field: each.text for each in understood.parts}["place"] == "à Lyon"
     assert not client.recommend(Seeker()).HasField("understood")
+
+
+def test_an_ad_that_only_names_its_place_comes_with_where_that_is(client):
+    (match,) = client.recommend(query="boulanger Vienne CDD", ad_fields=["place"]).matches
+    assert match.ad == Ad(place="Vienne")
+    assert (match.place.name, match.place.latitude) == ("Vienne", pytest.approx(45.52))
+    (match,) = client.recommend(query="boulanger Vienne CDD", ad_fields=["title"]).matches
+    assert not match.HasField("place")
 
 
 def test_it_says_how_far_the_nearest_fitting_ad_is(client):
@@ -143,9 +154,19 @@ def test_no_query_is_logged(client, folder):
 
 
 @pytest.mark.slow
-def test_the_demo_does_a_first_day_on_a_file_of_ads(tmp_path):
+def test_the_demo_does_a_first_day_on_a_file_of_ads_and_stays_up(tmp_path):
     ads = as_csv(market.ads(), tmp_path / "my ads.csv")
     market.PLACES.write_csv(places := tmp_path / "places.csv")
-    shown = succeed("demo", "--ads", ads, "--places", places, "--out", tmp_path / "demo").stdout
+    files = "--ads", ads, "--places", places, "--out", tmp_path / "demo"
+    with child(muse_command("demo", *files, "--serve", "--http-port=0")) as demo:
+        shown = ""
+        while not (page := re.search("^Open (.*)", shown, re.M)):
+            shown += (line := demo.stdout.readline())
+            assert line, shown
+        assert fetch(page[1], body=b'{"query": "serveur"}').body["matches"][0]["adId"] == "waiter"
+        processes = family(demo)
+        demo.send_signal(signal.SIGINT)
+        assert "The cluster has stopped" in demo.stdout.read()
+        assert (demo.wait(), survivors(processes)) == (0, [])
     assert "client.recommend(query='couvreur Lyon')" in shown
     assert re.search(r"^ +\d +Couvreur.* 0 km +MIS +2 *$", shown, re.M | re.I)
