@@ -103,6 +103,7 @@ class FirstTierSettings(StageSettings):
     loss: Literal["softmax", "triplet"] = "softmax"  # Sampled softmax, or the paper's triplet loss.
     margin: Positive = 1.0  # The margin of the triplet loss.
     negatives: PositiveInt = 1024  # How many sampled negatives a batch shares.
+    age_correction: bool = True  # Whether the loss allows for new ads drawing more pairs.
     hardest_negatives: PositiveInt | None = None  # Keep only this many best-scored negatives.
     facet_epochs: NonNegativeInt = 1  # The epochs in which each facet trains alone.
     refit_epochs: NonNegativeInt = 4  # The final epochs, on all the pairs. Half, past 75,000 pairs.
@@ -155,6 +156,7 @@ _PAPER = {
         "loss": "triplet",
         "facet_epochs": 5,
         "refit_epochs": 0,
+        "age_correction": False,
         "learn_words": False,
         "deep_seekers": True,
         "history": False,

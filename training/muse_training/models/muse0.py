@@ -4,8 +4,9 @@ On parts of XING's and Decision's training data, mostly in small prototypes, the
 recall@10 by more than a seed does: attention over past ads, by their likeness to the candidate;
 three interests for one seeker; a second table for past ads, which learns what the same people
 apply to; later pairs as history; a regression for recent demand; letter n-grams; a deeper seeker
-tower; and an L2 penalty on the tables. An ensemble gained up to .003 on XING and .01 on Decision,
-but it multiplies the cost of training and the width of a vector.
+tower; an L2 penalty on the tables; a longer average of the weights; less weight for frequent
+applicants; and an SVD as the start of the categories' table. An ensemble gained up to .003 on
+XING and .01 on Decision, but it multiplies the cost of training and the width of a vector.
 """
 
 import torch

@@ -16,6 +16,7 @@ from muse_training.models.inputs import tensor, tower_tensors
 from muse_training.models.muse0 import FirstTier
 from muse_training.settings import FirstTierSettings
 from muse_training.train import losses
+from muse_training.train.ad_ages import AgeEffect
 from muse_training.train.loop import Loss
 from muse_training.train.negative_sampling import (
     SampledNegatives,
@@ -81,6 +82,10 @@ class FirstTierTask:
         histories = held_out_histories(training_set, batch, rng).without(hidden)
         inputs = TowerBatch.of(training_set, batch, histories, sampled.ads, self.device)
         log_weights = _log_weights(sampled, sampled.allowed, self.device)
+        if effect := self._age_effect:
+            pairs, opens = training_set.pairs[batch], training_set.ads.dense["opens"]
+            offsets = effect.offsets(pairs.days, opens[pairs.ads], opens[sampled.ads])
+            log_weights += tensor(offsets, self.device)
         weights = self._weights(batch)
         return lambda network: self._loss(*_scores(*inputs.embed(network)), log_weights) @ weights
 
@@ -98,6 +103,14 @@ class FirstTierTask:
         if pairs.dated and (half_life := self.settings.half_life_days):
             weights *= 0.5 ** ((pairs.days[self.rows].max() - pairs.days).clip(0) / half_life)
         return (weights / weights[self.rows].mean()).astype(np.float32)
+
+    @cached_property
+    def _age_effect(self) -> AgeEffect | None:
+        pairs, columns = self.training_set.pairs[self.rows], self.training_set.filter_columns
+        if not (self.settings.age_correction and pairs.dated):
+            return None
+        opens = self.training_set.ads.dense["opens"]
+        return AgeEffect.fit(pairs.days, pairs.ads, opens, columns.closes, since=columns.opens)
 
     def _negatives(self, batch: Integers, rng: np.random.Generator) -> SampledNegatives:
         pairs, size = self.training_set.pairs[batch], self.settings.negatives

@@ -14,6 +14,7 @@ from muse_training.settings import FirstTierSettings
 
 SIDES: tuple[Side, Side] = ("seeker", "ad")
 _STARTING_LENGTHS = {"words": 1.5, "places": 0.1}
+_AXES_GAIN = 1.3
 
 
 class TextProjection(nn.Module):
@@ -52,12 +53,13 @@ class GeneralFacet(nn.Module):
                 continue
             frozen = name == "skills" or (name == "words" and not settings.learn_words)
             terms = sides[0].shape[1]
-            table = (
-                svd_table(sampled(sides), width, seed)
-                if frozen
-                else random_table(terms, width, rng)
-            )
-            table *= 1.0 if frozen else _STARTING_LENGTHS.get(name, 1.0)
+            if frozen:
+                table = svd_table(sampled(sides), width, seed)
+            else:
+                table = random_table(terms, width, rng)
+                if name == "words" and not is_open_ended:
+                    table = _along(svd_table(sampled(sides), width, seed), table)
+                table *= _STARTING_LENGTHS.get(name, 1.0)
             self.bags.append(
                 BagEmbedding(name, table, learned=not frozen, dropout=settings.term_dropout)
             )
@@ -88,6 +90,14 @@ class GeneralFacet(nn.Module):
             return vectors
         # A constant coordinate lets an ad carry a bias that is the same for every seeker.
         return torch.cat([vectors[:, :-1], filled_like(vectors[:, -1:], 1.0)], dim=1)
+
+
+def _along(axes: Floats, random: Floats) -> Floats:
+    """Common words start on the SVD's axes, where they do not disturb each other. A rare word has
+    little there, so its random row makes up the length, and it still matches itself.
+    """
+    left = (1 - (axes * axes).sum(axis=1, keepdims=True)).clip(0)
+    return _AXES_GAIN * axes + np.sqrt(left) * random
 
 
 def _mlp(inputs: int, hidden: int, width: int) -> nn.Module:
