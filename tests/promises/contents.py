@@ -16,6 +16,7 @@ from muse_server.cluster.rollout_store import RolloutStore
 from muse_server.cluster.shard_files import sync_once
 from muse_training.datasets.trained_pairs import trained_on
 from muse_training.settings import Settings
+from muse_training.train.update import Start
 
 WRITE_KEY = WriteKey.of("key", b"request")
 _EVENT = "seeker_id", "ad_id", "kind", "request_id", "time", "rating", "experiment", "arm"
@@ -29,6 +30,8 @@ def contents(kept, scratch, pairs):
     return {
         "training width": Settings.model_validate(model.card.settings).first_tier.width,
         "trained on": trained_on(model, pairs).tolist(),
+        "can be updated": Start.of(model, None) is not None,
+        "measured stage": model.measured_stage and model.measured_stage.card.id,
         **_of_shards(copy, model),
         **_of_catalogue(copy),
     }
@@ -57,6 +60,11 @@ def _of_catalogue(copy):
     events = pl.read_parquet(copy / "dump/events.parquet").select(_EVENT)
     return {
         "active release": active.id,
+        "positions": pl.read_parquet(copy / "dump/events.parquet").select("^position$").write_csv(),
+        "earlier wages": {
+            path.stem: pl.read_parquet(path)["wage"].to_list()
+            for path in (copy / "dump").glob("earlier_*")
+        },
         "write key remembered": remembered,
         "events": sorted(events.write_csv(include_header=False).splitlines()),
     }

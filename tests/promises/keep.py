@@ -5,9 +5,10 @@ Everything in it is simulated.
 
 import json
 import os
+import subprocess
 import sys
 import tempfile
-from contextlib import closing
+from contextlib import chdir, closing
 from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
@@ -23,7 +24,6 @@ from muse_jobs.index.snapshot import list_shards
 from muse_jobs.io.files import new_folder
 from muse_jobs.io.tables.dataset import read_dataset
 from muse_jobs.model.folder import Model
-from muse_jobs.places.table import read_places
 from muse_jobs.ranking.rankers import RANKERS
 from muse_jobs.schema.columns import day_number
 from muse_jobs.schema.messages import to_message
@@ -33,30 +33,25 @@ from muse_server.catalogue.seekers import SeekerStore
 from muse_server.cluster.releases import Release
 from muse_server.cluster.rollout_store import RolloutStore
 from muse_server.cluster.shard_files import sync_once
+from muse_training import api
 from muse_training.batch.exposure.demand import add_penalties
 from muse_training.batch.seekers import Seekers
 from muse_training.batch.workers import Pool, Request
-from muse_training.datasets.search.gazetteer import fit_gazetteer
 from muse_training.datasets.search.geonames import geonames
-from muse_training.datasets.training_set import prepare_training_set
-from muse_training.occupations.coding import OccupationCoding
-from muse_training.train.export import export_model
-from muse_training.train.search_data import SearchData
-from muse_training.train.stages import fit
 from tests.promises.asking import FORMATS, served
 from tests.promises.contents import WRITE_KEY, contents
-from tests.support import TODAY, quick_settings, simulate, write_shards
+from tests.promises.tiny_encoder import write_tiny_encoder
+from tests.server.postgres import Postgres, programs
+from tests.support import TODAY, quick_settings, simulate, succeed, write_shards
 from tests.titles.trades import trades
 
 _ADS, _SEEKERS, _TRADES = 40, 4, 6
 _SEED = 1
 _CLEAR_GAP = 2e-5
 _SETTINGS = {
-    "data": {"prior_below": 5_000},
     "first_tier": {"width": 16, "hidden": 8},
     "reranker": {"embedding": 4, "hidden": 8},
     "features": {"max_terms": 60, "max_grid_points": 16},
-    "titles": {"matcher": "lexical"},
 }
 
 
@@ -67,10 +62,12 @@ def keep(folder):
         data = simulate(scratch / "data", seekers=1_500, ads=100, regions=1, weeks=12)
         dataset, ads = read_dataset(data), pl.read_parquet(data / "open_ads.parquet")
         ads = ads.drop_nulls("latitude").with_columns(remote=False)
-        model = _train(dataset, scratch, draft / "model")
+        with chdir(scratch):  # The model records its encoder's path.
+            model = _train(data, scratch, draft / "model")
         listing = _shard(model, ads[:_ADS], dataset.seekers, draft / "shards")
         seekers = dataset.seekers.drop_nulls("latitude")[:_SEEKERS]
         position = _fill_catalogue(draft, listing, ads, seekers)
+        _dump_from_postgresql(draft)
         pairs = [*dataset.interactions["seeker_id", "ad_id"][:3].rows(), ("nobody", "nothing")]
         with served(draft, scratch, TODAY, position) as ask:
             calls = [_call(ask, *question) for question in _questions(ads, seekers)]
@@ -87,25 +84,27 @@ def _call(ask, method, request):
     return {"method": method, "request": request, "answer": ask(method, request)}
 
 
-def _train(dataset, scratch, folder):
+def _train(data, scratch, folder):
     jobs = trades().select("group", "skills", "en", "fr", occupation="code")[:_TRADES]
     jobs = jobs.with_columns(pl.col("skills").list.concat(pl.lit("prune hedges")))
     labels = jobs.unpivot(["en", "fr"], index=["occupation", "group", "skills"])
     labels.rename({"variable": "language", "value": "label"}).write_parquet(scratch / "t.parquet")
     (scratch / "fixes.csv").write_text(f"title,occupation\nmain verte,{jobs['occupation'][3]}\n")
-    settings = quick_settings(seed=_SEED, **_SETTINGS)
-    # At full size, a matcher's towns and its table of grams take a megabyte each.
+    titles = {"encoder": str(write_tiny_encoder(Path("encoder"), labels["value"]))}
+    settings = quick_settings(seed=_SEED, titles=titles, **_SETTINGS)
+    centre = pl.read_parquet(data / "ads.parquet").select(
+        pl.median("latitude", "longitude"), town=pl.lit("Grandville")
+    )
+    # At full size, a matcher's towns and its table of grams take a megabyte each. An encoder in 8
+    # bits rounds differently on another processor.
     with (
         patch("muse_training.occupations.vocabulary._places", lambda: {"grandville": 60_000}),
         patch("muse_training.occupations.synonyms._WIDTH", 8),
+        patch("muse_training.occupations.encoder_export.quantise", lambda graph: None),
+        patch("muse_training.train.search_data.geonames", lambda: geonames().head(1)),
     ):
-        coding = OccupationCoding.of(scratch / "t.parquet", scratch / "fixes.csv", settings.titles)
-    with patch("muse_training.datasets.featuriser_fitting._WORD_BUCKETS", 16):
-        training_set = prepare_training_set(dataset, settings, coding.side_information)
-    centre = dataset.ads.select(pl.median("latitude", "longitude"), town=pl.lit("Grandville"))
-    gazetteer = fit_gazetteer(read_places(centre), geonames().head(1), dataset.ads)
-    search = SearchData.of(dataset.ads, gazetteer, coding.taxonomy.labels["label"])
-    export_model(fit(training_set, settings), training_set, settings, folder, coding, search=search)
+        files = {"taxonomy": scratch / "t.parquet", "corrections": scratch / "fixes.csv"}
+        api.train(data, folder, settings=settings.model_dump(), places=centre, **files)
     return Model.open(folder)
 
 
@@ -124,6 +123,7 @@ def _fill_catalogue(folder, listing, ads, seekers):
         store, people = AdStore(database), SeekerStore(database)
         store.upsert([to_message(Ad, ads.row(_ADS, named=True))], WRITE_KEY)
         store.delete([ads["ad_id"][0]])
+        first = seekers.row(0, named=True)
         people.upsert(
             [
                 StoredSeeker(seeker=to_message(Seeker, row), gender=row["gender"])
@@ -131,15 +131,29 @@ def _fill_catalogue(folder, listing, ads, seekers):
             ]
         )
         people.record(_events(seekers["seeker_id"][0], ads["ad_id"]))
+        people.upsert([StoredSeeker(seeker=to_message(Seeker, first | {"wage": 15.0}))])
+        store.upsert([to_message(Ad, ads.row(1, named=True) | {"wage": 15.0})])
         paths = {"model": Path("model"), "shards": Path("shards")}
         release = Release(id=listing.release_id, model_id=listing.model_id, **paths)
         RolloutStore(database).change(lambda rollout: rollout.activating(release))
         return store.head().position
 
 
+def _dump_from_postgresql(folder):
+    """As plain SQL, which any later PostgreSQL reads."""
+    with Postgres() as server:
+        url = server.new_database()
+        succeed("catalogue", "copy", "--database", folder / "catalogue.sqlite", "--to", url)
+        command = programs() / "pg_dump", "--no-owner", "--no-privileges", "--inserts", url
+        lines = subprocess.check_output(command, text=True).splitlines(keepends=True)
+    statements = (line for line in lines if line.strip() and not line.startswith(("--", "\\")))
+    (folder / "catalogue.sql").write_text("".join(statements))
+
+
 def _events(seeker_id, ad_ids):
     request_id = Assignment("trial", "new").stamp("0" * 32)
     shared = {"seeker_id": seeker_id, "request_id": request_id, "time": datetime(2026, 2, 20)}
+    shared["position"] = 3
     return [
         Event(kind=kind, ad_id=ad_id, rating=7 if name.startswith("RATED") else None, **shared)
         for (name, kind), ad_id in zip(Event.Kind.items()[1:], ad_ids, strict=False)

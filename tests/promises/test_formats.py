@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 from contextlib import closing
 
+import psycopg
 import pytest
 
 from muse_jobs import InvalidInputError
@@ -13,6 +14,7 @@ from muse_jobs.index.snapshot import list_shards
 from muse_jobs.io.manifest import FORMAT_VERSION
 from muse_jobs.model.folder import Model
 from muse_server.catalogue.schema import REVISION
+from tests.deploy.tools import empty_database
 from tests.promises.asking import FORMATS, served
 from tests.promises.contents import contents
 from tests.support import ROOT, refusal
@@ -67,11 +69,13 @@ def test_every_format_so_far_has_a_kept_release():
     manifests = [json.loads((kept / "model/manifest.json").read_bytes()) for kept in KEPT]
     assert {each["format_version"] for each in manifests} == set(range(1, FORMAT_VERSION + 1))
     assert {"1", REVISION} <= {revision_of(kept / "catalogue.sqlite") for kept in KEPT}
+    assert Model.open(KEPT[-1] / "model").card.has_encoder
+    assert (KEPT[-1] / "catalogue.sql").exists()
 
 
-def assert_answers_as_it_did(kept, scratch):
+def assert_answers_as_it_did(kept, scratch, database=None):
     then = answers_of(kept)
-    with served(kept, scratch, then["day"], then["position"]) as ask:
+    with served(kept, scratch, then["day"], then["position"], database) as ask:
         now = [call | {"answer": ask(call["method"], call["request"])} for call in then["calls"]]
     assert_holds(now, then["calls"])
 
@@ -79,6 +83,17 @@ def assert_answers_as_it_did(kept, scratch):
 @each_kept
 def test_a_kept_release_answers_as_it_did(kept, tmp_path):
     assert_answers_as_it_did(kept, tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "dump", sorted(FORMATS.glob("*/catalogue.sql")), ids=lambda p: p.parent.name
+)
+def test_a_catalogue_kept_from_postgresql_answers_as_it_did(dump, tmp_path):
+    with empty_database() as url:
+        with psycopg.connect(url) as connection:
+            connection.execute(dump.read_bytes())
+        assert_answers_as_it_did(dump.parent, tmp_path, url)
 
 
 def test_a_kept_release_answers_as_it_did_once_features_are_added(tmp_path, monkeypatch):
