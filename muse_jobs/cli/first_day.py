@@ -12,9 +12,11 @@ from muse_jobs.cli.processes import announce, as_typed, run_muse
 from muse_jobs.client.clients import Client
 from muse_jobs.errors import InvalidInputError
 from muse_jobs.v1.recommendation_pb2 import RecommendResponse
+from muse_jobs.v1.records_pb2 import Seeker
 
 _QUERIES, _MATCHES = 3, 5
 _SECONDS = 60
+_SEEKER_ID = "demo"
 
 
 def first_day(
@@ -42,6 +44,9 @@ def first_day(
                 echo(f"Refused: {error}")
             else:
                 _show(answer)
+        if server.stays:
+            client.upsert_seekers([Seeker(seeker_id=_SEEKER_ID)])
+            echo(f"\nTo apply to ads on the page, give the stored seeker's id {_SEEKER_ID}.")
     echo("\nThe cluster has stopped. To start it again:\n")
     echo(f"  {as_typed('serve', model, shards, *at, '--port', 50051)}")
     echo("\ndocs/api.md shows how to call it.")

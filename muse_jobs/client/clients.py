@@ -17,6 +17,7 @@ import grpc
 
 from muse_jobs.client import calls, connection
 from muse_jobs.client.calls import Call
+from muse_jobs.client.connection import MAX_REQUEST_BYTES
 from muse_jobs.errors import InvalidInputError, MuseError, from_rpc_error
 
 ArgumentsP = ParamSpec("ArgumentsP")
@@ -27,10 +28,7 @@ _TRANSIENT = grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED
 """A gateway that is stopping cancels the calls that it has not begun."""
 _OPTIONS = [
     ("grpc.max_receive_message_length", -1),
-    (
-        "grpc.per_rpc_retry_buffer_size",
-        2 * connection.MAX_REQUEST_BYTES,
-    ),  # A larger call is never retried.
+    ("grpc.per_rpc_retry_buffer_size", 2 * MAX_REQUEST_BYTES),  # A larger call is never retried.
     *connection.KEEPALIVE,
     *connection.QUICK_RECONNECTS,
 ]
@@ -87,9 +85,7 @@ class _Connection:
         self._last_resorts = _methods_of(self._channels[1], retried)
 
     def _start(self, call: Call[Any]) -> Any:
-        if (
-            call.request.ByteSize() > connection.MAX_REQUEST_BYTES
-        ):  # gRPC would report it as overload.
+        if call.request.ByteSize() > MAX_REQUEST_BYTES:  # gRPC would report it as overload.
             raise InvalidInputError(
                 "a request must be at most 4 MiB; send fewer items or less text"
             )

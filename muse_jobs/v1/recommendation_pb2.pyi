@@ -176,7 +176,7 @@ class PastAd(_message.Message):
     def __init__(self, ad: _Optional[_Union[_records_pb2.Ad, _Mapping]] = ..., date: _Optional[str] = ..., only_clicked: _Optional[bool] = ...) -> None: ...
 
 class RecommendResponse(_message.Message):
-    __slots__ = ("matches", "request_id", "model_id", "unavailable_regions", "next_page_token", "ad_fields_unavailable", "reasons_unavailable", "experiment", "arm", "stale_regions", "understood", "nearest_km")
+    __slots__ = ("matches", "request_id", "model_id", "unavailable_regions", "next_page_token", "ad_fields_unavailable", "reasons_unavailable", "experiment", "arm", "stale_regions", "understood", "nearest_km", "seeker_place")
     MATCHES_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     MODEL_ID_FIELD_NUMBER: _ClassVar[int]
@@ -189,6 +189,7 @@ class RecommendResponse(_message.Message):
     STALE_REGIONS_FIELD_NUMBER: _ClassVar[int]
     UNDERSTOOD_FIELD_NUMBER: _ClassVar[int]
     NEAREST_KM_FIELD_NUMBER: _ClassVar[int]
+    SEEKER_PLACE_FIELD_NUMBER: _ClassVar[int]
     matches: _containers.RepeatedCompositeFieldContainer[Match]
     request_id: str
     model_id: str
@@ -201,7 +202,8 @@ class RecommendResponse(_message.Message):
     stale_regions: _containers.RepeatedScalarFieldContainer[str]
     understood: Understood
     nearest_km: float
-    def __init__(self, matches: _Optional[_Iterable[_Union[Match, _Mapping]]] = ..., request_id: _Optional[str] = ..., model_id: _Optional[str] = ..., unavailable_regions: _Optional[_Iterable[str]] = ..., next_page_token: _Optional[str] = ..., ad_fields_unavailable: _Optional[bool] = ..., reasons_unavailable: _Optional[bool] = ..., experiment: _Optional[str] = ..., arm: _Optional[str] = ..., stale_regions: _Optional[_Iterable[str]] = ..., understood: _Optional[_Union[Understood, _Mapping]] = ..., nearest_km: _Optional[float] = ...) -> None: ...
+    seeker_place: Understood.Place
+    def __init__(self, matches: _Optional[_Iterable[_Union[Match, _Mapping]]] = ..., request_id: _Optional[str] = ..., model_id: _Optional[str] = ..., unavailable_regions: _Optional[_Iterable[str]] = ..., next_page_token: _Optional[str] = ..., ad_fields_unavailable: _Optional[bool] = ..., reasons_unavailable: _Optional[bool] = ..., experiment: _Optional[str] = ..., arm: _Optional[str] = ..., stale_regions: _Optional[_Iterable[str]] = ..., understood: _Optional[_Union[Understood, _Mapping]] = ..., nearest_km: _Optional[float] = ..., seeker_place: _Optional[_Union[Understood.Place, _Mapping]] = ...) -> None: ...
 
 class Match(_message.Message):
     __slots__ = ("ad_id", "score", "ad", "reasons", "copies", "place")

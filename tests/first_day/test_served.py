@@ -51,6 +51,14 @@ def test_an_ad_that_only_names_its_place_comes_with_where_that_is(client):
     assert not match.HasField("place")
 
 
+def test_the_answer_says_where_a_typed_seekers_place_lies_and_not_a_stored_ones(client):
+    seeker = Seeker(seeker_id="private", place="Sens")
+    client.upsert_seekers([seeker])
+    assert client.recommend(seeker).seeker_place.latitude == pytest.approx(48.2)
+    assert not client.recommend(seeker, query="boulanger Lyon").HasField("seeker_place")
+    assert not client.recommend(seeker_id="private").HasField("seeker_place")
+
+
 def test_it_says_how_far_the_nearest_fitting_ad_is(client):
     answer = client.recommend(query="serveur Grenoble")
     assert (ids_of(answer), answer.nearest_km) == ([], pytest.approx(92, abs=1))

@@ -153,6 +153,8 @@ def test_an_error_has_connects_status_its_code_and_the_request_id(url):
         (b'{"seeker": {}, "filter": {"min_wages": 12}}', 'no field named "min_wages"'),
         (b'{"seeker": {}, "seeker": {}}', "duplicate key seeker"),
         (b'{"seeker": {"wage": "high"}}', "wage"),
+        (b"[]", "must be a JSON object"),
+        (b'{"history": [' + b"{}," * 1_000_000 + b"{}]}", "history has far more items"),
         (b'{"query": "caf\xe9"}', "utf-8"),
         (rb'{"query": "\ud800"}', "surrogate"),
         (rb'{"order": "\ud800"}', "no RecommendRequest"),
@@ -209,10 +211,14 @@ def test_a_request_that_does_not_arrive_loses_its_connection_and_an_idle_one_doe
     begun = HEAD + "Content-Length: 14\r\n\r\n{"
     unfinished = "", "POST /", begun, whole + begun, HEAD + "X: " + "x" * 1_000_000
     with socket_to(url) as idle, ThreadPoolExecutor(len(unfinished)) as threads:
-        idle.sendall(whole.encode())
+        idle.sendall(whole.encode() + begun.replace("/json", "/other").encode())
+        seen = b""
+        while b" 415 " not in seen:
+            seen += idle.recv(1 << 16)
+        idle.sendall(b'"seeker": {}}')  # The rest of the body that was refused.
         assert all(threads.map(ends, unfinished))
         idle.sendall(whole.replace("Host:", "Connection: close\r\nHost:").encode())
-        assert idle.makefile("rb").read().count(b"HTTP/1.1 200") == 2
+        assert (seen + idle.makefile("rb").read()).count(b"HTTP/1.1 200") == 2
 
 
 @pytest.mark.parametrize(

@@ -182,6 +182,39 @@ def test_looking_records_nothing_and_applying_or_dismissing_changes_the_list(vis
     assert sorted(events(site)) == sorted(acted)
 
 
+def test_a_hasty_click_records_nothing_that_was_not_meant(visit, site):
+    site.client.upsert_seekers([Seeker(seeker_id=name, place="Lyon") for name in ("s2", "s3")])
+    enter(page := visit(), "Stored seeker's id", "s2")
+    expect(page.locator("#stored")).to_contain_text("Lyon")
+    before, first, dismiss = (
+        events(site),
+        shown(page)[0],
+        page.get_by_role("button", name="Dismiss"),
+    )
+    dismiss.first.click()
+    expect(page.locator("#news")).to_contain_text("Recorded")
+    settle(page)
+    dismiss.first.dispatch_event("click", {"detail": 2})
+    page.get_by_label("Stored seeker's id").fill("s3")
+    dismiss.first.click(delay=100)
+    expect(page.locator("#news")).to_be_empty()
+    settle(page)
+    assert set(events(site)) - set(before) == {("s2", first, 1)}
+
+
+def test_filters_show_where_they_override_a_query_and_apply_to_similar_ads(visit):
+    (page := visit()).get_by_text("Filters", exact=True).click()
+    enter(page, "Place", "Vienne")
+    expect(page.locator("figcaption")).to_contain_text("around Vienne")
+    enter(page, "Contracts", "CDI")
+    search(page, "boulanger CDD")
+    expect(page.locator(".chip").last).to_contain_text("CDD (your filter wins)")
+    page.get_by_role("button", name="Similar").first.click()
+    enter(page, "Contracts", "CDD")
+    expect(page.get_by_role("heading", name="Ads like")).to_be_visible()
+    assert shown(page) == ["baker-vienne"]
+
+
 def test_empty_failed_and_loading_states_say_what_to_do(visit):
     search(page := visit(), "serveur Grenoble")
     expect(page.locator(".empty")).to_contain_text("No open ad fits. The nearest is 92 km away.")

@@ -88,6 +88,12 @@ def test_a_gateway_that_is_not_there_is_an_error_and_not_a_report(tmp_path, sche
         run(address, write_seekers(tmp_path))
 
 
+@pytest.mark.parametrize("url", ["http://", "http://127.0.0.1:99999", "https://a b"])
+def test_a_wrong_url_is_refused_before_any_call(url):
+    with pytest.raises(MuseError, match="is no URL"):
+        Gateway(url)
+
+
 def test_a_sender_that_dies_is_an_error_and_not_a_lower_rate(tmp_path):
     def kill_the_sender(request, number, context):
         for each in multiprocessing.active_children():

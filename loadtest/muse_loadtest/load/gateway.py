@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 import grpc
+from pydantic import HttpUrl
 
 from muse_jobs import InvalidInputError, Tls
 from muse_jobs.v1.catalogue_pb2 import BatchDeleteAdsRequest, UpsertAdRequest
@@ -27,13 +28,22 @@ class Gateway:
     token: str | None = None
 
     def __post_init__(self) -> None:
+        if self._is_url:
+            try:
+                HttpUrl(self.address)
+            except ValueError:
+                raise InvalidInputError(f"{self.address!r} is no URL") from None
         if self.tls and self.address.startswith("http://"):
             raise InvalidInputError("the --tls options need a URL that starts with https://")
+
+    @property
+    def _is_url(self) -> bool:
+        return self.address.startswith(("http://", "https://"))
 
     def connect(
         self, connections: int = 1, wait_seconds: float = 0
     ) -> AbstractAsyncContextManager[Send]:
-        if self.address.startswith(("http://", "https://")):
+        if self._is_url:
             return over_http(self.address, self.tls, self.token)
         return over_grpc(self.address, self.tls, self.token, connections, wait_seconds)
 

@@ -68,7 +68,9 @@ class RecommendationServicer:
 
     async def _respond(self, request: ParsedRequest, seconds: float) -> RecommendResponse:
         answer = await self._handler.answer(request, seconds)
-        page, model_id, found, assignment, ads, places, reasons, understood, nearest_km = answer
+        page, model_id, found, assignment, ads, places, reasons, understood, nearest_km, seeker = (
+            answer
+        )
         response = RecommendResponse(
             request_id=logs.request_id.get(),
             model_id=model_id,
@@ -80,6 +82,11 @@ class RecommendationServicer:
             understood=understood and _understood_message(understood),
             nearest_km=nearest_km,
         )
+        is_moved = understood and understood.place
+        if "place" in request.row and "latitude" in seeker and not (request.stored_id or is_moved):
+            where = response.seeker_place
+            where.name = seeker["place"]
+            where.latitude, where.longitude = seeker["latitude"], seeker["longitude"]
         if assignment:
             response.experiment, response.arm = assignment.experiment, assignment.arm
         for (ad_id, score), copies in zip(page.scores.items(), page.copies, strict=True):

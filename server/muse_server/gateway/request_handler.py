@@ -26,7 +26,7 @@ from muse_server.gateway.async_catalogue import AsyncCatalogue
 from muse_server.gateway.fan_out import time_to_wait
 from muse_server.gateway.loaded_release import LoadedRelease
 from muse_server.gateway.paging import Page
-from muse_server.gateway.parsed_request import ParsedRequest
+from muse_server.gateway.parsed_request import ParsedRequest, Row
 from muse_server.gateway.release_manager import ReleaseManager
 from muse_server.gateway.scoreboard import Scoreboard
 from muse_server.gateway.seeker_skills import SeekerSkills, restore_skills
@@ -50,6 +50,8 @@ class Answer(NamedTuple):
     """By ad id, if they were asked for. `None` if they could not be computed."""
     understood: Understood | None
     nearest_km: float | None
+    seeker: Row
+    """With the coordinates of any place that it names."""
 
 
 class RequestHandler:
@@ -115,7 +117,16 @@ class RequestHandler:
             self._scoreboard.note(loaded, request, len(page.scores))
         model_id, understood = loaded.release.model_id, request.understood
         return Answer(
-            page, model_id, found, assignment, ads, places, reasons, understood, nearest_km
+            page,
+            model_id,
+            found,
+            assignment,
+            ads,
+            places,
+            reasons,
+            understood,
+            nearest_km,
+            request.row,
         )
 
     def _choose_ranker(

@@ -120,7 +120,8 @@ class HttpApp:
 def _files() -> dict[str, _Answer]:
     """They hold nothing of the catalogue, and so need no token."""
     files, here = {}, Path(__file__).parent
-    for path in (here / "openapi.json", *(here / "page").iterdir()):
+    page = (path for suffix in _FILE_TYPES for path in here.glob(f"page/*{suffix}"))
+    for path in (here / "openapi.json", *page):
         headers = {"content-type": _FILE_TYPES[path.suffix], "content-security-policy": _POLICY}
         name = path.name.removesuffix("index.html")
         files[f"/{name}"] = _Answer(HTTPStatus.OK, path.read_bytes(), headers)

@@ -1,5 +1,6 @@
 """The servicers as a Connect application, in JSON or in protobuf's binary form."""
 
+import asyncio
 import json
 import zlib
 from collections.abc import Callable, Iterable
@@ -13,7 +14,7 @@ from connectrpc.method import IdempotencyLevel, MethodInfo, StreamType
 from connectrpc.request import RequestContext
 from connectrpc.server import ConnectASGIApplication, Endpoint
 from google.protobuf import json_format
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import Message
 
 from muse_jobs.client.connection import MAX_REQUEST_BYTES
 from muse_jobs.errors import InvalidInputError, MuseError, first_line
@@ -23,7 +24,7 @@ from muse_server.cluster.workers import Workers
 from muse_server.telemetry.metrics import REQUESTS
 
 TOO_LARGE = "a request must be at most 4 MiB; send fewer items or less text"
-_MOST_NESTING = 16
+_MOST_NESTING, _LONGEST_LIST = 16, 10_000
 _LONG_BYTES = 16 << 10
 """A longer message is converted on a thread, so that it holds up no other call."""
 
@@ -34,7 +35,22 @@ def connect_code(status: grpc.StatusCode) -> Code:
 
 def _from_json(data: bytes, kind: type[Message]) -> Message:
     """An unknown field is refused, since a misspelt filter would otherwise filter nothing."""
-    return json_format.Parse(data.decode("utf-8-sig"), kind(), max_recursion_depth=_MOST_NESTING)
+    fields = json.loads(data.decode("utf-8-sig"), object_pairs_hook=_object)
+    if not isinstance(fields, dict):
+        raise ValueError("it must be a JSON object")
+    return json_format.ParseDict(fields, kind(), max_recursion_depth=_MOST_NESTING)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """To make messages of a million items takes seconds, and the servicer would refuse them."""
+    fields: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in fields:
+            raise ValueError(f"duplicate key {name}")
+        if isinstance(value, list) and len(value) > _LONGEST_LIST:
+            raise ValueError(f"{name} has far more items than any field takes")
+        fields[name] = value
+    return fields
 
 
 def _to_json(message: Message) -> bytes:
@@ -99,7 +115,7 @@ class _Context(NamedTuple):
 
 class Calls(ConnectASGIApplication[None]):
     def __init__(self, methods: Iterable[Method]) -> None:
-        self._converter = Workers("the conversion of long messages")
+        self._reader = Workers("the reader of long requests")
         endpoints = {method.path: self._endpoint(method) for method in methods}
         super().__init__(
             service=None,
@@ -117,12 +133,17 @@ class Calls(ConnectASGIApplication[None]):
         async def answer(body: tuple[_Format, bytes], call: RequestContext[Any, Any]) -> bytes:
             (form, data), context = body, _Context(call)
             try:
-                request = await self._convert(len(data), _read, form, data, method.request)
-                response = await method.handler(request, context)
-                return await self._convert(response.ByteSize(), form.write, response)
-            except MuseError as error:  # Of a conversion. The handler aborts by itself.
+                if len(data) > _LONG_BYTES:
+                    request = await self._reader.run(_read, form, data, method.request)
+                else:
+                    request = _read(form, data, method.request)
+            except MuseError as error:
                 REQUESTS.labels(method.name, error.status.name).inc()
                 await context.abort(error.status, str(error))
+            response = await method.handler(request, context)
+            if response.ByteSize() > _LONG_BYTES:
+                return await asyncio.to_thread(form.write, response)
+            return form.write(response)
 
         described: MethodInfo[Any, Any] = MethodInfo(
             name=method.name,
@@ -134,15 +155,10 @@ class Calls(ConnectASGIApplication[None]):
         )
         return Endpoint.unary(described, answer)
 
-    async def _convert(self, size: int, convert: Callable[..., Any], *arguments: object) -> Any:
-        if size > _LONG_BYTES:
-            return await self._converter.run(convert, *arguments)
-        return convert(*arguments)
-
 
 def _read(form: _Format, data: bytes, kind: type[Message]) -> Message:
     try:
         return form.read(data, kind)
-    except (json_format.ParseError, DecodeError, UnicodeError) as error:
+    except Exception as error:  # Protobuf's parser of JSON lets many kinds through.
         cause = first_line(error).encode(errors="replace").decode()
         raise InvalidInputError(f"the body is no {kind.DESCRIPTOR.name}: {cause}") from None

@@ -36,6 +36,13 @@ class _Connection(H11Protocol):
 
     def handle_events(self) -> None:
         super().handle_events()
+        # Uvicorn forgets its limit on idling if a body ends after the refusal has been sent.
+        is_idle = (
+            self.cycle and self.conn.their_state is h11.IDLE and not self.conn.trailing_data[0]
+        )
+        if is_idle and not self.timeout_keep_alive_task:
+            close = self.timeout_keep_alive_handler
+            self.timeout_keep_alive_task = self.loop.call_later(_IDLE_SECONDS, close)
         self._time_arrival()
 
     def connection_lost(self, exc: Exception | None) -> None:

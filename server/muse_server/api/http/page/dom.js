@@ -21,5 +21,6 @@ export const html = (tag, attributes, ...children) =>
 export const svg = (tag, attributes, ...children) =>
   build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-export const button = (text, click, attributes = {}) =>
-  html("button", { type: "button", click, ...attributes }, text);
+// It ignores the second half of a double click, which would land on whatever took its place.
+export const button = (text, act, attributes = {}) =>
+  html("button", { type: "button", click: (event) => event.detail > 1 || act(), ...attributes }, text);

@@ -22,8 +22,19 @@ export class List {
     await this.#load("", Math.min(Math.max(size, PAGE_SIZE), MOST_WITH_REASONS));
   }
 
-  // Puts the keyboard on the match of that rank, or else on the last.
-  focus(rank) {
+  get isBusy() {
+    return this.element.ariaBusy === "true";
+  }
+
+  // Until the next `show`, it takes no answer that is on its way, and no action.
+  hold() {
+    this.#turn++;
+    this.element.ariaBusy = "true";
+  }
+
+  // Puts the keyboard on the match of that rank, or else on the heading, if drawing has lost it.
+  focus(rank = 0) {
+    if (document.activeElement !== document.body) return;
     const cards = this.element.querySelectorAll(".match");
     (cards[Math.min(rank, cards.length) - 1] ?? this.element.querySelector("h2")).focus();
   }
@@ -38,9 +49,9 @@ export class List {
   }
 
   async #load(pageToken, pageSize) {
-    const turn = ++this.#turn;
+    this.hold();
+    const turn = this.#turn;
     const { method, request, onChange } = this.view;
-    this.element.ariaBusy = "true";
     if (!this.matches.length) this.#draw("", html("p", { class: "empty" }, "Searching…"));
     else this.element.querySelector(".count").textContent = "Searching…";
     const started = performance.now();
@@ -61,10 +72,17 @@ export class List {
     for (const gap of gaps(answer)) this.#gaps.add(gap);
     const took = `${Math.round(performance.now() - started)} ms`;
     const count = failure ? "" : `${counted(this.matches.length, "match", "matches")} · ${took}`;
-    const retry = () => this.#load(pageToken, pageSize);
+    const retry = () => this.#loadNext(pageToken, pageSize);
     this.#draw(count, this.#results(), failure ? this.#failed(failure, retry) : this.#ending());
     this.element.ariaBusy = "false";
     onChange(this, this.#answer.understood);
+  }
+
+  async #loadNext(pageToken, pageSize) {
+    if (this.isBusy) return;
+    const next = this.matches.length + 1;
+    await this.#load(pageToken, pageSize);
+    this.focus(next);
   }
 
   #draw(count, ...content) {
@@ -85,8 +103,8 @@ export class List {
 
   #results() {
     if (!this.matches.length) return null;
-    const { understood } = this.#answer;
-    const centre = understood?.place ?? this.view.centre;
+    const { understood, seekerPlace } = this.#answer;
+    const centre = understood?.place ?? seekerPlace ?? this.view.centre;
     const context = { understood, centre, actions: this.view.actions(this) };
     const cards = this.matches.map((match, index) => card(match, index + 1, context));
     return html("div", { class: "results" }, html("ol", {}, cards), plot(this.matches, centre));
@@ -103,11 +121,7 @@ export class List {
         nearestKm && button(`Search within ${Math.ceil(nearestKm)} km`, widen),
       );
     }
-    const more = async () => {
-      const next = this.matches.length + 1;
-      await this.#load(nextPageToken, PAGE_SIZE);
-      this.focus(next);
-    };
+    const more = () => this.#loadNext(nextPageToken, PAGE_SIZE);
     return nextPageToken && button("More matches", more, { class: "more" });
   }
 

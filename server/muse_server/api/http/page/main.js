@@ -12,13 +12,17 @@ import { chips } from "./understood.js";
 const EVENTS = { Apply: ["APPLIED", "an application to"], Dismiss: ["DISMISSED", "a dismissal of"] };
 const lists = [new List(), new List()];
 let turn = 0;
+let likeThis; // The match whose similar ads are shown, if any.
 
 async function search({ news = "", size } = {}) {
   const own = ++turn;
   const request = readRequest();
   markSetSections();
   byId("news").textContent = news;
-  for (const list of lists) list.element.ariaBusy = "true";
+  likeThis = undefined;
+  for (const list of lists) list.hold();
+  await new Promise((resume) => setTimeout(resume)); // Enter in a field both changes and submits.
+  if (own !== turn) return;
   const stored = request.seekerId && (await readSeeker(request.seekerId));
   if (own !== turn) return;
   showSeeker(stored);
@@ -42,6 +46,7 @@ function searchWith(name, value) {
 
 async function showSimilar({ adId, ad }) {
   ++turn;
+  likeThis = { adId, ad };
   byId("news").textContent = "";
   const back = () => search().then(() => lists[0].focus(1));
   await show([{
@@ -52,7 +57,7 @@ async function showSimilar({ adId, ad }) {
     actions: () => ({ Similar: showSimilar }),
     back,
   }]);
-  lists[0].element.querySelector("h2").focus();
+  lists[0].focus();
 }
 
 async function show(views, size) {
@@ -61,7 +66,7 @@ async function show(views, size) {
     shown.forEach((each, index) => each.compareWith(shown[1 - index]));
     if (list !== lists[0]) return;
     const again = (query) => searchWith("query", query);
-    fill(byId("understood"), understood && chips(list.view.request.query, understood, again));
+    fill(byId("understood"), understood && chips(list.view.request, understood, again));
   };
   fill(byId("lists"), shown.map((list) => list.element));
   await Promise.all(views.map((view, index) => shown[index].show({ ...view, onChange }, size)));
@@ -71,10 +76,14 @@ function actionsFor(list, seekerId) {
   const actions = {};
   for (const [text, [kind, noun]] of seekerId ? Object.entries(EVENTS) : []) {
     actions[text] = async ({ adId, ad, requestId }, position) => {
+      if (list.isBusy) return;
+      if (seekerId !== readRequest().seekerId) return search(); // Another id has been typed since.
+      list.hold();
       const events = [{ seekerId, adId, kind, requestId, position }];
       try {
         await call("CatalogueService/RecordEvents", { events });
       } catch (failure) {
+        list.element.ariaBusy = "false";
         byId("news").textContent = `That was not confirmed: ${failure.message}.`;
         if (failure.needsToken) askForToken(failure);
         else byId("news").scrollIntoView({ block: "nearest" });
@@ -96,9 +105,17 @@ function start() {
 
 byId("search").addEventListener("submit", (event) => {
   event.preventDefault();
-  search();
+  if (!(likeThis && document.activeElement.name?.startsWith("filter."))) search();
 });
-document.querySelector("aside").addEventListener("change", () => byId("search").requestSubmit());
+const aside = document.querySelector("aside");
+aside.addEventListener("change", ({ target }) => {
+  // A field that is left for a button of the list must not redraw the list under the pointer.
+  if (document.querySelector("#lists button:hover") && !target.matches(":focus")) return;
+  if (likeThis && target.name.startsWith("filter.")) showSimilar(likeThis);
+  else byId("search").requestSubmit();
+  markSetSections();
+});
+aside.addEventListener("invalid", ({ target }) => (target.closest("details").open = true), true);
 const isWide = matchMedia("(min-width: 46.01rem)").matches;
 byId("seeker").open = byId("ranking").open = isWide;
 onNewToken(start);

@@ -3,9 +3,8 @@
 import { button, html } from "./dom.js";
 import { km, spaced } from "./wording.js";
 
-const LABELS = {
-  max_distance_km: "radius", min_wage: "pay", full_time: "hours", contracts: "contract",
-};
+const RADIUS = "max_distance_km";
+const LABELS = { [RADIUS]: "radius", min_wage: "pay", full_time: "hours", contracts: "contract" };
 
 // The same letters may stand inside another word, or in quotes, where they are not this part.
 function without(query, text) {
@@ -18,7 +17,7 @@ function without(query, text) {
 }
 
 // `search` is given the query that is left.
-export function chips(query, understood, search) {
+export function chips({ query, filter }, understood, search) {
   const { words, occupation, place, radiusKm } = understood;
   const position = ({ text }) => query.lastIndexOf(text);
   const parts = (understood.parts ?? []).toSorted((one, other) => position(one) - position(other));
@@ -27,13 +26,22 @@ export function chips(query, understood, search) {
       class: "chip",
       "aria-label": `Remove ${label} ${text}`,
     });
-  const hasRadius = parts.some(({ field }) => field === "max_distance_km");
-  const where = place && (radiusKm && !hasRadius ? `${place.name}, ${km(radiusKm)}` : place.name);
+  const byField = Map.groupBy(parts, ({ field }) => field);
+  const overridden = Object.keys(filter).map(spaced);
+  const wording = (field, typed) => {
+    if (field === "place" && place) {
+      return radiusKm && !byField.has(RADIUS) ? `${place.name}, ${km(radiusKm)}` : place.name;
+    }
+    if (overridden.includes(spaced(field))) return `${typed} (your filter wins)`;
+    return field === RADIUS && radiusKm === undefined ? `${typed} (it needs a place)` : typed;
+  };
   const job = occupation ? `${words} → ${occupation.label}` : words;
   return [
     words && chip(occupation ? "job" : "words", job, parts.map(({ text }) => text).join(" ")),
-    ...parts.map(({ field, text }) =>
-      chip(LABELS[field] ?? spaced(field), (field === "place" && where) || text, without(query, text)),
-    ),
+    ...[...byField].map(([field, own]) => {
+      const texts = own.map(({ text }) => text);
+      const label = LABELS[field] ?? spaced(field);
+      return chip(label, wording(field, texts.join(", ")), texts.reduce(without, query));
+    }),
   ];
 }
