@@ -1,4 +1,4 @@
-"""A process that fills Numba's cache, and then traces the networks of a simulated market's model.
+"""A process that caches GeoNames, Numba's kernels and the traced networks of a simulated market.
 
 `muse demo` has that done on a spare core while its model trains.
 """
@@ -13,6 +13,9 @@ from muse_jobs.cli.exits import run_to_exit
 
 def pretrace() -> None:
     """A small market has the same layers as a large one, and they need no training."""
+    from muse_training.train.search_data import cached_geonames
+
+    cached_geonames()  # Training needs this first.
     from muse_jobs.cli.precompile import precompile
 
     precompile()
