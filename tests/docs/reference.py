@@ -16,8 +16,10 @@ from google.protobuf.descriptor_pb2 import FieldDescriptorProto
 from pydantic import BaseModel
 
 from muse_jobs.cli.app import GROUPS, build_app
+from muse_jobs.io import tables
 from muse_jobs.io.tables import settings as table_settings
 from muse_jobs.schema import columns
+from muse_server.api import http
 from muse_server.telemetry import metrics
 from muse_training.datasets import importers
 from muse_training.settings import Settings
@@ -137,6 +139,11 @@ def columns_page():
             yield f"Each row has its own `{schema.key}`." if schema.key else ""
             rows = [(*_column(c), meanings.get((schema.name, c.name), "")) for c in schema.columns]
             yield table(("Column", "Holds", "Meaning"), rows)
+    yield from ("## Accepted forms", _after_the_summary(tables))
+
+
+def _after_the_summary(module):
+    return module.__doc__.partition("\n")[2].strip()
 
 
 def _column(column):
@@ -235,12 +242,17 @@ def monitoring_page():
 
 def imports_page():
     yield "# Imported ads"
-    yield importers.__doc__.partition("\n")[2].strip()
+    yield _after_the_summary(importers)
+
+
+def http_page():
+    yield from ("# HTTP", _after_the_summary(http))
 
 
 def pages():
     """Each file's text, by its name."""
-    makers = commands_page, settings_page, columns_page, imports_page, grpc_page, monitoring_page
+    makers = commands_page, settings_page, columns_page, imports_page, grpc_page, http_page
+    makers += (monitoring_page,)
     return {
         make.__name__.replace("_page", ".md"): "\n\n".join(filter(None, [_NOTICE, *make()])) + "\n"
         for make in makers

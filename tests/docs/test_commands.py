@@ -18,7 +18,7 @@ import polars as pl
 import pytest
 import trustme
 
-from muse_jobs.cli.processes import serving
+from muse_jobs.cli.processes import serving_http
 from muse_jobs.model.folder import Model
 from muse_server.triton.process import local_triton
 from tests.docs.pages import PAGES, blocks_of
@@ -105,14 +105,17 @@ def running(stock, tmp_path_factory):
     """By the manual's port, what starts the server that a page takes to be there already."""
     with ExitStack() as stack:
 
-        def port_of(server):
-            return stack.enter_context(server)[1].rpartition(":")[2]
+        def port_of(address):
+            return address.rstrip("/").rpartition(":")[2]
 
         database = tmp_path_factory.mktemp("shared") / "muse.sqlite"
         release = stock / "model", stock / "shards", "--database", database
+        gateway = cache(lambda: stack.enter_context(serving_http(*release)))
+        triton = cache(lambda: stack.enter_context(local_triton(stock / "model/model_repository")))
         yield {
-            "50051": cache(lambda: port_of(serving(*release))),
-            "8001": cache(lambda: port_of(local_triton(stock / "model/model_repository"))),
+            "50051": lambda: port_of(gateway()[1]),
+            "8080": lambda: port_of(gateway()[2]),
+            "8001": lambda: port_of(triton()[1]),
         }
 
 

@@ -1,4 +1,8 @@
-"""Running the market day by day."""
+"""Running the market day by day.
+
+One seeker in five is hired, and 80% never apply. A seeker comes across 32 ads and judges each
+mostly by its worst point, and employers reject anyone who lacks a requirement.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
