@@ -22,7 +22,6 @@ from unittest.mock import patch
 import pytest
 from typer.testing import CliRunner
 
-import muse_jobs
 from muse_jobs.cli.app import build_app
 from muse_jobs.cli.options import CHECK_FAILED
 from muse_jobs.cli.processes import READY
@@ -57,8 +56,7 @@ class Reader(AbstractContextManager):
         """`port_for` gives the port to use for one that the page names."""
         self._folder, self._port_for, self._real_ray = folder, port_for, real_ray
         self._servers, self._foreground = 0, None
-        self._names = {name: getattr(muse_jobs, name) for name in muse_jobs.__all__}
-        self._names |= {"os": os, "seeker": muse_jobs.Seeker(title="Baker", wage=14)}
+        self._names = {}
         path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
         self._shell = subprocess.Popen(
             ["bash"],
@@ -90,15 +88,13 @@ class Reader(AbstractContextManager):
         return printed
 
     def run_python(self, code):
-        """A block may use `client`, `seeker`, the package's names and those of earlier blocks."""
-        names = self._names
+        """A block may use the names of the page's earlier blocks."""
         with (
             chdir(self._folder),
             patch.dict(os.environ, MUSE_TOKEN="0123456789abcdef"),
-            muse_jobs.Client(self._local("127.0.0.1:50051"), timeout=60) as names["client"],
             redirect_stdout(io.StringIO()) as printed,
         ):
-            exec(re.sub(r"timeout=[\d.]+", "timeout=60", self._local(code)), names)
+            exec(re.sub(r"timeout=[\d.]+", "timeout=60", self._local(code)), self._names)
         return printed.getvalue()
 
     def run_shell(self, script):

@@ -77,10 +77,9 @@ def stock(market, tutorial, tmp_path_factory):
     seekers = pl.read_parquet(folder / "my-data/seekers.parquet")
     seekers = seekers.with_columns(disability=pl.col("age") % 2 == 0)
     open_ads = pl.read_parquet(folder / "my-data/open_ads.parquet")
-    (folder / "my-data/seekers.parquet").unlink()
+    seekers.write_parquet(folder / "my-data/seekers.parquet")
     titles = trades().select("occupation", title="fr")
     tables = {
-        "my-data/seekers.csv": seekers,
         "seekers.csv": seekers,
         "open-ads.csv": open_ads,
         "their-matches.csv": seekers.select(
