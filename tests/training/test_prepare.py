@@ -15,6 +15,7 @@ from muse_training.datasets.featuriser_fitting import SideInformation
 from muse_training.datasets.training_set import prepare_training_set
 from muse_training.train import prepare
 from muse_training.train.muse0_objective import pairs_per_epoch
+from muse_training.train.reranker_objective import lists_per_stage
 from tests.support import quick_settings
 
 
@@ -95,6 +96,11 @@ def test_a_containers_quota_limits_the_cores(files, cores, tmp_path, monkeypatch
 def test_an_epoch_takes_all_of_a_small_dataset_and_grows_as_the_root_of_a_large_one():
     assert pairs_per_epoch(300_000) == 300_000
     assert pairs_per_epoch(4_000_000) == pytest.approx(2 * pairs_per_epoch(1_000_000), abs=2)
+
+
+def test_the_rerankers_learn_from_more_lists_once_an_epoch_is_a_sample():
+    assert lists_per_stage(1) == lists_per_stage(300_000) == 20_000
+    assert lists_per_stage(4_000_000) == pytest.approx(2 * lists_per_stage(1_000_000), abs=2)
 
 
 def test_the_latest_pairs_keep_their_ads_histories_and_rivals(training_set):

@@ -133,7 +133,9 @@ class RerankerSettings(StageSettings):
     passed_over: bool = True  # Whether ads that were shown and not taken are negatives too.
     blind_epochs: NonNegativeInt = 10  # The epochs of pre-training, with MUSE.0's score hidden.
     blind_learning_rate: Positive = 1e-2  # The learning rate of pre-training.
-    max_lists: PositiveInt = 20_000  # The most pairs in a stage, shared equally among the kinds.
+    max_lists: PositiveInt | None = None
+    """The most pairs in a stage, shared equally among the kinds. By default it is 20,000, and past
+    300,000 training pairs it grows as their square root."""
 
 
 class Settings(Section):

@@ -31,7 +31,9 @@ from muse_training.train.listwise_examples import (
     rank_strata,
 )
 from muse_training.train.loop import Loss
+from muse_training.train.muse0_objective import pairs_per_epoch
 
+_LISTS = 20_000
 _FEWEST_TO_LEARN = 50
 _FEWEST_TO_JUDGE = 100
 _VALIDATION_LISTS = 2_500
@@ -55,11 +57,12 @@ class SecondTierTask:
     @classmethod
     def build(cls, muse: Muse, training_set: TrainingSet, settings: Settings) -> Self:
         own, rng = settings.reranker, np.random.default_rng(settings.seed)
-        training_set, segment = _indexed(muse, training_set.latest(_PAIRS_PER_LIST * own.max_lists))
+        most = own.max_lists or lists_per_stage(len(training_set.pairs))
+        training_set, segment = _indexed(muse, training_set.latest(_PAIRS_PER_LIST * most))
         strata = rank_strata(own.negatives, top_heavy=own.hard_negatives)
 
         def lists_of(rows: Integers) -> ListwiseExamples:
-            rows = training_set.sample(rows, own.max_lists, rng)
+            rows = training_set.sample(rows, most, rng)
             lists = listwise_examples(
                 muse, training_set, segment, rows, strata, rng, own.passed_over
             )
@@ -184,6 +187,11 @@ class SecondTierTask:
             return found + embedding(first_ranks, terms.T)
 
         return scores
+
+
+def lists_per_stage(pairs: int) -> int:
+    """It grows as the first tier's epochs do, so that more data also teaches the rerankers more."""
+    return _LISTS * pairs // pairs_per_epoch(pairs)
 
 
 def _promoted(grades: Array) -> Array:
