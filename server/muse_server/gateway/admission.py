@@ -49,6 +49,11 @@ class Admission:
         self._growing: list[int] = []
         """The requests in flight after each of the latest windows, while their number has risen."""
 
+    @property
+    def is_refusing(self) -> bool:
+        """Whether it is full, or has seen an overload lately."""
+        return self.in_flight >= self._limit or self._limit < self._max_requests
+
     def has_room(self) -> bool:
         """Ask before reading a request, so that a refusal costs little."""
         if (now := self._clock()) - self._window.opened >= _WINDOW_SECONDS:

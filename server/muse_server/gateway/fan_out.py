@@ -33,8 +33,8 @@ from muse_server.telemetry import metrics, traces
 
 _LONGEST_HEDGE_DELAY_SECONDS = 1.0
 _HEDGE_DELAY_SHARE = 0.4
-_LINGER_SHARE, _LONGEST_LINGER_SECONDS = 0.4, 0.015
 """Of the time that the search may take."""
+_LINGER_SHARE, _LONGEST_LINGER_SECONDS = 0.4, 0.015
 _WAITING_SHARE = 0.9
 
 
