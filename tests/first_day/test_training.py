@@ -7,13 +7,14 @@ from muse_jobs import FailedPreconditionError, InvalidInputError
 from muse_jobs.io.tables.dataset import read_dataset, read_training_data
 from muse_jobs.model.folder import Model
 from muse_jobs.places.frames import located
+from muse_jobs.recommender import Recommender, index_in_memory
 from muse_training import api
 from muse_training.datasets.validation.run import check_dataset
 from muse_training.evaluation.baselines import tf_idf
 from muse_training.settings import DataSettings
 from tests.first_day import market
 from tests.promises.asking import FORMATS
-from tests.support import assert_suits_nvidias_backend
+from tests.support import TODAY, assert_suits_nvidias_backend
 
 
 def test_it_says_what_it_learned_from(plain_model):
@@ -66,6 +67,16 @@ def test_interactions_still_need_their_seekers(tmp_path):
     (tmp_path / "interactions.csv").write_text("seeker_id,ad_id,kind\ns,web,hire\n")
     with pytest.raises(InvalidInputError, match="no seekers"):
         read_training_data(tmp_path)
+
+
+def test_the_baseline_takes_the_cosine_with_the_past_titles_however_they_differ(plain_model):
+    ads = pl.DataFrame({"ad_id": [*"abc"], "title": ["Night nurse", "Nurse", "Night"]})
+    encoder, ranker = tf_idf.tf_idf(plain_model.featuriser, ads)
+    baseline = Recommender(encoder, index_in_memory(ads, encoder, None), ranker)
+    seekers = pl.DataFrame({"seeker_id": ["varied", "new"]})
+    past = ads[1:].with_columns(ad_id="past-" + pl.col("ad_id"), owner=0, date=TODAY)
+    varied, new = baseline.recommend(seekers, past, [None, None], top=3)
+    assert varied.scores - new.scores == pytest.approx([1, 0.5**0.5, 0.5**0.5], abs=1e-5)
 
 
 @pytest.mark.slow

@@ -53,7 +53,10 @@ def _nothing(inputs: Mapping[str, Array]) -> Floats:
 
 
 def _scores(query: Query, segment: Segment, rows: Integers) -> Floats:
-    likeness = sum(overlap([(segment.words, rows)], own) for own in (query.words, query.past_words))
+    likeness = sum(
+        overlap([(segment.words, rows)], own) / (np.linalg.norm(own.weights) or 1)
+        for own in (query.words, query.past_words)
+    )
     km = kilometres_from(segment.filter_columns.positions[rows], query.dense["position"])
     distance = _PER_LOG_KM * np.log1p(np.nan_to_num(km, nan=_UNKNOWN_KM))
     return (likeness - distance).astype(np.float32)
